@@ -1,0 +1,1 @@
+"""The functions and objects that users hold. They only delegate downward."""

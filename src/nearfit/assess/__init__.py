@@ -1,0 +1,1 @@
+"""Metrics, comparisons, smoothers, correlations, and bias and variance."""

@@ -1,0 +1,155 @@
+"""The two kinds of column that every table is reduced to, whatever library it came from."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from nearfit.arrays import Bools, Codes, Floats, Ints
+from nearfit.errors import NearfitError
+
+Label = bool | int | float | str
+NumberKind = Literal["real", "integer", "date", "datetime", "time", "duration"]
+CategoryKind = Literal["text", "logical", "category", "ordered"]
+Kind = NumberKind | CategoryKind
+
+MISSING, UNSEEN = -1, -2
+SECONDS_PER_DAY = 86_400
+CALENDAR = ("date", "datetime")
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """NaN is missing. As in R, dates count days since 1970, and the other times count seconds."""
+
+    values: Floats
+    kind: NumberKind = "real"
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def missing(self) -> Bools:
+        return np.isnan(self.values)
+
+    def take(self, rows: Ints | Bools | slice) -> "Numbers":
+        return Numbers(self.values[rows], self.kind)
+
+    def copy(self) -> "Numbers":
+        return Numbers(self.values.copy(), self.kind)
+
+
+@dataclass(frozen=True, eq=False)
+class Categories:
+    """Each code is a position in `levels`, or MISSING. Levels that no row has may be present."""
+
+    codes: Codes
+    levels: tuple[Label, ...]
+    kind: CategoryKind = "text"
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def missing(self) -> Bools:
+        return self.codes == MISSING
+
+    def take(self, rows: Ints | Bools | slice) -> "Categories":
+        return Categories(self.codes[rows], self.levels, self.kind)
+
+    def copy(self) -> "Categories":
+        return replace(self, codes=self.codes.copy())
+
+    def without_empty_levels(self) -> "Categories":
+        used = np.flatnonzero(np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:])
+        return self if len(used) == len(self.levels) else self.with_levels_at(used.tolist())
+
+    def sorted(self) -> "Categories":
+        return self.with_levels_at(sorted(range(len(self.levels)), key=lambda i: level_order(self.levels[i])))
+
+    def with_levels_at(self, positions: Sequence[int]) -> "Categories":
+        new_codes = np.full(len(self.levels) + 1, MISSING, np.int32)
+        new_codes[list(positions)] = np.arange(len(positions))
+        return Categories(new_codes[self.codes], tuple(self.levels[i] for i in positions), self.kind)
+
+
+Column = Numbers | Categories
+
+
+def level_order(level: Label) -> tuple:
+    """Sort as R does in an English locale: numbers by size, and text as `a A b B`."""
+    if not isinstance(level, str):
+        return (0, level)
+    letters = unicodedata.normalize("NFD", level)
+    plain = [c for c in letters.lower() if not unicodedata.combining(c)]
+    return (1, [(c.isalpha(), c.isalnum(), c) for c in plain], letters.lower(), letters.swapcase())
+
+
+def level_text(level: Label) -> str:
+    """A level as R prints it, which is also how levels of different types are matched."""
+    if isinstance(level, bool):
+        return "TRUE" if level else "FALSE"
+    if isinstance(level, float):
+        return str(int(level)) if level.is_integer() and abs(level) < 2**63 else f"{level:.15g}"
+    return str(level)
+
+
+def as_categories(column: Column) -> Categories:
+    """R's `factor`: each distinct number becomes a level."""
+    if isinstance(column, Categories):
+        return column
+    present = ~column.missing
+    distinct, positions = np.unique(column.values[present], return_inverse=True)
+    codes = np.full(len(column), MISSING, np.int32)
+    codes[present] = positions
+    if column.kind in CALENDAR:
+        levels = distinct.astype(np.int64).astype("M8[D]" if column.kind == "date" else "M8[s]").astype(str)
+    else:
+        levels = distinct.astype(np.int64) if column.kind == "integer" else distinct
+    return Categories(codes, tuple(levels.tolist()), "category")
+
+
+def codes_in(column: Column, levels: Sequence[Label]) -> Codes:
+    """The codes that new data has under the training `levels`: a position, MISSING or UNSEEN."""
+    column = as_categories(column)
+    if column.levels == levels:
+        return column.codes
+    known = {level_text(level): code for code, level in enumerate(levels)}
+    known |= {level: code for code, level in enumerate(levels)}  # type: ignore[misc]
+    new_codes = [known.get(level, known.get(level_text(level), UNSEEN)) for level in column.levels]  # type: ignore[arg-type]
+    return np.array([*new_codes, MISSING], np.int32)[column.codes]
+
+
+def numbers_in(column: Column, kind: NumberKind, name: str) -> Floats:
+    """The values that new data has in the unit of a training column of this `kind`."""
+    if isinstance(column, Categories):
+        return _levels_as_numbers(column, kind, name)
+    if (column.kind in CALENDAR) != (kind in CALENDAR) and not column.missing.all():
+        held, wanted = ("numbers", "dates") if kind in CALENDAR else ("dates", "numbers")
+        raise NearfitError(f"Column {name!r} holds {held}, but the model learned {wanted}. Convert it.")
+    if (column.kind, kind) == ("date", "datetime"):
+        return column.values * SECONDS_PER_DAY
+    if (column.kind, kind) == ("datetime", "date"):
+        return column.values / SECONDS_PER_DAY
+    return column.values
+
+
+def _levels_as_numbers(column: Categories, kind: NumberKind, name: str) -> Floats:
+    column = column.without_empty_levels()
+    values = np.full(len(column.levels) + 1, np.nan)
+    for code, level in enumerate(column.levels):
+        try:
+            values[code] = _iso_date(level, kind) if kind in CALENDAR else float(level)
+        except ValueError:
+            raise NearfitError(
+                f"Column {name!r} must hold {'dates' if kind in CALENDAR else 'numbers'}, but row "
+                f"{np.argmax(column.codes == code)} has {level!r}. Correct it, or make it a missing value."
+            ) from None
+    return values[column.codes]
+
+
+def _iso_date(level: Label, kind: NumberKind) -> float:
+    unit = np.timedelta64(1, "D") if kind == "date" else np.timedelta64(1, "s")
+    return float((np.datetime64(str(level)) - np.datetime64(0, "s")) / unit)

@@ -1,0 +1,151 @@
+"""Columns to and from pandas, polars, Arrow and NumPy."""
+
+import datetime as dt
+from numbers import Number
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearfit.data.columns import MISSING, Categories, Column, Label, Numbers
+from nearfit.errors import NearfitError
+
+
+def library_of(value: object) -> str:
+    """The package that defines a value's type or a base of it, found without importing any."""
+    packages = [base.__module__.partition(".")[0] for base in type(value).__mro__]
+    return next((name for name in packages if name in ("pandas", "polars", "pyarrow")), packages[0])
+
+
+def to_column(values: Any, name: str) -> Column:
+    """The result may share memory with `values`."""
+    if isinstance(values, Numbers | Categories):
+        return values
+    read = {"pandas": _from_pandas, "polars": _from_polars, "pyarrow": _from_arrow}
+    return read.get(library_of(values), _from_sequence)(values, name)
+
+
+def to_series(column: Column) -> pl.Series:
+    if isinstance(column, Categories):
+        alike = len({type(level) for level in column.levels}) == 1
+        levels = column.levels if alike else map(str, column.levels)
+        return pl.Series([*levels, None]).gather(column.codes)
+    values = pl.Series(column.values, nan_to_null=True)
+    if column.kind == "real":
+        return values
+    if column.kind in ("integer", "date"):
+        return values.cast(pl.Int64).cast(pl.Date if column.kind == "date" else pl.Int64)
+    microseconds = (values * 1e6).round().cast(pl.Int64)
+    if column.kind == "time":
+        return (microseconds * 1000).cast(pl.Time)
+    return microseconds.cast(pl.Datetime("us") if column.kind == "datetime" else pl.Duration("us"))
+
+
+def _from_sequence(values: Any, name: str) -> Column:
+    array = values if isinstance(values, np.ndarray) else np.asarray(values, dtype=object)
+    if array.ndim != 1:
+        raise NearfitError(f"Column {name!r} has shape {array.shape}. Give one value for each row.")
+    if isinstance(array, np.ma.MaskedArray):
+        return _from_objects(array.tolist(), name)
+    match array.dtype.kind:
+        case "f":
+            return Numbers(array.astype(np.float64, copy=False))
+        case "i" | "u":
+            return Numbers(array.astype(np.float64), "integer")
+        case "b":
+            return Categories(array.astype(np.int32), (False, True), "logical")
+        case "M" if array.dtype == "M8[D]":
+            return Numbers((array - np.datetime64(0, "D")) / np.timedelta64(1, "D"), "date")
+        case "M":
+            return Numbers((array - np.datetime64(0, "s")) / np.timedelta64(1, "s"), "datetime")
+        case "m":
+            return Numbers(array / np.timedelta64(1, "s"), "duration")
+    return _from_objects(array.tolist(), name)
+
+
+def _from_objects(values: list, name: str) -> Column:
+    plain = [_plain(value) for value in values]
+    types = {type(value) for value in plain if value is not None}
+    if len(types) == 1 and issubclass(next(iter(types)), str | bool | dt.date | dt.time | dt.timedelta):
+        return _from_polars(pl.Series(plain), name)
+    if all(issubclass(kind, Number) and kind is not complex for kind in types):
+        return Numbers(np.array(plain, np.float64), "integer" if types == {int} else "real")
+    if types == {dt.date, dt.datetime}:
+        return _from_sequence(np.array(plain, "M8[us]"), name)
+    raise NearfitError(
+        f"Column {name!r} holds values of type {' and '.join(sorted(kind.__name__ for kind in types))}. "
+        "Convert it so that it holds only numbers, only text, only logicals or only dates."
+    )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    is_missing = type(value).__name__ in ("NAType", "NaTType") or (
+        isinstance(value, float) and value != value
+    )
+    return None if is_missing else value
+
+
+def _label(value: Any) -> Label:
+    value = _plain(value)
+    return value if isinstance(value, Label) else str(value)
+
+
+def _from_pandas(series: Any, name: str) -> Column:
+    dtype = series.dtype
+    if dtype.name == "category":
+        categorical = getattr(series, "array", series)
+        levels = tuple(map(_label, dtype.categories.tolist()))
+        return Categories(
+            categorical.codes.astype(np.int32), levels, "ordered" if dtype.ordered else "category"
+        )
+    if hasattr(dtype, "pyarrow_dtype"):
+        return _from_arrow(series.array.__arrow_array__(), name)
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return _from_sequence(series.to_numpy(), name)
+    if dtype.kind in "fiu":
+        return Numbers(
+            series.to_numpy(np.float64, na_value=np.nan), "real" if dtype.kind == "f" else "integer"
+        )
+    if dtype.kind == "M":
+        return _from_sequence(series.to_numpy("M8[us]"), name)
+    try:
+        codes, distinct = series.factorize()
+    except TypeError:  # unhashable cells, which the slow path names
+        return _from_objects(series.tolist(), name)
+    return _from_objects([*distinct.tolist(), None], name).take(codes)
+
+
+def _from_arrow(array: Any, name: str) -> Column:
+    if not hasattr(array.type, "ordered"):
+        return _from_polars(pl.Series(array), name)
+    # polars would forget the order of a dictionary's levels.
+    whole = array.combine_chunks() if hasattr(array, "chunks") else array
+    codes = whole.indices.cast("int32").fill_null(MISSING).to_numpy()
+    levels = tuple(map(_label, whole.dictionary.to_pylist()))
+    return Categories(codes, levels, "ordered" if array.type.ordered else "category")
+
+
+def _from_polars(series: pl.Series, name: str) -> Column:
+    dtype = series.dtype
+    if dtype.is_numeric() or dtype == pl.Null:
+        return Numbers(series.cast(pl.Float64).to_numpy(), "integer" if dtype.is_integer() else "real")
+    if dtype == pl.Boolean:
+        return Categories(_codes(series), (False, True), "logical")
+    if isinstance(dtype, pl.Enum):
+        return Categories(_codes(series), tuple(dtype.categories), "ordered")
+    if dtype in (pl.String, pl.Categorical):
+        text = series.cast(pl.String)
+        levels = tuple(text.drop_nulls().unique())
+        kind = "text" if dtype == pl.String else "category"
+        return Categories(_codes(text.cast(pl.Enum(levels))), levels, kind).sorted()  # type: ignore[arg-type]
+    if dtype == pl.Time:
+        return Numbers(series.to_physical().cast(pl.Float64).to_numpy() / 1e9, "time")
+    if dtype.is_temporal():
+        return _from_sequence(series.to_numpy(), name)
+    return _from_objects(series.to_list(), name)
+
+
+def _codes(series: pl.Series) -> Any:
+    return series.to_physical().cast(pl.Int32).fill_null(MISSING).to_numpy()

@@ -1,0 +1,1 @@
+"""Nearest-neighbour models. A prediction flows table → encoding → search → weights → aggregate."""
