@@ -40,6 +40,10 @@ class Numbers:
     def copy(self) -> "Numbers":
         return Numbers(self.values.copy(), self.kind)
 
+    def check(self) -> None:
+        if self.values.ndim != 1:
+            raise NearfitError(f"A column of numbers has shape {self.values.shape}.")
+
 
 @dataclass(frozen=True, eq=False)
 class Categories:
@@ -61,6 +65,10 @@ class Categories:
 
     def copy(self) -> "Categories":
         return replace(self, codes=self.codes.copy())
+
+    def check(self) -> None:
+        if self.codes.ndim != 1 or ((self.codes < MISSING) | (self.codes >= len(self.levels))).any():
+            raise NearfitError(f"A column's codes do not match its {len(self.levels)} levels.")
 
     def without_empty_levels(self) -> "Categories":
         used = np.flatnonzero(np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:])

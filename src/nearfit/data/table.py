@@ -79,6 +79,11 @@ class Table:
     def kinds(self) -> dict[str, Kind]:
         return {name: self[name].kind for name in self.names}
 
+    def check(self) -> None:
+        lengths = {len(column) for column in self.columns}
+        if len(self.names) != len(self.columns) or self.n_rows < 0 or lengths - {self.n_rows}:
+            raise NearfitError(f"A table does not have {len(self.names)} columns of {self.n_rows} rows.")
+
     def take(self, rows: Ints | Bools | slice) -> "Table":
         columns: Sequence[Column]
         if isinstance(self.columns, MatrixColumns):

@@ -1,0 +1,139 @@
+"""The zip around a model: `model.json`, then `arrays/0.npy` and so on, all uncompressed.
+
+Without compression, a load never allocates much more than the file's own size.
+"""
+
+import json
+import math
+from importlib import import_module
+from pathlib import Path
+from typing import IO, Any
+from zipfile import ZIP_STORED, BadZipFile, ZipFile, ZipInfo
+
+import numpy as np
+from numpy.lib import format as npy
+
+from nearfit.data.files.atomic import FilePath, written_whole
+from nearfit.errors import NearfitError
+from nearfit.storage.codec import decode, encode
+
+FORMAT = 1
+MANIFEST = "model.json"
+MAX_MANIFEST_BYTES = 2**28
+ARRAY_TYPES = ("<f8", "<i8", "<i4", "|b1")
+
+# Imported on demand, so that loading one family of model does not pay for the other's libraries.
+ROOTS = {"NeighborModel": "nearfit.neighbors.model", "LinearModel": "nearfit.linear.model"}
+
+
+def save(model: object, path: FilePath) -> None:
+    """Write a fitted model. Equal models give equal bytes."""
+    data, arrays = encode(model)
+    decode(data, _root_class(data), arrays)  # better to fail now than when the file is needed
+    manifest = json.dumps({"nearfit": "model", "format": FORMAT, "model": data}, separators=(",", ":"))
+    if len(manifest) > MAX_MANIFEST_BYTES:
+        raise NearfitError(
+            f"The model cannot be saved: its names and levels take over {MAX_MANIFEST_BYTES >> 20} MB. "
+            "Leave out the columns of free text."
+        )
+    with written_whole(path) as temporary, ZipFile(temporary, "w") as archive:
+        archive.writestr(_entry(MANIFEST), manifest)
+        for position, array in enumerate(arrays):
+            with archive.open(_entry(_array_name(position)), "w", force_zip64=True) as member:
+                npy.write_array(member, np.asarray(array, order="C"), version=(1, 0), allow_pickle=False)
+
+
+def load(path: FilePath) -> Any:
+    """Read a model that `save` wrote, refusing any file that is not whole and consistent."""
+    try:
+        file = Path(path).expanduser().open("rb")  # noqa: SIM115 - closed below
+    except (OSError, RuntimeError, TypeError, ValueError) as error:
+        cause = getattr(error, "strerror", error)
+        raise NearfitError(f"Cannot read the model {path}: {cause}. Check the path.") from None
+    with file:
+        try:
+            return _read_model(file)
+        except _Unsupported as error:
+            raise NearfitError(f"{path} {error}") from None
+        except MemoryError:
+            raise NearfitError(f"{path} does not fit in memory. Load it on a larger machine.") from None
+        except Exception as error:  # zipfile, json and NumPy have a dozen types between them for bad bytes
+            cause = "it is cut short or corrupt" if isinstance(error, BadZipFile | EOFError) else error
+            raise NearfitError(
+                f"The model file {path} is damaged: {str(cause)[:300].rstrip('.')}. "
+                "Copy it again, or fit the model again."
+            ) from error
+
+
+class _Unsupported(Exception):
+    """A file that may be sound, but that is no model which this version knows."""
+
+
+_NOT_A_MODEL = "is not a nearfit model. Give a file that `nearfit fit` or `model.save` wrote."
+
+
+def _read_model(file: IO[bytes]) -> Any:
+    if file.read(2) != b"PK":
+        raise _Unsupported(_NOT_A_MODEL)
+    file_size = file.seek(0, 2)
+    with ZipFile(file) as archive:
+        if MANIFEST not in archive.namelist():
+            raise _Unsupported(_NOT_A_MODEL)
+        members = archive.infolist()
+        if sum(member.file_size for member in members) > file_size:
+            raise NearfitError("it claims to hold more than its own size")
+        data = _read_manifest(archive)
+        arrays = [_read_array(archive, _array_name(position)) for position in range(len(members) - 1)]
+    return decode(data, _root_class(data), arrays)
+
+
+def _read_manifest(archive: ZipFile) -> Any:
+    if archive.getinfo(MANIFEST).file_size > MAX_MANIFEST_BYTES:
+        raise NearfitError(f"its {MANIFEST} is over the limit of {MAX_MANIFEST_BYTES >> 20} MB")
+    with _open_member(archive, MANIFEST) as member:
+        manifest = json.load(member)
+    match manifest:
+        case {"nearfit": "model", "format": int(version)} if version > FORMAT:
+            raise _Unsupported(
+                f"has model format {version}, but this nearfit reads up to format {FORMAT}. Upgrade nearfit."
+            )
+        case {"nearfit": "model", "format": 1, "model": data}:
+            return data
+    raise _Unsupported(_NOT_A_MODEL)
+
+
+def _read_array(archive: ZipFile, name: str) -> np.ndarray:
+    with _open_member(archive, name) as member:
+        if npy.read_magic(member) != (1, 0):
+            raise NearfitError(f"{name} has an unknown version")
+        shape, is_fortran, dtype = npy.read_array_header_1_0(member)
+        if dtype.str not in ARRAY_TYPES or is_fortran:
+            raise NearfitError(f"{name} is not a plain array")
+        if math.prod(shape) * dtype.itemsize != archive.getinfo(name).file_size - member.tell():
+            raise NearfitError(f"{name} is not of the size that its header gives")
+        member.seek(0)
+        return npy.read_array(member, allow_pickle=False)
+
+
+def _open_member(archive: ZipFile, name: str) -> IO[bytes]:
+    if archive.getinfo(name).compress_type != ZIP_STORED:
+        raise NearfitError(f"{name} has been compressed")
+    return archive.open(name)
+
+
+def _root_class(data: Any) -> type:
+    match data:
+        case {"class": str(name)} if name in ROOTS:
+            return getattr(import_module(ROOTS[name]), name)
+    raise NearfitError("A model file can hold only a fitted KNN or linear model.")
+
+
+def _array_name(position: int) -> str:
+    return f"arrays/{position}.npy"
+
+
+def _entry(name: str) -> ZipInfo:
+    """An entry that tells nothing of when or where it was written."""
+    entry = ZipInfo(name)
+    entry.create_system, entry.external_attr = 3, 0o644 << 16
+    return entry
