@@ -1,0 +1,32 @@
+"""R's orthogonal polynomials, by a three-term recurrence that new rows can repeat."""
+
+import numpy as np
+
+from nearfit.arrays import Floats
+from nearfit.errors import NearfitError
+
+
+def learn_recurrence(x: Floats, degree: int) -> list[float]:
+    """The centre of `x`, the constant polynomial's value, and then a shift and a norm for each degree."""
+    distinct = len(np.unique(x))
+    if degree >= distinct:
+        raise NearfitError(f"degree {degree} needs more than {distinct} distinct values. Lower the degree.")
+    recurrence = [float(x.mean()), len(x) ** -0.5]
+    x = x - recurrence[0]
+    previous, current, norm = np.zeros(len(x)), np.full(len(x), recurrence[1]), 0.0
+    for _ in range(degree):
+        shift = float((x * current) @ current)
+        following = (x - shift) * current - norm * previous
+        norm = float(np.linalg.norm(following))
+        previous, current = current, following / norm
+        recurrence += [shift, norm]
+    return recurrence
+
+
+def orthogonal_powers(x: Floats, recurrence: Floats) -> list[Floats]:
+    x = x - recurrence[0]
+    powers, last_norm = [np.zeros(1), recurrence[1:2]], 0.0
+    for shift, norm in zip(recurrence[2::2], recurrence[3::2]):
+        powers.append(((x - shift) * powers[-1] - last_norm * powers[-2]) / norm)
+        last_norm = norm
+    return powers[2:]

@@ -1,0 +1,82 @@
+"""One operand of a formula, such as `x`, `log(x)` or `poly(x, 3)`."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nearfit.data.columns import Column, Numbers
+from nearfit.data.formula.evaluation import computation
+from nearfit.data.formula.parser import parse
+from nearfit.data.formula.syntax import Mistake, Name, Node, deparse, quote_name, walk
+from nearfit.data.formula.values import Learned, Memory
+from nearfit.data.table import Table
+from nearfit.errors import NearfitError
+
+
+@dataclass(frozen=True)
+class Variable:
+    """`learned` freezes what depends on the training rows; until then, each table is its own training."""
+
+    source: str
+    learned: Learned | None = None
+
+    @classmethod
+    def column(cls, name: str) -> "Variable":
+        return cls.from_tree(Name(0, name))
+
+    @classmethod
+    def from_tree(cls, tree: Node) -> "Variable":
+        variable = cls(quote_name(tree.name, True) if isinstance(tree, Name) else deparse(tree, exact=True))
+        variable.__dict__["_tree"] = tree  # spares parsing what has just been parsed
+        return variable
+
+    @cached_property
+    def _tree(self) -> Node:
+        return parse(self.source)
+
+    @cached_property
+    def label(self) -> str:
+        return deparse(self._tree)
+
+    @cached_property
+    def name(self) -> str | None:
+        """The column, if this is nothing but a column."""
+        return self._tree.name if isinstance(self._tree, Name) else None
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        if self.name is not None:
+            return (self.name,)
+        return tuple(dict.fromkeys(node.name for node in walk(self._tree) if isinstance(node, Name)))
+
+    def learn(self, table: Table) -> "Variable":
+        if self.name is not None:
+            return self
+        memory = Memory(None)
+        self._compute(table, memory)
+        return replace(self, learned=memory.learned)
+
+    def evaluate(self, table: Table) -> list[tuple[str, Column]]:
+        """Each column with the suffix of its label. Only `poly` gives several."""
+        if self.name is not None:
+            return [("", table[self.name])]
+        value = self._compute(table, Memory(self.learned))
+        columns = [Numbers(power) for power in value] if isinstance(value, list) else [value]
+        if len(columns[0]) != table.n_rows:  # a lone statistic, as in I(mean(x))
+            columns = [column.take(np.zeros(table.n_rows, np.int64)) for column in columns]
+        return [(str(i) if len(columns) > 1 else "", column) for i, column in enumerate(columns, 1)]
+
+    def check(self) -> None:
+        try:
+            computation(self._tree, outermost=True)
+        except Mistake as mistake:
+            raise NearfitError(mistake.shown_in(self.source)) from None
+
+    def _compute(self, table: Table, memory: Memory) -> Any:
+        try:
+            with np.errstate(all="ignore"):  # as in R, the log of a negative number is missing
+                return computation(self._tree, outermost=True)(table, memory)
+        except NearfitError as error:
+            raise NearfitError(f"Cannot compute {self.label}: {error}") from None
