@@ -13,7 +13,7 @@ import polars as pl
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.data.columns import Categories, Column, Kind, Numbers
 from nearfit.data.convert import library_of, to_column, to_series
-from nearfit.data.files import read_table
+from nearfit.data.files import FileColumns, ReadOptions
 from nearfit.errors import NearfitError, suggest
 
 Library = Literal["pandas", "polars", "pyarrow"]
@@ -100,12 +100,13 @@ class Table:
         return Table(names, tuple(self[name].copy() for name in names), self.n_rows, self.library)
 
 
-def as_table(data: Any, kinds: Mapping[str, Kind] | None = None) -> Table:
-    """Wrap a dataframe, a dict of columns or a file. `kinds` says how a file's columns are to be read."""
+def as_table(data: Any, kinds: Mapping[str, Kind] | None = None, options: ReadOptions | None = None) -> Table:
+    """Wrap a dataframe, a dict of columns or a file. `kinds` and `options` say how to read a file."""
     if isinstance(data, Table):
         return data
     if isinstance(data, str | os.PathLike):
-        data = read_table(data, types=kinds)
+        file = FileColumns(data, kinds, options or ReadOptions())
+        return _lazy(file.names, lambda i: file.read(file.names[i]), file.n_rows, "polars")
     if isinstance(data, Mapping):
         return _from_mapping(data)
     if isinstance(data, pl.LazyFrame):

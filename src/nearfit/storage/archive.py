@@ -46,7 +46,7 @@ def save(model: object, path: FilePath) -> None:
 def load(path: FilePath) -> Any:
     """Read a model that `save` wrote, refusing any file that is not whole and consistent."""
     try:
-        file = Path(path).expanduser().open("rb")  # noqa: SIM115 - closed below
+        file = Path(path).expanduser().open("rb")
     except (OSError, RuntimeError, TypeError, ValueError) as error:
         cause = getattr(error, "strerror", error)
         raise NearfitError(f"Cannot read the model {path}: {cause}. Check the path.") from None

@@ -37,13 +37,14 @@ def encode(root: object) -> tuple[Any, list[np.ndarray]]:
             return value
         if isinstance(value, np.ndarray):
             return {"array": arrays.setdefault(id(value), (len(arrays), value))[0]}
-        if _is_storable(type(value)):
-            fields = {name: visit(getattr(value, name), name) for name in _annotations(type(value))}
-            return {"class": type(value).__name__, "fields": fields}
+        cls: type = type(value)
+        if _is_storable(cls):
+            fields = {name: visit(getattr(value, name), name) for name in _annotations(cls)}
+            return {"class": cls.__name__, "fields": fields}
         if isinstance(value, Sequence):
             return [visit(item, field) for item in value]
         raise NearfitError(
-            f"The model cannot be saved: its {field} is {getattr(value, '__name__', type(value).__name__)}, "
+            f"The model cannot be saved: its {field} is {getattr(value, '__name__', cls.__name__)}, "
             "which is not part of nearfit, and a model file holds no code. Fit it with a built-in choice."
         )
 
@@ -119,6 +120,7 @@ def _family(base: Any) -> dict[str, type]:
     if not isinstance(base, type) or not base.__module__.startswith("nearfit."):
         return {}
     family = {base.__name__: base} if _is_storable(base) else {}
-    for subclass in base.__subclasses__():
+    subclasses: list[type] = base.__subclasses__()
+    for subclass in subclasses:
         family |= _family(subclass)
     return family

@@ -1,9 +1,22 @@
-"""Reading and writing tables."""
+"""Reading and writing tables.
 
-from typing import Any
+A file is opened as a `Source` of blocks of cells (`delimited`, `excel`, `parquet`), and `cells` gives the
+columns their types. A whole table and a stream of batches both take that one road.
+"""
 
-import polars as pl
+from nearfit.data.files.atomic import check_not_an_input, written_whole
+from nearfit.data.files.options import ReadOptions
+from nearfit.data.files.reading import Batch, Dialect, FileColumns, read_batches, read_table
+from nearfit.data.files.writing import write_batches
 
-
-def read_table(path: Any, *, types: Any = None) -> pl.DataFrame:
-    return pl.read_csv(path, null_values=["NA", "?"], infer_schema_length=None)
+__all__ = [
+    "Batch",
+    "Dialect",
+    "FileColumns",
+    "ReadOptions",
+    "check_not_an_input",
+    "read_batches",
+    "read_table",
+    "write_batches",
+    "written_whole",
+]

@@ -1,0 +1,71 @@
+"""One sheet of a workbook, as the cells that a CSV export at full precision would hold."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearfit.data.files.header import HEAD_ROWS, Record, column_names, find_header
+from nearfit.data.files.options import ReadOptions, option
+from nearfit.data.files.source import Block, Source
+from nearfit.errors import NearfitError, suggest
+
+
+def open_excel(file: Path, name: str, options: ReadOptions) -> Source:
+    grid = _read_grid(file, name, options.sheet)
+    first_row = options.header_row or 1
+    rows = enumerate(grid.slice(first_row - 1, HEAD_ROWS).fill_null("").iter_rows(), first_row)
+    head = [record for line, cells in rows if (record := Record(line, cells)).n_filled]
+    if not head:
+        raise NearfitError(
+            f"{name} has no table at the top of the sheet. "
+            f"Say where it is with {option('sheet')} or {option('header_row')}."
+        )
+    header = find_header(head, name, is_given=options.header_row is not None)
+    names, unnamed = column_names(header.cells, name)
+    cells = pl.DataFrame([_tidy_dates(c).alias(n) for c, n in zip(grid.slice(header.line), names)])
+    block = Block(cells, np.arange(len(cells)) + header.line + 1).without_empty_rows()
+    return Source(name, lambda: iter([block]), "sheet row", unnamed)
+
+
+def _read_grid(file: Path, name: str, sheet: str | int | None) -> pl.DataFrame:
+    import fastexcel  # only workbooks pay for it
+
+    try:
+        workbook = fastexcel.read_excel(file.read_bytes())  # bytes, so that the suffix does not matter
+        chosen = _choose_sheet(workbook, name, sheet)
+        shown, exact = (
+            workbook.load_sheet(chosen, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+            for dtype in ("string", "float")
+        )
+    except fastexcel.FastExcelError:
+        raise NearfitError(
+            f"{name} is damaged, locked with a password, or not a workbook. Save the table as .xlsx or .csv."
+        ) from None
+    return pl.DataFrame(list(map(_with_all_digits, shown, exact)))
+
+
+def _choose_sheet(workbook: Any, name: str, sheet: str | int | None) -> str:
+    names: list[str] = workbook.sheet_names
+    if sheet is None:
+        sheets = (workbook.load_sheet(each, header_row=None, n_rows=1) for each in names)
+        return next((each.name for each in sheets if each.width and each.visible == "visible"), names[0])
+    known = {str(position): each for position, each in enumerate(names, 1)}
+    known |= {each: each for each in names if isinstance(sheet, str)}
+    if str(sheet) not in known:
+        raise NearfitError(f"{name} has no sheet {sheet!r}. {suggest(str(sheet), names)}")
+    return known[str(sheet)]
+
+
+def _with_all_digits(shown: pl.Series, exact: pl.Series) -> pl.Series:
+    """fastexcel rounds to nine places when it gives a number as text."""
+    is_rounded = (shown.cast(pl.Float64, strict=False) != exact).fill_null(False)
+    return exact.cast(pl.String).zip_with(is_rounded, shown).alias(shown.name)
+
+
+def _tidy_dates(cells: pl.Series) -> pl.Series:
+    """Excel gives a date a time of midnight, and a time the day on which its calendar starts."""
+    cells = cells.str.strip_prefix("1899-12-31 ")
+    moments = cells.filter(cells.str.contains(r"^\d{4}-\d\d-\d\d "))
+    return cells.str.strip_suffix(" 00:00:00") if moments.str.ends_with(" 00:00:00").all() else cells

@@ -1,0 +1,119 @@
+"""A file as one table, or as a stream of batches."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import polars as pl
+
+from nearfit.data.columns import Kind
+from nearfit.data.files.atomic import FilePath
+from nearfit.data.files.cells import CellReader
+from nearfit.data.files.opening import opened
+from nearfit.data.files.options import Decimal, ReadOptions, option
+from nearfit.data.files.source import Source, is_blank
+from nearfit.errors import NearfitError, suggest
+
+Types = Mapping[str, Kind]
+DEFAULTS = ReadOptions()
+
+
+def read_table(
+    path: FilePath, *, types: Types | None = None, columns: Sequence[str] | None = None, **options: Any
+) -> pl.DataFrame:
+    """Read a CSV or TSV file (gzipped or not), a Parquet file or a workbook; `"-"` is standard input.
+
+    `types` gives the kind of some columns, such as `{"zip": "text"}`, and may name absent ones.
+    `columns` keeps only those, and ignores faults in the others' values. The options are `separator`,
+    `decimal`, `encoding`, `date_order`, `sheet`, `header_row` and `text`; a refusal names the one it needs.
+    """
+    if unknown := options.keys() - vars(DEFAULTS).keys():
+        raise NearfitError(f"There is no option {min(unknown)!r}. {suggest(min(unknown), vars(DEFAULTS))}")
+    file = FileColumns(path, types, ReadOptions(**options))
+    return pl.DataFrame([file.read(name) for name in (file.names if columns is None else columns)])
+
+
+class FileColumns:
+    """A file's cells, typed a column at a time, so that a typo matters only in a column that is used."""
+
+    def __init__(self, path: FilePath, types: Types | None = None, options: ReadOptions = DEFAULTS) -> None:
+        with opened(path, options) as source:
+            self._source = source.in_memory()
+        self._block = next(self._source.blocks())
+        self._reader, self._types = CellReader(self._source, options), types or {}
+        cells = self._block.cells
+        renamed = {old: new for new, old in _match(self._types, self._source, cells, options).items()}
+        self._columns = {
+            renamed.get(column.name, column.name or f"column_{position + 1}"): column
+            for position, column in enumerate(cells)
+            if not (column.name in self._source.unnamed and _holds_no_data(column, position))
+        }
+        self.names, self.n_rows = tuple(self._columns), len(cells)
+
+    def read(self, name: str) -> pl.Series:
+        if name not in self._columns:
+            raise NearfitError(f"{self._source.name} has no column {name!r}. {suggest(name, self.names)}")
+        return self._reader.read(self._columns[name], self._block.lines, self._types.get(name)).alias(name)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a text file writes its cells."""
+
+    separator: str = ","
+    decimal: Decimal = "."
+    has_bom: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Consecutive rows of a file."""
+
+    cells: pl.DataFrame  # every column, as the user wrote it
+    typed: pl.DataFrame  # those named in `types` that the file has
+    first_row: int  # counted from 0 over all batches
+    dialect: Dialect
+    added: pl.DataFrame = field(default_factory=pl.DataFrame)
+
+    def with_added(self, columns: pl.DataFrame) -> "Batch":
+        """The batch with results, which `write_batches` puts after the user's own columns."""
+        return replace(self, added=columns)
+
+
+def read_batches(path: FilePath, types: Types, options: ReadOptions = DEFAULTS) -> Iterator[Batch]:
+    """A file in batches of a few megabytes. There is always one, though it may have no rows."""
+    with opened(path, options) as source:
+        reader, first_row = CellReader(source, options), 0
+        decimal = (options.decimal or ".") if source.separator == "," else reader.decimal
+        dialect = Dialect(source.separator or ",", decimal, source.has_bom)
+        for block in source.blocks():
+            typed = [
+                reader.read(block.cells[column], block.lines, types[name]).alias(name)
+                for name, column in _match(types, source, block.cells, options).items()
+            ]
+            yield Batch(block.cells, pl.DataFrame(typed), first_row, dialect)
+            first_row += len(block.cells)
+
+
+def _match(types: Types, source: Source, cells: pl.DataFrame, options: ReadOptions) -> dict[str, str]:
+    """The file's column for each name in `types`: its namesake, or the only one that differs just in case."""
+    present = dict.fromkeys(cells.columns)
+    if absent := [name for name in options.text if name not in present]:
+        raise NearfitError(
+            f"{source.name} has no column {absent[0]!r} for {option('text')}. {suggest(absent[0], present)}"
+        )
+    spare: dict[str, list[str]] = {}
+    for position, column in enumerate(present):
+        if column not in types:
+            spare.setdefault(column.casefold() or f"column_{position + 1}", []).append(column)
+    matches = {}
+    for name in types:
+        candidates = [name] if name in present else spare.pop(name.strip().casefold(), [])
+        if len(candidates) == 1:
+            matches[name] = candidates[0]
+    return matches
+
+
+def _holds_no_data(unnamed: pl.Series, position: int) -> bool:
+    """Whether a column without a name is the row labels of R or pandas, or follows a last separator."""
+    return position == 0 or unnamed.name.startswith("__index") or is_blank(unnamed).all()
