@@ -39,8 +39,7 @@ class CellReader:
             return _as_text(cells.cast(pl.String))
         if cells.dtype != pl.String:
             return cells
-        is_stored_as_text = self._source.unit == "row"  # Parquet means what it says
-        if is_stored_as_text and kind in (None, "text", "category", "ordered"):
+        if self._source.has_types and kind in (None, "text", "category", "ordered"):
             return cells
         wanted = kind or _likely_kind(cells)
         if wanted in ("text", "category", "ordered"):
@@ -111,7 +110,7 @@ class CellReader:
     def _refusal(
         self, cells: pl.Series, lines: Ints, is_bad: pl.Series, kind: Kind, is_inferred: bool
     ) -> NearfitError:
-        first, n_others = cells.filter(is_bad).head(1).str.strip_chars(), int(is_bad.sum()) - 1
+        first = cells.filter(is_bad).head(1).str.strip_chars()
         noun, remedy = "a number", "Correct it or leave it empty."
         if kind in CALENDAR:
             noun, remedy = "a valid date", "Write it like 2024-01-31 or leave it empty."
@@ -126,11 +125,11 @@ class CellReader:
             )
         elif numbers.have_units(first) or numbers.have_units(_sample(cells)):
             noun, remedy = "a plain number", "Remove the unit or symbol."
-        if is_bad[0] and not n_others and len(cells) > 1 and self._source.unit != "row":
+        if is_bad[0] and is_bad.sum() == 1 and not first.str.contains(r"\d\d")[0]:
             remedy += " If this row holds units or more names, delete it."
         if is_inferred:
             remedy += f" If the column is text, say so with {option('text', cells.name)}."
-        others = f" (nor are {n_others:,} more)" if n_others > 1 else ""
+        others = ", and it is not the only one" if is_bad.sum() > 1 else ""
         return NearfitError(f"{self._cell_at(cells, lines, is_bad)}, which is not {noun}{others}. {remedy}")
 
 
@@ -150,13 +149,13 @@ def _likely_kind(cells: pl.Series) -> Kind:
     if sample.is_empty():
         return "real" if _as_text(cells).is_null().all() else "text"
     half = len(sample) / 2
-    if numbers.looks_numeric(sample).sum() > half:
-        return "real"
     if sample.str.to_lowercase().is_in(["true", "false"]).all():
         is_logical = _without_missing(cells.unique()).str.to_lowercase().is_in(["true", "false"]).all()
         return "logical" if is_logical else "text"
-    if sample.str.contains(r"\d").sum() <= half:
+    if sample.str.contains(r"\d|(?i:inf)$").sum() <= half:
         return "text"
+    if numbers.looks_numeric(sample).sum() >= half:
+        return "real"
     if dates.looks_like_date(sample).sum() > half:
         return "date"
     if sample.str.contains(":", literal=True).all() and not dates.parse_times(sample).has_nulls():
@@ -176,7 +175,7 @@ def _are_codes(digits: pl.Series) -> bool:
 def _as_text(cells: pl.Series) -> pl.Series:
     text = cells.str.strip_chars()
     if (text.str.len_bytes() != text.str.len_chars()).any():
-        text = text.str.normalize("NFC")
+        text = text.str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True)
     return text.set(text.is_in(MISSING_TEXT).fill_null(False), None)
 
 

@@ -28,6 +28,7 @@ HEAD_CHARS = 2**20
 MAX_LINE_CHARS = 2**24
 SEPARATORS = "\t;,|"  # a tie goes to the earlier: commas also stand inside numbers
 BOM = "\ufeff"
+QUOTE, NEWLINE = b'"\n'
 
 
 def open_delimited(file: Path, name: str, options: ReadOptions, is_gzipped: bool) -> Source:
@@ -128,6 +129,12 @@ def _fitted_to_rows(header: Record, head: Sequence[Record]) -> Sequence[str]:
     return [*header.cells[:shared], *[""] * (width - shared)]
 
 
+def _quotes_enclose_cells(octets: np.ndarray, quotes: np.ndarray, separator: int) -> bool:
+    """Whether every quote opens a cell, closes it or is doubled. polars would drop any other unannounced."""
+    outside = np.concatenate([octets[quotes[::2] - 1], octets[quotes[1::2] + 1]])
+    return len(quotes) % 2 == 0 and bool(np.isin(outside, [separator, NEWLINE, QUOTE]).all())
+
+
 @dataclass(frozen=True)
 class _Body:
     text: _Text
@@ -153,34 +160,29 @@ class _Body:
 
     def _split_regular(self, chunk: str) -> pl.DataFrame | None:
         """The cells, or None unless every line is one record of the right length."""
-        has_quotes = '"' in chunk
-        if not chunk or (has_quotes and self._has_padded_quotes(chunk)):
-            return None
         data = f"\n{chunk}\n".encode()  # or polars would take a first cell such as `x^2` for zlib's mark
+        octets, separator = np.frombuffer(data, np.uint8), ord(self.separator)
+        quotes = np.flatnonzero(octets == QUOTE)
+        if not chunk or not _quotes_enclose_cells(octets, quotes, separator):
+            return None
         try:
             cells = pl.read_csv(
                 data, has_header=False, skip_lines=1, separator=self.separator, schema=self.schema
             )
         except pl.exceptions.PolarsError:
             return None
-        octets = np.frombuffer(data, np.uint8)
-        if len(cells) != np.count_nonzero(octets == ord("\n")) - 1:
-            return None
-        if has_quotes and np.count_nonzero(octets == ord('"')) % 2:
+        if len(cells) != np.count_nonzero(octets == NEWLINE) - 1:
             return None
         if cells.to_series(-1).has_nulls():  # empty last cells, or short rows
-            n_separators = np.count_nonzero(octets == ord(self.separator))
-            if has_quotes:
-                quoted = pl.all().str.count_matches(self.separator, literal=True).sum()
-                n_separators -= sum(cells.select(quoted).row(0))
-            if n_separators != len(cells) * (cells.width - 1):
+            is_quoted = np.searchsorted(quotes, np.flatnonzero(octets == separator)) % 2
+            if np.count_nonzero(is_quoted == 0) != len(cells) * (cells.width - 1):
                 return None
         return cells
 
     def _split_irregular(self, chunk: str, rest: Iterable[str], first_line: int) -> tuple[Block, int]:
         """The block and the next line's number. A quoted cell that is still open goes on into `rest`."""
         lines = io.StringIO(chunk + "\n").readlines()
-        padded = self._has_padded_quotes(chunk)
+        padded = f'{self.separator} "' in chunk
         reader = csv.reader(
             chain(lines, rest), delimiter=self.separator, skipinitialspace=padded, strict=True
         )
@@ -201,9 +203,6 @@ class _Body:
                 raise self._ragged(cells, line)
         frame = pl.DataFrame(rows, self.schema, orient="row").select(pl.all().replace("", None))
         return Block(frame, np.array(starts, np.int64)), first_line + reader.line_num
-
-    def _has_padded_quotes(self, chunk: str) -> bool:
-        return f'{self.separator} "' in chunk
 
     def _ragged(self, cells: Sequence[str], line: int) -> NearfitError:
         return NearfitError(

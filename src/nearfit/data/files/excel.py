@@ -1,5 +1,6 @@
 """One sheet of a workbook, as the cells that a CSV export at full precision would hold."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,9 @@ from nearfit.data.files.header import HEAD_ROWS, Record, column_names, find_head
 from nearfit.data.files.options import ReadOptions, option
 from nearfit.data.files.source import Block, Source
 from nearfit.errors import NearfitError, suggest
+
+# It warns about guessing the types of columns even when they are given.
+logging.getLogger("fastexcel").addHandler(logging.NullHandler())
 
 
 def open_excel(file: Path, name: str, options: ReadOptions) -> Source:
@@ -24,7 +28,7 @@ def open_excel(file: Path, name: str, options: ReadOptions) -> Source:
         )
     header = find_header(head, name, is_given=options.header_row is not None)
     names, unnamed = column_names(header.cells, name)
-    cells = pl.DataFrame([_tidy_dates(c).alias(n) for c, n in zip(grid.slice(header.line), names)])
+    cells = pl.DataFrame(dict(zip(names, map(_tidy_dates, grid.slice(header.line)))))
     block = Block(cells, np.arange(len(cells)) + header.line + 1).without_empty_rows()
     return Source(name, lambda: iter([block]), "sheet row", unnamed)
 

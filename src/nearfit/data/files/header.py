@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from nearfit.data.files.options import option
-from nearfit.data.files.source import Block, Source
+from nearfit.data.files.source import Block, Source, is_blank
 from nearfit.errors import NearfitError
 
 HEAD_ROWS = 200  # how far down the header is looked for
@@ -60,6 +60,8 @@ def column_names(cells: Sequence[str], name: str) -> tuple[list[str], tuple[str,
     if len(cells) > MAX_COLUMNS:
         raise NearfitError(f"{name} has {len(cells):,} columns. Keep at most {MAX_COLUMNS:,}.")
     names = [unicodedata.normalize("NFC", cell.strip()) for cell in cells]
+    if patterns := [text for text in names if text.startswith("^") and text.endswith("$")]:
+        raise NearfitError(f"{name} has a column {patterns[0][:80]!r}, which reads as a pattern. Rename it.")
     blanks = [position for position, text in enumerate(names) if not text]
     for position in blanks[1:]:
         names[position] = f"column_{position + 1}"
@@ -79,7 +81,7 @@ def refusing_totals(source: Source, text_columns: Collection[str]) -> Iterator[B
         yield block
     if last is None or last.cells.width == 1:
         return
-    column, cell = next((c, c[-1]) for c in last.cells if (c[-1] or "").strip())
+    column, cell = next((c, c[-1]) for c in last.cells if not is_blank(c.tail(1))[0])
     if _TOTAL.fullmatch(cell.strip()) and (column == cell).sum() == 1 and column.name not in text_columns:
         raise NearfitError(
             f"{source.place(last.lines[-1])}: {cell!r} looks like a row of totals. "

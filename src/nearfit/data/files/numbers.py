@@ -56,8 +56,8 @@ def find_decimal(frames: Iterable[pl.DataFrame]) -> Decimal | None:
     for frame in frames:
         # Most files tell in their first rows.
         for part in (frame.head(_SURVEY_CELLS // frame.width + 1), frame):
-            cells = pl.concat(part.get_columns()).str.strip_chars()
-            cells = cells.filter(cells.str.contains_any([".", ","]))
+            cells = pl.concat(part.get_columns())
+            cells = cells.filter(cells.str.contains_any([".", ","])).str.strip_chars()
             as_point, as_comma = cells.str.contains(_POINT), cells.str.contains(_COMMA)
             # `10.100.200.150` would pass for thousands, so a vote for the comma must show one.
             for_comma = (as_comma & ~as_point & cells.str.contains(",", literal=True)).sum()

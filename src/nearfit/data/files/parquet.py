@@ -27,4 +27,4 @@ def open_parquet(file: Path, name: str) -> Source:
             cause = str(error).partition("\n")[0]
             raise NearfitError(f"{name} is not a readable Parquet file ({cause}). Copy it again.") from None
 
-    return Source(name, blocks, "row", unnamed=(PANDAS_INDEX,))
+    return Source(name, blocks, "row", unnamed=(PANDAS_INDEX,), has_types=True)

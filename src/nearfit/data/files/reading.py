@@ -1,5 +1,6 @@
 """A file as one table, or as a stream of batches."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -16,6 +17,7 @@ from nearfit.errors import NearfitError, suggest
 
 Types = Mapping[str, Kind]
 DEFAULTS = ReadOptions()
+_WORD_BREAK = re.compile(r"(?<!\d)[\s._]+|[\s._]+(?!\d)")
 
 
 def read_table(
@@ -96,7 +98,7 @@ def read_batches(path: FilePath, types: Types, options: ReadOptions = DEFAULTS) 
 
 
 def _match(types: Types, source: Source, cells: pl.DataFrame, options: ReadOptions) -> dict[str, str]:
-    """The file's column for each name in `types`: its namesake, or the only one that differs just in case."""
+    """The file's column for each name in `types`: its namesake, or else the only one spelt alike."""
     present = dict.fromkeys(cells.columns)
     if absent := [name for name in options.text if name not in present]:
         raise NearfitError(
@@ -105,13 +107,18 @@ def _match(types: Types, source: Source, cells: pl.DataFrame, options: ReadOptio
     spare: dict[str, list[str]] = {}
     for position, column in enumerate(present):
         if column not in types:
-            spare.setdefault(column.casefold() or f"column_{position + 1}", []).append(column)
+            spare.setdefault(_spelling(column or f"column_{position + 1}"), []).append(column)
     matches = {}
     for name in types:
-        candidates = [name] if name in present else spare.pop(name.strip().casefold(), [])
+        candidates = [name] if name in present else spare.pop(_spelling(name), [])
         if len(candidates) == 1:
             matches[name] = candidates[0]
     return matches
+
+
+def _spelling(name: str) -> str:
+    """What `Body mass`, `body_mass` and R's `body.mass` have in common. `x1.5` stays apart from `x15`."""
+    return _WORD_BREAK.sub("", name).casefold()
 
 
 def _holds_no_data(unnamed: pl.Series, position: int) -> bool:

@@ -38,6 +38,7 @@ class Source:
     unnamed: tuple[str, ...] = ()  # the stand-in names of columns that have none
     separator: str | None = None  # None unless the file is text
     has_bom: bool = False
+    has_types: bool = False  # if so, cells of text are meant as text
 
     def place(self, line: int) -> str:
         return f"{self.name}, {self.unit} {line}"
@@ -50,4 +51,5 @@ class Source:
 
 
 def is_blank(cells: pl.Series) -> pl.Series:
-    return cells.str.strip_chars().fill_null("") == ""
+    """Whether each cell holds only spaces, or the dashes that rule off a header."""
+    return cells.str.contains(r"^[\s-]*$").fill_null(True)

@@ -1,0 +1,40 @@
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from nearfit.data.files import parquet, read_batches, read_table, write_batches
+from nearfit.errors import NearfitError
+
+FRAME = pl.DataFrame(
+    {
+        "code": ["1", "NA", " 3", "x"],
+        "size": pl.Series(["S", "L", "S", None], dtype=pl.Enum(["S", "L"])),
+        "tags": [[1], [], [2, 3], None],
+    }
+)
+
+
+@pytest.fixture
+def path(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "BLOCK_CELLS", 3)
+    FRAME.write_parquet(tmp_path / "d[1].parquet")
+    return tmp_path / "d[1].parquet"
+
+
+def test_columns_keep_their_stored_types(path):
+    assert_frame_equal(read_table(path), FRAME)
+
+
+def test_batches_pass_through_to_parquet(path):
+    assert write_batches(read_batches(path, {}), path.with_name("out.parquet")) == 4
+    assert_frame_equal(pl.read_parquet(path.with_name("out.parquet")), FRAME)
+
+
+def test_text_is_parsed_when_the_model_wants_numbers(path):
+    with pytest.raises(NearfitError, match="row 3: column 'code' has 'x'"):
+        list(read_batches(path, {"code": "real"}))
+
+
+def test_lists_cannot_become_csv(path):
+    with pytest.raises(NearfitError, match=r"Write a \.parquet"):
+        write_batches(read_batches(path, {}), path.with_name("out.csv"))
