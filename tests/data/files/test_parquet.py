@@ -38,3 +38,9 @@ def test_text_is_parsed_when_the_model_wants_numbers(path):
 def test_lists_cannot_become_csv(path):
     with pytest.raises(NearfitError, match=r"Write a \.parquet"):
         write_batches(read_batches(path, {}), path.with_name("out.csv"))
+
+
+def test_batches_that_stop_early_are_noticed(path, monkeypatch):
+    monkeypatch.setattr(pl.LazyFrame, "collect_batches", lambda *_, **__: [FRAME.head(2)])
+    with pytest.raises(NearfitError, match="breaks off at row 2"):
+        read_table(path)

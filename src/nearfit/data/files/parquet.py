@@ -21,6 +21,9 @@ def open_parquet(file: Path, name: str) -> Source:
             for cells in scan.collect_batches(chunk_size=BLOCK_CELLS // max(len(schema), 1) + 1):
                 yield Block(cells, np.arange(start, start + len(cells)))
                 start += len(cells)
+            # When a damaged page makes polars' reading thread panic, the batches just stop.
+            if start != scan.select(pl.len()).collect().item():
+                raise OSError(f"it breaks off at row {start}")
             if not start:
                 yield Block(pl.DataFrame(schema=schema), np.arange(0))
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
