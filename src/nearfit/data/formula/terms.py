@@ -1,7 +1,7 @@
 """A formula read against the columns of a table."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 
 from nearfit.data.formula.evaluation import computation
@@ -9,6 +9,7 @@ from nearfit.data.formula.expansion import Expansion
 from nearfit.data.formula.parser import parse
 from nearfit.data.formula.syntax import Call, Chain, Group, Mistake, Name, Node, deparse, quote_name, walk
 from nearfit.data.formula.variable import Variable
+from nearfit.data.table import Table
 from nearfit.errors import NearfitError, suggest
 
 
@@ -33,6 +34,16 @@ class Terms:
     def variables(self) -> tuple[Variable, ...]:
         """The distinct variables of the terms."""
         return tuple(dict.fromkeys(variable for term in self.terms for variable in term))
+
+    def learn(self, table: Table) -> "Terms":
+        """The same terms, with every variable frozen on these rows."""
+        learned = {v: v.learn(table) for v in (*self.responses, *self.variables, *self.offsets)}
+        return replace(
+            self,
+            responses=tuple(learned[v] for v in self.responses),
+            terms=tuple(tuple(learned[v] for v in term) for term in self.terms),
+            offsets=tuple(learned[v] for v in self.offsets),
+        )
 
     def check(self) -> None:
         if not self.responses or not all(self.terms):
@@ -87,8 +98,9 @@ def _read(tree: Node, known: Collection[str], exclude: Collection[str]) -> Terms
 def _response_nodes(node: Node) -> list[Node]:
     while isinstance(node, Group):
         node = node.inner
-    is_several = isinstance(node, Call) and node.function == "cbind" and node.arguments
-    nodes = [value for _, value in node.arguments] if isinstance(node, Call) and is_several else [node]
+    nodes: list[Node] = [node]
+    if isinstance(node, Call) and node.function == "cbind" and node.arguments:
+        nodes = [value for _, value in node.arguments]
     for response in nodes:
         computation(response)  # refuses poly() and offset()
     return nodes

@@ -1,0 +1,72 @@
+"""What results have in common: they print well in a terminal and in Jupyter, and they turn into JSON."""
+
+import html
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from nearfit.data.layout import harmless
+from nearfit.data.table import Library, to_frame
+
+
+class Result(ABC):
+    """A subclass gives its text and its facts. If it is a dataclass, it must pass `repr=False`."""
+
+    @abstractmethod
+    def _text(self) -> str:
+        """Lay tables out with `nearfit.data.layout.align`."""
+
+    @abstractmethod
+    def _facts(self) -> Mapping[str, Any]:
+        """May hold arrays, NumPy's scalars and NaN."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Values that strict JSON can hold: a number that is not finite becomes None."""
+        return json_safe(self._facts())
+
+    def __repr__(self) -> str:
+        return harmless(self._text(), keep="\n\t")
+
+    def _repr_html_(self) -> str:
+        # The classes keep MathJax from reading a column named $x$ as mathematics.
+        return f'<pre class="tex2jax_ignore mathjax_ignore">{html.escape(repr(self))}</pre>'
+
+
+class TableResult(Result):
+    """A result that is one table, with a text of its own."""
+
+    def __init__(self, columns: Mapping[str, Any], text: str, library: Library) -> None:
+        self._columns, self._printed, self._library = columns, text, library
+
+    def table(self) -> Any:
+        """The numbers, in the dataframe library that the data came in."""
+        return to_frame(self._columns, self._library)
+
+    def __getitem__(self, column: str) -> Any:
+        return self.table()[column]
+
+    def _text(self) -> str:
+        return self._printed
+
+    def _facts(self) -> Mapping[str, Any]:
+        return {"rows": records(self._columns)}
+
+
+def records(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """A table as a list of rows."""
+    return [dict(zip(columns, row)) for row in zip(*columns.values())]
+
+
+def json_safe(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): json_safe(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [json_safe(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value if isinstance(value, bool | int | float | str | None) else str(value)

@@ -1,0 +1,137 @@
+"""Which rows a fit uses, and the design that it learns from them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nearfit.arrays import Bools, Floats, Ints
+from nearfit.data.columns import Categories, Column, Numbers
+from nearfit.data.formula import Terms, Variable
+from nearfit.data.formula.values import numeric
+from nearfit.data.table import Table
+from nearfit.errors import NearfitError
+from nearfit.linear.coding import Coding, Factor, Numeric
+from nearfit.linear.design import Design
+
+
+@dataclass(frozen=True, eq=False)
+class CompleteRows:
+    """The model's own copy of the rows that it was fitted to, and the numbers of those left out."""
+
+    table: Table
+    dropped: Ints
+
+    @cached_property
+    def numbers(self) -> Ints:
+        """Each row's position in the table that the user passed."""
+        return np.delete(np.arange(self.table.n_rows + len(self.dropped)), self.dropped)
+
+    def weights(self, name: str | None) -> Floats | None:
+        return None if name is None else numeric(self.table[name])
+
+    def check(self) -> None:
+        total = self.table.n_rows + self.dropped.size
+        if self.dropped.ndim != 1 or (np.diff(self.dropped, prepend=-1, append=total) <= 0).any():
+            raise NearfitError("The numbers of the dropped rows are out of order or out of range.")
+
+
+def learn_design(terms: Terms, table: Table, weights: str | None) -> tuple[Design, CompleteRows]:
+    if len(terms.responses) > 1:
+        raise NearfitError("A linear model takes one response, not cbind(). Fit one model for each.")
+    if not table.n_rows:
+        raise NearfitError("The table has no rows. Pass some data.")
+    terms = terms.learn(table)  # as in R, `poly` and `scale` see the rows that are about to be dropped
+    _check_response(terms.responses[0], table)
+    used = (*terms.responses, *terms.variables, *terms.offsets, *_weight_variables(weights, table))
+    incomplete = _incomplete_rows(used, terms.removed, table)
+    names = tuple(dict.fromkeys(name for variable in used for name in variable.columns))
+    if incomplete.any():
+        columns = tuple(table[name].take(~incomplete) for name in names)
+        kept = Table(names, columns, len(columns[0]), table.library)
+    else:
+        kept = table.snapshot(names)
+    rows = CompleteRows(kept, np.flatnonzero(incomplete))
+    if weights is not None:
+        _check_weights(numeric(kept[weights]), weights, rows)
+    codings = tuple(_learn_coding(variable, kept) for variable in terms.variables)
+    design = Design(terms, codings, tuple(kept.kinds.items()), weights)
+    design.check()
+    return design, rows
+
+
+def _check_response(response: Variable, table: Table) -> None:
+    column = response.evaluate(table)[0][1]
+    if isinstance(column, Categories) and column.kind != "logical":
+        raise NearfitError(
+            f"The response {response.label} holds categories, and a linear model needs numbers. "
+            "Classify with knn, or convert the column."
+        )
+
+
+def _weight_variables(name: str | None, table: Table) -> list[Variable]:
+    if name is None:
+        return []
+    if not isinstance(name, str):
+        raise NearfitError(
+            f"weights is a {type(name).__name__}. Add it to the table and give the column's name."
+        )
+    if isinstance(table[name], Categories) and table[name].kind != "logical":
+        raise NearfitError(f"The weights in {name!r} are categories. Name a column of numbers.")
+    return [Variable.column(name)]
+
+
+def _check_weights(weights: Floats, name: str, rows: CompleteRows) -> None:
+    if weights.min() < 0:
+        row = rows.numbers[weights.argmin()]
+        raise NearfitError(
+            f"Row {row} has the weight {weights.min():g} in {name!r}. Make every weight 0 or more."
+        )
+    if not weights.any():
+        raise NearfitError(f"Every weight in {name!r} is 0. Give some rows a positive weight.")
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _incomplete_rows(used: tuple[Variable, ...], removed: tuple[Variable, ...], table: Table) -> Bools:
+    """As in R, a variable that was subtracted from the formula still makes a row incomplete."""
+    incomplete = np.zeros(table.n_rows, bool)
+    gaps, infinite = {}, []
+    for position, variable in enumerate((*used, *removed)):
+        for _, column in variable.evaluate(table):
+            if not _is_surely_complete(column):
+                missing = column.missing
+                incomplete |= missing
+                gaps[variable.label] = int(missing.sum())
+                if isinstance(column, Numbers) and position < len(used):
+                    infinite.append((variable.label, np.flatnonzero(np.isinf(column.values))))
+    if incomplete.all():
+        label = max(gaps, key=lambda label: gaps[label])
+        raise NearfitError(
+            f"No row is complete: {label} is missing in {gaps[label]:,} of {table.n_rows:,}. "
+            "Fill it in, or remove it from the formula and the table."
+        )
+    for label, rows in infinite:
+        if len(rows := rows[~incomplete[rows]]):
+            raise NearfitError(f"{label} is infinite in row {rows[0]}. Correct it, or make it missing.")
+    return incomplete
+
+
+def _is_surely_complete(column: Column) -> bool:
+    # A sum is one pass that allocates nothing, and any NaN or infinity shows in it.
+    return bool(np.isfinite(column.values.sum()) if isinstance(column, Numbers) else column.codes.min() >= 0)
+
+
+def _learn_coding(variable: Variable, table: Table) -> Coding:
+    evaluated = variable.evaluate(table)
+    column = evaluated[0][1]
+    if isinstance(column, Numbers):
+        return Numeric(tuple(suffix for suffix, _ in evaluated))
+    if column.kind == "logical":
+        return Factor((False, True), ordered=False)
+    levels = column.without_empty_levels().levels
+    if len(levels) < 2:
+        raise NearfitError(
+            f"{variable.label} is {levels[0]!r} in every complete row, and a factor needs two levels. "
+            "Remove it from the formula."
+        )
+    return Factor(levels, column.kind == "ordered")
