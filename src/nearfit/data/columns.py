@@ -18,6 +18,7 @@ Kind = NumberKind | CategoryKind
 MISSING, UNSEEN = -1, -2
 SECONDS_PER_DAY = 86_400
 CALENDAR = ("date", "datetime")
+_PUNCTUATION = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"  # in Unicode's collation order, which R follows
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +93,12 @@ def level_order(level: Label) -> tuple:
         return (0, level)
     letters = unicodedata.normalize("NFD", level)
     plain = [c for c in letters.lower() if not unicodedata.combining(c)]
-    return (1, [(c.isalpha(), c.isalnum(), c) for c in plain], letters.lower(), letters.swapcase())
+    return (
+        1,
+        [(c.isalpha(), c.isalnum(), _PUNCTUATION.find(c), c) for c in plain],
+        letters.lower(),
+        letters.swapcase(),
+    )
 
 
 def level_text(level: Label) -> str:
