@@ -40,7 +40,9 @@ def test_raw_polynomials_keep_every_term_and_more_digits_than_r(case):
     estimates = nf.lm(f"y ~ poly(x, {degree}, raw = TRUE)", {"x": x, "y": Y}).coef_table()["estimate"]
     assert not np.isnan(estimates.to_numpy()).any()
     digits_of_r = 0 if None in case["estimates"] else correct_digits(case["estimates"], exact)
-    assert correct_digits(estimates, exact) >= max(digits_of_r, 6)
+    assert correct_digits(estimates, exact) >= max(digits_of_r, 12)
+    written_out = " + ".join(f"I(x^{k})" for k in range(1, degree + 1))
+    assert correct_digits(nf.lm(f"y ~ {written_out}", {"x": x, "y": Y}).coef_table()["estimate"], exact) >= 12
 
 
 @pytest.mark.parametrize("intercept", [0, 1])

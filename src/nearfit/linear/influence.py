@@ -41,7 +41,7 @@ def influence(model: LinearModel) -> Influence:
 
 
 def leverage(model: LinearModel) -> Floats:
-    lengths = [np.square(model.solution.rotated(matrix)).sum(axis=0) for _, matrix in model.training_blocks()]
+    lengths = [model.solution.leverage(matrix) for _, matrix in model.training_blocks()]
     hat = np.concatenate(lengths) * model.weights
     return np.where(hat > FULL_LEVERAGE, 1.0, hat)
 

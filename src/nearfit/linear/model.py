@@ -61,7 +61,7 @@ class LinearModel:
         noise = _noise(table, weights) if has_noise else np.zeros(table.n_rows)
         limits = np.empty((table.n_rows, 2))
         for rows, matrix in self._new_blocks(table):
-            margin = reach * np.sqrt(np.square(self.solution.rotated(matrix)).sum(axis=0) + noise[rows])
+            margin = reach * np.sqrt(self.solution.leverage(matrix) + noise[rows])
             limits[rows] = self._predictions(matrix)[:, None] + margin[:, None] * [-1, 1]
         return limits
 

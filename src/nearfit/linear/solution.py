@@ -119,8 +119,13 @@ class Solution:
         return shifted[-1] - self._shifted_estimates @ shifted[self.kept]
 
     def rotated(self, shifted: Floats) -> Floats:
-        """A block in the orthonormal basis. The squared length of a row is its unweighted leverage."""
+        """A block in the orthonormal basis."""
         return solve_triangular(self.factor, shifted[self.kept], trans="T", check_finite=False)
+
+    @np.errstate(over="ignore")  # far enough from the training rows, it is infinite
+    def leverage(self, shifted: Floats) -> Floats:
+        """The variance of each row's fitted value as a multiple of σ², which is its leverage at weight 1."""
+        return np.square(self.rotated(shifted)).sum(axis=0)
 
     def not_estimable(self, shifted: Floats) -> Bools:
         """The rows of a block that break a dependency between columns which held in training."""

@@ -58,6 +58,8 @@ def parse(text: str, columns: Container[str] = ()) -> Node:
     """`columns` only decides whether `T`, `F` and `pi` are columns."""
     if len(text) > MAX_LENGTH:
         raise Mistake(0, f"The formula has over {MAX_LENGTH:,} characters. Use `.` for the other columns.")
+    if broken := re.search("[\ud800-\udfff]", text):
+        raise Mistake(broken.start(), "The formula is not valid Unicode. Check the terminal's encoding.")
     parser = _Parser(text, columns)
     tree = parser.expression(0, depth=0)
     parser.expect("", "an operator such as + (a name with spaces goes in `backticks`)")

@@ -8,8 +8,9 @@ import numpy as np
 
 from nearfit.data.columns import Column, Numbers
 from nearfit.data.formula.evaluation import computation
+from nearfit.data.formula.functions import MAX_DEGREE
 from nearfit.data.formula.parser import parse
-from nearfit.data.formula.syntax import Mistake, Name, Node, deparse, quote_name, walk
+from nearfit.data.formula.syntax import Call, Chain, Constant, Mistake, Name, Node, deparse, quote_name, walk
 from nearfit.data.formula.values import Learned, Memory
 from nearfit.data.table import Table
 from nearfit.errors import NearfitError
@@ -50,6 +51,16 @@ class Variable:
         if self.name is not None:
             return (self.name,)
         return tuple(dict.fromkeys(node.name for node in walk(self._tree) if isinstance(node, Name)))
+
+    @property
+    def raw_power(self) -> tuple[str, int] | None:
+        """For `I(x^k)` and a learned raw `poly(x)`: the column, and the exponent in the first result."""
+        match self._tree:
+            case Call(_, "I", ((_, Chain(_, Name(_, name), (("^", Constant(_, float(exponent))),))),)):
+                return (name, int(exponent)) if exponent in range(2, MAX_DEGREE + 1) else None
+            case Call(_, "poly", ((_, Name(_, name)), *_)) if self.learned == ():
+                return name, 1
+        return None
 
     def learn(self, table: Table) -> "Variable":
         if self.name is not None:
