@@ -1,0 +1,39 @@
+"""How long work tells whoever is watching how far it has come."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+Advance = Callable[[float], None]
+Watcher = Callable[[str, float, float], None]
+"""Receives a stage's name, the work done and the work in all."""
+
+watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+on_compile: list[Callable[[], None]] = []
+"""Called before a kernel is compiled, which happens once for each installation."""
+
+
+@contextmanager
+def watched_by(new: Watcher | None) -> Iterator[None]:
+    token = watcher.set(new)
+    try:
+        yield
+    finally:
+        watcher.reset(token)
+
+
+@contextmanager
+def stage(name: str, total: float) -> Iterator[Advance]:
+    """Yield a function to call with each amount of work done. Stages inside this one stay silent."""
+    report, done = watcher.get(), 0.0
+
+    def advance(amount: float) -> None:
+        nonlocal done
+        done += amount
+        if report:
+            report(name, done, total)
+
+    with watched_by(None):
+        advance(0)
+        yield advance
+        advance(total - done)

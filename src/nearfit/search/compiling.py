@@ -1,0 +1,77 @@
+"""How kernels are compiled, and a disk cache whose faults never reach a user.
+
+Numba's own cache raises where no folder is writable, raises or crashes on a damaged file, and
+misses changes to code that a kernel inlines from another file.
+"""
+
+import hashlib
+import sys
+import pickle
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba.core import caching, serialize
+
+from nearfit import progress
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Without its runtime a kernel cannot allocate, and pays for no reference counts.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_DIGEST_BYTES = 32
+
+
+def kernel(function: F) -> F:
+    """Compile a function that Python calls. Arrays must be C-contiguous and writable, or it compiles again."""
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder is writable, so each process compiles
+        dispatcher._cache = _Cache(function)
+    return dispatcher
+
+
+def inlined(function: F) -> F:
+    """Compile a function that only kernels call."""
+    return numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function)
+
+
+class _Cache(caching.FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._source = Path(function.__code__.co_filename)
+        self._stem = f"{self._source.stem}.{function.__name__}"
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        with suppress(OSError):
+            stored = self._path(signature, context.codegen()).read_bytes()
+            digest, payload = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+            if digest == self._digest(payload):
+                return self._impl.rebuild(context, pickle.loads(payload))
+        for listener in progress.on_compile:
+            listener()
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        payload = serialize.dumps(self._impl.reduce(compiled))
+        # A torn write fails its digest and is written again, so no lock is needed.
+        with suppress(OSError):
+            self._impl.locator.ensure_cache_path()
+            self._path(signature, compiled.codegen).write_bytes(self._digest(payload) + payload)
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        target = hashlib.sha256(repr((signature, codegen.magic_tuple(), sys.version)).encode())
+        return Path(self._cache_path, f"{self._stem}-{target.hexdigest()[:16]}.nbc")
+
+    def _digest(self, payload: bytes) -> bytes:
+        return hashlib.sha256(_inlinable_sources() + self._source.read_bytes() + payload).digest()
+
+
+@cache
+def _inlinable_sources() -> bytes:
+    """A kernel may inline code from its own file and from this package, and from nowhere else."""
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    return hashlib.sha256(b"".join([numba.__version__.encode(), *sources])).digest()

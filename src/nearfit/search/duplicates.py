@@ -1,0 +1,122 @@
+"""Rows that are equal, found once so that a search meets each point once."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nearfit.arrays import Floats, Ints
+from nearfit.search.compiling import inlined, kernel
+from nearfit.search.shortlist import NO_ROW, Shortlists, clear, copy_out, insert, kth_distance, shortlists
+from nearfit.search.simd import float_bits
+from nearfit.search.threads import in_chunks
+
+_WORTH_MERGING = 3  # copies of the typical row
+
+
+class Copies(NamedTuple):
+    """Distinct points, numbered in order of first appearance."""
+
+    point_of_row: Ints
+    first_rows: Ints
+    next_rows: Ints  # the next row with the same point, or NO_ROW
+
+
+def find_copies(matrix: Floats) -> Copies:
+    n = len(matrix)
+    hashes, point_of_row, first_rows, next_rows = (np.empty(n, np.int64) for _ in range(4))
+    in_chunks(lambda start, stop: _hash(matrix[start:stop], hashes[start:stop]), n, 2 + matrix.shape[1] / 2)
+    last_rows = np.full(1 << (2 * n).bit_length(), -1, np.int32)
+    count = _link(matrix, hashes, last_rows, Copies(point_of_row, first_rows, next_rows))
+    return Copies(point_of_row, first_rows[:count].copy(), next_rows)
+
+
+def is_crowded(matrix: Floats) -> bool:
+    """Whether rows have enough copies to be worth merging, judged by the equal pairs in a sample."""
+    n = len(matrix)
+    if n < 256:
+        return False
+    size = min(n, 4 * math.isqrt(n))
+    rows = np.unique(mixed(np.arange(size)) % n)
+    counts = np.bincount(find_copies(matrix[rows]).point_of_row)
+    return 1 + (counts @ (counts - 1)) * n / len(rows) ** 2 > _WORTH_MERGING
+
+
+def rows_of_points(copies: Copies, distances: Floats, points: Ints, k: int) -> tuple[Floats, Ints]:
+    """The k nearest rows, from the k nearest points, or from all when there are fewer."""
+    out = np.empty((len(points), k)), np.empty((len(points), k), np.int64)
+    in_chunks(
+        lambda a, b: _expand(copies, distances, points, a, b, shortlists(1, k), *out), len(points), 10 * k
+    )
+    return out
+
+
+def mixed(values: Ints) -> Ints:
+    """Scramble integers, so that similar ones share no pattern."""
+    for _ in range(2):
+        values = (values + 1) * -0x61C8864680B583EB
+        values = values ^ (values >> 29)
+    return values
+
+
+@kernel
+def _hash(matrix: Floats, hashes: Ints) -> None:
+    for i in range(len(matrix)):
+        total = 0
+        for j in range(matrix.shape[1]):
+            pattern = float_bits(matrix[i, j] + 0.0) + j * 0x2545F4914F6CDD1D  # adding 0 turns −0 into 0
+            pattern = (pattern ^ (pattern >> 32)) * -0x61C8864680B583EB
+            total += pattern ^ (pattern >> 29)
+        hashes[i] = total
+
+
+@inlined
+def _are_equal(a: Floats, b: Floats) -> bool:
+    differences = 0
+    for j in range(len(a)):
+        differences += a[j] != b[j]
+    return differences == 0
+
+
+@kernel
+def _link(matrix: Floats, hashes: Ints, last_rows: Ints, copies: Copies) -> int:
+    count, mask = 0, len(last_rows) - 1
+    for row in range(len(matrix)):
+        slot = (hashes[row] * -0x61C8864680B583EB >> 24) & mask
+        while (last := last_rows[slot]) >= 0:
+            if hashes[last] == hashes[row] and _are_equal(matrix[last], matrix[row]):
+                break
+            slot = (slot + 1) & mask
+        if last < 0:
+            copies.point_of_row[row], copies.first_rows[count] = count, row
+            count += 1
+        else:
+            copies.point_of_row[row], copies.next_rows[last] = copies.point_of_row[last], row
+        last_rows[slot], copies.next_rows[row] = row, NO_ROW
+    return count
+
+
+@kernel
+def _expand(
+    copies: Copies,
+    distances: Floats,
+    points: Ints,
+    start: int,
+    stop: int,
+    best: Shortlists,
+    row_distances: Floats,
+    rows: Ints,
+) -> None:
+    only = np.int64(0)
+    for q in range(start, stop):
+        clear(best, only)
+        n_inserted = 0
+        for place in range(points.shape[1]):
+            distance = distances[q, place]
+            if points[q, place] == NO_ROW or distance > kth_distance(best, only):
+                break
+            row, end = copies.first_rows[points[q, place]], n_inserted + best.k
+            while row != NO_ROW and n_inserted < end:
+                insert(best, only, np.int64(n_inserted), distance, row)
+                row, n_inserted = copies.next_rows[row], n_inserted + 1
+        copy_out(best, only, row_distances[q], rows[q])

@@ -1,0 +1,126 @@
+"""Checks and summaries of a whole matrix, in as few passes over its memory as possible."""
+
+from typing import Any
+
+import numpy as np
+
+from nearfit.arrays import Floats
+from nearfit.errors import NearfitError
+from nearfit.search.compiling import inlined, kernel
+from nearfit.search.threads import in_chunks
+
+_BLOCK = 2**15  # elements that stay in the cache between being copied and being checked
+_SUMMARY_BLOCK = 2**18
+
+
+def as_numbers(values: Any, name: str) -> np.ndarray:
+    """A two-dimensional array of real numbers, not copied and not yet converted to float64."""
+    if hasattr(values, "tocsr"):
+        raise NearfitError(
+            f"{name} is sparse, and nearfit needs dense data. Convert it with {name}.toarray()."
+        )
+    try:
+        array = np.asarray(values)
+        if isinstance(values, np.ma.MaskedArray):
+            array = values.astype(np.float64).filled(np.nan)
+        if array.dtype.kind not in "biufO":
+            raise TypeError(f"it holds {array.dtype}")
+        array = array.astype(np.float64) if array.dtype.kind == "O" else array
+    except (TypeError, ValueError) as error:
+        raise NearfitError(
+            f"{name} must be a matrix of real numbers, but {error}. For tables, use nf.knn."
+        ) from None
+    if array.ndim != 2:
+        raise NearfitError(
+            f"{name} must have rows and columns, but its shape is {array.shape}. "
+            "Use reshape(-1, 1) for one column, or reshape(1, -1) for one row."
+        )
+    return array
+
+
+def checked_floats(array: np.ndarray, copy: bool) -> tuple[Floats, bool]:
+    """The array as the kernels need it, and whether all of it is finite."""
+    if not copy and array.dtype == np.float64 and array.flags.c_contiguous and array.flags.writeable:
+        out = array
+    else:
+        out = np.empty(array.shape)
+    step = _BLOCK // max(1, array.shape[1]) + 1
+
+    def run(start: int, stop: int) -> bool:
+        finite = True
+        for at in range(start, stop, step):
+            block = slice(at, min(stop, at + step))
+            if out is not array:
+                out[block] = array[block]
+            finite &= _is_finite(out[block].ravel())
+        return finite
+
+    return out, all(in_chunks(run, len(array), array.shape[1] / 2))
+
+
+def column_moments(matrix: Floats) -> tuple[Floats, Floats]:
+    """Each column's mean and standard deviation, to a few ulps whatever the order of the rows.
+
+    Plain sums would differ by more than that between orders, and so break ties between columns.
+    """
+    n, width = matrix.shape
+    step = _SUMMARY_BLOCK // width + 1
+
+    def run(first: int, last: int) -> Floats:
+        parts = np.zeros((last - first, 6, width))
+        for part, block in zip(parts, range(first, last)):
+            _moments(matrix[block * step : (block + 1) * step], part)
+        return parts
+
+    parts = np.concatenate(in_chunks(run, -(-n // step), min(n, step) * width * 2))
+    counts = np.minimum(step, n - step * np.arange(len(parts)))[:, None]
+    origins, units, means, variances = (
+        parts[:, :4].transpose(1, 2, 0).copy()
+    )  # pairwise sums need the last axis
+    unit = np.maximum(units.max(axis=1), np.abs(origins - origins[:, :1]).max(axis=1))[:, None]
+    unit[unit == 0] = 1
+    means, variances = (
+        (origins - origins[:, :1]) / unit + means * (units / unit),
+        variances * (units / unit) ** 2,
+    )
+    mean = (means * counts.T).sum(axis=1, keepdims=True) / n
+    squares = (variances + counts.T * (means - mean) ** 2).sum(axis=1, keepdims=True)
+    return (origins[:, :1] + mean * unit).ravel(), (np.sqrt(squares / max(1, n - 1)) * unit).ravel()
+
+
+@kernel
+def _is_finite(values: Floats) -> bool:
+    faults = 0
+    for i in range(len(values)):
+        faults += not abs(values[i]) < np.inf
+    return faults == 0
+
+
+@inlined
+def _add(totals: Floats, errors: Floats, j: int, value: float) -> None:
+    """Kahan's compensated sum."""
+    value -= errors[j]
+    total = totals[j] + value
+    errors[j] = (total - totals[j]) - value
+    totals[j] = total
+
+
+@kernel
+def _moments(block: Floats, out: Floats) -> None:
+    """The mean and the sum of squares about it, measured from the first row in units of the widest offset."""
+    origin, unit, mean, squares, errors, per_unit = out[0], out[1], out[2], out[3], out[4], out[5]
+    n, width = block.shape
+    for j in range(width):
+        origin[j] = block[0, j]
+    for i in range(n):
+        for j in range(width):
+            offset = block[i, j] - origin[j]
+            unit[j] = abs(offset) if abs(offset) > unit[j] else unit[j]
+            _add(mean, errors, j, offset)
+    for j in range(width):
+        per_unit[j] = 1 / max(unit[j], 1e-300)
+        mean[j], errors[j] = mean[j] * per_unit[j] / n, 0.0
+    for i in range(n):
+        for j in range(width):
+            deviation = (block[i, j] - origin[j]) * per_unit[j] - mean[j]
+            _add(squares, errors, j, deviation * deviation)

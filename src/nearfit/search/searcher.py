@@ -1,0 +1,82 @@
+"""Exact search under any metric, for rows and queries that have already been checked."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from nearfit.arrays import Codes, Floats, Ints
+from nearfit.search import direct
+from nearfit.search.duplicates import Copies, find_copies, is_crowded, rows_of_points
+from nearfit.search.metrics import Geometry
+from nearfit.search.planner import Planner, new_job
+from nearfit.search.shortlist import NO_ROW
+from nearfit.search.space import Space, make_space
+
+_FEW_QUERIES = 16  # looking for duplicates would cost more than answering this many
+_SHRINK = 2.0**-560  # brings the square of any difference into range
+
+
+class Searcher:
+    """Takes embedded points, and gives their p-norms: see `Geometry.embed` and `Geometry.report`."""
+
+    def __init__(self, points: Floats, geometry: Geometry, groups: Codes | None = None) -> None:
+        self.points, self.geometry, self.groups = points, geometry, groups
+        self._unit = _unit(points, geometry)
+        self._asked = 0
+
+    def nearest(self, queries: Floats, k: int, groups: Codes | None = None) -> tuple[Floats, Ints]:
+        """A query avoids the rows of its group. Places that no row is left to fill hold NO_ROW."""
+        self._asked += len(queries)
+        copies, planner = self._merged if self._asked > _FEW_QUERIES else (None, self._plain)
+        job = new_job(queries, min(k, len(planner.space.points)), groups)
+        planner.search(job)
+        distances, rows = job.distances, job.rows
+        if distances[:, -1].max(initial=0) == np.inf:
+            _mend_overflow(planner.space, queries, job.groups, distances, rows)
+        if self._unit != 1:
+            distances /= self._unit
+        return rows_of_points(copies, distances, rows, k) if copies else (distances, rows)
+
+    @cached_property
+    def _plain(self) -> Planner:
+        return self._planner(self.points, self.groups)
+
+    @cached_property
+    def _merged(self) -> tuple[Copies | None, Planner]:
+        points, groups = self.points, self.groups
+        identities = points if groups is None else np.column_stack([points, groups])
+        if not is_crowded(identities):
+            return None, self._plain
+        copies = find_copies(identities)
+        return copies, self._planner(
+            points[copies.first_rows], groups if groups is None else groups[copies.first_rows]
+        )
+
+    def _planner(self, points: Floats, groups: Codes | None) -> Planner:
+        geometry = self.geometry
+        return Planner(
+            make_space(points, geometry.scale * self._unit, geometry.n_numbers, geometry.power, groups)
+        )
+
+
+def _unit(points: Floats, geometry: Geometry) -> float:
+    """A power of two, which rounds nothing, that keeps the squares of typical differences in range."""
+    sample = np.abs(points[:: len(points) // 8 + 1, : geometry.n_numbers])
+    if not sample.any():
+        sample = np.abs(points[:, : geometry.n_numbers])
+    sizes = np.sort((sample * geometry.scale[: geometry.n_numbers]).max(axis=1, initial=0))
+    size = sizes[len(sizes) // 2] or sizes[-1]
+    if size == 0 or 1e-60 < size < 1e60 or geometry.n_numbers < points.shape[1]:
+        return 1.0
+    return 2.0 ** min(1000, -math.frexp(size)[1])
+
+
+def _mend_overflow(space: Space, queries: Floats, groups: Codes, distances: Floats, rows: Ints) -> None:
+    overflowed = (distances == np.inf) & (rows != NO_ROW)
+    again = overflowed.any(axis=1)
+    job = new_job(queries[again], rows.shape[1], groups[again])
+    direct.search(space._replace(scale=space.scale * _SHRINK), job)
+    with np.errstate(over="ignore"):
+        distances[overflowed] = job.distances[overflowed[again]] / _SHRINK
+    rows[overflowed] = job.rows[overflowed[again]]

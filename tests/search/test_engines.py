@@ -1,0 +1,84 @@
+"""Every engine must equal the naive oracle, bit for bit."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from numpy.testing import assert_allclose, assert_array_equal
+
+from nearfit.search import direct
+from nearfit.search.planner import Planner, new_job
+from nearfit.search.shortlist import NO_ROW
+from nearfit.search.space import make_space
+from tests.search.oracle import AWKWARD, awkward, every_distance, nearest
+
+ENGINES = {
+    "direct": lambda space, job: direct.search(space, job),
+    "sorting": lambda space, job: direct.search_by_sorting(space, job),
+    "tree": lambda space, job: Planner(space).by_tree(job, 1000),
+    "scan": lambda space, job: Planner(space).by_scan(job),
+}
+
+
+def run(engine, X, Q, k, scale=None, n_numbers=None, power=2, groups=None, avoid=None):
+    width = X.shape[1]
+    scale = np.ones(width) if scale is None else scale
+    job = new_job(Q, k, avoid)
+    ENGINES[engine](make_space(X, scale, width if n_numbers is None else n_numbers, power, groups), job)
+    return job.distances, job.rows
+
+
+def assert_same(actual, expected):
+    assert_array_equal(actual[1], expected[1])
+    assert_array_equal(actual[0], expected[0])
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("kind", AWKWARD)
+def test_engine_equals_the_oracle_on_awkward_data(engine, kind):
+    for seed, (n, width, k) in enumerate([(1, 3, 1), (70, 1, 70), (700, 2, 7), (1500, 9, 40), (600, 37, 10)]):
+        X, Q = awkward(kind, n, width, seed)
+        assert_same(run(engine, X, Q, k), nearest(every_distance(X, Q), k))
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@settings(deadline=None, max_examples=40, derandomize=True)
+@given(arrays(float, (90, 3), elements=st.integers(-3, 3) | st.floats(-1e9, 1e9)), st.integers(1, 80))
+def test_engine_equals_the_oracle_on_any_table(engine, table, k):
+    X, Q = table[:80].copy(), table[80:].copy()
+    assert_same(run(engine, X, Q, k), nearest(every_distance(X, Q), k))
+
+
+@pytest.mark.parametrize(
+    ("engine", "power"), [("scan", 2), *((e, p) for e in ("direct", "tree") for p in (1, 2, np.inf))]
+)
+@pytest.mark.parametrize("n_numbers", [0, 3])
+def test_scales_and_category_codes(engine, power, n_numbers):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=(900, n_numbers)), rng.integers(-1, 6, (900, 3))]
+    Q = np.c_[rng.normal(size=(60, n_numbers)), rng.integers(-2, 8, (60, 3))]
+    scale = rng.uniform(0, 2, X.shape[1])
+    expected = nearest(every_distance(X, Q, scale, n_numbers, power), 12)
+    assert_same(run(engine, X, Q, 12, scale, n_numbers, power), expected)
+
+
+@pytest.mark.parametrize("engine", ["direct", "sorting", "tree"])
+@pytest.mark.parametrize("power", [1.5, 3, 7.5])
+def test_any_power(engine, power):
+    X, Q = awkward("gaussian", 800, 5, 0)
+    distances, rows = run(engine, X, Q, 9, power=power)
+    expected = nearest(every_distance(X, Q, power=power), 9)
+    assert_array_equal(rows, expected[1])
+    assert_allclose(distances, expected[0], rtol=1e-14)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_query_avoids_its_own_group(engine):
+    X, _ = awkward("gaussian", 300, 4, 0)
+    groups = (np.arange(300) // 290).astype(np.int32)
+    distances = every_distance(X, X)
+    distances[groups[:, None] == groups] = np.inf
+    expected = nearest(distances, 20)
+    expected[1][expected[0] == np.inf] = NO_ROW
+    assert_same(run(engine, X, X, 20, groups=groups, avoid=groups), expected)
