@@ -26,3 +26,9 @@ def choose(option: str, name: object, choices: Mapping[str, T]) -> T:
     if not isinstance(name, str) or name not in choices:
         raise NearfitError(f"{option}={name!r} is not known. {suggest(str(name), choices)}")
     return choices[name]
+
+
+def require(holds: object, what: str) -> None:
+    """For a loaded model, whose parts must agree before any kernel trusts them."""
+    if not holds:
+        raise NearfitError(f"{what} do not agree with the rest of the model")

@@ -11,6 +11,10 @@ from nearfit.data.columns import MISSING, Categories, Column, Label, Numbers
 from nearfit.errors import NearfitError
 
 
+class MixedTypes(NearfitError, TypeError):
+    pass
+
+
 def library_of(value: object) -> str:
     """The package that defines a value's type or a base of it, found without importing any."""
     packages = [base.__module__.partition(".")[0] for base in type(value).__mro__]
@@ -72,9 +76,9 @@ def _from_objects(values: list, name: str) -> Column:
         return Numbers(np.array(plain, np.float64), "integer" if types == {int} else "real")
     if types == {dt.date, dt.datetime}:
         return _from_sequence(np.array(plain, "M8[us]"), name)
-    raise NearfitError(
+    raise MixedTypes(
         f"Column {name!r} holds values of type {' and '.join(sorted(kind.__name__ for kind in types))}. "
-        "Convert it so that it holds only numbers, only text, only logicals or only dates."
+        "Convert it: each column of the argument must be all strings, all numbers, all logicals or all dates."
     )
 
 

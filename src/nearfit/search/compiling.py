@@ -5,8 +5,8 @@ misses changes to code that a kernel inlines from another file.
 """
 
 import hashlib
-import sys
 import pickle
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache

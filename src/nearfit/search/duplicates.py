@@ -11,6 +11,7 @@ from nearfit.search.shortlist import NO_ROW, Shortlists, clear, copy_out, insert
 from nearfit.search.simd import float_bits
 from nearfit.search.threads import in_chunks
 
+_GOLDEN = -0x61C8864680B583EB  # 2⁶⁴ over the golden ratio, a multiplier that spreads bits well
 _WORTH_MERGING = 3  # copies of the typical row
 
 
@@ -54,9 +55,16 @@ def rows_of_points(copies: Copies, distances: Floats, points: Ints, k: int) -> t
 def mixed(values: Ints) -> Ints:
     """Scramble integers, so that similar ones share no pattern."""
     for _ in range(2):
-        values = (values + 1) * -0x61C8864680B583EB
-        values = values ^ (values >> 29)
-    return values
+        values = (values ^ (values >> 32)) * _GOLDEN + 1
+    return values ^ (values >> 29)
+
+
+@inlined
+def cell_hash(value: float, salt: int) -> int:
+    pattern = float_bits(value + 0.0) + salt  # adding 0 turns −0 into 0
+    pattern = (pattern ^ (pattern >> 32)) * _GOLDEN + 1
+    pattern = (pattern ^ (pattern >> 29)) * _GOLDEN
+    return pattern ^ (pattern >> 32)
 
 
 @kernel
@@ -64,9 +72,7 @@ def _hash(matrix: Floats, hashes: Ints) -> None:
     for i in range(len(matrix)):
         total = 0
         for j in range(matrix.shape[1]):
-            pattern = float_bits(matrix[i, j] + 0.0) + j * 0x2545F4914F6CDD1D  # adding 0 turns −0 into 0
-            pattern = (pattern ^ (pattern >> 32)) * -0x61C8864680B583EB
-            total += pattern ^ (pattern >> 29)
+            total += cell_hash(matrix[i, j], j * _GOLDEN)
         hashes[i] = total
 
 
@@ -82,11 +88,11 @@ def _are_equal(a: Floats, b: Floats) -> bool:
 def _link(matrix: Floats, hashes: Ints, last_rows: Ints, copies: Copies) -> int:
     count, mask = 0, len(last_rows) - 1
     for row in range(len(matrix)):
-        slot = (hashes[row] * -0x61C8864680B583EB >> 24) & mask
-        while (last := last_rows[slot]) >= 0:
-            if hashes[last] == hashes[row] and _are_equal(matrix[last], matrix[row]):
-                break
+        slot = (hashes[row] * _GOLDEN >> 24) & mask
+        last = last_rows[slot]
+        while last >= 0 and not (hashes[last] == hashes[row] and _are_equal(matrix[last], matrix[row])):
             slot = (slot + 1) & mask
+            last = last_rows[slot]
         if last < 0:
             copies.point_of_row[row], copies.first_rows[count] = count, row
             count += 1

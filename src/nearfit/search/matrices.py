@@ -1,5 +1,7 @@
 """Checks and summaries of a whole matrix, in as few passes over its memory as possible."""
 
+import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -38,9 +40,11 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
     return array
 
 
-def checked_floats(array: np.ndarray, copy: bool) -> tuple[Floats, bool]:
-    """The array as the kernels need it, and whether all of it is finite."""
+def checked_floats(array: np.ndarray, copy: bool, largest: float = sys.float_info.max) -> tuple[Floats, bool]:
+    """The array as the kernels need it, and whether none of it is NaN or beyond ±`largest`."""
     if not copy and array.dtype == np.float64 and array.flags.c_contiguous and array.flags.writeable:
+        if array.size <= _BLOCK:
+            return array, _is_within(array, largest)
         out = array
     else:
         out = np.empty(array.shape)
@@ -52,10 +56,24 @@ def checked_floats(array: np.ndarray, copy: bool) -> tuple[Floats, bool]:
             block = slice(at, min(stop, at + step))
             if out is not array:
                 out[block] = array[block]
-            finite &= _is_finite(out[block].ravel())
+            finite &= _is_within(out[block], largest)
         return finite
 
     return out, all(in_chunks(run, len(array), array.shape[1] / 2))
+
+
+def stacked(columns: Sequence[np.ndarray]) -> Floats:
+    """`np.column_stack`, a block of rows at a time, so that the strided writes stay in the cache."""
+    out = np.empty((len(columns[0]), len(columns)))
+    step = max(512, 2 * _BLOCK // len(columns))
+
+    def run(start: int, stop: int) -> None:
+        for at in range(start, stop, step):
+            block = slice(at, min(stop, at + step))
+            out[block] = np.array([column[block] for column in columns], np.float64).T
+
+    in_chunks(run, len(out), len(columns), step)
+    return out
 
 
 def column_moments(matrix: Floats) -> tuple[Floats, Floats]:
@@ -89,10 +107,10 @@ def column_moments(matrix: Floats) -> tuple[Floats, Floats]:
 
 
 @kernel
-def _is_finite(values: Floats) -> bool:
-    faults = 0
-    for i in range(len(values)):
-        faults += not abs(values[i]) < np.inf
+def _is_within(matrix: Floats, largest: float) -> bool:
+    faults, values = 0, matrix.flat
+    for i in range(matrix.size):
+        faults += not abs(values[i]) <= largest
     return faults == 0
 
 

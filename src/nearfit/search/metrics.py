@@ -4,7 +4,7 @@ A subclass with a `name` can be chosen by that name.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -29,11 +29,15 @@ class Axes:
 
     centre: Floats
     scale: Floats
-    n_numbers: int
+    n_levels: tuple[int, ...] = ()  # of each column of codes, which count from 0
 
     @classmethod
     def plain(cls, width: int) -> "Axes":
-        return cls(np.zeros(width), np.ones(width), width)
+        return cls(np.zeros(width), np.ones(width))
+
+    @property
+    def n_numbers(self) -> int:
+        return len(self.scale) - len(self.n_levels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,10 +143,10 @@ class Gower(Metric):
 class Cosine(Metric):
     """One minus the cosine of the angle. A row of zeros is at a right angle to all but other such rows."""
 
-    name, scaling, ignores_constants, learns_from_rows = "cosine", "none", False, True
+    name, scaling, ignores_constants = "cosine", "none", False
 
     def geometry(self, rows: Floats, axes: Axes) -> Geometry:
-        with_dummies, axes = _spelled_out(self, rows, axes)
+        with_dummies, axes = _spelled_out(self, axes)
         width = len(axes.scale) + 1
 
         def embed(matrix: Floats) -> Floats:
@@ -159,7 +163,7 @@ class Mahalanobis(Metric):
     name, learns_from_rows = "mahalanobis", True
 
     def geometry(self, rows: Floats, axes: Axes) -> Geometry:
-        with_dummies, _ = _spelled_out(self, rows, axes)
+        with_dummies, _ = _spelled_out(self, axes)
         rows = with_dummies(rows)
         centre, spans = rows.mean(axis=0), np.ptp(rows, axis=0)
         unit = np.divide(1, spans, out=np.zeros_like(spans), where=spans > 0)
@@ -207,10 +211,10 @@ class Haversine(Metric):
         return 2 * np.arcsin(np.minimum(chord / 2, 1))
 
 
-def _spelled_out(metric: Metric, rows: Floats, axes: Axes) -> tuple[Callable[[Floats], Floats], Axes]:
+def _spelled_out(metric: Metric, axes: Axes) -> tuple[Callable[[Floats], Floats], Axes]:
     """For metrics that mix columns, and so need real dummies in place of codes."""
     n_numbers = axes.n_numbers
-    levels = [(j, code) for j in range(n_numbers, rows.shape[1]) for code in np.unique(rows[:, j])]
+    levels = [(j, code) for j, count in enumerate(axes.n_levels, n_numbers) for code in range(count)]
     if not levels:
         return _unchanged, axes
     if len(levels) > MAX_DUMMIES:
@@ -224,7 +228,7 @@ def _spelled_out(metric: Metric, rows: Floats, axes: Axes) -> tuple[Callable[[Fl
     def with_dummies(matrix: Floats) -> Floats:
         return np.ascontiguousarray(np.hstack([matrix[:, :n_numbers], matrix[:, columns] == codes]))
 
-    return with_dummies, replace(axes, centre=axes.centre[kept], scale=axes.scale[kept], n_numbers=len(kept))
+    return with_dummies, Axes(axes.centre[kept], axes.scale[kept])
 
 
 def _by_rows(

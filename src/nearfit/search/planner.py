@@ -37,9 +37,9 @@ class Planner:
         self._asked = self._asked_off_grid = 0
         self._plans: dict[tuple[int, bool], tuple[Engine, int]] = {}
 
-    def search(self, job: Job) -> None:
+    def search(self, job: Job, upcoming: int = 0) -> None:
         self._asked += len(job.queries)
-        self._engine(job, self._asked, may_scan=self.space.power == 2)(job)
+        self._engine(job, self._asked + upcoming, may_scan=self.space.power == 2)(job)
 
     def _engine(self, job: Job, demand: int, may_scan: bool) -> Engine:
         key = (job.rows.shape[1], may_scan)

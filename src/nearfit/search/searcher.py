@@ -25,12 +25,17 @@ class Searcher:
         self._unit = _unit(points, geometry)
         self._asked = 0
 
-    def nearest(self, queries: Floats, k: int, groups: Codes | None = None) -> tuple[Floats, Ints]:
-        """A query avoids the rows of its group. Places that no row is left to fill hold NO_ROW."""
+    def nearest(
+        self, queries: Floats, k: int, groups: Codes | None = None, upcoming: int = 0
+    ) -> tuple[Floats, Ints]:
+        """A query avoids the rows of its group. Places that no row is left to fill hold NO_ROW.
+
+        `upcoming` is the number of queries that will follow, for which it may pay to build now.
+        """
         self._asked += len(queries)
-        copies, planner = self._merged if self._asked > _FEW_QUERIES else (None, self._plain)
+        copies, planner = self._merged if self._asked + upcoming > _FEW_QUERIES else (None, self._plain)
         job = new_job(queries, min(k, len(planner.space.points)), groups)
-        planner.search(job)
+        planner.search(job, upcoming)
         distances, rows = job.distances, job.rows
         if distances[:, -1].max(initial=0) == np.inf:
             _mend_overflow(planner.space, queries, job.groups, distances, rows)

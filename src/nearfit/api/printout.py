@@ -1,0 +1,61 @@
+"""A nearest-neighbour model in words."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from nearfit.data.columns import level_text
+from nearfit.data.layout import align, harmless
+
+_SHOWN = 12
+_BAR = 24
+
+
+def model_text(facts: Mapping[str, Any]) -> str:
+    """From the facts of `nearfit.neighbors.description.describe`."""
+    dropped = [(facts["n_without_response"], "without a response"), (facts["n_weightless"], "of weight 0")]
+    lines = {
+        "Rows": f"{facts['n_rows']:,}"
+        + "".join(f"; dropped {count:,} {why}" for count, why in dropped if count),
+        "Classes": _listed(map(level_text, facts["classes"])),
+        "Columns": _listed(facts["columns"]),
+        "Left out": _listed(f"{name} (it {why})" for name, why in facts["left_out"].items()),
+        "Constant": _listed(facts["constant"]),
+        "Imputed": facts["imputed"] and f"{_listed(facts['imputed'])} (the median, and a flag)",
+        "Row weights": facts["sample_weight"],
+        "Groups": facts["groups"],
+    }
+    if facts["model"] == "textbook":
+        scored = facts["k_chosen_on"]
+        lines["k"] = f"{facts['k']}" + (f", chosen by leave-one-out on {scored:,} rows" if scored else "")
+        lines["Settings"] = ", ".join(
+            f"{name} {facts[name]}" for name in ("weights", "aggregate", "metric", "scale", "ties")
+        )
+    text = [f"{facts['model'].capitalize()} KNN {facts['task']}: {harmless(facts['formula'])}"]
+    text += _indented(align([(f"{name}:", line) for name, line in lines.items() if line], left=(0, 1)))
+    if facts["model"] == "automatic":
+        text += ["Column weights", *_indented(_weight_lines(facts["column_weights"]))]
+        text += ["Blend", *_indented(_blend_lines(facts["blend"]))]
+    return "\n".join(text)
+
+
+def _listed(items: Iterable[str]) -> str:
+    items = list(items)
+    return ", ".join(items[:_SHOWN]) + (f" and {len(items) - _SHOWN:,} more" if len(items) > _SHOWN else "")
+
+
+def _indented(lines: Iterable[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
+
+
+def _weight_lines(weights: Mapping[str, float]) -> list[str]:
+    rows = [(name, f"{weight:.2f}", "#" * round(weight * _BAR)) for name, weight in weights.items()]
+    rest = [f"and {len(rows) - 2 * _SHOWN:,} lighter ones"] if len(rows) > 2 * _SHOWN else []
+    return align(rows[: 2 * _SHOWN], left=(0, 2), gap=2) + rest
+
+
+def _blend_lines(blend: Iterable[Mapping[str, Any]]) -> list[str]:
+    rows = [
+        (f"{part['share']:.0%}", f"k={part['k']}", f"{part['view']} columns", part["aggregate"])
+        for part in blend
+    ]
+    return align(rows, left=(1, 2, 3), gap=2)

@@ -1,0 +1,228 @@
+"""The scikit-learn protocol, as thin adapters. The fitted nearfit model is `model_`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from nearfit.api.arrays import array_table, fit_arrays, is_frame
+from nearfit.arrays import Floats, Ints
+from nearfit.data.columns import Categories, Column, Numbers, as_categories, numbers_in
+from nearfit.data.convert import to_column
+from nearfit.data.table import Table, as_table
+from nearfit.errors import NearfitError
+from nearfit.neighbors.settings import Settings
+from nearfit.search.threads import using_threads
+
+
+class NotFitted(NearfitError, NotFittedError):
+    pass
+
+
+class _Estimator(BaseEstimator):
+    n_jobs: int | None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Missing values in `X` are imputed, and its text columns are categories."""
+        options = {name: value for name, value in vars(self).items() if name in _OPTIONS}
+        settings = Settings.read(getattr(self, "n_neighbors", None), **options)
+        if y is None:
+            raise NearfitError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        table = _as_table(X, None)
+        self.model_ = fit_arrays(table, self._responses(y), sample_weight, groups, settings, self.n_jobs)
+        self.n_features_in_ = len(table.names)
+        vars(self).pop("feature_names_in_", None)
+        if _has_names(X):
+            self.feature_names_in_ = np.array(table.names, object)
+        return self
+
+    def _responses(self, y: Any) -> Sequence[Column]:
+        raise NotImplementedError
+
+    def _table(self, X: Any) -> Table:
+        """By column name if both fit and this call have names, and otherwise by position."""
+        if not hasattr(self, "model_"):
+            raise NotFitted(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        if hasattr(self, "feature_names_in_") and _has_names(X):
+            return as_table(X)
+        table = _as_table(X, self.model_.core.training.table.names)
+        if len(table.columns) != self.n_features_in_:
+            raise NearfitError(
+                f"X has {len(table.columns)} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input. Pass the columns that it was fitted on."
+            )
+        return table
+
+    def _predict(self, X: Any) -> Floats:
+        table = self._table(X)
+        with using_threads(self.n_jobs):
+            return self.model_.core.predict(table)
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> tuple[Floats, Ints] | Ints:
+        """Exactly k rows each, by scaled distance and then by row. Without `X`, those of the training rows."""
+        table = None if X is None and hasattr(self, "model_") else self._table(X)
+        with using_threads(self.n_jobs):
+            found = self.model_.core.nearest(table, self.model_.k if n_neighbors is None else n_neighbors)
+        return found if return_distance else found[1]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class _Regressor(RegressorMixin, _Estimator):
+    def predict(self, X: Any) -> Floats:
+        predictions = self._predict(X)
+        return predictions[:, 0] if self._is_flat else predictions
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> Floats:
+        table = self._table(X)
+        return self.model_.predict_interval(table, level)
+
+    def _responses(self, y: Any) -> Sequence[Column]:
+        y = _as_array(y, "y")
+        self._is_flat = y.ndim == 1
+        return [
+            Numbers(numbers_in(to_column(values, "y"), "real", "y"))
+            for values in ([y] if y.ndim < 2 else y.T)
+        ]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+class _Classifier(ClassifierMixin, _Estimator):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        super().fit(X, y, sample_weight, groups)
+        self.classes_ = np.array(self.model_.core.classes, self._label_type)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        winners = self._predict(X).argmax(axis=1)
+        return self.classes_[winners]
+
+    def predict_proba(self, X: Any) -> Floats:
+        return self._predict(X)
+
+    def predict_set(self, X: Any, level: float = 0.9) -> np.ndarray:
+        table = self._table(X)
+        return self.model_.predict_set(table, level)
+
+    def _responses(self, y: Any) -> Sequence[Column]:
+        y = _as_array(y, "y")
+        with _as_refusals():
+            y = y if y.ndim == 1 else column_or_1d(y, warn=True)
+            if y.dtype.kind == "f":
+                check_classification_targets(check_array(y[~np.isnan(y)], ensure_2d=False, input_name="y"))
+        self._label_type = y.dtype
+        if y.dtype.kind in "iu":  # they may be too large for a float
+            labels, codes = np.unique(y, return_inverse=True)
+            return [Categories(codes.astype(np.int32), tuple(labels.tolist()))]
+        column = as_categories(to_column(y, "y"))
+        # scikit-learn's metrics expect the classes in NumPy's order.
+        return [column.with_levels_at(sorted(range(len(column.levels)), key=column.levels.__getitem__))]
+
+
+class KNNRegressor(_Regressor):
+    """Textbook nearest-neighbour regression. The options are those of `nearfit.knn`."""
+
+    def __init__(
+        self,
+        n_neighbors: Any = "auto",
+        weights: Any = "uniform",
+        aggregate: Any = "mean",
+        metric: Any = "euclidean",
+        scale: bool | str = "auto",
+        ties: str = "share",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors, self.weights, self.aggregate, self.metric = n_neighbors, weights, aggregate, metric
+        self.scale, self.ties, self.n_jobs = scale, ties, n_jobs
+
+
+class KNNClassifier(_Classifier):
+    """Textbook nearest-neighbour classification. The options are those of `nearfit.knn`."""
+
+    def __init__(
+        self,
+        n_neighbors: Any = "auto",
+        weights: Any = "uniform",
+        metric: Any = "euclidean",
+        scale: bool | str = "auto",
+        ties: str = "share",
+        tie_break: str = "nearest",
+        class_weight: Any = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors, self.weights, self.metric, self.scale = n_neighbors, weights, metric, scale
+        self.ties, self.tie_break, self.class_weight = ties, tie_break, class_weight
+        self.random_state, self.n_jobs = random_state, n_jobs
+
+
+class AutoKNNRegressor(_Regressor):
+    """Nearest-neighbour regression that tunes itself."""
+
+    def __init__(self, n_jobs: int | None = None) -> None:
+        self.n_jobs = n_jobs
+
+
+class AutoKNNClassifier(_Classifier):
+    """Nearest-neighbour classification that tunes itself."""
+
+    def __init__(self, class_weight: Any = None, n_jobs: int | None = None) -> None:
+        self.class_weight, self.n_jobs = class_weight, n_jobs
+
+
+_OPTIONS = ("weights", "aggregate", "metric", "scale", "ties", "tie_break", "class_weight", "random_state")
+
+
+@contextmanager
+def _as_refusals() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise NearfitError(str(error)) from None
+
+
+def _has_names(X: Any) -> bool:
+    return is_frame(X) and all(
+        isinstance(name, str) for name in getattr(X, "column_names", None) or getattr(X, "columns", X)
+    )
+
+
+def _as_array(values: Any, name: str) -> np.ndarray:
+    if hasattr(values, "tocsr"):
+        raise NearfitError(
+            f"{name} is sparse, and nearfit needs dense data. Convert it with {name}.toarray()."
+        )
+    with _as_refusals():
+        array = np.asanyarray(values)
+    if array.dtype.kind == "c":
+        raise NearfitError(f"Complex data not supported. Split {name} into its real and imaginary parts.")
+    # NumPy turns numbers into text when a list has both.
+    is_mixed = name == "X" and array.dtype.kind == "U" and not isinstance(values, np.ndarray)
+    return np.asarray(values, object) if is_mixed else array
+
+
+def _as_table(X: Any, names: tuple[str, ...] | None) -> Table:
+    """The columns by position, under `names`. Without those, as the fit should call them."""
+    if is_frame(X):
+        table = as_table(X)
+        names = names or (table.names if _has_names(X) else None)
+        return array_table(table, names)
+    array = X if type(X) is np.ndarray and X.dtype.kind == "f" else _as_array(X, "X")
+    if array.ndim != 2 or not array.shape[1] or not (names or len(array)):
+        with _as_refusals():  # scikit-learn's users, and its checks, know its words for these faults
+            check_array(array, dtype=None, ensure_all_finite=False)
+    return array_table(array, names)

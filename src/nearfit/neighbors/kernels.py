@@ -1,0 +1,165 @@
+"""Kernels: how much a neighbour's distance makes its vote count. The shapes are those of R's kknn.
+
+A subclass with a `name` can be chosen by that name.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Any, ClassVar
+
+import numpy as np
+
+from nearfit.arrays import Floats
+from nearfit.errors import NearfitError, choose
+from nearfit.neighbors.neighborhood import Neighborhood, without_padding
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: ClassVar[str] = ""
+    depends_on_k: ClassVar[bool] = True
+    can_merge: ClassVar[bool] = True
+
+    def __call__(self, hood: Neighborhood, k: int) -> Floats | float:
+        """A finite weight for each slot, on any scale."""
+        return self.shape(hood.relative_distances(k), k)
+
+    def shape(self, u: Floats, k: int) -> Floats:
+        """The weight at distances `u` from 0 to 1, where 1 is the bandwidth."""
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def as_kernel(weights: Any) -> Kernel:
+    if isinstance(weights, Kernel):
+        return weights
+    if callable(weights):
+        return CustomKernel(weights)
+    return choose("weights", weights, {kind.name: kind for kind in Kernel.__subclasses__() if kind.name})()
+
+
+class Uniform(Kernel):
+    name, depends_on_k = "uniform", False
+
+    def __call__(self, hood: Neighborhood, k: int) -> float:
+        return 1.0
+
+
+class InverseDistance(Kernel):
+    """Exact matches share all the weight."""
+
+    name, depends_on_k = "distance", False
+
+    def __call__(self, hood: Neighborhood, k: int) -> Floats:
+        distances = hood.distances
+        return np.divide(distances[:, :1], distances, out=np.ones(distances.shape), where=distances > 0)
+
+
+class Gaussian(Kernel):
+    name = "gaussian"
+
+    def shape(self, u: Floats, k: int) -> Floats:
+        return np.exp(-0.5 * (u * NormalDist().inv_cdf(1 / (2 * k + 2))) ** 2)
+
+
+class Triangular(Kernel):
+    name = "triangular"
+
+    def shape(self, u: Floats, k: int) -> Floats:
+        return 1 - u
+
+
+class Epanechnikov(Kernel):
+    name = "epanechnikov"
+
+    def shape(self, u: Floats, k: int) -> Floats:
+        return 1 - u * u
+
+
+class Biweight(Kernel):
+    name = "biweight"
+
+    def shape(self, u: Floats, k: int) -> Floats:
+        return (1 - u * u) ** 2
+
+
+class Triweight(Kernel):
+    name = "triweight"
+
+    def shape(self, u: Floats, k: int) -> Floats:
+        return _cubed(1 - u * u)
+
+
+class Tricube(Kernel):
+    name = "tricube"
+
+    def shape(self, u: Floats, k: int) -> Floats:
+        return _cubed(1 - _cubed(u))
+
+
+class Cos(Kernel):
+    name = "cos"
+
+    def shape(self, u: Floats, k: int) -> Floats:
+        return np.sin(np.pi / 2 * (1 - u))  # unlike the cosine, exactly 0 at the bandwidth
+
+
+class Rank(Kernel):
+    """Place i weighs k + 1 − i."""
+
+    name = "rank"
+
+    def __call__(self, hood: Neighborhood, k: int) -> Floats:
+        return _mean_over_tied_places(hood, k + 1 - np.arange(1.0, k + 1))
+
+
+class Optimal(Kernel):
+    """Samworth's (2012) weights, which depend on the number of columns."""
+
+    name = "optimal"
+
+    def __call__(self, hood: Neighborhood, k: int) -> Floats:
+        width = max(1, np.count_nonzero(hood.axes.scale))
+        steps = np.diff(np.arange(k + 1.0) ** (1 + 2 / width))
+        return _mean_over_tied_places(hood, 1 + width / 2 - width * steps / (2 * k ** (2 / width)))
+
+
+@dataclass(frozen=True)
+class CustomKernel(Kernel):
+    """A user's function from an (n_queries, n_neighbours) array of distances to weights."""
+
+    function: Callable[[Floats], Any]
+    can_merge = False
+
+    def __call__(self, hood: Neighborhood, k: int) -> Floats:
+        weights = np.zeros(hood.distances.shape)
+        for _, slots, pick in without_padding((hood.nearer < k) & (hood.mass > 0)):
+            with np.errstate(divide="ignore"):
+                given = np.asarray(self.function(distances := pick(hood.distances)), np.float64)
+            if given.shape != distances.shape or not (given >= 0).all():
+                raise NearfitError(
+                    f"The weights function was given distances of shape {distances.shape}. "
+                    "It must return weights of that shape, and none that is negative or NaN."
+                )
+            weights[slots] = given.ravel()
+        # As with inverse distance, infinite weights share everything.
+        weights = np.where(np.isinf(weights).any(axis=1, keepdims=True), np.isinf(weights), weights)
+        return weights / np.maximum(weights.max(axis=1, keepdims=True), 1e-300)
+
+    def __str__(self) -> str:
+        return getattr(self.function, "__name__", "a function")
+
+
+def _cubed(values: Floats) -> Floats:
+    return values * values * values
+
+
+def _mean_over_tied_places(hood: Neighborhood, by_place: Floats) -> Floats:
+    k, running = len(by_place), np.concatenate([[0], np.cumsum(by_place)])
+    first, last = (
+        np.minimum(places, k).astype(np.int64) for places in (hood.nearer, hood.nearer + hood.tied)
+    )
+    return (running[last] - running[first]) / np.maximum(last - first, 1)

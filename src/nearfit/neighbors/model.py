@@ -1,0 +1,132 @@
+"""A fitted nearest-neighbour model."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+import nearfit.neighbors.local  # noqa: F401 - a model file may name its aggregators
+from nearfit.arrays import Bools, Floats, Ints
+from nearfit.data.columns import Column, Kind, Label, Numbers, as_categories, numbers_in
+from nearfit.data.table import Table
+from nearfit.errors import require
+from nearfit.neighbors.conformal import Calibration
+from nearfit.neighbors.ensemble import Ensemble, Forecast, View
+from nearfit.neighbors.familiarity import familiar_distance
+from nearfit.neighbors.problem import Origin
+from nearfit.neighbors.scaling import SCALINGS
+from nearfit.neighbors.training import Training
+from nearfit.neighbors.tuning import Curve
+from nearfit.neighbors.votes import TieBreak, settle
+from nearfit.search.index import check_k
+from nearfit.search.metrics import Metric
+
+
+@dataclass(frozen=True, eq=False)
+class NeighborModel:
+    """The textbook method has one view with one rule. The automatic model blends several, and clips."""
+
+    origin: Origin
+    training: Training
+    views: tuple[View, ...]
+    is_automatic: bool
+    scaling: str
+    tie_break: TieBreak
+    seed: int
+    curve: Curve | None = None  # if k was chosen
+    calibration: Calibration | None = None
+    reach: float | None = None  # see `familiar_distance`
+
+    @cached_property
+    def ensemble(self) -> Ensemble:
+        return Ensemble(self.training.sample, self.views, clipped=self.is_automatic)
+
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        return self.training.classes
+
+    @cached_property
+    def kinds(self) -> dict[str, Kind]:
+        return self.training.table.kinds
+
+    @cached_property
+    def class_sizes(self) -> Ints:
+        return np.bincount(self.training.sample.labels, minlength=len(self.classes))
+
+    def updated(self, **fields: Any) -> "NeighborModel":
+        """A copy that keeps the search structures already built."""
+        return replace(self, **fields).using(self.ensemble)
+
+    def using(self, ensemble: Ensemble) -> "NeighborModel":
+        vars(self)["ensemble"] = ensemble
+        return self
+
+    def predict(self, table: Table) -> Floats:
+        """(row, output): predictions, or class probabilities whose argmax is the predicted class."""
+        return self.forecast(self.training.encode(table)).values
+
+    def forecast(self, queries: Floats) -> Forecast:
+        forecast = self.ensemble.forecast(queries)
+        if self.classes:
+            settle(forecast.values, forecast.remoteness, self.class_sizes, self.tie_break, self.seed)
+        return forecast
+
+    def actual(self, table: Table) -> list[Column]:
+        """The responses in a table, as numbers or as one column of classes."""
+        columns = [(response, response.evaluate(table)[0][1]) for response in self.origin.responses]
+        if self.classes:
+            return [as_categories(columns[0][1])]
+        return [Numbers(numbers_in(column, "real", response.label)) for response, column in columns]
+
+    def nearest(self, table: Table | None, k: int) -> tuple[Floats, Ints]:
+        """Exactly k distances and rows for each row of `table`, or for each training row without itself."""
+        pool, n = self.ensemble.pools[0].get(can_merge=False), len(self.training.rows)
+        check_k(k, n - (table is None))
+        points = pool.searcher.points if table is None else pool.geometry.embed(self.training.encode(table))
+        distances, rows = pool.searcher.nearest(points, k + (table is None))
+        if table is None:
+            is_other = rows != np.arange(n)[:, None]
+            is_other[is_other.all(axis=1), -1] = False  # more than k copies came before the row itself
+            distances, rows = distances[is_other].reshape(n, k), rows[is_other].reshape(n, k)
+        return pool.geometry.report(distances), rows if self.training.rows[
+            -1
+        ] == n - 1 else self.training.rows[rows]
+
+    def is_unfamiliar(self, table: Table, forecast: Forecast) -> Bools:
+        return (forecast.nearest > self.familiar_distance) | self.training.encoding.is_strange(table)
+
+    @cached_property
+    def familiar_distance(self) -> float:
+        return familiar_distance(self.ensemble.pools[0]) if self.reach is None else self.reach
+
+    def __getstate__(self) -> dict:
+        return vars(replace(self))  # without what is cached
+
+    def check(self) -> None:
+        training = self.training
+        require(self.views and self.scaling in SCALINGS and self.seed >= 0, "The settings")
+        require(len(self.origin.responses) == training.targets.shape[1], "The responses")
+        for view in self.views:
+            axes, shape = view.axes, training.encoding.owners.shape
+            require(
+                axes.scale.shape == axes.centre.shape == shape
+                and axes.n_levels == training.encoding.n_levels,
+                "The scales",
+            )
+            require(
+                ((axes.scale >= 0) & (axes.scale < np.inf) & np.isfinite(axes.centre)).all(), "The scales"
+            )
+            require(
+                type(view.metric) is not Metric and 0 < len(view.rules) == len(view.shares), "The settings"
+            )
+            require(
+                view.k <= training.table.n_rows and all(0 <= share <= 1 for share in view.shares),
+                "The settings",
+            )
+            for rule in view.rules:
+                require(rule.aggregator.is_linear or not self.is_automatic, "The settings")
+                rule.aggregator.check_targets(training.targets, training.rows)
+        require(abs(sum(sum(view.shares) for view in self.views) - 1) < 1e-9, "The shares")
+        if self.calibration:
+            self.calibration.check_against(training.sample)
