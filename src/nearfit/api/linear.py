@@ -23,6 +23,8 @@ from nearfit.linear.model import LinearModel
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from nearfit.api.evaluation import Evaluation
+
 
 def lm(formula: str, data: Any, weights: str | None = None) -> "LinearFit":
     """Fit a linear model by least squares, with R's formulas, names and numbers.
@@ -138,6 +140,12 @@ class LinearFit(Result):
         A new row has weight 1, as in R, unless `weights` names a column of `new`.
         """
         return self.core.predict_interval(as_table(new, self.kinds), level, kind, weights)
+
+    def evaluate(self, test: Any) -> "Evaluation":
+        """Score the predictions for a table or file that holds the true response too."""
+        from nearfit.api.evaluation import evaluate_linear
+
+        return evaluate_linear(self.core, test)
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
         """R's four diagnostic panels, saved to `path` if one is given."""

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,6 +22,12 @@ from nearfit.neighbors.model import NeighborModel
 from nearfit.neighbors.problem import read_problem
 from nearfit.neighbors.settings import Settings
 from nearfit.search.threads import using_threads
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from nearfit.api.evaluation import Evaluation
+    from nearfit.api.inspection import ColumnWeights, Tuning
 
 
 def knn(
@@ -148,6 +154,36 @@ class KNNModel(Result):
                 shown += "_"
             columns[shown] = training.table[name].take(rows)  # type: ignore[assignment]
         return to_frame(columns, table.library)
+
+    def evaluate(self, test: Any, progress: bool = False) -> "Evaluation":
+        """Score the predictions for a table or file that holds the true responses too."""
+        from nearfit.api.evaluation import evaluate_neighbors
+
+        with working(self.n_jobs, progress):
+            return evaluate_neighbors(self.core, test)
+
+    @cached_property
+    def tuning(self) -> "Tuning":
+        """The leave-one-out loss at each k. It ranks the choices of k, and is no measure of accuracy."""
+        from nearfit.api.inspection import Tuning
+
+        with working(self.n_jobs):
+            return Tuning(self.core)
+
+    @property
+    def column_weights(self) -> "ColumnWeights":
+        """How much each standardised column counts in the distance, the heaviest first and equal to 1."""
+        from nearfit.api.inspection import ColumnWeights
+
+        return ColumnWeights(self.core)
+
+    def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
+        """The predictions over the training rows, along one or two columns; saved to `path` if given."""
+        from nearfit.assess.profiles import profile
+        from nearfit.plots.profiles import plot_profile
+
+        with working(self.n_jobs):
+            return plot_profile(profile(self.core), path)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file for `nearfit.load`. It holds the training rows of the columns that the model uses."""
