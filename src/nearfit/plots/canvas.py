@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
 
 from nearfit.arrays import Floats, Ints
 from nearfit.data.files.atomic import written_whole
@@ -23,6 +25,7 @@ POINTS, ACCENT = PALETTE[:2]
 INK, MUTED, GRID = "#222222", "#777777", "#E8E8E8"
 FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "webp")
 MAX_POINTS = 5_000
+PANEL = (4.4, 3.7)  # inches: legible when it fills a phone's width
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#8FC1E3", POINTS, "#03263B"])
 
 
@@ -54,6 +57,16 @@ def new_figure(
     return figure, grid
 
 
+def new_panels(count: int, per_row: int = 3, size: tuple[float, float] = PANEL) -> tuple[Figure, list[Axes]]:
+    """A figure with `count` axes of `size` inches each, in rows of at most `per_row`."""
+    rows = -(-count // per_row)
+    columns = -(-count // rows)
+    figure, grid = new_figure(rows, columns, (size[0] * columns, size[1] * rows))
+    for spare in grid.flat[count:]:
+        spare.remove()
+    return figure, list(grid.flat[:count])
+
+
 def finish(figure: Figure, path: PlotPath) -> Figure:
     """Save the figure if there is a path, in the format that its suffix names."""
     if path is not None:
@@ -77,6 +90,21 @@ def describe(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:
     axes.set_title(title, loc="left", fontsize=10, fontweight="bold", color=INK)
     axes.set_xlabel(x, fontsize=9, color=INK)
     axes.set_ylabel(y, fontsize=9, color=INK)
+
+
+def legend(axes: Axes, entries: Sequence[tuple[Any, str]], **placement: Any) -> None:
+    """From artists and their labels. Left to find them, matplotlib skips a label that starts with _."""
+    style = {"fontsize": 8, "framealpha": 0.85, "edgecolor": "none", "labelcolor": INK}
+    axes.legend(*zip(*entries), **style, **placement)
+
+
+def log_axis(axes: Axes) -> None:
+    """A logarithmic x axis with ticks such as 2, 5 and 10, in plain digits."""
+    axes.set_xscale("log")
+    low, high = axes.dataLim.intervalx
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low <= 300 else (1,)))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_locator(NullLocator())
 
 
 def scatter(axes: Axes, x: Floats, y: Floats, size: float = 14, cells: int = 130) -> None:

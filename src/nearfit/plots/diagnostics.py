@@ -1,5 +1,7 @@
 """R's four diagnostic panels for a linear model."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -26,8 +28,19 @@ _LEADER = {"arrowstyle": "-", "color": MUTED, "linewidth": 0.5, "shrinkA": 0}
 
 
 def plot_diagnostics(diagnostics: Diagnostics, path: PlotPath = None) -> Figure:
-    figure, ((residuals, quantiles), (spread, leverage)) = new_figure(2, 2, (10, 8))
+    figure, grid = new_figure(2, 2, (10, 8))
     figure.suptitle(plain(diagnostics.formula, 100), fontsize=11, color=INK)
+    draw_diagnostics(list(grid.flat), diagnostics)
+    if count := len(diagnostics.exact_rows):
+        shown = ", ".join(map(str, diagnostics.exact_rows[:8])) + (
+            f" and {count - 8:,} more" if count > 8 else ""
+        )
+        figure.supxlabel(f"Rows of leverage 1 are in the first panel only: {shown}", fontsize=8, color=MUTED)
+    return finish(figure, path)
+
+
+def draw_diagnostics(four_axes: Sequence[Axes], diagnostics: Diagnostics) -> None:
+    residuals, quantiles, spread, leverage = four_axes
     describe(residuals, "Residuals against fitted", "Fitted value", "Residual")
     describe(quantiles, "Normal Q-Q", "Theoretical quantile", STANDARDISED)
     describe(spread, "Scale-location", "Fitted value", "√|standardised residual|")
@@ -41,14 +54,8 @@ def plot_diagnostics(diagnostics: Diagnostics, path: PlotPath = None) -> Figure:
     for axes in (residuals, leverage):
         axes.axhline(0, color=MUTED, linewidth=0.8, linestyle=":")
     panels = (diagnostics.residuals, diagnostics.quantiles, diagnostics.spread, diagnostics.leverage)
-    for axes, panel in zip(figure.axes, panels):
+    for axes, panel in zip(four_axes, panels):
         _label_extremes(axes, panel)
-    if count := len(diagnostics.exact_rows):
-        shown = ", ".join(map(str, diagnostics.exact_rows[:8])) + (
-            f" and {count - 8:,} more" if count > 8 else ""
-        )
-        figure.supxlabel(f"Rows of leverage 1 are in the first panel only: {shown}", fontsize=8, color=MUTED)
-    return finish(figure, path)
 
 
 def _draw_smoothed(axes: Axes, panel: Panel) -> None:
