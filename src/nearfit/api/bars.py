@@ -1,38 +1,50 @@
 """Progress bars, on standard error or in a notebook."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from threading import Event, Thread
 
 from nearfit.progress import watched_by
 
 _PATIENCE_SECONDS = 0.3
+_REFRESH_SECONDS = 0.1
+
+Stages = dict[str, tuple[float, float | None]]
+"""The work done and the work in all, by name."""
 
 
 @contextmanager
-def progress_bars() -> Iterator[None]:
-    """A bar for each stage of the work inside. Nothing is shown, or even imported, for quick work."""
-    started, bars = time.monotonic(), None
-    tasks: dict[str, Any] = {}
+def progress_bars(title: str | None = None) -> Iterator[None]:
+    """A bar for each stage of the work inside. Nothing is shown, or even imported, for quick work.
 
-    def show(name: str, done: float, total: float) -> None:
-        nonlocal bars
-        if bars is None:
-            if time.monotonic() - started < _PATIENCE_SECONDS:
-                return
-            from rich.console import Console
-            from rich.progress import Progress
-
-            bars = Progress(console=Console(stderr=True), redirect_stdout=False)
-            bars.start()
-        if name not in tasks:
-            tasks[name] = bars.add_task(name)
-        bars.update(tasks[name], completed=done, total=total)
-
+    A `title` heads them with a bar that pulses, and clears them all at the end.
+    """
+    stages: Stages = {title: (0, None)} if title else {}
+    finished = Event()
+    # A thread of its own keeps the clock running through steps that report nothing.
+    painter = Thread(target=_paint, args=(stages, finished, title is not None), daemon=True)
+    painter.start()
     try:
-        with watched_by(show):
+        with watched_by(lambda name, done, total: stages.update({name: (done, total)})):
             yield
     finally:
-        if bars is not None:
-            bars.stop()
+        finished.set()
+        painter.join()
+
+
+def _paint(stages: Stages, finished: Event, transient: bool) -> None:
+    if finished.wait(_PATIENCE_SECONDS):
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TimeElapsedColumn
+
+    columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    tasks: dict[str, TaskID] = {}
+    with Progress(*columns, console=Console(stderr=True), transient=transient, redirect_stdout=False) as bars:
+        is_last = False
+        while not is_last:
+            is_last = finished.wait(_REFRESH_SECONDS)
+            for name, (done, total) in stages.copy().items():
+                if name not in tasks:
+                    tasks[name] = bars.add_task(name, total=total)
+                bars.update(tasks[name], completed=done, total=total)

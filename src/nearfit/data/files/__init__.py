@@ -4,7 +4,7 @@ A file is opened as a `Source` of blocks of cells (`delimited`, `excel`, `parque
 columns their types. A whole table and a stream of batches both take that one road.
 """
 
-from nearfit.data.files.atomic import check_not_an_input, written_whole
+from nearfit.data.files.atomic import check_not_an_input, check_writable, written_whole
 from nearfit.data.files.options import ReadOptions
 from nearfit.data.files.reading import Batch, Dialect, FileColumns, read_batches, read_table
 from nearfit.data.files.writing import write_batches
@@ -15,6 +15,7 @@ __all__ = [
     "FileColumns",
     "ReadOptions",
     "check_not_an_input",
+    "check_writable",
     "read_batches",
     "read_table",
     "write_batches",

@@ -22,7 +22,7 @@ def written_whole(path: FilePath) -> Iterator[Path]:
     """
     target = Path(os.path.expanduser(path))  # noqa: PTH111 - Path.expanduser raises on a file named ~x
     try:
-        if target.is_dir():
+        if target.is_dir() or str(path).endswith(os.sep):
             raise NearfitError(f"Cannot write {path}: it is a folder. Give the name of a file.")
         with (_copied_into if _is_stream(target) else _renamed_to)(target) as temporary:
             yield temporary
@@ -36,6 +36,16 @@ def written_whole(path: FilePath) -> Iterator[Path]:
         raise NearfitError(
             f"Cannot write {path}: {error.strerror or error}. Choose a place that is writable and has room."
         ) from None
+
+
+def check_writable(path: FilePath) -> None:
+    """Give now the refusal that writing would give later, and leave nothing behind."""
+    with suppress(_Rehearsed), written_whole(path):
+        raise _Rehearsed
+
+
+class _Rehearsed(Exception):
+    pass
 
 
 def check_not_an_input(output: FilePath | None, inputs: Iterable[FilePath]) -> None:

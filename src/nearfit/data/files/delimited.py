@@ -7,10 +7,11 @@ line numbers, so any other block goes to the `csv` module, which is slower but c
 import csv
 import gzip
 import io
+import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO
@@ -93,6 +94,11 @@ class _Text:
         )
 
 
+def _share_read(stream: IO[str]) -> float:
+    """By the bytes on disk, which also serves for a gzipped file."""
+    return os.lseek(stream.fileno(), 0, os.SEEK_CUR) / max(os.fstat(stream.fileno()).st_size, 1)
+
+
 def _head_records(head: str, separator: str, first_line: int = 1) -> list[Record]:
     reader = csv.reader(io.StringIO(head), delimiter=separator, skipinitialspace=True)
     records, line = list[Record](), first_line
@@ -156,7 +162,7 @@ class _Body:
                     block, line = Block(cells, np.arange(line, line + len(cells))), line + len(cells)
                 else:
                     block, line = self._split_irregular(chunk, self.text.lines(stream), line)
-                yield block.without_empty_rows()
+                yield replace(block, share_read=_share_read(stream)).without_empty_rows()
 
     def _split_regular(self, chunk: str) -> pl.DataFrame | None:
         """The cells, or None unless every line is one record of the right length."""

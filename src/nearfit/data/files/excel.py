@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nearfit.data.files.excel_errors import error_cells
 from nearfit.data.files.header import HEAD_ROWS, Record, column_names, find_header
 from nearfit.data.files.options import ReadOptions, option
 from nearfit.data.files.source import Block, Source
@@ -39,15 +40,20 @@ def _read_grid(file: Path, name: str, sheet: str | int | None) -> pl.DataFrame:
     try:
         workbook = fastexcel.read_excel(file.read_bytes())  # bytes, so that the suffix does not matter
         chosen = _choose_sheet(workbook, name, sheet)
-        shown, exact = (
-            workbook.load_sheet(chosen, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+        as_text, as_numbers = (
+            workbook.load_sheet(chosen, header_row=None, skip_rows=0, dtypes=dtype)
             for dtype in ("string", "float")
         )
+        columns = list(map(_with_all_digits, as_text.to_polars(), as_numbers.to_polars()))
     except fastexcel.FastExcelError:
         raise NearfitError(
             f"{name} is damaged, locked with a password, or not a workbook. Save the table as .xlsx or .csv."
         ) from None
-    return pl.DataFrame(list(map(_with_all_digits, shown, exact)))
+    errors = error_cells(file, chosen)
+    for cells, column in zip(columns, as_text.selected_columns):
+        if found := errors.get(column.absolute_index):
+            cells.scatter(list(found), list(found.values()))
+    return pl.DataFrame(columns)
 
 
 def _choose_sheet(workbook: Any, name: str, sheet: str | int | None) -> str:

@@ -76,10 +76,22 @@ class Batch:
     first_row: int  # counted from 0 over all batches
     dialect: Dialect
     added: pl.DataFrame = field(default_factory=pl.DataFrame)
+    share_read: float = 1.0  # of the file, with this batch
 
     def with_added(self, columns: pl.DataFrame) -> "Batch":
         """The batch with results, which `write_batches` puts after the user's own columns."""
         return replace(self, added=columns)
+
+    def joined(self) -> pl.DataFrame:
+        """Side by side. Where the user already has a `prediction`, ours becomes `prediction_2`."""
+        columns = {column.name: column for column in self.cells}
+        for column in self.added:
+            name, copy = column.name, 1
+            while name in columns:
+                copy += 1
+                name = f"{column.name}_{copy}"
+            columns[name] = column
+        return pl.DataFrame(columns)
 
 
 def read_batches(path: FilePath, types: Types, options: ReadOptions = DEFAULTS) -> Iterator[Batch]:
@@ -93,7 +105,7 @@ def read_batches(path: FilePath, types: Types, options: ReadOptions = DEFAULTS) 
                 reader.read(block.cells[column], block.lines, types[name]).alias(name)
                 for name, column in _match(types, source, block.cells, options).items()
             ]
-            yield Batch(block.cells, pl.DataFrame(typed), first_row, dialect)
+            yield Batch(block.cells, pl.DataFrame(typed), first_row, dialect, share_read=block.share_read)
             first_row += len(block.cells)
 
 

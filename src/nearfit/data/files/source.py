@@ -15,6 +15,7 @@ class Block:
 
     cells: pl.DataFrame
     lines: Ints
+    share_read: float = 1.0  # of the file, for progress bars
 
     def without_empty_rows(self) -> "Block":
         if self.cells.width == 1:  # here an empty row is the only way to write a missing value
@@ -25,7 +26,7 @@ class Block:
             if not len(empty):
                 return self
         kept = np.delete(np.arange(len(self.cells)), empty)
-        return Block(self.cells[kept], self.lines[kept])
+        return replace(self, cells=self.cells[kept], lines=self.lines[kept])
 
 
 @dataclass(frozen=True)

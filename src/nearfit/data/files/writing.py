@@ -1,4 +1,4 @@
-"""Batches to a CSV, TSV or Parquet file, whole or not at all."""
+"""Batches to a CSV, TSV, JSON or Parquet file, whole or not at all."""
 
 import gzip
 import io
@@ -17,13 +17,17 @@ from nearfit.data.files.reading import Batch, Dialect
 from nearfit.errors import NearfitError
 
 _PARQUET = (".parquet", ".pq")
+_JSON = ".json"
 _TEXT = (".csv", ".tsv", ".tab", ".txt", "")
 _FORMULA = r"^\s*[-+=@]"
 _HARMLESS = r"^([-+]+|[-+][0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?)$"
 
 
 def write_batches(
-    batches: Iterable[Batch | pl.DataFrame], path: FilePath | None = None, dialect: Dialect | None = None
+    batches: Iterable[Batch | pl.DataFrame],
+    path: FilePath | None = None,
+    dialect: Dialect | None = None,
+    as_json: bool = False,
 ) -> int:
     """Write in the format that the suffix names, or to standard output. Returns the number of rows.
 
@@ -36,16 +40,18 @@ def write_batches(
     with written_whole(path) if path else _to_standard_output() as file:
         if suffix in _PARQUET:
             return _write_parquet(parts, file)
+        if as_json or suffix == _JSON:
+            return _write_json(parts, file)
         return _write_text(parts, file, suffix, is_gzipped, dialect)
 
 
 def _format(path: FilePath | None) -> tuple[str, bool]:
     name = Path(path or "").name.lower()
     suffix, is_gzipped = Path(name.removesuffix(".gz")).suffix, name.endswith(".gz")
-    if suffix not in _TEXT and (suffix not in _PARQUET or is_gzipped):
+    if suffix not in _TEXT and (suffix not in (*_PARQUET, _JSON) or is_gzipped):
         raise NearfitError(
             f"Cannot write {path} in the format that its name asks for. "
-            "End the name in .csv (which Excel opens), .tsv, .csv.gz or .parquet."
+            "End the name in .csv (which Excel opens), .tsv, .csv.gz, .json or .parquet."
         )
     return suffix, is_gzipped
 
@@ -67,28 +73,31 @@ def _to_standard_output() -> Iterator[Path]:
         sys.stdout.flush()
 
 
-def _joined(cells: pl.DataFrame, added: pl.DataFrame) -> pl.DataFrame:
-    """Side by side. Where the user already has a `prediction`, ours becomes `prediction_2`."""
-    columns = {column.name: column for column in cells}
-    for column in added:
-        name, copy = column.name, 1
-        while name in columns:
-            copy += 1
-            name = f"{column.name}_{copy}"
-        columns[name] = column
-    return pl.DataFrame(columns)
-
-
 def _write_parquet(batches: Iterable[Batch], file: Path) -> int:
     # polars cannot append to a Parquet file, but it can stream several into one.
     with tempfile.TemporaryDirectory(prefix=".nearfit-", dir=file.parent) as folder:
         parts, n_rows = list[Path](), 0
         for batch in batches:
-            frame = _joined(batch.cells, batch.added)
+            frame = batch.joined()
             parts.append(Path(folder, f"{len(parts)}.parquet"))
             frame.write_parquet(parts[-1], compression="lz4")
             n_rows += len(frame)
         (pl.scan_parquet(parts, glob=False) if parts else pl.LazyFrame()).sink_parquet(file)
+    return n_rows
+
+
+def _write_json(batches: Iterable[Batch], file: Path) -> int:
+    """One array, with an object for each row on a line of its own."""
+    n_rows = 0
+    with file.open("wb") as stream:
+        stream.write(b"[")
+        for frame in (batch.joined() for batch in batches):
+            if len(frame):
+                with _refusing_odd_columns():
+                    rows = frame.write_ndjson().removesuffix("\n").replace("\n", ",\n")
+                stream.write(f"{',' * (n_rows > 0)}\n{rows}".encode())
+                n_rows += len(frame)
+        stream.write(b"\n]\n")
     return n_rows
 
 
@@ -101,7 +110,7 @@ def _write_text(
         gzip.GzipFile("", "wb", 3, raw, mtime=0) if is_gzipped else nullcontext(raw) as stream,
     ):
         for position, batch in enumerate(batches):
-            frame = _joined(batch.cells, pl.DataFrame(list(map(_inert, batch.added))))
+            frame = batch.with_added(pl.DataFrame(list(map(_inert, batch.added)))).joined()
             stream.write(_as_text(frame, dialect or _suited(batch.dialect, suffix), is_first=position == 0))
             n_rows += len(frame)
     return n_rows
@@ -117,7 +126,7 @@ def _suited(dialect: Dialect, suffix: str) -> Dialect:
 
 def _as_text(frame: pl.DataFrame, dialect: Dialect, is_first: bool) -> memoryview:
     buffer = io.BytesIO()
-    try:
+    with _refusing_odd_columns():
         frame.write_csv(
             buffer,
             include_header=is_first,
@@ -125,10 +134,16 @@ def _as_text(frame: pl.DataFrame, dialect: Dialect, is_first: bool) -> memoryvie
             separator=dialect.separator,
             decimal_comma=dialect.decimal == ",",
         )
-    except pl.exceptions.PolarsError as error:
+    return buffer.getbuffer()
+
+
+@contextmanager
+def _refusing_odd_columns() -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = str(error).partition("\n")[0]
         raise NearfitError(f"A column cannot be written as text ({cause}). Write a .parquet file.") from None
-    return buffer.getbuffer()
 
 
 def _inert(column: pl.Series) -> pl.Series:

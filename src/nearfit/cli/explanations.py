@@ -1,0 +1,108 @@
+"""The work of `nearfit explain`."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearfit.arrays import Ints
+from nearfit.cli.streaming import Input, Output, rows_counted_from
+from nearfit.cli.tables import cell_text, table_lines
+from nearfit.cli.terminal import counted, note, show_json
+from nearfit.data.files import Batch
+from nearfit.data.layout import harmless
+from nearfit.data.table import Table, to_frame
+from nearfit.errors import NearfitError
+
+SHOWN_ROWS, SHOWN_NEIGHBORS = 20, 10
+_NEIGHBORS_AT_ONCE = 2**18
+_HEADINGS = 4  # row, distance, weight and target, which stay however narrow the terminal is
+
+Run = tuple[int, Table]
+"""Consecutive rows to explain, and the number of the first."""
+
+
+def explain_file(
+    model: Any, source: Input, output: Output, wanted: Sequence[range] | None, top: int | None
+) -> None:
+    if not hasattr(model, "explain"):
+        raise NearfitError("A linear model has no neighbours to show. `nearfit lm` prints its coefficients.")
+    limit = SHOWN_ROWS if wanted is None and not output.is_chosen else None
+    with source.opened(model.kinds, "Explaining") as batches:
+        selection = _Selection(wanted, limit, _NEIGHBORS_AT_ONCE // model.k + 1)
+        runs = selection.runs(batches)
+        if output.is_chosen:
+            n_written = output.write(_heaviest(_neighbors(model, run), top) for run in runs)
+        else:
+            paragraphs = [text for run in runs for text in _paragraphs(model, run, top or SHOWN_NEIGHBORS)]
+    if not output.is_chosen:
+        print("\n\n".join(paragraphs), flush=True)
+        if limit and selection.n_rows > limit:
+            note(f"Showing {limit} of {selection.n_rows:,} rows. Choose with --rows, or add -o FILE.")
+    elif output.path and output.as_json:
+        show_json({"output": output.path, "rows": n_written})
+    elif output.path:
+        note(f"Wrote {counted(n_written, 'neighbour')} to {output.path}.")
+
+
+class _Selection:
+    """The rows to explain, in runs short enough that their neighbours fit in memory."""
+
+    def __init__(self, wanted: Sequence[range] | None, limit: int | None, longest: int) -> None:
+        self._is_named, self._longest = wanted is not None, longest
+        self._ranges = wanted or [range(limit or 2**62)]
+        self.n_rows = 0
+
+    def runs(self, batches: Iterable[tuple[Batch, Table]]) -> Iterator[Run]:
+        for batch, table in batches:
+            self.n_rows += table.n_rows
+            rows = self._among(batch.first_row, table.n_rows)
+            for run in np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1):
+                for start in run[:: self._longest].tolist():
+                    stop = min(start + self._longest, run[-1] + 1)
+                    yield batch.first_row + start, table.take(slice(start, stop))
+        if not self.n_rows:
+            raise NearfitError("The data has no rows to explain. Give a table with at least one.")
+        if self._is_named and (last := max(each[-1] for each in self._ranges)) >= self.n_rows:
+            raise NearfitError(f"--rows asks for {last}, but the rows are 0 to {self.n_rows - 1}.")
+
+    def _among(self, first_row: int, count: int) -> Ints:
+        is_wanted = np.zeros(count, bool)
+        for each in self._ranges:
+            is_wanted[max(each.start - first_row, 0) : max(each.stop - first_row, 0)] = True
+        return np.flatnonzero(is_wanted)
+
+
+def _neighbors(model: Any, run: Run) -> pl.DataFrame:
+    first_row, table = run
+    with rows_counted_from(first_row):
+        return model.explain(table).with_columns(pl.col("query") + first_row)
+
+
+def _heaviest(neighbors: pl.DataFrame, top: int | None) -> pl.DataFrame:
+    """In their own order. A local polynomial's weights can be negative."""
+    if top is None:
+        return neighbors
+    return neighbors.filter(pl.col("weight").abs().rank("ordinal", descending=True).over("query") <= top)
+
+
+def _paragraphs(model: Any, run: Run, top: int) -> Iterator[str]:
+    first_row, table = run
+    neighbors, answers = _neighbors(model, run), model.predict_table(table).iter_rows(named=True)
+    for position, (own, answer) in enumerate(zip(neighbors.partition_by("query"), answers)):
+        said = [
+            f"{name} {cell_text(value)}" for name, value in answer.items() if name.startswith("prediction")
+        ]
+        said += ["unfamiliar"] * answer["unfamiliar"]
+        shown = _heaviest(own, top).drop("query")
+        lines = [_values_line(table, position), *table_lines(shown, kept=slice(_HEADINGS), indent=2)]
+        if len(own) > top:
+            rest = float(own["weight"].sum()) - float(shown["weight"].sum())
+            lines.append(f"and {len(own) - top:,} more, of weight {rest:.3g} in all")
+        yield "\n  ".join([harmless(f"Row {first_row + position}: {', '.join(said)}"), *lines])
+
+
+def _values_line(table: Table, position: int) -> str:
+    row = to_frame({name: table[name].take(slice(position, position + 1)) for name in table.names}, "polars")
+    return harmless(", ".join(f"{column.name} {cell_text(column[0]) or 'missing'}" for column in row))

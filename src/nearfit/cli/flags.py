@@ -1,0 +1,130 @@
+"""The arguments and flags that several commands share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from nearfit.cli import values
+
+if TYPE_CHECKING:
+    from nearfit.data.columns import Kind
+    from nearfit.data.files import ReadOptions
+    from nearfit.data.table import Table
+
+# Paths stay text: `Path` would turn `./-` into standard input.
+Data = Annotated[
+    str, Argument(metavar="DATA", help="A CSV, TSV, Parquet or Excel file, or - for standard input.")
+]
+Formula = Annotated[
+    str,
+    Argument(
+        metavar="FORMULA", help='As in R: "y ~ a + b", "y ~ . - name". A column\'s name means "name ~ .".'
+    ),
+]
+Model = Annotated[str, Argument(metavar="MODEL", help="A model file from `nearfit fit` or `nearfit lm`.")]
+ModelOutput = Annotated[
+    str | None, Option("-o", "--output", metavar="FILE", help="Save the model, with its training rows.")
+]
+TableOutput = Annotated[
+    str | None,
+    Option(
+        "-o", "--output", metavar="FILE", help="Write the table as .csv, .tsv, .csv.gz, .json or .parquet."
+    ),
+]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Jobs = Annotated[int | None, Option("--jobs", metavar="N", help="Threads that search. Default: all cores.")]
+
+
+def plot_flag(what: str) -> Any:
+    return Option("--plot", metavar="FILE", help=f"Draw {what}, as .png, .svg or .pdf.")
+
+
+_reading = partial(Option, rich_help_panel="Reading the data (a refusal names the flag that it needs)")
+
+
+@dataclass(frozen=True)
+class Reading:
+    separator: Annotated[str | None, _reading(metavar="CHAR", help="Between cells: a character, or tab.")] = (
+        None
+    )
+    decimal: Annotated[str | None, _reading(metavar="MARK", help="The decimal mark: . or ,")] = None
+    encoding: Annotated[str, _reading(metavar="NAME", help="Such as cp1252 or utf-16.")] = "utf-8"
+    date_order: Annotated[Literal["dmy", "mdy"] | None, _reading(help="For dates like 01/02/2024.")] = None
+    sheet: Annotated[str | None, _reading(metavar="NAME", help="A sheet's name, or position from 1.")] = None
+    header_row: Annotated[int | None, _reading(metavar="N", help="The line of column names, from 1.")] = None
+    text: Annotated[list[str] | None, _reading(metavar="COLUMN", help="Read it as text. Repeatable.")] = None
+
+    def options(self) -> "ReadOptions":
+        from nearfit.data.files import ReadOptions
+
+        return ReadOptions(**{name: value for name, value in vars(self).items() if value is not None})
+
+    def table(self, path: str, kinds: "Mapping[str, Kind] | None" = None) -> "Table":
+        from nearfit.data.table import as_table
+
+        return as_table(path, kinds, self.options())
+
+
+_textbook = partial(Option, rich_help_panel="The textbook method (any of the first four asks for it)")
+_problem = partial(Option, rich_help_panel="Rows and classes")
+_KERNELS = (
+    "uniform (default), distance, gaussian, triangular, epanechnikov, biweight, triweight, tricube, cos, "
+    "rank or optimal."
+)
+_AGGREGATES = (
+    "mean (default), median, mode, harmonic, trimmed:0.1, quantile:0.75, or a local polynomial: local, "
+    "local:2, local:degree=2,ridge=0."
+)
+_METRICS = (
+    "euclidean (default), manhattan, chebyshev, minkowski:3, cosine, mahalanobis, hamming, "
+    "gower or haversine."
+)
+
+
+@dataclass(frozen=True)
+class Neighbors:
+    """The options of `nearfit.knn`, as they were typed."""
+
+    k: Annotated[
+        str | None,
+        _textbook("-k", "--k", metavar="K", help="Neighbours: 5, auto (default), or the best of 1,5,10-20."),
+    ] = None
+    weights: Annotated[str | None, _textbook(metavar="NAME", help=_KERNELS)] = None
+    aggregate: Annotated[str | None, _textbook(metavar="NAME", help=_AGGREGATES)] = None
+    metric: Annotated[str | None, _textbook(metavar="NAME", help=_METRICS)] = None
+    scale: Annotated[
+        str | None, _textbook(metavar="NAME", help="auto (default), standard, none, robust or range.")
+    ] = None
+    ties: Annotated[
+        str | None,
+        _textbook(metavar="NAME", help="Rows tied for the last place: share (default), all or first."),
+    ] = None
+    task: Annotated[
+        str | None, _problem(metavar="NAME", help="regression or classification. Default: by the response.")
+    ] = None
+    groups: Annotated[
+        str | None, _problem(metavar="COLUMN", help="Rows that are held out together, such as one patient's.")
+    ] = None
+    sample_weight: Annotated[str | None, _problem(metavar="COLUMN", help="Each row's weight.")] = None
+    class_weight: Annotated[
+        str | None, _problem(metavar="WEIGHTS", help="balanced, or by class: yes=5,no=1.")
+    ] = None
+    tie_break: Annotated[
+        str | None, _problem(metavar="NAME", help="Tied votes: nearest (default) or random.")
+    ] = None
+    seed: Annotated[int | None, _problem(metavar="N", help="For all that is random. Default: 0.")] = None
+
+    def keywords(self) -> dict[str, Any]:
+        """Only those that were given, so that the defaults stay the library's."""
+        return {
+            "random_state" if name == "seed" else name: values.READERS.get(name, _as_typed)(value)
+            for name, value in vars(self).items()
+            if value is not None
+        }
+
+
+def _as_typed(value: Any) -> Any:
+    return value

@@ -1,0 +1,73 @@
+"""The work of `nearfit predict`."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from nearfit.cli.streaming import Input, Output, rows_counted_from
+from nearfit.cli.tables import table_lines
+from nearfit.cli.terminal import counted, note, show_json
+from nearfit.data.files import Batch
+from nearfit.data.table import Table
+from nearfit.errors import NearfitError
+
+PREVIEW_ROWS = 40
+
+
+def predict_file(model: Any, source: Input, output: Output, level: float | None, is_for_mean: bool) -> None:
+    answer, tally = _answerer(model, level, is_for_mean), Counter(rows=0, unfamiliar=0, missing=0)
+    with source.opened(model.kinds, "Predicting") as batches:
+        answered = _answered(batches, answer, tally)
+        if output.is_for_the_eye:
+            preview = _preview(answered)
+        else:
+            output.write(answered)
+    if output.is_for_the_eye:
+        print("\n".join(preview), flush=True)
+        shown = min(tally["rows"], PREVIEW_ROWS)
+        note(f"Showing {shown} of {counted(tally['rows'], 'row')}. For the whole table, add -o FILE.")
+    elif output.path and output.as_json:
+        show_json({"output": output.path, **tally})
+    elif output.path:
+        note(f"Wrote {counted(tally['rows'], 'row')} to {output.path}.")
+    if tally["unfamiliar"] and not output.as_json:
+        note(f"Unfamiliar: {counted(tally['unfamiliar'], 'row')}, unlike all that the model learned from.")
+    if tally["missing"]:
+        note(f"No prediction for {counted(tally['missing'], 'row')}: a linear model needs every predictor.")
+
+
+def _answerer(model: Any, level: float | None, is_for_mean: bool) -> Callable[[Table], pl.DataFrame]:
+    is_linear = not hasattr(model, "unfamiliar")  # isinstance would import the other family
+    if is_for_mean and not (is_linear and level is not None):
+        raise NearfitError("--confidence needs a linear model and --interval. Leave it out, or give both.")
+    if is_linear:
+        return partial(_linear_table, model, level, "confidence" if is_for_mean else "prediction")
+    return partial(model.predict_table, level=level)
+
+
+def _linear_table(fit: Any, level: float | None, kind: str, table: Table) -> pl.DataFrame:
+    columns = {"prediction": fit.predict(table)}
+    if level is not None:
+        columns["lower"], columns["upper"] = fit.predict_interval(table, level, kind).T
+    return pl.DataFrame(columns, nan_to_null=True)
+
+
+def _answered(
+    batches: Iterable[tuple[Batch, Table]], answer: Callable[[Table], pl.DataFrame], tally: Counter[str]
+) -> Iterator[Batch]:
+    for batch, table in batches:
+        with rows_counted_from(batch.first_row):
+            added = answer(table)
+        unfamiliar = int(added["unfamiliar"].sum()) if "unfamiliar" in added else 0
+        tally.update(rows=len(added), unfamiliar=unfamiliar, missing=added.to_series().null_count())
+        yield batch.with_added(added)
+
+
+def _preview(batches: Iterator[Batch]) -> list[str]:
+    first = next(batches)
+    for _ in batches:  # a fault further down, and the counts, are still worth knowing
+        pass
+    return table_lines(first.joined().head(PREVIEW_ROWS), kept=slice(first.cells.width, None))

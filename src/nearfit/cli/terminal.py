@@ -1,0 +1,60 @@
+"""Results go to standard output; notes, progress and errors go to standard error."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from nearfit import progress
+
+if TYPE_CHECKING:
+    from nearfit.api.display import Result
+
+
+def show(*results: "Result") -> None:
+    print("\n\n".join(map(repr, results)), flush=True)
+
+
+def show_json(facts: Any) -> None:
+    print(json.dumps(facts, indent=2, allow_nan=False), flush=True)
+
+
+def show_result(result: "Result", as_json: bool) -> None:
+    if as_json:
+        show_json(result.to_dict())
+    else:
+        show(result)
+
+
+def note(text: str) -> None:
+    from nearfit.data.layout import harmless
+
+    print(harmless(text, keep="\n"), file=sys.stderr, flush=True)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+@contextmanager
+def busy(title: str) -> Iterator[None]:
+    """Progress bars, if someone is there to watch them."""
+    from nearfit.api.bars import progress_bars
+
+    with progress_bars(title) if sys.stderr.isatty() else nullcontext():
+        yield
+
+
+@contextmanager
+def announcing_compilation() -> Iterator[None]:
+    @cache  # once, however many kernels there are
+    def announce() -> None:
+        note("Compiling for this processor. It takes some seconds, and later runs reuse the result.")
+
+    progress.on_compile.append(announce)
+    try:
+        yield
+    finally:
+        progress.on_compile.remove(announce)
