@@ -44,7 +44,7 @@ def anova(*fits: "LinearFit") -> TableResult:
     if len(fits) == 1:
         return fits[0].anova()
     table = nested_anova([fit.core for fit in fits])
-    return TableResult(table, summary.nested_anova_text(table), fits[0].core.rows.table.library)
+    return TableResult(table, summary.nested_anova_text(table), fits[0].core.rows.library)
 
 
 class LinearFit(Result):
@@ -126,7 +126,7 @@ class LinearFit(Result):
         """What each term adds to those before it. `.table()` has term, df, sum_sq, mean_sq, f and p."""
         table = sequential_anova(self.core)
         text = summary.sequential_anova_text(table, self.core.design.response.label)
-        return TableResult(table, text, self.core.rows.table.library)
+        return TableResult(table, text, self.core.rows.library)
 
     def predict(self, new: Any) -> Floats:
         """One prediction for each row, on the scale of the response; NaN where a predictor is missing."""
@@ -161,10 +161,10 @@ class LinearFit(Result):
         save(self.core, path)
 
     def _frame(self, columns: Columns) -> Any:
-        return to_frame(columns, self.core.rows.table.library)
+        return to_frame(columns, self.core.rows.library)
 
     def _text(self) -> str:
-        design, dropped = self.core.design, len(self.core.rows.dropped)
+        design, dropped = self.core.design, self.core.rows.n_dropped
         rows = f"{self.n:,} rows" + (f" ({dropped:,} incomplete dropped)" if dropped else "")
         if design.weights is not None:
             rows += f", weighted by {harmless(design.weights)}"
@@ -203,8 +203,8 @@ class Summary(Result):
             "weights": model.design.weights,
             "se": self._se,
             "coefficients": records(self._coefficients),
-            "residuals": dict(zip(("min", "q1", "median", "q3", "max"), summary.residual_quartiles(model))),
-            "n_dropped": len(model.rows.dropped),
+            "residuals": dict(zip(("min", "q1", "median", "q3", "max"), model.residual_quartiles)),
+            "n_dropped": model.rows.n_dropped,
             **{name: getattr(self._fit, name) for name in self._STATISTICS},
             "notes": summary.notes(model, self._se),
         }

@@ -67,7 +67,11 @@ class Encoding:
 
     @classmethod
     def learn(cls, terms: Sequence[Term], table: Table) -> "Encoding":
-        learned = tuple(tuple(variable.learn(table) for variable in term) for term in terms)
+        return cls.describe(tuple(tuple(variable.learn(table) for variable in term) for term in terms), table)
+
+    @classmethod
+    def describe(cls, learned: tuple[Term, ...], table: Table) -> "Encoding":
+        """For terms whose variables are frozen already."""
         columns = table.columns
         complete = isinstance(columns, MatrixColumns) and checked_floats(columns.matrix, copy=False)[1]
         features = [

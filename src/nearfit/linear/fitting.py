@@ -1,5 +1,7 @@
 """From a formula and a table to a fitted linear model."""
 
+from functools import partial
+
 import numpy as np
 
 from nearfit.arrays import Floats
@@ -9,41 +11,46 @@ from nearfit.linear.design import Design
 from nearfit.linear.model import LinearModel
 from nearfit.linear.refinement import refine
 from nearfit.linear.solution import solve
-from nearfit.linear.training import learn_design
+from nearfit.linear.training import CompleteRows, learn_design
 from nearfit.linear.triangle import Triangle, merge, triangle_of
 
 SHIFT_SAMPLE = 31
 
 
 def fit_linear(formula: str, table: Table, weights: str | None = None) -> LinearModel:
-    design, rows = learn_design(read_formula(formula, table.names), table, weights)
-    row_weights = rows.weights(weights)
-    shift = typical_values(design, rows.table, row_weights)
-    triangle = reduce_rows(design, rows.table, shift, row_weights)
+    return fit_rows(*learn_design(read_formula(formula, table.names), table, weights))
+
+
+def fit_rows(design: Design, rows: CompleteRows) -> LinearModel:
+    shift = np.zeros(design.width + 1)
+    if design.terms.intercept:  # which absorbs the shift
+        shift[1:] = _middle(rows.fold(partial(typical_values, design), np.hstack))[1:]
+    triangle = rows.fold(partial(reduce_rows, design, shift), merge)
     solution = solve(triangle, shift, design.terms.intercept, (*design.names, design.response.label))
-    return LinearModel(design, refine(solution, design, rows.table, row_weights), rows)
+    return LinearModel(design, refine(solution, design, rows), rows)
 
 
-def reduce_rows(design: Design, table: Table, shift: Floats, weights: Floats | None) -> Triangle:
+def reduce_rows(design: Design, shift: Floats, part: CompleteRows) -> Triangle:
+    weights = part.weights(design.weights)
     return merge(
         triangle_of(matrix, shift, None if weights is None else weights[rows])
-        for rows, matrix in design.blocks(table)
+        for rows, matrix in design.blocks(part.table)
     )
 
 
-def typical_values(design: Design, table: Table, weights: Floats | None) -> Floats:
-    """What to take from each column, given an intercept to absorb it: the median of a few rows.
+def typical_values(design: Design, part: CompleteRows) -> Floats:
+    """(column, 1): the median of a few rows; (column, 0) if none has any weight.
 
     Unlike a mean it ignores outliers, and it leaves whole numbers whole and constants exactly zero.
     """
-    shift = np.zeros(design.width + 1)
-    if design.terms.intercept:
-        sample = np.linspace(
-            0, (table.n_rows if weights is None else np.count_nonzero(weights)) - 1, SHIFT_SAMPLE
-        )
-        rows = (
-            sample.astype(np.int64) if weights is None else np.flatnonzero(weights)[sample.astype(np.int64)]
-        )
-        matrix = next(design.blocks(table.take(rows), size=SHIFT_SAMPLE)).matrix
-        shift[1:] = np.sort(matrix[1:])[:, SHIFT_SAMPLE // 2]
-    return shift
+    weights = part.weights(design.weights)
+    count = part.n_rows if weights is None else np.count_nonzero(weights)
+    if not count:
+        return np.empty((design.width + 1, 0))
+    sample = np.linspace(0, count - 1, SHIFT_SAMPLE).astype(np.int64)
+    rows = sample if weights is None else np.flatnonzero(weights)[sample]
+    return _middle(next(design.blocks(part.table.take(rows), size=SHIFT_SAMPLE)).matrix)[:, None]
+
+
+def _middle(matrix: Floats) -> Floats:
+    return np.sort(matrix)[:, matrix.shape[1] // 2]

@@ -1,6 +1,7 @@
 """What each row does to the fit: leverage, scaled residuals, Cook's distance and robust errors."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -48,6 +49,10 @@ def leverage(model: LinearModel) -> Floats:
 
 def hc3_errors(model: LinearModel) -> Floats:
     """Standard errors that hold when the rows' variances differ."""
+    return model.solution.spread_out(np.sqrt(model.fold(_hc3_variances, partial(np.sum, axis=0))))
+
+
+def _hc3_variances(model: LinearModel) -> Floats:
     solution, hat = model.solution, leverage(model)
     if hat.max() == 1:
         raise NearfitError(
@@ -58,4 +63,4 @@ def hc3_errors(model: LinearModel) -> Floats:
     variances = np.zeros(solution.rank)
     for rows, matrix in model.training_blocks():
         variances += np.square(solution.covariance_root @ solution.rotated(matrix) * pull[rows]).sum(axis=1)
-    return solution.spread_out(np.sqrt(variances))
+    return variances

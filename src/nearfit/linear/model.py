@@ -1,9 +1,10 @@
 """The fitted linear model, and its predictions."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from nearfit.linear.design import Block, Design, numbers_of
 from nearfit.linear.distributions import t_multiplier
 from nearfit.linear.solution import Solution
 from nearfit.linear.training import CompleteRows
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +42,30 @@ class LinearModel:
     def residuals(self) -> Floats:
         """Of the complete rows, and not weighted."""
         return np.concatenate([self.solution.residuals(matrix) for _, matrix in self.training_blocks()])
+
+    @property
+    def weighted_residuals(self) -> Floats:
+        return self.residuals * np.sqrt(self.weights)
+
+    @cached_property
+    def residual_quartiles(self) -> Floats:
+        """Of the weighted residuals, from the least to the greatest."""
+        residuals = self._on_part(lambda model: model.weighted_residuals)
+        return self.rows.quantiles(residuals, (0, 0.25, 0.5, 0.75, 1))
+
+    @cached_property
+    def has_unequal_weights(self) -> bool:
+        if self.design.weights is None:
+            return False
+        return bool(np.ptp(self.fold(lambda model: np.quantile(model.weights, [0, 1]), np.hstack)))
+
+    def fold(self, measure: Callable[["LinearModel"], T], combine: Callable[[list[T]], T]) -> T:
+        """`CompleteRows.fold`, where `measure` gets this model with only a part of its rows."""
+        return self.rows.fold(self._on_part(measure), combine)
+
+    def _on_part(self, measure: Callable[["LinearModel"], T]) -> Callable[[CompleteRows], T]:
+        design, solution = self.design, self.solution  # so that a task does not carry `self.rows`
+        return lambda part: measure(LinearModel(design, solution, part))
 
     def training_blocks(self) -> Iterator[Block]:
         return map(self._shifted, self.design.blocks(self.rows.table))

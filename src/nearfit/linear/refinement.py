@@ -5,6 +5,7 @@ columns are computed to twice the working precision, and the R factor turns thos
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from nearfit.linear.aliasing import column_norms
 from nearfit.linear.design import Design
 from nearfit.linear.double import add, multiply, power, total_of
 from nearfit.linear.solution import Solution
+from nearfit.linear.training import CompleteRows
+
+Gradient = tuple[Floats, Floats, float]  # X'W(y − Xb), what rounding took from it, and the sum of squares
 
 MAX_STEPS = 4
 SMALL_MATRIX_CELLS = 100_000
@@ -22,14 +26,15 @@ SMALL_MATRIX_CELLS = 100_000
 SMALL_CONDITION, LARGE_CONDITION = 5, 1e5
 
 
-def refine(solution: Solution, design: Design, table: Table, weights: Floats | None) -> Solution:
+def refine(solution: Solution, design: Design, rows: CompleteRows) -> Solution:
     condition = (column_norms(solution.factor) * column_norms(solution.inverse.T)).max(initial=0)
-    is_small = table.n_rows * design.width <= SMALL_MATRIX_CELLS
+    is_small = rows.n_rows * design.width <= SMALL_MATRIX_CELLS
     if condition < (SMALL_CONDITION if is_small else LARGE_CONDITION):
         return solution
     root, estimates = solution.covariance_root, solution.estimates[solution.kept]
     for _ in range(MAX_STEPS):
-        gradient, rss = _gradient(solution, estimates, design, table, weights)
+        gradient, error, rss = rows.fold(partial(_gradient, solution, estimates, design), _summed)
+        gradient += error
         gradient -= solution.shift[solution.kept] * gradient[0]
         step = gradient @ solution.inverse
         correction = root @ step
@@ -41,10 +46,8 @@ def refine(solution: Solution, design: Design, table: Table, weights: Floats | N
     return replace(solution, estimates=solution.spread_out(estimates), rss=rss)
 
 
-def _gradient(
-    solution: Solution, estimates: Floats, design: Design, table: Table, weights: Floats | None
-) -> tuple[Floats, float]:
-    """X'W(y − Xb), and the residual sum of squares."""
+def _gradient(solution: Solution, estimates: Floats, design: Design, complete: CompleteRows) -> Gradient:
+    table, weights = complete.table, complete.weights(design.weights)
     total, error, rss = np.zeros(solution.rank), np.zeros(solution.rank), 0.0
     for rows, matrix in design.blocks(table):
         x, x_error = matrix[solution.kept], _lost_from_powers(design, table.take(rows), matrix)[solution.kept]
@@ -59,7 +62,12 @@ def _gradient(
         part, part_error = total_of(multiply(x.T, high[:, None]))
         total, lost = add(total, part)
         error += lost + part_error + x @ low + x_error @ high
-    return total + error, rss
+    return total, error, rss
+
+
+def _summed(gradients: list[Gradient]) -> Gradient:
+    totals, errors, rss = zip(*gradients)
+    return *total_of((np.array(totals), np.array(errors))), sum(rss)
 
 
 def _lost_from_powers(design: Design, table: Table, matrix: Floats) -> Floats:

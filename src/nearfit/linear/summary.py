@@ -31,14 +31,10 @@ def summary_text(model: LinearModel, coefficients: Columns, se: str) -> str:
         ["Call:", harmless(f"lm(formula = {model.design.terms.text}{weights})")],
         _residual_lines(model),
         _coefficient_lines(coefficients),
-        _fit_lines(model.solution, len(model.rows.dropped)),
+        _fit_lines(model.solution, model.rows.n_dropped),
         *(textwrap.wrap(harmless(note), 80, break_long_words=False) for note in notes(model, se)),
     ]
     return "\n\n".join("\n".join(lines) for lines in sections)
-
-
-def residual_quartiles(model: LinearModel) -> Floats:
-    return np.quantile(model.residuals * np.sqrt(model.weights), [0, 0.25, 0.5, 0.75, 1])
 
 
 def notes(model: LinearModel, se: str = "classical") -> list[str]:
@@ -58,18 +54,16 @@ def notes(model: LinearModel, se: str = "classical") -> list[str]:
 
 
 def _residual_lines(model: LinearModel) -> list[str]:
-    title = "Weighted Residuals:" if np.ptp(model.weights) else "Residuals:"
+    title = "Weighted Residuals:" if model.has_unequal_weights else "Residuals:"
     if model.solution.df_residual == 0:
         return [title, f"ALL {model.solution.rank} residuals are 0: no residual degrees of freedom!"]
     if model.solution.df_residual > 5:
         return [
             title,
-            *align([QUARTILES, format_zapped(residual_quartiles(model), DIGITS + 1, DIGITS)], left=()),
+            *align([QUARTILES, format_zapped(model.residual_quartiles, DIGITS + 1, DIGITS)], left=()),
         ]
-    rows = [
-        list(map(str, model.rows.numbers)),
-        format_numbers(model.residuals * np.sqrt(model.weights), DIGITS),
-    ]
+    numbers, residuals = model.fold(lambda m: np.array([m.rows.numbers, m.weighted_residuals]), np.hstack)
+    rows = [[f"{number:.0f}" for number in numbers], format_numbers(residuals, DIGITS)]
     lines = [title]
     for start in range(0, len(rows[0]), RESIDUALS_PER_LINE):
         lines += align([row[start : start + RESIDUALS_PER_LINE] for row in rows], left=())

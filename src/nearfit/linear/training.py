@@ -1,7 +1,9 @@
 """Which rows a fit uses, and the design that it learns from them."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,15 +11,20 @@ from nearfit.arrays import Bools, Floats, Ints
 from nearfit.data.columns import Categories, Column, Numbers
 from nearfit.data.formula import Terms, Variable
 from nearfit.data.formula.values import numeric
-from nearfit.data.table import Table
+from nearfit.data.table import Library, Table
 from nearfit.errors import NearfitError
 from nearfit.linear.coding import Coding, Factor, Numeric
 from nearfit.linear.design import Design
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True, eq=False)
 class CompleteRows:
-    """The model's own copy of the rows that it was fitted to, and the numbers of those left out."""
+    """The model's own copy of the rows that it was fitted to, and the numbers of those left out.
+
+    What goes through `fold` and `quantiles` also works on rows that are spread over a cluster.
+    """
 
     table: Table
     dropped: Ints
@@ -26,6 +33,26 @@ class CompleteRows:
     def numbers(self) -> Ints:
         """Each row's position in the table that the user passed."""
         return np.delete(np.arange(self.table.n_rows + len(self.dropped)), self.dropped)
+
+    @property
+    def n_rows(self) -> int:
+        return self.table.n_rows
+
+    @property
+    def n_dropped(self) -> int:
+        return len(self.dropped)
+
+    @property
+    def library(self) -> Library:
+        return self.table.library
+
+    def fold(self, measure: Callable[["CompleteRows"], T], combine: Callable[[list[T]], T]) -> T:
+        """Measure each part of the rows, and combine the results in order. Here there is one part."""
+        return measure(self)
+
+    def quantiles(self, measure: Callable[["CompleteRows"], Floats], levels: Sequence[float]) -> Floats:
+        """Of one number for each row."""
+        return np.quantile(measure(self), levels)
 
     def weights(self, name: str | None) -> Floats | None:
         return None if name is None else numeric(self.table[name])
@@ -37,13 +64,31 @@ class CompleteRows:
 
 
 def learn_design(terms: Terms, table: Table, weights: str | None) -> tuple[Design, CompleteRows]:
+    check_request(terms, table.n_rows)
+    terms = terms.learn(table)  # as in R, `poly` and `scale` see the rows that are about to be dropped
+    rows = complete_rows(terms, table, weights)
+    if not rows.n_rows:
+        needed = (*_used(terms, table, weights), *terms.removed)
+        gaps = {variable.label: int(variable.evaluate(table)[0][1].missing.sum()) for variable in needed}
+        label = max(gaps, key=lambda label: gaps[label])
+        raise NearfitError(
+            f"No row is complete: {label} is missing in {gaps[label]:,} of {table.n_rows:,}. "
+            "Fill it in, or remove it from the formula and the table."
+        )
+    return make_design(terms, rows.table, weights), rows
+
+
+def check_request(terms: Terms, n_rows: int) -> None:
     if len(terms.responses) > 1:
         raise NearfitError("A linear model takes one response, not cbind(). Fit one model for each.")
-    if not table.n_rows:
+    if not n_rows:
         raise NearfitError("The table has no rows. Pass some data.")
-    terms = terms.learn(table)  # as in R, `poly` and `scale` see the rows that are about to be dropped
+
+
+def complete_rows(terms: Terms, table: Table, weights: str | None) -> CompleteRows:
+    """For terms that are frozen. There may be no such row."""
     _check_response(terms.responses[0], table)
-    used = (*terms.responses, *terms.variables, *terms.offsets, *_weight_variables(weights, table))
+    used = _used(terms, table, weights)
     incomplete = _incomplete_rows(used, terms.removed, table)
     names = tuple(dict.fromkeys(name for variable in used for name in variable.columns))
     if incomplete.any():
@@ -52,12 +97,25 @@ def learn_design(terms: Terms, table: Table, weights: str | None) -> tuple[Desig
     else:
         kept = table.snapshot(names)
     rows = CompleteRows(kept, np.flatnonzero(incomplete))
-    if weights is not None:
-        _check_weights(numeric(kept[weights]), weights, rows)
-    codings = tuple(_learn_coding(variable, kept) for variable in terms.variables)
-    design = Design(terms, codings, tuple(kept.kinds.items()), weights)
+    if weights is not None and (values := numeric(kept[weights])).min(initial=0) < 0:
+        raise NearfitError(
+            f"Row {rows.numbers[values.argmin()]} has the weight {values.min():g} in {weights!r}. "
+            "Make every weight 0 or more."
+        )
+    return rows
+
+
+def make_design(terms: Terms, complete: Table, weights: str | None) -> Design:
+    if weights is not None and not numeric(complete[weights]).any():
+        raise NearfitError(f"Every weight in {weights!r} is 0. Give some rows a positive weight.")
+    codings = tuple(_learn_coding(variable, complete) for variable in terms.variables)
+    design = Design(terms, codings, tuple(complete.kinds.items()), weights)
     design.check()
-    return design, rows
+    return design
+
+
+def _used(terms: Terms, table: Table, weights: str | None) -> tuple[Variable, ...]:
+    return (*terms.responses, *terms.variables, *terms.offsets, *_weight_variables(weights, table))
 
 
 def _check_response(response: Variable, table: Table) -> None:
@@ -81,35 +139,17 @@ def _weight_variables(name: str | None, table: Table) -> list[Variable]:
     return [Variable.column(name)]
 
 
-def _check_weights(weights: Floats, name: str, rows: CompleteRows) -> None:
-    if weights.min() < 0:
-        row = rows.numbers[weights.argmin()]
-        raise NearfitError(
-            f"Row {row} has the weight {weights.min():g} in {name!r}. Make every weight 0 or more."
-        )
-    if not weights.any():
-        raise NearfitError(f"Every weight in {name!r} is 0. Give some rows a positive weight.")
-
-
 @np.errstate(over="ignore", invalid="ignore")
 def _incomplete_rows(used: tuple[Variable, ...], removed: tuple[Variable, ...], table: Table) -> Bools:
     """As in R, a variable that was subtracted from the formula still makes a row incomplete."""
     incomplete = np.zeros(table.n_rows, bool)
-    gaps, infinite = {}, []
+    infinite = []
     for position, variable in enumerate((*used, *removed)):
         for _, column in variable.evaluate(table):
             if not _is_surely_complete(column):
-                missing = column.missing
-                incomplete |= missing
-                gaps[variable.label] = int(missing.sum())
+                incomplete |= column.missing
                 if isinstance(column, Numbers) and position < len(used):
                     infinite.append((variable.label, np.flatnonzero(np.isinf(column.values))))
-    if incomplete.all():
-        label = max(gaps, key=lambda label: gaps[label])
-        raise NearfitError(
-            f"No row is complete: {label} is missing in {gaps[label]:,} of {table.n_rows:,}. "
-            "Fill it in, or remove it from the formula and the table."
-        )
     for label, rows in infinite:
         if len(rows := rows[~incomplete[rows]]):
             raise NearfitError(f"{label} is infinite in row {rows[0]}. Correct it, or make it missing.")

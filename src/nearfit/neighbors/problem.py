@@ -1,13 +1,13 @@
 """From a formula and a table to the rows, columns and task of a model, with a record of what was left out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from nearfit.arrays import Bools, Codes, Floats, Ints
-from nearfit.data.columns import Categories, Column, Label, Numbers, as_categories, numbers_in
+from nearfit.data.columns import Categories, Column, Kind, Label, Numbers, as_categories, numbers_in
 from nearfit.data.encoding import LARGEST, Encoding, Term, source_columns
 from nearfit.data.formula import Terms, Variable, read_formula
 from nearfit.data.table import Table
@@ -16,7 +16,7 @@ from nearfit.neighbors.training import Training
 
 Task = Literal["regression", "classification"]
 MAX_CLASSES = 10_000
-_FEW_VALUES = 10
+FEW_VALUES = 10
 _ENOUGH_ROWS = 20  # to tell an identifier from a category
 
 
@@ -37,6 +37,31 @@ class Origin:
         reasons = [(self.n_without_response, "without a response"), (self.n_weightless, "of weight 0")]
         return " and ".join(f"{count:,} {reason}" for count, reason in reasons if count)
 
+    def read_responses(self, table: Table) -> list[Column]:
+        return [response.evaluate(table)[0][1] for response in self.responses]
+
+    def as_task(self, columns: Sequence[Column], task: Task) -> list[Column]:
+        """The responses as numbers, or as one column of classes."""
+        if task == "classification":
+            return [as_categories(columns[0])]
+        return [Numbers(numbers_in(column, "real", r.label)) for column, r in zip(columns, self.responses)]
+
+    def read_weights(self, table: Table) -> Floats | None:
+        name = self.weight_column
+        return None if name is None else numbers_in(table[name], "real", name)
+
+    def counted(self, n_rows: int, n_with_response: int, n_kept: int) -> "Origin":
+        """With the numbers of rows that were dropped, which must not be all."""
+        origin = replace(
+            self, n_without_response=n_rows - n_with_response, n_weightless=n_with_response - n_kept
+        )
+        if not n_kept:
+            raise NearfitError(
+                f"No row is left after dropping {origin.why_rows_are_missing}. "
+                "Supply rows that have a response and a weight above zero."
+            )
+        return origin
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -56,16 +81,33 @@ def read_problem(
     is_aggregated: bool = False,
 ) -> Problem:
     """`is_aggregated` says that the user chose an aggregator, which makes a numeric response an amount."""
+    check_column_options(sample_weight, groups)
+    check_has_rows(table.n_rows)
+    terms = read_terms(formula, table.names, [name for name in (sample_weight, groups) if name is not None])
+    responses = tuple(response.learn(table) for response in terms.responses)
+    left_out = {name: why for name in reached_by_dot(terms) if (why := identifies_rows(table[name]))}
+    kept = terms_without(terms, left_out)
+    origin = Origin(terms.text, responses, 0, 0, tuple(left_out.items()), sample_weight, groups)
+    columns = origin.read_responses(table)
+    columns = origin.as_task(columns, choose_task(task, columns, responses[0].label, is_aggregated))
+    weights = origin.read_weights(table)
+    return make_problem(origin, table, kept, columns, weights, None if groups is None else table[groups])
+
+
+def check_column_options(sample_weight: Any, groups: Any) -> None:
     for option, name in (("sample_weight", sample_weight), ("groups", groups)):
         if not isinstance(name, str | None):
             raise NearfitError(
                 f"{option} must be a column's name. Add the values to the table, and name them."
             )
-    if not table.n_rows:
+
+
+def check_has_rows(n_rows: int) -> None:
+    if not n_rows:
         raise NearfitError("The table has no rows. Pass one with at least one row to learn from.")
-    terms = read_terms(formula, table.names, [name for name in (sample_weight, groups) if name is not None])
-    responses = tuple(response.learn(table) for response in terms.responses)
-    left_out = {name: why for name in _reached_by_dot(terms) if (why := identifies_rows(table[name]))}
+
+
+def terms_without(terms: Terms, left_out: Mapping[str, str]) -> list[Term]:
     kept = [term for term in terms.terms if left_out.keys().isdisjoint(source_columns([term]))]
     if not kept:
         raise NearfitError(
@@ -73,16 +115,7 @@ def read_problem(
             + "".join(f"; {name!r} {why}" for name, why in left_out.items())
             + ". Name the columns to use after the ~."
         )
-    origin = Origin(terms.text, responses, 0, 0, tuple(left_out.items()), sample_weight, groups)
-    columns = [response.evaluate(table)[0][1] for response in responses]
-    if task is None and is_aggregated and not any(map(_has_text, columns)):
-        task = "regression"
-    if choose_task(task, columns, responses[0].label) == "classification":
-        columns = [as_categories(columns[0])]
-    else:
-        columns = [Numbers(numbers_in(column, "real", r.label)) for column, r in zip(columns, responses)]
-    weights = None if sample_weight is None else numbers_in(table[sample_weight], "real", sample_weight)
-    return make_problem(origin, table, kept, columns, weights, None if groups is None else table[groups])
+    return kept
 
 
 def read_terms(formula: str, names: Sequence[str], exclude: Sequence[str]) -> Terms:
@@ -109,22 +142,12 @@ def make_problem(
     groups: Column | None,
 ) -> Problem:
     """Responses are numbers, or one column of classes."""
-    has_response = ~np.any([response.missing for response in responses], axis=0)
-    weights = np.ones(table.n_rows) if weights is None else checked_weights(weights, has_response)
-    is_kept = has_response & (weights > 0)
-    origin = replace(
-        origin,
-        n_without_response=int((~has_response).sum()),
-        n_weightless=int((has_response & ~is_kept).sum()),
-    )
-    if not is_kept.any():
-        raise NearfitError(
-            f"No row is left after dropping {origin.why_rows_are_missing}. "
-            "Supply rows that have a response and a weight above zero."
-        )
+    has_response, weights = usable_rows(responses, weights)
+    is_kept = weights > 0
+    origin = origin.counted(table.n_rows, int(has_response.sum()), int(is_kept.sum()))
     rows = np.flatnonzero(is_kept)
     kept = slice(None) if is_kept.all() else rows
-    targets, classes = _targets([response.take(kept) for response in responses], origin, rows)
+    targets, classes = make_targets([response.take(kept) for response in responses], origin, rows)
     source = (table if is_kept.all() else table.take(rows)).snapshot(source_columns(terms))
     codes = None if groups is None else _group_codes(groups.take(kept), rows)
     return Problem(
@@ -132,7 +155,16 @@ def make_problem(
     )
 
 
-def choose_task(task: Any, columns: Sequence[Column], label: str) -> Task:
+def usable_rows(responses: Sequence[Column], weights: Floats | None) -> tuple[Bools, Floats]:
+    """Which rows have a response, and each row's weight, which is 0 without one."""
+    has_response = ~np.any([response.missing for response in responses], axis=0)
+    weights = np.ones(len(has_response)) if weights is None else checked_weights(weights, has_response)
+    return has_response, np.where(has_response, weights, 0.0)
+
+
+def choose_task(task: Any, columns: Sequence[Column], label: str, is_aggregated: bool = False) -> Task:
+    if task is None and is_aggregated and not any(map(_has_text, columns)):
+        task = "regression"
     if not (task is None or (isinstance(task, str) and task in ("regression", "classification"))):
         raise NearfitError(f"task={task!r} is not known. Choose 'regression' or 'classification'.")
     if len(columns) > 1 and (task == "classification" or any(isinstance(c, Categories) for c in columns)):
@@ -140,7 +172,7 @@ def choose_task(task: Any, columns: Sequence[Column], label: str) -> Task:
     column = columns[0]
     if task or len(columns) > 1 or isinstance(column, Categories):
         return task or ("regression" if isinstance(column, Numbers) else "classification")  # type: ignore[return-value]
-    if len(np.unique(column.values[:1000])) > _FEW_VALUES + 1:
+    if len(np.unique(column.values[:1000])) > FEW_VALUES + 1:
         return "regression"
     return task_of_values(*np.unique(column.values[~column.missing], return_counts=True), label)
 
@@ -149,23 +181,30 @@ def task_of_values(values: Floats, counts: Ints, label: str) -> Task:
     """From a numeric response's distinct values, and how often each occurs."""
     if values.tolist() == [0, 1]:
         return "classification"
-    if 1 < len(values) <= _FEW_VALUES and (values == np.floor(values)).all() and counts.min() > 1:
+    if 1 < len(values) <= FEW_VALUES and (values == np.floor(values)).all() and counts.min() > 1:
         raise NearfitError(
-            f"{label} has only the whole values {', '.join(f'{value:g}' for value in values)}, which could be "
-            "amounts or classes. Say which, with task='regression' or task='classification' (--task)."
+            f"{label} has only the whole values {', '.join(f'{value:g}' for value in values)}, which could "
+            "be amounts or classes. Say which, with task='regression' or task='classification' (--task)."
         )
     return "regression"
 
 
 def identifies_rows(column: Column) -> str | None:
     if isinstance(column, Categories):
-        is_text = column.kind == "text" and len(column) >= _ENOUGH_ROWS
-        is_name = is_text and 2 * len(column.without_empty_levels().levels) > len(column)
-        return "is text that mostly differs from row to row" if is_name else None
-    values = column.values
-    if column.kind != "integer" or len(values) < _ENOUGH_ROWS or np.ptp(values) != len(values) - 1:
+        return why_identifier(column.kind, len(column), 0, lambda: len(column.without_empty_levels().levels))
+    span = np.ptp(column.values) if column.kind == "integer" else 0
+    return why_identifier(column.kind, len(column), span, lambda: len(np.unique(column.values)))
+
+
+def why_identifier(kind: Kind, n_rows: int, span: float, count_distinct: Callable[[], int]) -> str | None:
+    """`span` is from the least number to the greatest. Values are counted only if it comes to that."""
+    if n_rows < _ENOUGH_ROWS:
         return None
-    return "merely counts the rows" if len(np.unique(values)) == len(values) else None
+    if kind == "text" and 2 * count_distinct() > n_rows:
+        return "is text that mostly differs from row to row"
+    if kind == "integer" and span == n_rows - 1 and count_distinct() == n_rows:
+        return "merely counts the rows"
+    return None
 
 
 def checked_weights(weights: Floats, is_used: Bools) -> Floats:
@@ -180,11 +219,11 @@ def _has_text(column: Column) -> bool:
     return isinstance(column, Categories) and any(isinstance(level, str) for level in column.levels)
 
 
-def _reached_by_dot(terms: Terms) -> list[str]:
+def reached_by_dot(terms: Terms) -> list[str]:
     return [name for name in source_columns(terms.terms) if name not in terms.named]
 
 
-def _targets(responses: Sequence[Column], origin: Origin, rows: Ints) -> tuple[Floats, tuple[Label, ...]]:
+def make_targets(responses: Sequence[Column], origin: Origin, rows: Ints) -> tuple[Floats, tuple[Label, ...]]:
     if isinstance(responses[0], Categories):
         labels = responses[0].without_empty_levels()
         if len(labels.levels) > MAX_CLASSES:

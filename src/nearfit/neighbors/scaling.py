@@ -1,6 +1,8 @@
 """How much a unit of each column counts in a distance."""
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -10,23 +12,58 @@ from nearfit.errors import NearfitError
 from nearfit.search.matrices import column_moments
 from nearfit.search.metrics import Axes, Metric
 
-
-def _robust(matrix: Floats) -> tuple[Floats, Floats]:
-    """A column that is mostly one value has no interquartile range, and falls back on its standard deviation."""
-    low, median, high = np.array([np.quantile(column, [0.25, 0.5, 0.75]) for column in matrix.T]).T
-    return median, np.where(high > low, high - low, column_moments(matrix)[1])
+QUARTILES = (0.25, 0.5, 0.75)
 
 
-def _range(matrix: Floats) -> tuple[Floats, Floats]:
-    low = matrix.min(axis=0)
-    return low, matrix.max(axis=0) - low
+class Statistics(Protocol):
+    """Of each column of a matrix, wherever its rows are."""
+
+    def moments(self) -> tuple[Floats, Floats]:
+        """The mean and the standard deviation."""
+
+    def extremes(self) -> tuple[Floats, Floats]: ...
+
+    def quartiles(self) -> Floats:
+        """(3, column)."""
+
+    def is_constant(self) -> Bools: ...
 
 
-def _none(matrix: Floats) -> tuple[Floats, Floats]:
-    return np.zeros(matrix.shape[1]), np.ones(matrix.shape[1])
+@dataclass(frozen=True, eq=False)
+class MatrixStatistics:
+    matrix: Floats
+
+    def moments(self) -> tuple[Floats, Floats]:
+        return column_moments(self.matrix)
+
+    def extremes(self) -> tuple[Floats, Floats]:
+        return self.matrix.min(axis=0), self.matrix.max(axis=0)
+
+    def quartiles(self) -> Floats:
+        return np.array([np.quantile(column, QUARTILES) for column in self.matrix.T]).T
+
+    def is_constant(self) -> Bools:
+        return constant_columns(self.matrix)
 
 
-SCALINGS = {"standard": column_moments, "robust": _robust, "range": _range, "none": _none}
+def _robust(statistics: Statistics) -> tuple[Floats, Floats]:
+    """A column that is mostly one value has no interquartile range, so it takes its standard deviation."""
+    low, median, high = statistics.quartiles()
+    return median, np.where(high > low, high - low, statistics.moments()[1])
+
+
+def _range(statistics: Statistics) -> tuple[Floats, Floats]:
+    low, high = statistics.extremes()
+    return low, high - low
+
+
+# Each gives the centre and the spread.
+SCALINGS: dict[str, Callable[[Statistics], tuple[Any, Any]]] = {
+    "standard": lambda statistics: statistics.moments(),
+    "robust": _robust,
+    "range": _range,
+    "none": lambda _: (0.0, 1.0),
+}
 
 
 def as_scaling(scale: Any, metric: Metric) -> str:
@@ -38,12 +75,13 @@ def as_scaling(scale: Any, metric: Metric) -> str:
 
 
 def learn_axes(matrix: Floats, encoding: Encoding, scaling: str, metric: Metric) -> Axes:
-    return make_axes(*SCALINGS[scaling](matrix), constant_columns(matrix), encoding, metric)
+    return make_axes(MatrixStatistics(matrix), encoding, scaling, metric)
 
 
-def make_axes(centre: Floats, spread: Floats, is_constant: Bools, encoding: Encoding, metric: Metric) -> Axes:
+def make_axes(statistics: Statistics, encoding: Encoding, scaling: str, metric: Metric) -> Axes:
     """Flags and codes stay unscaled."""
-    is_scaled = (np.arange(len(centre)) < len(encoding.numbers)) & ~is_constant
+    (centre, spread), is_constant = SCALINGS[scaling](statistics), statistics.is_constant()
+    is_scaled = (np.arange(len(is_constant)) < len(encoding.numbers)) & ~is_constant
     scale = 1 / np.where(is_scaled, np.maximum(spread, 1e-300), 1)
     if metric.ignores_constants:
         scale[is_constant] = 0

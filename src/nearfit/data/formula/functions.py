@@ -68,7 +68,7 @@ def _log(_: Memory, x: Column, base: float | None = None) -> Column:
 
 def _scale(memory: Memory, x: Column, center: bool | float = True, scale: bool | float = True) -> Column:
     def learn(present: Floats) -> list[float]:
-        middle = present.mean() if center is True else float(center)
+        middle = float(present.mean()) if center is True else float(center)
         spread = _spread(present - middle) if scale is True else 1.0 if scale is False else scale
         if spread == 0 or (scale is True and center is True and present.min() == present.max()):
             raise NearfitError(
@@ -108,14 +108,14 @@ def _relevel(memory: Memory, x: Column, ref: Label | None = None) -> Column:
             raise NearfitError(f"ref must be one of the levels, in quotes. {suggest(str(ref), texts)}")
         return [ref]
 
-    first = memory.labels(learn)
+    first = memory.labels(column, learn)
     return column.with_levels_at(sorted(range(len(texts)), key=lambda i: texts[i] not in first))
 
 
 def _as_numeric(memory: Memory, x: Column) -> Column:
     """As in R, a categorical gives the positions of its levels, and text is read as numbers."""
     is_factor = isinstance(x, Categories) and x.kind in ("category", "ordered")
-    if levels := memory.labels(lambda: as_categories(x).levels if is_factor else ()):
+    if levels := memory.labels(x, lambda: as_categories(x).levels if is_factor else ()):
         return Numbers(positions_in(as_categories(x), levels))
     return Numbers(x.values if isinstance(x, Numbers) else numbers_in(x, "real", "in as.numeric()"))
 
@@ -152,7 +152,8 @@ FUNCTIONS: dict[str, Function] = {
     "pmax": _elementwise(np.maximum, "x", "y"),
     "ifelse": _elementwise(_if_else, "test", "yes", "no"),
     "is.na": Function(lambda _, x: logical(x.missing, np.zeros(1, bool))),
-    **{name: _statistic(getattr(np, name)) for name in ("mean", "median", "min", "max")},
+    **{name: _statistic(getattr(np, name)) for name in ("mean", "min", "max")},
+    "median": _statistic(lambda x: np.median(x, axis=0)),  # a Dask array needs the axis
     "sd": _statistic(lambda x: _spread(x - x.mean())),
     "scale": Function(_scale, options={"center": _FLAG_OR_NUMBER, "scale": _FLAG_OR_NUMBER}),
     "poly": Function(_poly, options={"degree": _DEGREE, "raw": _FLAG}),

@@ -69,8 +69,9 @@ def _comparable(left: Column, right: Column, memory: Memory, needs_order: bool) 
             return numbers_in(left, dates.kind, "the left side"), numbers_in(
                 right, dates.kind, "the right side"
             )
-    ordered = next((c.levels for c in (left, right) if isinstance(c, Categories) and c.kind == "ordered"), ())
-    order = memory.labels(lambda: ordered) if needs_order else ()
+    ordered = [side for side in (left, right) if isinstance(side, Categories) and side.kind == "ordered"]
+    levels = ordered[0].levels if ordered else ()
+    order = memory.labels((*ordered, left)[0], lambda: levels) if needs_order else ()
     if not order and all(isinstance(side, Numbers) or side.kind == "logical" for side in (left, right)):
         return numeric(left), numeric(right)
     if needs_order and not order and (isinstance(left, Numbers) or isinstance(right, Numbers)):

@@ -8,12 +8,12 @@ from nearfit.errors import NearfitError
 
 def learn_recurrence(x: Floats, degree: int) -> list[float]:
     """The centre of `x`, the constant polynomial's value, and then a shift and a norm for each degree."""
-    distinct = len(np.unique(x))
+    distinct = _count_distinct(x, degree + 1)
     if degree >= distinct:
         raise NearfitError(f"degree {degree} needs more than {distinct} distinct values. Lower the degree.")
     recurrence = [float(x.mean()), len(x) ** -0.5]
     x = x - recurrence[0]
-    previous, current, norm = np.zeros(len(x)), np.full(len(x), recurrence[1]), 0.0
+    previous, current, norm = np.zeros_like(x), np.full_like(x, recurrence[1]), 0.0
     for _ in range(degree):
         shift = float((x * current) @ current)
         following = (x - shift) * current - norm * previous
@@ -21,6 +21,16 @@ def learn_recurrence(x: Floats, degree: int) -> list[float]:
         previous, current = current, following / norm
         recurrence += [shift, norm]
     return recurrence
+
+
+def _count_distinct(x: Floats, enough: int) -> int:
+    """A pass for each value, because sorting would need all of a Dask array in one place."""
+    lowest = -np.inf
+    for count in range(enough):
+        lowest = float(np.where(x > lowest, x, np.inf).min())
+        if lowest == np.inf:
+            return count
+    return enough
 
 
 def orthogonal_powers(x: Floats, recurrence: Floats) -> list[Floats]:

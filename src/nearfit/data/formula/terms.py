@@ -1,6 +1,6 @@
 """A formula read against the columns of a table."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 
@@ -37,7 +37,10 @@ class Terms:
 
     def learn(self, table: Table) -> "Terms":
         """The same terms, with every variable frozen on these rows."""
-        learned = {v: v.learn(table) for v in (*self.responses, *self.variables, *self.offsets)}
+        return self.frozen_by(lambda variable: variable.learn(table))
+
+    def frozen_by(self, learn: Callable[[Variable], Variable]) -> "Terms":
+        learned = {v: learn(v) for v in (*self.responses, *self.variables, *self.offsets)}
         return replace(
             self,
             responses=tuple(learned[v] for v in self.responses),

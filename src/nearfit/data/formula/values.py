@@ -1,6 +1,7 @@
 """The values inside a variable: columns, with a constant as a column of one row, and what is learned."""
 
 from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,26 +12,49 @@ from nearfit.errors import NearfitError
 Learned = tuple[tuple[Label, ...], ...]
 
 
-class Memory:
-    """Records what the steps of a variable learn from the training rows, and replays it in that order."""
+class Lesson(NamedTuple):
+    """What a step has yet to learn from `column`: from its levels, or from all its numbers."""
 
-    def __init__(self, learned: Learned | None) -> None:
+    column: Column
+    learn: Callable[..., Sequence[Any]]
+    needs_numbers: bool
+
+
+class Paused(Exception):
+    """Carries a `Lesson` out of a computation."""
+
+
+class Memory:
+    """Records what the steps of a variable learn from the training rows, and replays it in that order.
+
+    With `pauses`, it stops at the first step that it cannot replay, for rows that are not all at hand.
+    """
+
+    def __init__(self, learned: Learned | None, pauses: bool = False) -> None:
         self._replay = None if learned is None else iter(learned)
+        self._pauses = pauses
         self.learned: Learned = ()
 
-    def labels(self, learn: Callable[[], Sequence[Label]]) -> tuple[Label, ...]:
+    def labels(self, column: Column, learn: Callable[[], Sequence[Label]]) -> tuple[Label, ...]:
+        """Something that the levels of `column` decide."""
+        return self._recall(Lesson(column, learn, needs_numbers=False), learn)
+
+    def numbers(self, count: int, x: Floats, learn: Callable[[Floats], Sequence[float]]) -> Floats:
+        """`count` statistics of the values of `x` that are not missing. `learn` may get a Dask array."""
+        lesson = Lesson(Numbers(x), learn, needs_numbers=True)
+        found = self._recall(lesson, lambda: [float(value) for value in learn(_present(x))])
+        if len(found) != count or not all(isinstance(v, float | int) and np.isfinite(v) for v in found):
+            raise NearfitError("what it learned from the rows is not finite. Rescale the column and refit.")
+        return np.array(found, np.float64)
+
+    def _recall(self, lesson: Lesson, learn: Callable[[], Sequence[Label]]) -> tuple[Label, ...]:
         found = tuple(learn()) if self._replay is None else next(self._replay, None)
+        if found is None and self._pauses:
+            raise Paused(lesson)
         if found is None:
             raise NearfitError("what it learned in training is incomplete. Fit the model again.")
         self.learned += (found,)
         return found
-
-    def numbers(self, count: int, x: Floats, learn: Callable[[Floats], Sequence[float]]) -> Floats:
-        """`count` statistics of the values of `x` that are not missing."""
-        found = self.labels(lambda: [float(value) for value in learn(_present(x))])
-        if len(found) != count or not all(isinstance(v, float | int) and np.isfinite(v) for v in found):
-            raise NearfitError("what it learned from the rows is not finite. Rescale the column and refit.")
-        return np.array(found, np.float64)
 
 
 def constant(value: Label) -> Column:
@@ -60,9 +84,18 @@ def by_level(column: Categories, values: Sequence[float]) -> Floats:
 
 
 def _present(x: Floats) -> Floats:
-    present = x[~np.isnan(x)]
-    if not len(present):
-        raise NearfitError("every value is missing. Leave it out of the formula.")
-    if np.isinf(present).any():
-        raise NearfitError(f"row {np.argmax(np.isinf(x))} is infinite. Correct or remove that row.")
+    present = finite_values(x)
+    check_any_present(len(present))
     return present
+
+
+def finite_values(x: Floats) -> Floats:
+    """Without the missing ones. Infinity is refused."""
+    if np.isinf(x).any():
+        raise NearfitError(f"row {np.argmax(np.isinf(x))} is infinite. Correct or remove that row.")
+    return x[~np.isnan(x)]
+
+
+def check_any_present(count: int) -> None:
+    if not count:
+        raise NearfitError("every value is missing. Leave it out of the formula.")

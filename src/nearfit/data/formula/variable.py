@@ -1,5 +1,7 @@
 """One operand of a formula, such as `x`, `log(x)` or `poly(x, 3)`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,7 +13,7 @@ from nearfit.data.formula.evaluation import computation
 from nearfit.data.formula.functions import MAX_DEGREE
 from nearfit.data.formula.parser import parse
 from nearfit.data.formula.syntax import Call, Chain, Constant, Mistake, Name, Node, deparse, quote_name, walk
-from nearfit.data.formula.values import Learned, Memory
+from nearfit.data.formula.values import Learned, Lesson, Memory, Paused
 from nearfit.data.table import Table
 from nearfit.errors import NearfitError
 
@@ -69,6 +71,14 @@ class Variable:
         self._compute(table, memory)
         return replace(self, learned=memory.learned)
 
+    def next_lesson(self, table: Table) -> Lesson | None:
+        """To learn a step at a time: the first that `learned` does not cover, as it looks from these rows."""
+        try:
+            self._compute(table, Memory(self.learned or (), pauses=True))
+        except Paused as paused:
+            return paused.args[0]
+        return None
+
     def evaluate(self, table: Table) -> list[tuple[str, Column]]:
         """Each column with the suffix of its label. Only `poly` gives several."""
         if self.name is not None:
@@ -85,9 +95,14 @@ class Variable:
         except Mistake as mistake:
             raise NearfitError(mistake.shown_in(self.source)) from None
 
-    def _compute(self, table: Table, memory: Memory) -> Any:
+    @contextmanager
+    def named_in_refusals(self) -> Iterator[None]:
         try:
-            with np.errstate(all="ignore"):  # as in R, the log of a negative number is missing
-                return computation(self._tree, outermost=True)(table, memory)
+            yield
         except NearfitError as error:
             raise NearfitError(f"Cannot compute {self.label}: {error}") from None
+
+    def _compute(self, table: Table, memory: Memory) -> Any:
+        # As in R, the log of a negative number is missing.
+        with self.named_in_refusals(), np.errstate(all="ignore"):
+            return computation(self._tree, outermost=True)(table, memory)
