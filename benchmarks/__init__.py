@@ -1,0 +1,1 @@
+"""nearfit against its peers. README.md gives the method."""

@@ -1,0 +1,28 @@
+"""The hardware and versions behind a run."""
+
+import os
+import platform
+import re
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+
+_PACKAGES = (
+    *("nearfit", "numpy", "numba", "scipy", "scikit-learn", "scikit-learn-intelex", "faiss-cpu"),
+    *("pykdtree", "napf", "statsmodels", "pyfixest", "pandas", "polars"),
+)
+_VECTOR_FEATURES = ("avx2", "avx512bw", "avx512_vnni", "asimd")
+
+
+def describe():
+    cpu_info = Path("/proc/cpuinfo").read_text() if platform.system() == "Linux" else ""
+    model = re.search(r"model name\s*: (.*)", cpu_info)
+    features = [name for name in _VECTOR_FEATURES if name in cpu_info.split()]
+    versions = [f"Python {platform.python_version()}"]
+    for package in _PACKAGES:
+        with suppress(PackageNotFoundError):
+            versions.append(f"{package} {version(package)}")
+    hardware = [model[1] if model else platform.machine(), f"{CORES} cores", *features]
+    return {"hardware": ", ".join(hardware), "versions": ", ".join(versions)}

@@ -1,0 +1,20 @@
+"""A suite is a function from the command's options to cases."""
+
+from benchmarks.suites import accuracy, commands, hardware, linear, models, search
+
+SUITES = {
+    "headline": search.headline,
+    "search": search.euclidean,
+    "awkward": search.awkward,
+    "metrics": search.metrics,
+    "estimators": models.estimators,
+    "features": models.features,
+    "tuning": models.tuning,
+    "linear": linear.cases,
+    "automatic": models.automatic,
+    "accuracy": accuracy.cases,
+    "cli": commands.cases,
+    "threads": search.threads,
+    "hardware": hardware.cases,
+}
+MEAN_TARGETS = {"headline": 2.5, "search": 4}

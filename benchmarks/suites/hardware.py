@@ -1,0 +1,45 @@
+"""The search against the processor's limit, without AVX-512, and at larger sizes."""
+
+import platform
+from dataclasses import replace
+
+from benchmarks.cases import Race
+from benchmarks.entrants import NEARFIT, NEARFIT_AVX2
+from benchmarks.results import Figure
+from benchmarks.suites.search import HEADLINE, headline, memory_of, search_race
+
+
+def cases(options):
+    widest = max(HEADLINE, key=lambda source: source.width)
+    yield _alone(widest, options, "scan rate", _rates)
+    if platform.machine() == "x86_64":
+        for race in headline(options):
+            ours = replace(race.ours, library=NEARFIT_AVX2)
+            name = f"AVX2 alone: {race.name}"
+            yield Race(name, race.task, ours, race.rivals, judge=race.judge, rivals_as_in=race.name)
+    for source in HEADLINE:
+        larger = replace(source, n_rows=10 * source.n_rows)
+        yield _alone(larger, options, "ten times the rows", memory_of(larger))
+
+
+def _alone(source, options, label, figures):
+    race = search_race(source, options, figures=figures)
+    return replace(race, name=f"{label}: {race.name}", rivals=lambda task: ())
+
+
+def _rates(task, ours, rival):
+    rate, peak = task.X.size * len(task.Q) / ours.seconds, NEARFIT.call(_peak)
+    return [
+        Figure(
+            "the processor's int16 multiply-adds", peak / 1e9, "billion/s", note="all cores, in registers"
+        ),
+        Figure(
+            "the scan's multiply-adds", rate / 1e9, "billion/s", note=f"{rate / peak:.0%}, build included"
+        ),
+    ]
+
+
+def _peak():
+    from benchmarks.peak import multiply_adds_per_second
+
+    return multiply_adds_per_second()
