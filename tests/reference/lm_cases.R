@@ -1,6 +1,6 @@
 # Writes lm_cases.json: all that R says about each of these fits.
 
-source("lm_common.R")
+source("common.R")
 fits <- function(file, ...) lapply(c(...), lm_case, file = file)
 
 write_entries(c(

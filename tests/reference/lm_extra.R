@@ -1,6 +1,6 @@
 # Writes lm_extra.json: nested ANOVA, correlations, smoothers, collation, formats and hard polynomials.
 
-source("lm_common.R")
+source("common.R")
 
 nested <- function(file, ...) {
   table <- do.call(anova, lapply(c(...), lm, data = read_data(file)))

@@ -1,6 +1,6 @@
 # Writes lm_mixed.csv, a table with every kind of column, and lm_formulas.json: R's fits to it.
 
-source("lm_common.R")
+source("common.R")
 set.seed(4)
 n <- 90
 draw <- function(...) sample(c(...), n, replace = TRUE)

@@ -1,4 +1,4 @@
-# What the lm_*.R scripts share. Run each from this folder, with R 4.4 or later, car, sandwich and jsonlite.
+# What the scripts here share. Run each from this folder: README.md lists what they need.
 
 options(useFancyQuotes = FALSE, width = 10000)
 icuSetCollate(locale = "en_US")  # levels sort as on an English desktop
