@@ -129,7 +129,8 @@ class NumberEvaluation(Evaluation):
 class ClassEvaluation(Evaluation):
     """`precision`, `recall`, `f1` and `auc` are means over `classes`, and `table()` has each class's.
 
-    `confusion` counts rows by actual and predicted class. `roc` gives a class's false and true positive rates.
+    `confusion` counts rows by actual and predicted class. `roc` has each class's false and true positive
+    rates.
     """
 
     task = "classification"

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nearfit.api.display import Result, records
-from nearfit.api.printout import _weight_lines
 from nearfit.assess.wording import LOSSES, amount, counted
 from nearfit.data.layout import align
 from nearfit.data.table import to_frame
@@ -92,7 +91,8 @@ class ColumnWeights(Result, Mapping[str, float]):
         return plot_weights(self, path)
 
     def _text(self) -> str:
-        return "\n".join(["Column weights", *(f"  {line}" for line in _weight_lines(self))])
+        lines = align([(name, f"{weight:.3f}") for name, weight in self.items()], gap=2)
+        return "\n".join(["Column weights", *(f"  {line}" for line in lines)])
 
     def _facts(self) -> Mapping[str, Any]:
         return self._weights

@@ -1,6 +1,6 @@
 """The numbers behind R's four diagnostic panels for a linear model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri
@@ -34,9 +34,14 @@ class Diagnostics:
     exact_rows: Ints  # of leverage 1; they have no standardised residual, so only the first panel has them
 
 
-def diagnose(model: LinearModel) -> Diagnostics:
-    """Rows of weight 0 are left out, and residuals are weighted."""
+def diagnose(model: LinearModel, row_numbers: Ints | None = None) -> Diagnostics:
+    """Rows of weight 0 are left out, and residuals are weighted.
+
+    `row_numbers` are the user's, if the model was given only some rows of their table.
+    """
     rows = influence(model)
+    if row_numbers is not None:
+        rows = replace(rows, row=row_numbers[rows.row])
     used, scaled = ~np.isnan(rows.hat), np.isfinite(rows.rstandard)
     if not scaled.any():
         raise NearfitError(

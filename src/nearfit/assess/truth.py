@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearfit.arrays import Floats, Ints
-from nearfit.data.columns import UNSEEN, Column, Kind, Label, as_categories, codes_in
+from nearfit.data.columns import UNSEEN, Categories, Column, Kind, Label, Numbers, as_categories, codes_in
 from nearfit.data.formula import Variable
 from nearfit.data.table import Table
 from nearfit.errors import NearfitError
@@ -23,6 +23,15 @@ class Truth:
     @property
     def labels(self) -> Ints:
         return self.values[:, 0].astype(np.int64)
+
+    def column(self, values: np.ndarray) -> Column:
+        """Numbers, or positions in `classes`, as the user knows them."""
+        return Categories(values.astype(np.int32), self.classes) if self.classes else Numbers(values)
+
+
+def training_truth(problem: Problem, rows: Ints | slice = slice(None)) -> Truth:
+    training, names = problem.training, names_of(problem.origin.responses)
+    return Truth(names, training.rows[rows], training.targets[rows], training.classes)
 
 
 def kinds_to_read(problem: Problem) -> dict[str, Kind]:
@@ -55,7 +64,7 @@ def read_truth(
         raise NearfitError(f"No test row has a value of {', '.join(names)}. Supply rows that do.")
     if classes:
         labels, classes = _labels(columns[0].take(rows), classes)
-        return Truth(names, rows, labels[:, None] * 1.0, classes)
+        return Truth(names, rows, labels[:, None].astype(np.float64), classes)
     values = np.column_stack([column.values[rows] for column in columns])  # type: ignore[union-attr]
     if len(faults := np.argwhere(np.isinf(values))):
         row, target = faults[0]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis, XAxis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.figure import Figure
@@ -96,6 +97,14 @@ def legend(axes: Axes, entries: Sequence[tuple[Any, str]], **placement: Any) -> 
     """From artists and their labels. Left to find them, matplotlib skips a label that starts with _."""
     style = {"fontsize": 8, "framealpha": 0.85, "edgecolor": "none", "labelcolor": INK}
     axes.legend(*zip(*entries), **style, **placement)
+
+
+def name_ticks(axis: Axis, names: Sequence[str]) -> None:
+    """Users' names at 0, 1, 2 and so on, slanted if they would collide."""
+    names = [plain(name, 16) for name in names]
+    slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    is_crowded = isinstance(axis, XAxis) and len(names) * max(map(len, names)) > 36
+    axis.set_ticks(range(len(names)), names, **(slant if is_crowded else {}))
 
 
 def log_axis(axes: Axes) -> None:

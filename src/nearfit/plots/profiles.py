@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from nearfit.arrays import Floats, Ints
-from nearfit.assess.profiles import Profile, Ruler, Slice
+from nearfit.assess.profiles import MAX_SWEEPS, Profile, Ruler, Slice
 from nearfit.plots.canvas import (
     ACCENT,
     INK,
@@ -18,6 +18,7 @@ from nearfit.plots.canvas import (
     PlotPath,
     describe,
     finish,
+    name_ticks,
     new_figure,
     new_panels,
     plain,
@@ -35,7 +36,7 @@ def plot_profile(profile: Profile, path: PlotPath = None) -> Figure:
         figure, ((axes,),) = new_figure(size=(7, 5))
         _draw_map(axes, profile, first, colours)
     else:
-        sweeps = [(sweep, t) for t in range(len(profile.targets[:9])) for sweep in profile.slices]
+        sweeps = [(sweep, t) for t in range(len(profile.targets[:MAX_SWEEPS])) for sweep in profile.slices]
         figure, panels = new_panels(len(sweeps), size=(7, 4.5) if len(sweeps) == 1 else (3.7, 2.9))
         for axes, (sweep, target) in zip(panels, sweeps):
             _draw_sweep(axes, profile, sweep, target, colours)
@@ -100,9 +101,7 @@ def _draw_map(axes: Axes, profile: Profile, surface: Slice, colours: Ints) -> No
 
 def _mark(axis: Axis, ruler: Ruler) -> None:
     if ruler.levels:
-        names = [plain(level, 14) for level in ruler.levels]
-        is_crowded = len(names) * max(map(len, names)) > 36
-        axis.set_ticks(ruler.places, names, **({"rotation": 45, "ha": "right"} if is_crowded else {}))
+        name_ticks(axis, ruler.levels)
     elif ruler.is_calendar:
         axis.set_major_locator(locator := AutoDateLocator(maxticks=7))
         axis.set_major_formatter(ConciseDateFormatter(locator))

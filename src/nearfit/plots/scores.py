@@ -19,6 +19,7 @@ from nearfit.plots.canvas import (
     describe,
     finish,
     legend,
+    name_ticks,
     new_panels,
     plain,
     scatter,
@@ -46,7 +47,7 @@ def draw_predictions(axes: Axes, scores: NumberScores, title: str, target: int =
     scatter(axes, actual, predicted)
     limits = (*axes.get_xlim(), *axes.get_ylim())
     ends = (min(limits), max(limits))
-    axes.plot(ends, ends, color=ACCENT, linewidth=1.2, linestyle="--")
+    axes.axline((ends[0], ends[0]), slope=1, color=ACCENT, linewidth=1.2, linestyle="--")
     axes.set(xlim=ends, ylim=ends)
     describe(axes, f"{title}: RMSE {amount(scores.rmse[target], 3)}", f"Actual {name}", f"Predicted {name}")
 
@@ -57,11 +58,9 @@ def draw_confusion(axes: Axes, scores: ClassScores, title: str) -> None:
     counts = scores.confusion[np.ix_(shown, shown)]
     shares = counts / np.maximum(scores.confusion.sum(axis=1)[shown, None], 1)
     axes.imshow(shares, cmap=_SHARES, vmin=0, vmax=1, aspect="auto", interpolation="nearest")
-    names = [plain(level_text(scores.classes[i]), 16) for i in shown]
-    is_crowded = len(names) * max(map(len, names)) > 40
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
-    axes.set_xticks(range(len(names)), names, **slant)
-    axes.set_yticks(range(len(names)), names)
+    names = [level_text(scores.classes[i]) for i in shown]
+    name_ticks(axes.xaxis, names)
+    name_ticks(axes.yaxis, names)
     axes.tick_params(length=0, labelsize=8 if len(names) <= MAX_WRITTEN else 6)
     axes.grid(False)
     axes.spines[:].set_visible(False)

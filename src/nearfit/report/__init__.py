@@ -1,1 +1,5 @@
-"""The self-contained HTML report."""
+"""A comparison as one self-contained HTML page."""
+
+from nearfit.report.page import write_report
+
+__all__ = ["write_report"]
