@@ -29,7 +29,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     epilog=_EPILOG,
 )
-for _command in (fitting.fit, using.predict, using.explain, using.evaluate, fitting.lm):
+for _command in (fitting.fit, using.predict, using.explain, using.evaluate, fitting.lm, fitting.compare):
     app.command(cls=SectionedCommand)(with_flag_groups(_command))
 
 

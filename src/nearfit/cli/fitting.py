@@ -1,19 +1,26 @@
 """The commands that learn from a table: `fit`, `lm` and `compare`."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+import re
+from typing import Annotated, Literal
 
 from typer import Option
 
 import nearfit
-from nearfit.cli.flags import Data, Formula, Jobs, Json, ModelOutput, Neighbors, Reading, plot_flag
+from nearfit.cli.flags import (
+    ClassWeight,
+    Data,
+    Formula,
+    Jobs,
+    Json,
+    ModelOutput,
+    Neighbors,
+    Reading,
+    given,
+    plot_flag,
+)
 from nearfit.cli.outputs import check_outputs
 from nearfit.cli.terminal import busy, note, show, show_json, show_result
 from nearfit.errors import NearfitError
-
-if TYPE_CHECKING:
-    from nearfit.api.neighbors import KNNModel
-
-PlotKind = Literal["fit", "k", "weights"]
 
 
 def fit(
@@ -24,13 +31,12 @@ def fit(
     as_json: Json = False,
     plot: Annotated[str | None, plot_flag("the model")] = None,
     plot_kind: Annotated[
-        PlotKind | None,
-        Option(
-            help="The fitted curve or surface, the loss by k, or the column weights. Default: what suits."
-        ),
+        Literal["fit", "k", "weights"] | None,
+        Option(help="The fitted curves (default), the loss by k, or the column weights."),
     ] = None,
     jobs: Jobs = None,
     neighbors: Neighbors,
+    class_weight: ClassWeight = None,
     reading: Reading,
 ) -> None:
     """Fit a nearest-neighbour model.
@@ -44,11 +50,18 @@ def fit(
     check_outputs([data], output, plot=plot)
     if plot_kind and not plot:
         raise NearfitError("--plot-kind needs a file to draw in. Add --plot FILE.")
-    keywords = neighbors.keywords()
+    keywords = neighbors.keywords() | given(class_weight=class_weight)
     with busy("Fitting"):
-        model = nearfit.knn(formula, reading.table(data), n_jobs=jobs, **keywords)
+        model = nearfit.knn(formula, reading.file(data), n_jobs=jobs, **keywords)
         if plot:  # first, because a refusal here must not leave a model behind
-            _drawable(model, plot_kind).plot(plot)
+            drawn = (
+                model.tuning
+                if plot_kind == "k"
+                else model.column_weights
+                if plot_kind == "weights"
+                else model
+            )
+            drawn.plot(plot)
         if output:
             model.save(output)
     show_result(model, as_json)
@@ -56,12 +69,6 @@ def fit(
         note(
             f"Saved the model to {output}." if output else "The model is not saved. To keep it, add -o FILE."
         )
-
-
-def _drawable(model: "KNNModel", kind: PlotKind | None) -> Any:
-    if kind is None:
-        kind = "fit" if len(model.kinds) <= 2 else "weights" if model.core.is_automatic else "k"
-    return model if kind == "fit" else model.tuning if kind == "k" else model.column_weights
 
 
 def lm(
@@ -88,7 +95,7 @@ def lm(
     """
     check_outputs([data], output, plot=plot)
     with busy("Fitting"):
-        model = nearfit.lm(formula, reading.table(data), weights)
+        model = nearfit.lm(formula, reading.file(data), weights)
         summary, variances = model.summary(se), [model.anova()] if anova else []
         if plot:
             model.plot(plot)
@@ -100,3 +107,49 @@ def lm(
         show(summary, *variances)
         if output:
             note(f"Saved the model to {output}.")
+
+
+def compare(
+    data: Data,
+    formula: Formula,
+    *,
+    report: Annotated[
+        str | None, Option("--report", metavar="FILE", help="Write one self-contained HTML page.")
+    ] = None,
+    as_json: Json = False,
+    plot: Annotated[str | None, plot_flag("the errors and the predictions")] = None,
+    folds: Annotated[int | None, Option(metavar="N", help="For cross-validation. Default: 10.")] = None,
+    test: Annotated[
+        str | None,
+        Option(metavar="FILE|SHARE", help="In place of folds: a test file, or a share of rows such as 0.2."),
+    ] = None,
+    max_scored: Annotated[
+        int | None, Option(metavar="N", help="Folds stop once so many rows are scored. Default: 50000.")
+    ] = None,
+    jobs: Jobs = None,
+    neighbors: Neighbors,
+    reading: Reading,
+) -> None:
+    """Find out which model predicts unseen rows best.
+
+    A constant guess, the linear or logistic model, textbook KNN and automatic KNN get the same rows.
+    The textbook flags apply to textbook KNN alone.
+
+    \b
+      nearfit compare cars.csv "mpg ~ . - name" --report report.html
+    """
+    check_outputs([data, test] if test else [data], report, plot=plot)
+    keywords = neighbors.keywords() | given(folds=folds, max_scored=max_scored)
+    if test is not None:
+        if folds is not None:
+            raise NearfitError("--test takes the place of --folds. Give only one of them.")
+        keywords["test"] = float(test) if re.fullmatch(r"\d*\.?\d+", test) else reading.file(test)
+    with busy("Comparing"):
+        comparison = nearfit.compare(formula, reading.file(data), n_jobs=jobs, **keywords)
+        if plot:
+            comparison.plot(plot)
+        if report:
+            comparison.report(report)
+    show_result(comparison, as_json)
+    if report and not as_json:
+        note(f"Wrote the report to {report}.")

@@ -1,18 +1,15 @@
 """The arguments and flags that several commands share."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from nearfit.cli import values
+from nearfit.cli.values import READERS
 
 if TYPE_CHECKING:
-    from nearfit.data.columns import Kind
-    from nearfit.data.files import ReadOptions
-    from nearfit.data.table import Table
+    from nearfit.data.files import DataFile
 
 # Paths stay text: `Path` would turn `./-` into standard input.
 Data = Annotated[
@@ -57,15 +54,10 @@ class Reading:
     header_row: Annotated[int | None, _reading(metavar="N", help="The line of column names, from 1.")] = None
     text: Annotated[list[str] | None, _reading(metavar="COLUMN", help="Read it as text. Repeatable.")] = None
 
-    def options(self) -> "ReadOptions":
-        from nearfit.data.files import ReadOptions
+    def file(self, path: str) -> "DataFile":
+        from nearfit.data.files import DataFile, ReadOptions
 
-        return ReadOptions(**{name: value for name, value in vars(self).items() if value is not None})
-
-    def table(self, path: str, kinds: "Mapping[str, Kind] | None" = None) -> "Table":
-        from nearfit.data.table import as_table
-
-        return as_table(path, kinds, self.options())
+        return DataFile(path, ReadOptions(**given(**vars(self))))
 
 
 _textbook = partial(Option, rich_help_panel="The textbook method (any of the first four asks for it)")
@@ -86,7 +78,7 @@ _METRICS = (
 
 @dataclass(frozen=True)
 class Neighbors:
-    """The options of `nearfit.knn`, as they were typed."""
+    """The options that `nearfit.knn` and `nearfit.compare` share, as they were typed."""
 
     k: Annotated[
         str | None,
@@ -109,22 +101,23 @@ class Neighbors:
         str | None, _problem(metavar="COLUMN", help="Rows that are held out together, such as one patient's.")
     ] = None
     sample_weight: Annotated[str | None, _problem(metavar="COLUMN", help="Each row's weight.")] = None
-    class_weight: Annotated[
-        str | None, _problem(metavar="WEIGHTS", help="balanced, or by class: yes=5,no=1.")
-    ] = None
     tie_break: Annotated[
         str | None, _problem(metavar="NAME", help="Tied votes: nearest (default) or random.")
     ] = None
     seed: Annotated[int | None, _problem(metavar="N", help="For all that is random. Default: 0.")] = None
 
     def keywords(self) -> dict[str, Any]:
-        """Only those that were given, so that the defaults stay the library's."""
-        return {
-            "random_state" if name == "seed" else name: values.READERS.get(name, _as_typed)(value)
-            for name, value in vars(self).items()
-            if value is not None
-        }
+        keywords = vars(self).copy()
+        return given(random_state=keywords.pop("seed"), **keywords)
 
 
-def _as_typed(value: Any) -> Any:
-    return value
+ClassWeight = Annotated[str | None, _problem(metavar="WEIGHTS", help="balanced, or by class: yes=5,no=1.")]
+
+
+def given(**flags: Any) -> dict[str, Any]:
+    """The library's value for each flag that was typed. The defaults of the rest stay the library's."""
+    return {
+        name: READERS[name](value) if name in READERS else value
+        for name, value in flags.items()
+        if value is not None
+    }

@@ -34,7 +34,10 @@ def predict_file(model: Any, source: Input, output: Output, level: float | None,
     elif output.path:
         note(f"Wrote {counted(tally['rows'], 'row')} to {output.path}.")
     if tally["unfamiliar"] and not output.as_json:
-        note(f"Unfamiliar: {counted(tally['unfamiliar'], 'row')}, unlike all that the model learned from.")
+        note(
+            f"Unfamiliar: {counted(tally['unfamiliar'], 'row')}, "
+            "far from the training rows or with a new level."
+        )
     if tally["missing"]:
         note(f"No prediction for {counted(tally['missing'], 'row')}: a linear model needs every predictor.")
 

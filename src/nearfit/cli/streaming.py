@@ -3,26 +3,27 @@
 import sys
 import warnings
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 
 import polars as pl
 
 from nearfit.cli.outputs import check_outputs
-from nearfit.cli.terminal import busy
+from nearfit.cli.terminal import busy, counted
 from nearfit.cli.wording import with_rows_from
 from nearfit.data.columns import Kind
-from nearfit.data.files import Batch, ReadOptions, read_batches, write_batches
+from nearfit.data.files import Batch, DataFile, read_batches, write_batches
 from nearfit.data.table import Table, as_table
-from nearfit.errors import NearfitError, suggest
+from nearfit.errors import NearfitError
 from nearfit.progress import Advance, stage
 from nearfit.search.threads import using_threads
 
 
 @dataclass(frozen=True)
 class Input:
-    path: str
-    options: ReadOptions
+    file: DataFile
     n_jobs: int | None
 
     @contextmanager
@@ -38,11 +39,17 @@ class Input:
 
     def _batches(self, kinds: Mapping[str, Kind], advance: Advance) -> Generator[tuple[Batch, Table]]:
         done = 0.0
-        for batch in read_batches(self.path, kinds, self.options):
-            _require_columns(batch, kinds)
-            yield batch, replace(as_table(batch.typed), n_rows=len(batch.cells))
-            advance(batch.share_read - done)
-            done = batch.share_read
+        with (
+            closing(read_batches(self.file.path, kinds, self.file.options)) as batches,
+            ThreadPoolExecutor(1) as reader,
+        ):
+            batch = next(batches, None)  # on this thread, so that Ctrl-C can end a wait for standard input
+            while batch is not None:
+                _require_columns(batch, kinds)
+                following = reader.submit(next, batches, None)  # read while this one is answered
+                yield batch, replace(as_table(batch.typed), n_rows=len(batch.cells))
+                advance(batch.share_read - done)
+                done, batch = batch.share_read, following.result()
 
 
 @dataclass(frozen=True)
@@ -79,7 +86,10 @@ def rows_counted_from(first_row: int) -> Iterator[None]:
 
 def _require_columns(batch: Batch, kinds: Mapping[str, Kind]) -> None:
     if missing := [name for name in kinds if name not in batch.typed]:
-        others = f", nor {len(missing) - 1} more of them" if len(missing) > 1 else ""
         spare = [name for name in batch.cells.columns if name not in kinds]
-        advice = f" If it has another name, rename it. {suggest(missing[0], spare)}" if spare else " Add it."
-        raise NearfitError(f"The data has no column {missing[0]!r}, which the model needs{others}.{advice}")
+        close = get_close_matches(missing[0], spare, n=1)
+        raise NearfitError(
+            f"The data lacks {counted(len(missing), 'column')} that the model needs: "
+            f"{', '.join(map(repr, missing[:12]))}{', ...' * (len(missing) > 12)}. "
+            + (f"Is {close[0]!r} meant? Rename it." if close else "Add or rename columns to match.")
+        )

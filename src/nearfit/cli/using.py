@@ -44,7 +44,7 @@ def predict(
     from nearfit.cli.streaming import Input, Output
 
     target = Output.checked(output, as_json, [model, data])
-    predict_file(nearfit.load(model), Input(data, reading.options(), jobs), target, interval, confidence)
+    predict_file(nearfit.load(model), Input(reading.file(data), jobs), target, interval, confidence)
 
 
 def explain(
@@ -76,7 +76,7 @@ def explain(
 
     target = Output.checked(output, as_json, [model, data])
     wanted = None if rows is None else read_ranges("--rows", rows)
-    explain_file(nearfit.load(model), Input(data, reading.options(), jobs), target, wanted, top)
+    explain_file(nearfit.load(model), Input(reading.file(data), jobs), target, wanted, top)
 
 
 def evaluate(
@@ -99,8 +99,7 @@ def evaluate(
 
     check_outputs([model, data], plot=plot)
     with busy("Evaluating"), using_threads(jobs):
-        fitted = nearfit.load(model)
-        evaluation = fitted.evaluate(reading.table(data, fitted.kinds))
+        evaluation = nearfit.load(model).evaluate(reading.file(data))
         if plot:
             evaluation.plot(plot)
     show_result(evaluation, as_json)

@@ -7,7 +7,7 @@ _FLAGS = {"k": "-k", "random_state": "--seed", "n_jobs": "--jobs", "level": "--i
     name: f"--{name.replace('_', '-')}"
     for name in (
         *("weights", "aggregate", "metric", "scale", "ties", "tie_break", "class_weight", "sample_weight"),
-        *("groups", "task", "se", "folds", "test"),
+        *("groups", "task", "se", "folds", "test", "max_scored"),
         *("separator", "decimal", "encoding", "date_order", "sheet", "header_row", "text"),
     )
 }

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearfit.data.columns import MISSING, Categories, Column, Label, Numbers
+from nearfit.data.columns import MISSING, Categories, Column, Label, NumberKind, Numbers
 from nearfit.errors import NearfitError
 
 
@@ -35,14 +35,21 @@ def to_series(column: Column) -> pl.Series:
         levels = column.levels if alike else map(str, column.levels)
         return pl.Series([*levels, None]).gather(column.codes)
     values = pl.Series(column.values, nan_to_null=True)
-    if column.kind == "real":
+    try:
+        return _in_own_type(values, column.kind)
+    except pl.exceptions.InvalidOperationError:  # beyond that type's range, as a 20-digit integer is
         return values
-    if column.kind in ("integer", "date"):
-        return values.cast(pl.Int64).cast(pl.Date if column.kind == "date" else pl.Int64)
+
+
+def _in_own_type(values: pl.Series, kind: NumberKind) -> pl.Series:
+    if kind == "real":
+        return values
+    if kind in ("integer", "date"):
+        return values.cast(pl.Int64).cast(pl.Date if kind == "date" else pl.Int64)
     microseconds = (values * 1e6).round().cast(pl.Int64)
-    if column.kind == "time":
+    if kind == "time":
         return (microseconds * 1000).cast(pl.Time)
-    return microseconds.cast(pl.Datetime("us") if column.kind == "datetime" else pl.Duration("us"))
+    return microseconds.cast(pl.Datetime("us") if kind == "datetime" else pl.Duration("us"))
 
 
 def _from_sequence(values: Any, name: str) -> Column:

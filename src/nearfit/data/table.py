@@ -13,7 +13,7 @@ import polars as pl
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.data.columns import Categories, Column, Kind, Numbers
 from nearfit.data.convert import library_of, to_column, to_series
-from nearfit.data.files import FileColumns, ReadOptions
+from nearfit.data.files import DataFile, FileColumns
 from nearfit.errors import NearfitError, suggest
 
 Library = Literal["pandas", "polars", "pyarrow"]
@@ -100,12 +100,14 @@ class Table:
         return Table(names, tuple(self[name].copy() for name in names), self.n_rows, self.library)
 
 
-def as_table(data: Any, kinds: Mapping[str, Kind] | None = None, options: ReadOptions | None = None) -> Table:
-    """Wrap a dataframe, a dict of columns or a file. `kinds` and `options` say how to read a file."""
+def as_table(data: Any, kinds: Mapping[str, Kind] | None = None) -> Table:
+    """Wrap a dataframe, a dict of columns or a file. `kinds` says how to read a file."""
     if isinstance(data, Table):
         return data
     if isinstance(data, str | os.PathLike):
-        file = FileColumns(data, kinds, options or ReadOptions())
+        data = DataFile(data)
+    if isinstance(data, DataFile):
+        file = FileColumns(data.path, kinds, data.options)
         return _lazy(file.names, lambda i: file.read(file.names[i]), file.n_rows, "polars")
     if isinstance(data, Mapping):
         return _from_mapping(data)
@@ -127,10 +129,10 @@ def as_table(data: Any, kinds: Mapping[str, Kind] | None = None, options: ReadOp
 
 def to_frame(columns: Mapping[str, Any], library: Library) -> Any:
     """A result in the caller's dataframe library, from arrays, lists or columns."""
-    import narwhals as nw
-
     series = {name: to_series(c) if isinstance(c, Numbers | Categories) else c for name, c in columns.items()}
     if library == "pandas":  # by way of NumPy, because pyarrow may not be installed
+        import narwhals as nw
+
         plain = {name: s.to_numpy() if isinstance(s, pl.Series) else s for name, s in series.items()}
         return nw.from_dict(plain, backend="pandas").to_native()
     frame = pl.DataFrame(series)

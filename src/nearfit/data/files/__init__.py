@@ -6,11 +6,12 @@ columns their types. A whole table and a stream of batches both take that one ro
 
 from nearfit.data.files.atomic import check_not_an_input, check_writable, written_whole
 from nearfit.data.files.options import ReadOptions
-from nearfit.data.files.reading import Batch, Dialect, FileColumns, read_batches, read_table
+from nearfit.data.files.reading import Batch, DataFile, Dialect, FileColumns, read_batches, read_table
 from nearfit.data.files.writing import write_batches
 
 __all__ = [
     "Batch",
+    "DataFile",
     "Dialect",
     "FileColumns",
     "ReadOptions",

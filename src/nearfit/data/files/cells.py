@@ -123,6 +123,8 @@ class CellReader:
                 "clearly a number",
                 f"Correct it, or give the decimal mark with {option('decimal')}.",
             )
+        elif numbers.looks_numeric(first)[0]:
+            noun, remedy = "stored as a number", "Convert such cells from text to numbers."
         elif numbers.have_units(first) or numbers.have_units(_sample(cells)):
             noun, remedy = "a plain number", "Remove the unit or symbol."
         if is_bad[0] and is_bad.sum() == 1 and not first.str.contains(r"\d\d")[0]:

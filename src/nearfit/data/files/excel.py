@@ -1,6 +1,7 @@
 """One sheet of a workbook, as the cells that a CSV export at full precision would hold."""
 
 import logging
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -59,13 +60,25 @@ def _read_grid(file: Path, name: str, sheet: str | int | None) -> pl.DataFrame:
 def _choose_sheet(workbook: Any, name: str, sheet: str | int | None) -> str:
     names: list[str] = workbook.sheet_names
     if sheet is None:
-        sheets = (workbook.load_sheet(each, header_row=None, n_rows=1) for each in names)
-        return next((each.name for each in sheets if each.width and each.visible == "visible"), names[0])
+        return _likeliest_sheet(workbook, name)
     known = {str(position): each for position, each in enumerate(names, 1)}
     known |= {each: each for each in names if isinstance(sheet, str)}
     if str(sheet) not in known:
         raise NearfitError(f"{name} has no sheet {sheet!r}. {suggest(str(sheet), names)}")
     return known[str(sheet)]
+
+
+def _likeliest_sheet(workbook: Any, name: str) -> str:
+    """The first that is visible and has several columns: one column is more often a page of notes."""
+    sheets = (workbook.load_sheet(each, header_row=None, n_rows=1) for each in workbook.sheet_names)
+    widths = {each.name: each.width for each in sheets if each.width and each.visible == "visible"}
+    chosen = max(widths, key=lambda each: widths[each] > 1, default=workbook.sheet_names[0])
+    if len(widths) > 1:
+        warnings.warn(
+            f"{name} has {len(widths)} sheets, and {chosen!r} is read. Choose with {option('sheet')}.",
+            stacklevel=1,
+        )
+    return chosen
 
 
 def _with_all_digits(shown: pl.Series, exact: pl.Series) -> pl.Series:

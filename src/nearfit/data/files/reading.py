@@ -1,7 +1,6 @@
 """A file as one table, or as a stream of batches."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,11 +12,11 @@ from nearfit.data.files.cells import CellReader
 from nearfit.data.files.opening import opened
 from nearfit.data.files.options import Decimal, ReadOptions, option
 from nearfit.data.files.source import Source, is_blank
+from nearfit.data.files.spellings import spelling, warn_of_stray_spellings
 from nearfit.errors import NearfitError, suggest
 
 Types = Mapping[str, Kind]
 DEFAULTS = ReadOptions()
-_WORD_BREAK = re.compile(r"(?<!\d)[\s._]+|[\s._]+(?!\d)")
 
 
 def read_table(
@@ -33,6 +32,14 @@ def read_table(
         raise NearfitError(f"There is no option {min(unknown)!r}. {suggest(min(unknown), vars(DEFAULTS))}")
     file = FileColumns(path, types, ReadOptions(**options))
     return pl.DataFrame([file.read(name) for name in (file.names if columns is None else columns)])
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """A path with its options, for code that takes a path and knows best which types it wants."""
+
+    path: FilePath
+    options: ReadOptions = DEFAULTS
 
 
 class FileColumns:
@@ -55,7 +62,10 @@ class FileColumns:
     def read(self, name: str) -> pl.Series:
         if name not in self._columns:
             raise NearfitError(f"{self._source.name} has no column {name!r}. {suggest(name, self.names)}")
-        return self._reader.read(self._columns[name], self._block.lines, self._types.get(name)).alias(name)
+        column = self._reader.read(self._columns[name], self._block.lines, self._types.get(name)).alias(name)
+        if column.dtype == pl.String:
+            warn_of_stray_spellings(column, self._source.name)
+        return column
 
 
 @dataclass(frozen=True)
@@ -94,7 +104,7 @@ class Batch:
         return pl.DataFrame(columns)
 
 
-def read_batches(path: FilePath, types: Types, options: ReadOptions = DEFAULTS) -> Iterator[Batch]:
+def read_batches(path: FilePath, types: Types, options: ReadOptions = DEFAULTS) -> Generator[Batch]:
     """A file in batches of a few megabytes. There is always one, though it may have no rows."""
     with opened(path, options) as source:
         reader, first_row = CellReader(source, options), 0
@@ -119,18 +129,13 @@ def _match(types: Types, source: Source, cells: pl.DataFrame, options: ReadOptio
     spare: dict[str, list[str]] = {}
     for position, column in enumerate(present):
         if column not in types:
-            spare.setdefault(_spelling(column or f"column_{position + 1}"), []).append(column)
+            spare.setdefault(spelling(column or f"column_{position + 1}"), []).append(column)
     matches = {}
     for name in types:
-        candidates = [name] if name in present else spare.pop(_spelling(name), [])
+        candidates = [name] if name in present else spare.pop(spelling(name), [])
         if len(candidates) == 1:
             matches[name] = candidates[0]
     return matches
-
-
-def _spelling(name: str) -> str:
-    """What `Body mass`, `body_mass` and R's `body.mass` have in common. `x1.5` stays apart from `x15`."""
-    return _WORD_BREAK.sub("", name).casefold()
 
 
 def _holds_no_data(unnamed: pl.Series, position: int) -> bool:
