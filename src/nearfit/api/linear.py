@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from nearfit.api.display import Result, TableResult, records
+from nearfit.api.lazy import in_memory, is_dask, lazy_on_dask
 from nearfit.arrays import Floats
 from nearfit.data.columns import Kind
 from nearfit.data.layout import align, harmless
@@ -29,11 +30,15 @@ if TYPE_CHECKING:
 def lm(formula: str, data: Any, weights: str | None = None) -> "LinearFit":
     """Fit a linear model by least squares, with R's formulas, names and numbers.
 
-    `data` is a pandas, polars or Arrow table, a dict of columns or a file's path. `weights` names a column
-    that is inversely proportional to each row's variance. Incomplete rows are dropped and counted.
+    `data` is a pandas, polars, Arrow or Dask table, a dict of columns or a file's path. `weights` names a
+    column that is inversely proportional to each row's variance. Incomplete rows are dropped and counted.
     """
     if not isinstance(formula, str):
         raise NearfitError("The formula comes first, as text: lm('y ~ x', data).")
+    if is_dask(data):
+        from nearfit.dask.linear import fit_partitions
+
+        return LinearFit(fit_partitions(formula, data, weights))
     return LinearFit(fit_linear(formula, as_table(data), weights))
 
 
@@ -128,10 +133,12 @@ class LinearFit(Result):
         text = summary.sequential_anova_text(table, self.core.design.response.label)
         return TableResult(table, text, self.core.rows.library)
 
+    @lazy_on_dask
     def predict(self, new: Any) -> Floats:
         """One prediction for each row, on the scale of the response; NaN where a predictor is missing."""
         return self.core.predict(as_table(new, self.kinds))
 
+    @lazy_on_dask
     def predict_interval(
         self, new: Any, level: float = 0.95, kind: str = "prediction", weights: str | None = None
     ) -> Floats:
@@ -145,7 +152,7 @@ class LinearFit(Result):
         """Score the predictions for a table or file that holds the true response too."""
         from nearfit.api.evaluation import evaluate_linear
 
-        return evaluate_linear(self.core, test)
+        return evaluate_linear(self.core, in_memory(test, "evaluate"))
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
         """R's four diagnostic panels, saved to `path` if one is given."""
@@ -159,6 +166,13 @@ class LinearFit(Result):
         from nearfit.storage import save
 
         save(self.core, path)
+
+    def _lazily(self, method: str, options: Mapping[str, Any], frame: Any) -> Any:
+        from nearfit.dask.answers import Question, lazy_answers
+
+        labels = "prediction" if method == "predict" else ("lower", "upper")
+        question = Question(method, options, [*self.kinds, str(options.get("weights"))], labels)
+        return lazy_answers(question, frame, question.meta(self, frame), LinearFit(self.core.without_rows()))
 
     def _frame(self, columns: Columns) -> Any:
         return to_frame(columns, self.core.rows.library)

@@ -4,12 +4,14 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nearfit.api.bars import progress_bars
 from nearfit.api.display import Result
+from nearfit.api.lazy import in_memory, is_dask, lazy_on_dask
 from nearfit.api.printout import model_text
 from nearfit.arrays import Bools, Floats
 from nearfit.data.columns import Categories, Column, Kind, Numbers, level_text
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 
     from nearfit.api.evaluation import Evaluation
     from nearfit.api.inspection import ColumnWeights, Tuning
+    from nearfit.dask.answers import Question
 
 
 def knn(
@@ -53,11 +56,18 @@ def knn(
 
     The model tunes itself, unless `k`, `weights`, `aggregate` or `metric` is given; then it is the textbook
     method. `k` is a number, "auto", or a list to choose from. `sample_weight` and `groups` name columns.
+    The rows of a Dask frame stay on its workers, and allow the textbook method only.
     """
     settings = Settings.read(
         k, weights, aggregate, metric, scale, ties, tie_break, class_weight, random_state
     )
     with working(n_jobs, progress):
+        if is_dask(data):
+            from nearfit.api.cluster import ClusterKNN
+            from nearfit.dask.neighbors import fit_neighbors
+
+            core = fit_neighbors(formula, data, settings, task, sample_weight, groups, aggregate is not None)
+            return ClusterKNN(core, n_jobs)
         problem = read_problem(formula, as_table(data), task, sample_weight, groups, aggregate is not None)
         return KNNModel(fit(problem, settings), n_jobs)
 
@@ -69,7 +79,10 @@ def working(n_jobs: int | None, progress: bool = False) -> Iterator[None]:
 
 
 class KNNModel(Result):
-    """A fitted nearest-neighbour model. New data is matched by column name."""
+    """A fitted nearest-neighbour model. New data is matched by column name.
+
+    For a Dask frame of new rows, predictions are a lazy series or frame with the same partitions and index.
+    """
 
     def __init__(self, core: NeighborModel, n_jobs: int | None = None) -> None:
         self.core, self.n_jobs = core, n_jobs
@@ -95,18 +108,21 @@ class KNNModel(Result):
         """The number of neighbours; for the automatic model, the most that any part of its blend uses."""
         return max(view.k for view in self.core.views)
 
+    @lazy_on_dask
     def predict(self, new: Any, progress: bool = False) -> np.ndarray:
         """One number or label for each row; (n, n_targets) for several targets."""
         with working(self.n_jobs, progress):
             values = self.core.predict(self._table(new))
         return self.classes[values.argmax(axis=1)] if self.core.classes else _per_target(values)
 
+    @lazy_on_dask
     def predict_proba(self, new: Any, progress: bool = False) -> Floats:
         """(n, n_classes) probabilities."""
         self._require("classification", "predict_proba")
         with working(self.n_jobs, progress):
             return self.core.predict(self._table(new))
 
+    @lazy_on_dask
     def predict_interval(self, new: Any, level: float = 0.9, progress: bool = False) -> Floats:
         """(n, 2) limits that hold the true value with probability `level`; (n, n_targets, 2) for several."""
         self._require("regression", "predict_interval")
@@ -114,14 +130,16 @@ class KNNModel(Result):
             queries = self.core.training.encode(self._table(new))
             return _per_target(self._conformal.intervals(queries, self.core.forecast(queries).values, level))
 
+    @lazy_on_dask
     def predict_set(self, new: Any, level: float = 0.9, progress: bool = False) -> Bools:
         """(n, n_classes) booleans, whose true entries hold the true class with probability `level`."""
         self._require("classification", "predict_set")
         with working(self.n_jobs, progress):
             return self._conformal.sets(self.core.predict(self._table(new)), level)
 
+    @lazy_on_dask
     def predict_table(self, new: Any, level: float | None = None) -> Any:
-        """A table of all answers, from one search: prediction, any probabilities, limits or set, unfamiliar."""
+        """All answers from one search, as a table: prediction, probabilities, limits or set, unfamiliar."""
         core, table = self.core, self._table(new)
         with working(self.n_jobs):
             queries = core.training.encode(table)
@@ -132,15 +150,16 @@ class KNNModel(Result):
                 columns = self._number_columns(queries, forecast.values, level)
             return to_frame(columns | {"unfamiliar": core.is_unfamiliar(table, forecast)}, table.library)
 
+    @lazy_on_dask
     def unfamiliar(self, new: Any) -> Bools:
-        """Whether each row is far from all training rows, has a level that they lack, or has no value at all."""
+        """Whether each row is far from all training rows, has a level that they lack, or has no value."""
         table = self._table(new)
         with working(self.n_jobs):
             return self.core.is_unfamiliar(table, self.core.forecast(self.core.training.encode(table)))
 
     def explain(self, new: Any) -> Any:
-        """A table of the neighbours behind each prediction: query, row, distance, weight, target, own values."""
-        training, table = self.core.training, self._table(new)
+        """A table of each prediction's neighbours: query, row, distance, weight, target, own values."""
+        training, table = self.core.training, self._table(in_memory(new, "explain"))
         with working(self.n_jobs):
             query, rows, distance, weight = self.core.ensemble.contributions(training.encode(table))
         targets: list[Column] = [Numbers(target) for target in training.targets[rows].T]
@@ -160,7 +179,7 @@ class KNNModel(Result):
         from nearfit.api.evaluation import evaluate_neighbors
 
         with working(self.n_jobs, progress):
-            return evaluate_neighbors(self.core, test)
+            return evaluate_neighbors(self.core, in_memory(test, "evaluate"))
 
     @cached_property
     def tuning(self) -> "Tuning":
@@ -219,6 +238,26 @@ class KNNModel(Result):
         responses = self.core.origin.responses
         return [stem] if len(responses) == 1 else [f"{stem}_{r.name or r.label}" for r in responses]
 
+    def _lazily(self, method: str, options: Mapping[str, Any], frame: Any) -> Any:
+        from nearfit.dask.answers import lazy_answers
+
+        question = self._question(method, options)
+        return lazy_answers(question, frame, question.meta(self, frame), self)
+
+    def _question(self, method: str, options: Mapping[str, Any]) -> "Question":
+        from nearfit.dask.answers import Question
+
+        predictions = self._names("prediction")
+        labels: dict[str, Any] = {
+            "predict": predictions if len(predictions) > 1 else "prediction",
+            "predict_proba": list(self.core.classes),
+            "predict_set": list(self.core.classes),
+            "predict_interval": [*chain(*zip(self._names("lower"), self._names("upper")))],
+            "predict_table": None,
+            "unfamiliar": "unfamiliar",
+        }
+        return Question(method, options, list(self.kinds), labels[method])
+
     def _table(self, new: Any) -> Table:
         return as_table(new, self.kinds)
 
@@ -226,7 +265,8 @@ class KNNModel(Result):
         if self.task != task:
             other = "predict_set" if self.core.classes else "predict and predict_interval"
             raise NearfitError(
-                f"{what} is for {task}, and this model does {self.task}. Use {other}, or refit with task={task!r}."
+                f"{what} is for {task}, and this model does {self.task}. "
+                f"Use {other}, or refit with task={task!r}."
             )
 
     def __reduce__(self) -> tuple:
@@ -236,7 +276,7 @@ class KNNModel(Result):
         return describe(self.core)
 
     def _text(self) -> str:
-        return model_text(describe(self.core))
+        return model_text(self._facts())
 
 
 def _per_target(values: Floats) -> Floats:

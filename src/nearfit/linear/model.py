@@ -59,6 +59,10 @@ class LinearModel:
             return False
         return bool(np.ptp(self.fold(lambda model: np.quantile(model.weights, [0, 1]), np.hstack)))
 
+    def without_rows(self) -> "LinearModel":
+        """All that predicting needs."""
+        return LinearModel(self.design, self.solution, CompleteRows(Table((), (), 0), np.empty(0, np.int64)))
+
     def fold(self, measure: Callable[["LinearModel"], T], combine: Callable[[list[T]], T]) -> T:
         """`CompleteRows.fold`, where `measure` gets this model with only a part of its rows."""
         return self.rows.fold(self._on_part(measure), combine)

@@ -1,0 +1,114 @@
+"""Lazy answers for a Dask frame of queries, with its partitions and its index."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from threading import Lock
+from typing import Any
+
+import cloudpickle
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from dask.dataframe.dispatch import make_meta
+from dask.tokenize import tokenize
+
+from nearfit.arrays import Floats
+from nearfit.dask.candidates import nearby_rows
+from nearfit.dask.neighbors import SpreadModel
+from nearfit.dask.partitions import in_partition, with_columns
+from nearfit.dask.shards import Rows
+from nearfit.dask.tasks import shared, task
+from nearfit.data.table import as_table
+from nearfit.neighbors.training import Training
+
+Answer = pd.Series | pd.DataFrame
+Lend = Callable[[Any, Rows], Any]
+_opening = Lock()
+
+
+@dataclass(frozen=True)
+class Question:
+    """A call of a model's method on each partition, and how to label what it gives."""
+
+    method: str
+    options: Mapping[str, Any]
+    reads: Collection[str]
+    labels: str | Sequence[Any] | None  # of a series, or of a frame's columns; None if it gives a frame
+
+    def meta(self, model: Any, frame: Any) -> Answer:
+        """The answer for no rows. It refuses mistakes at once, and calibrates before the model is sent."""
+        return self.answer(model, make_meta(with_columns(frame, self.reads)))
+
+    def answer(self, model: Any, queries: pd.DataFrame) -> Answer:
+        values = getattr(model, self.method)(queries, **self.options)
+        if self.labels is None:
+            return values.set_axis(queries.index)
+        if isinstance(self.labels, str):
+            return pd.Series(values, queries.index, values.dtype, self.labels)
+        return pd.DataFrame(np.reshape(values, (len(queries), len(self.labels))), queries.index, self.labels)
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """A model on its way to the workers.
+
+    Dask may drop a worker's copy between tasks, so each process keeps the last two that it opened, with
+    the search structures that it has built.
+    """
+
+    token: str
+    contents: bytes = field(compare=False, repr=False)
+
+    @classmethod
+    def of(cls, model: Any) -> "Parcel":
+        contents = cloudpickle.dumps(model)
+        return cls(tokenize(contents), contents)
+
+    def open(self) -> Any:
+        with _opening:
+            return _opened(self)
+
+    def __sizeof__(self) -> int:
+        return len(self.contents)
+
+
+def lazy_answers(question: Question, frame: Any, meta: Answer, model: Any) -> Any:
+    """For a model that each worker can hold whole."""
+    parcel = shared(Parcel.of(model))
+    return with_columns(frame, question.reads).map_partitions(
+        partial(_answer, question), parcel, meta=meta, enforce_metadata=False
+    )
+
+
+def lazy_spread_answers(
+    question: Question, frame: Any, meta: Answer, core: SpreadModel, model: Any, lend: Lend
+) -> Any:
+    """`model` travels without rows, and `lend` gives it those of `core` that are near each partition."""
+    assert core.shards
+    parcel, outline, answers = shared(Parcel.of(model)), shared(core.training), []
+    # Optimising could fuse small partitions of a file, and the answer must have the frame's own.
+    for i, part in enumerate(with_columns(frame, question.reads).to_delayed(optimize_graph=False)):
+        queries = task(partial(in_partition, i, _encoded), outline, part)
+        nearby = nearby_rows(core.shards.parts, core.views[0], queries)
+        answers.append(task(partial(_answer_among, question, lend), part, parcel, nearby))
+    return dd.from_delayed(answers, meta, frame.divisions, verify_meta=False)
+
+
+def _answer(question: Question, queries: pd.DataFrame, parcel: Parcel, partition_info: Any = None) -> Answer:
+    return in_partition(partition_info["number"], question.answer, parcel.open(), queries)
+
+
+def _answer_among(
+    question: Question, lend: Lend, queries: pd.DataFrame, parcel: Parcel, nearby: Rows
+) -> Answer:
+    return question.answer(lend(parcel.open(), nearby), queries)
+
+
+def _encoded(outline: Training, queries: pd.DataFrame) -> Floats:
+    return outline.encode(as_table(queries))
+
+
+@lru_cache(maxsize=2)
+def _opened(parcel: Parcel) -> Any:
+    return cloudpickle.loads(parcel.contents)

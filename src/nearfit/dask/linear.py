@@ -1,0 +1,106 @@
+"""The linear model of a Dask frame: each partition gives a QR factor, and the factors are merged."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NoReturn, TypeVar
+
+import dask
+import numpy as np
+from dask.delayed import Delayed
+
+from nearfit.arrays import Floats, Ints
+from nearfit.dask.partitions import Partitions, column_names
+from nearfit.dask.quantiles import quantiles
+from nearfit.dask.tasks import fold, task
+from nearfit.dask.variables import learn_variable
+from nearfit.dask.witnesses import one_of_each, witnesses
+from nearfit.data.formula import Terms, read_formula
+from nearfit.data.formula.values import logical
+from nearfit.data.table import Library, Table, as_table
+from nearfit.errors import NearfitError
+from nearfit.linear.fitting import fit_rows
+from nearfit.linear.model import LinearModel
+from nearfit.linear.training import CompleteRows, check_request, complete_rows, make_design
+
+T = TypeVar("T")
+
+
+def fit_partitions(formula: str, frame: Any, weights: str | None) -> LinearModel:
+    terms = read_formula(formula, column_names(frame))
+    variables = (*terms.responses, *terms.variables, *terms.offsets, *terms.removed)
+    partitions = Partitions.of(frame, [*(name for v in variables for name in v.columns), str(weights)])
+    check_request(terms, partitions.n_rows)
+    terms = terms.frozen_by(partial(learn_variable, partitions))
+    complete = partial(complete_rows, terms, weights=weights)
+    parts = partitions.map(complete)
+    found, *counts = dask.compute(
+        witnesses(partitions, partial(_design_witnesses, terms, weights)), *(part.n_rows for part in parts)
+    )
+    if not any(counts):
+        raise NearfitError("No row is complete. Fill in the missing values, or leave their columns out.")
+    design = make_design(terms, complete(as_table(found)).table, weights)
+    parts = [task(_placed, *placed) for *placed, n in zip(parts, partitions.first_rows, counts) if n]
+    model = fit_rows(design, SpreadRows(parts, sum(counts), partitions.n_rows - sum(counts)))
+    _ = model.residual_quartiles, model.has_unequal_weights  # so that the summary outlives the cluster
+    return model
+
+
+class SpreadRows(CompleteRows):
+    """Complete rows that stay in their partitions. Whatever asks for all of them at once is refused."""
+
+    def __init__(self, parts: Sequence[Delayed], n_rows: int, n_dropped: int) -> None:
+        self._parts, self._counts = parts, (n_rows, n_dropped)
+
+    @property
+    def table(self) -> NoReturn:  # type: ignore[override]
+        raise NearfitError(
+            "influence, plot, save and anova between fits need the training rows, and those of a Dask frame "
+            "stay on the workers. Fit a part that is in memory, such as frame.sample(frac=0.01).compute()."
+        )
+
+    @property
+    def n_rows(self) -> int:
+        return self._counts[0]
+
+    @property
+    def n_dropped(self) -> int:
+        return self._counts[1]
+
+    @property
+    def library(self) -> Library:
+        return "pandas"
+
+    def fold(self, measure: Callable[[CompleteRows], T], combine: Callable[[list[T]], T]) -> T:
+        return fold(self._parts, measure, combine).compute()
+
+    def quantiles(self, measure: Callable[[CompleteRows], Floats], levels: Sequence[float]) -> Floats:
+        return quantiles(self._parts, lambda part: measure(part)[:, None], levels)[:, 0]
+
+    def __repr__(self) -> str:
+        return f"<{self.n_rows:,} complete rows in {len(self._parts):,} partitions>"
+
+
+@dataclass(frozen=True, eq=False)
+class _PlacedRows(CompleteRows):
+    """One partition's, numbered as in the whole frame."""
+
+    first: int
+
+    @property
+    def numbers(self) -> Ints:  # type: ignore[override]
+        return self.first + CompleteRows(self.table, self.dropped).numbers
+
+
+def _placed(rows: CompleteRows, first: int) -> CompleteRows:
+    return _PlacedRows(rows.table, rows.dropped, first)
+
+
+def _design_witnesses(terms: Terms, weights: str | None, table: Table) -> Ints:
+    rows = complete_rows(terms, table, weights)
+    if not rows.n_rows:
+        return rows.numbers
+    columns = [(v.label, v.evaluate(rows.table)[0][1]) for v in (*terms.responses, *terms.variables)]
+    if (values := rows.weights(weights)) is not None:
+        columns.append(("weights", logical(values > 0, np.isnan(values))))
+    return rows.numbers[one_of_each(columns)]
