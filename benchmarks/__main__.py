@@ -26,7 +26,9 @@ def main():
                 results.save(suite, rows, described)
         if rows:
             print(report.suite_text(suite, rows, MEAN_TARGETS.get(suite), results.rival_times.has_reused))
-        print(f"{suite}: {len(rows)} rows in {perf_counter() - start:.0f} s\n", flush=True)
+            print(f"{suite} took {perf_counter() - start:.0f} s\n", flush=True)
+        else:
+            print(f"{suite} has no cases with these --only and --data options")
         has_faults |= any(row.fault for row in rows)
     print(f"Results: {results.path}")
     if options.chart:

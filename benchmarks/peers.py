@@ -131,5 +131,5 @@ def search_peers(task):
 
 
 def likeliest_first(entrants, task):
-    likeliest = TREE if task.X.shape[1] <= _TREES_WIN_UP_TO and len(task.Q) > _FEW_QUERIES else SCAN
+    likeliest = TREE if task.X.shape[1] <= _TREES_WIN_UP_TO else SCAN
     return sorted(entrants, key=lambda entrant: entrant.trial != likeliest)

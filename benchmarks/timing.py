@@ -42,7 +42,7 @@ def time_entrant(entrant, task_file, to_beat):
     with deadline(to_beat + _WARM_UP_SECONDS):
         _runner(entrant, entrant.convert(warm_up))()
     task, limit = entrant.convert(whole), CUT_OFF_FACTOR * to_beat + GRACE_SECONDS
-    if entrant.trial and to_beat > ENOUGH_SECONDS:
+    if entrant.trial and entrant.times_build and to_beat > ENOUGH_SECONDS:
         with deadline(2 * limit):
             _rule_out_if_hopeless(entrant, task, to_beat)
 

@@ -37,7 +37,7 @@ def cases(options):
         for entry in json.loads(index.read_text()):
             path = index.with_name(f"{entry['name']}.parquet")
             yield Study(f"relative error: {entry['name']}", partial(table_figures, entry, path))
-    if scores:
+    if scores:  # each case has run before the next is asked for
         yield Study("relative error: geometric mean, and coverage", lambda: list(_summary(scores)))
 
 

@@ -25,10 +25,8 @@ def cases(options):
     fits = ours(_our_table), lambda task: peers
     yield race("coefficient table", 10**6, *fits, target=5, must_agree=True, figures=_memory)
     yield race("coefficient table", 400, *fits, target=2, must_agree=True)
-    peer = Entrant("statsmodels", _STATSMODELS, _their_influence, times_build=False)
-    yield race(
-        "influence", 10**6, ours(_our_influence, times_build=False), lambda task: [peer], must_agree=True
-    )
+    peer = Entrant("statsmodels", _STATSMODELS, _their_influence)
+    yield race("fit and influence", 10**6, ours(_our_influence), lambda task: [peer], must_agree=True)
     yield race("diagnostic plots as PNG", 10**6, ours(_our_plot, times_build=False))
 
 

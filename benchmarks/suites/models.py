@@ -9,6 +9,7 @@ import numpy as np
 import nearfit as nf
 from benchmarks.cases import Race
 from benchmarks.entrants import SCAN, SCIKIT_LEARN, TREE, Entrant, ours
+from benchmarks.machine import CORES
 from benchmarks.peers import likeliest_first
 from benchmarks.synthetic import as_frames, count_text, supervised
 
@@ -16,7 +17,8 @@ from benchmarks.synthetic import as_frames, count_text, supervised
 ESTIMATOR_SHAPES = ((10_000, 4, 2000), (10_000, 16, 2000), (10_000, 100, 2000), (200_000, 3, 50_000))
 ESTIMATOR_SHAPES += ((50_000, 8, 10_000), (50_000, 32, 5000))
 FORMULA_SHAPES = ((10_000, 6, 2000), (100_000, 6, 10_000))
-FOREST_TREES = {2000: 100, 20_000: 20, 200_000: 6}  # that are timed, of the default 100, by the rows
+# How many of the default 100 trees are timed, by the number of rows. Every core gets an equal share.
+FOREST_TREES = {2000: 100, 20_000: min(100, 10 * CORES), 200_000: min(100, 3 * CORES)}
 CANDIDATE_KS, SEARCHED_KS = range(1, 101), (25, 75)
 KERNELS = ("distance", "gaussian", "triangular", "epanechnikov", "biweight", "triweight", "tricube", "cos")
 KERNELS += ("rank", "optimal")
@@ -93,7 +95,7 @@ def tuning(options):
             partial(supervised, 50_000, width, 0, options.shrink, k=max(CANDIDATE_KS)),
             ours(_our_best_k),
         )
-        yield replace(race, rivals=_each_algorithm(_their_best_k, is_tried=False), target=3, must_agree=True)
+        yield replace(race, rivals=_each_algorithm(_their_best_k), target=3, must_agree=True)
         if width == 4:
             yield replace(race, name=f"{race.name}, against a grid search", rivals=lambda task: [grid])
 
@@ -122,14 +124,13 @@ def _has_classes(task):
     return task.y.dtype.kind == "i"
 
 
-def _each_algorithm(build, is_tried=True, **options):
+def _each_algorithm(build, **options):
     """scikit-learn's "auto" picks one of these, and not always the faster."""
     entrants = [
         Entrant(f"scikit-learn {name}", SCIKIT_LEARN, partial(build, algorithm=name), trial=trial, **options)
         for name, trial in (("kd_tree", TREE), ("brute", SCAN))
     ]
-    is_tried &= options.get("times_build", True)
-    return lambda task: [e if is_tried else replace(e, trial=None) for e in likeliest_first(entrants, task)]
+    return partial(likeliest_first, entrants)
 
 
 def _our_estimator(task, **settings):
@@ -179,9 +180,12 @@ def _their_best_k(task, algorithm):
     from sklearn.neighbors import NearestNeighbors
 
     searcher = NearestNeighbors(n_neighbors=task.k, algorithm=algorithm, n_jobs=-1).fit(task.X)
-    means = task.y[searcher.kneighbors(return_distance=False)].cumsum(axis=1) / np.array(CANDIDATE_KS)
-    best = CANDIDATE_KS[((means - task.y[:, None]) ** 2).mean(axis=0).argmin()]
-    return lambda Q: np.array([best])
+
+    def best_k(Q):
+        means = task.y[searcher.kneighbors(return_distance=False)].cumsum(axis=1) / np.array(CANDIDATE_KS)
+        return np.array([CANDIDATE_KS[((means - task.y[:, None]) ** 2).mean(axis=0).argmin()]])
+
+    return best_k
 
 
 def _grid_search(task):
