@@ -7,26 +7,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
-from nearfit.search import direct
-from nearfit.search.planner import Planner, new_job
 from nearfit.search.shortlist import NO_ROW
-from nearfit.search.space import make_space
+from tests.search.engines import ENGINES, run
 from tests.search.oracle import AWKWARD, awkward, every_distance, nearest
-
-ENGINES = {
-    "direct": lambda space, job: direct.search(space, job),
-    "sorting": lambda space, job: direct.search_by_sorting(space, job),
-    "tree": lambda space, job: Planner(space).by_tree(job, 1000),
-    "scan": lambda space, job: Planner(space).by_scan(job),
-}
-
-
-def run(engine, X, Q, k, scale=None, n_numbers=None, power=2, groups=None, avoid=None):
-    width = X.shape[1]
-    scale = np.ones(width) if scale is None else scale
-    job = new_job(Q, k, avoid)
-    ENGINES[engine](make_space(X, scale, width if n_numbers is None else n_numbers, power, groups), job)
-    return job.distances, job.rows
 
 
 def assert_same(actual, expected):

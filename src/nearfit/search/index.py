@@ -34,7 +34,7 @@ class Index:
             axes = Axes.plain(array.shape[1])
             if self.metric.scaling == "range":  # the ranges are part of the metric's definition
                 spans = np.ptp(self._rows, axis=0)
-                np.divide(spans > 0, np.where(spans > 0, spans, 1), out=axes.scale)
+                np.divide(spans > 0, np.maximum(spans, 1e-300), out=axes.scale)
             geometry = self.metric.geometry(self._rows, axes)
             self._searcher = Searcher(geometry.embed(self._rows), geometry)
 
@@ -57,10 +57,14 @@ class Index:
         return f"<Index: {len(self._rows):,} rows, {self._rows.shape[1]:,} columns, {self.metric}>"
 
 
-def check_k(k: Any, n_rows: int, why_so_few: str = "") -> None:
-    if not isinstance(k, int | Integral) or isinstance(k, bool) or k < 1:
+def as_k(k: Any) -> int:
+    if not isinstance(k, Integral) or isinstance(k, bool) or int(k) < 1:
         raise NearfitError(f"k={k!r} is not a number of neighbours. Choose a whole number, 1 or more.")
-    if k > n_rows:
+    return int(k)
+
+
+def check_k(k: Any, n_rows: int, why_so_few: str = "") -> None:
+    if as_k(k) > n_rows:
         raise NearfitError(
             f"k={k}, but there are only {n_rows} training rows (n_samples={n_rows}){why_so_few}. "
             f"Choose k <= {n_rows}, or supply more rows."

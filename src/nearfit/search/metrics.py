@@ -3,6 +3,7 @@
 A subclass with a `name` can be chosen by that name.
 """
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from numbers import Real
@@ -12,11 +13,12 @@ import numpy as np
 
 from nearfit.arrays import Floats
 from nearfit.errors import NearfitError, choose
-from nearfit.search.compiling import kernel
+from nearfit.search.compiling import inlined, kernel
 from nearfit.search.space import EPSILON
 from nearfit.search.threads import in_chunks
 
 MAX_DUMMIES = 1000
+_HUGE = sys.float_info.max
 
 
 def _unchanged(values: Floats) -> Floats:
@@ -69,6 +71,8 @@ class Metric:
 def as_metric(metric: Any) -> Metric:
     if isinstance(metric, Metric):
         return metric
+    if metric is Minkowski or str(metric) == "minkowski":
+        raise NearfitError("The Minkowski metric needs its power. Pass nf.Minkowski(p), with p of 1 or more.")
     return choose("metric", metric, {kind.name: kind for kind in Metric.__subclasses__() if kind.name})()
 
 
@@ -202,7 +206,8 @@ class Haversine(Metric):
     def _on_sphere(places: Floats) -> Floats:
         if (largest := np.abs(places).max(initial=0)) > 2 * np.pi:
             raise NearfitError(
-                f"metric='haversine' needs radians, but a coordinate is {largest:g}. Multiply degrees by π/180."
+                f"metric='haversine' needs radians, but a coordinate is {largest:g}. "
+                "Multiply degrees by π/180."
             )
         return _by_rows(_to_sphere, places, 3, 40)
 
@@ -239,13 +244,19 @@ def _by_rows(
     return out
 
 
+@inlined
+def _in_range(value: float) -> float:
+    """A finite query may overflow once it is scaled, and a search needs finite points."""
+    return (value if value < _HUGE else _HUGE) if value > -_HUGE else -_HUGE
+
+
 @kernel
 def _to_directions(matrix: Floats, out: Floats, centre: Floats, scale: Floats) -> None:
     width = matrix.shape[1]
     for i in range(len(matrix)):
         largest = squares = 0.0
         for j in range(width):
-            out[i, j] = (matrix[i, j] - centre[j]) * scale[j]
+            out[i, j] = _in_range((matrix[i, j] - centre[j]) * scale[j])
             largest = max(largest, abs(out[i, j]))
         out[i, width] = largest == 0
         if largest:
@@ -267,6 +278,8 @@ def _transform(matrix: Floats, out: Floats, centre: Floats, weights: Floats) -> 
             offset = matrix[i, j] - centre[j]
             for column in range(out.shape[1]):
                 out[i, column] += offset * weights[j, column]
+        for column in range(out.shape[1]):
+            out[i, column] = _in_range(out[i, column])
 
 
 @kernel

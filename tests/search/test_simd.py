@@ -1,0 +1,32 @@
+import platform
+
+import pytest
+from llvmlite.binding import get_host_cpu_features
+
+from tests.search.children import output_of
+
+SCRIPT = """
+    import numpy as np
+    from tests.search.oracle import awkward, every_distance, nearest
+    from tests.search.engines import ENGINES, run
+
+    for engine in ENGINES:
+        for kind in ("gaussian", "decimals", "outliers"):
+            for n, width, k in [(700, 2, 7), (900, 19, 40)]:
+                X, Q = awkward(kind, n, width, 0)
+                print(np.array_equal(run(engine, X, Q, k), nearest(every_distance(X, Q), k)))
+"""
+HAS_AVX2 = platform.machine() in ("x86_64", "AMD64") and get_host_cpu_features()["avx2"]
+
+
+@pytest.mark.parametrize(
+    ("name", "features"),
+    [
+        ("generic", ""),
+        pytest.param(
+            "haswell", "+avx,+avx2,+fma", marks=pytest.mark.skipif(not HAS_AVX2, reason="needs AVX2")
+        ),
+    ],
+)
+def test_every_engine_is_exact_when_compiled_for_a_lesser_processor(name, features):
+    assert set(output_of(SCRIPT, NUMBA_CPU_NAME=name, NUMBA_CPU_FEATURES=features)) == {"True"}
