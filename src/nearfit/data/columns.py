@@ -1,5 +1,6 @@
 """The two kinds of column that every table is reduced to, whatever library it came from."""
 
+import datetime as dt
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -142,7 +143,7 @@ def numbers_in(column: Column, kind: NumberKind, name: str) -> Floats:
         return _levels_as_numbers(column, kind, name)
     if (column.kind in CALENDAR) != (kind in CALENDAR) and not column.missing.all():
         held, wanted = ("numbers", "dates") if kind in CALENDAR else ("dates", "numbers")
-        raise NearfitError(f"Column {name!r} holds {held}, but the model learned {wanted}. Convert it.")
+        raise NearfitError(f"Column {name!r} holds {held}, where the model needs {wanted}. Convert it.")
     if (column.kind, kind) == ("date", "datetime"):
         return column.values * SECONDS_PER_DAY
     if (column.kind, kind) == ("datetime", "date"):
@@ -155,15 +156,22 @@ def _levels_as_numbers(column: Categories, kind: NumberKind, name: str) -> Float
     values = np.full(len(column.levels) + 1, np.nan)
     for code, level in enumerate(column.levels):
         try:
-            values[code] = _iso_date(level, kind) if kind in CALENDAR else float(level)
+            values[code] = _as_number(level, kind)
         except ValueError:
+            wanted = "dates" if kind in CALENDAR else "times of day" if kind == "time" else "numbers"
             raise NearfitError(
-                f"Column {name!r} must hold {'dates' if kind in CALENDAR else 'numbers'}, but row "
-                f"{np.argmax(column.codes == code)} has {level!r}. Correct it, or make it a missing value."
+                f"Column {name!r} must hold {wanted}, but row {np.argmax(column.codes == code)} has "
+                f"{level!r}. Correct it, or make it a missing value."
             ) from None
     return values[column.codes]
 
 
-def _iso_date(level: Label, kind: NumberKind) -> float:
-    unit = np.timedelta64(1, "D") if kind == "date" else np.timedelta64(1, "s")
-    return float((np.datetime64(str(level)) - np.datetime64(0, "s")) / unit)
+def _as_number(level: Label, kind: NumberKind) -> float:
+    """Dates and times must be in ISO form. Those with a time zone count in UTC, as typed columns do."""
+    if isinstance(level, str) and level.strip() in ("", "NaT"):
+        return np.nan
+    if kind not in (*CALENDAR, "time"):
+        return float(level)
+    moment = dt.datetime.fromisoformat(("1970-01-01T" if kind == "time" else "") + str(level).strip())
+    seconds = moment.replace(tzinfo=moment.tzinfo or dt.UTC).timestamp()
+    return seconds / SECONDS_PER_DAY if kind == "date" else seconds

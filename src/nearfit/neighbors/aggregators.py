@@ -13,7 +13,7 @@ import numpy as np
 
 from nearfit.arrays import Floats, Ints
 from nearfit.errors import NearfitError, choose
-from nearfit.neighbors.neighborhood import Neighborhood, without_padding
+from nearfit.neighbors.neighborhood import Neighborhood, call_without_padding
 from nearfit.search.compiling import kernel
 
 _ROUNDING = 1e-12  # sums of weights that are this close are equal
@@ -55,13 +55,13 @@ class Aggregator:
 def as_aggregator(aggregate: Any) -> Aggregator:
     if isinstance(aggregate, Aggregator):
         return aggregate
-    if isinstance(aggregate, type) and issubclass(aggregate, Aggregator):
-        raise NearfitError(f"aggregate={aggregate.__name__} is a class. Call it: {aggregate.__name__}(...).")
+    kinds = Aggregator.__subclasses__()
+    for kind in kinds:
+        if aggregate is kind or (not kind.name and str(aggregate) == kind.__name__.lower()):
+            raise NearfitError(f"That aggregate needs its settings. Call it: nf.{kind.__name__}(...).")
     if callable(aggregate):
         return CustomAggregator(aggregate)
-    return choose(
-        "aggregate", aggregate, {kind.name: kind for kind in Aggregator.__subclasses__() if kind.name}
-    )()
+    return choose("aggregate", aggregate, {kind.name: kind for kind in kinds if kind.name})()
 
 
 def check_setting(owner: Aggregator, name: str, low: float, high: float, wanted: str) -> None:
@@ -147,15 +147,15 @@ class CustomAggregator(Aggregator):
     function: Callable[[Floats, Floats], Any]
 
     def reduce(self, targets: Floats, weights: Floats, hood: Neighborhood, k: int) -> Floats:
-        predictions = np.empty(len(targets))
-        for queries, _, pick in without_padding(weights > 0):
-            try:
-                predictions[queries] = np.reshape(self.function(pick(targets), pick(weights)), queries.sum())
-            except (TypeError, ValueError) as error:
-                raise NearfitError(
-                    f"The aggregate function failed: {error}. It must take targets and weights, two "
-                    "(n_queries, n_neighbours) arrays, and return one number for each query."
-                ) from error
+        fault = (
+            "The aggregate function must take targets and weights, two (n_queries, n_neighbours) arrays, "
+            "and return one number for each query."
+        )
+        predictions = call_without_padding(
+            self.function, weights > 0, targets, weights, by_slot=False, fault=fault
+        )
+        if np.isnan(predictions).any():
+            raise NearfitError(f"{fault} It gave NaN.")
         return predictions
 
     def __str__(self) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 
 from nearfit.arrays import Floats
 from nearfit.errors import NearfitError, choose
-from nearfit.neighbors.neighborhood import Neighborhood, without_padding
+from nearfit.neighbors.neighborhood import Neighborhood, call_without_padding
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,12 @@ def as_kernel(weights: Any) -> Kernel:
         return weights
     if callable(weights):
         return CustomKernel(weights)
-    return choose("weights", weights, {kind.name: kind for kind in Kernel.__subclasses__() if kind.name})()
+    try:
+        return choose(
+            "weights", weights, {kind.name: kind for kind in Kernel.__subclasses__() if kind.name}
+        )()
+    except NearfitError as error:  # in `lm`, and in R, `weights` names a column
+        raise NearfitError(f"{error} To weigh the rows, use sample_weight.") from None
 
 
 class Uniform(Kernel):
@@ -122,7 +127,7 @@ class Optimal(Kernel):
     name = "optimal"
 
     def __call__(self, hood: Neighborhood, k: int) -> Floats:
-        width = max(1, np.count_nonzero(hood.axes.scale))
+        width = max(1, int(np.count_nonzero(hood.axes.scale)))
         steps = np.diff(np.arange(k + 1.0) ** (1 + 2 / width))
         return _mean_over_tied_places(hood, 1 + width / 2 - width * steps / (2 * k ** (2 / width)))
 
@@ -135,16 +140,14 @@ class CustomKernel(Kernel):
     can_merge = False
 
     def __call__(self, hood: Neighborhood, k: int) -> Floats:
-        weights = np.zeros(hood.distances.shape)
-        for _, slots, pick in without_padding((hood.nearer < k) & (hood.mass > 0)):
-            with np.errstate(divide="ignore"):
-                given = np.asarray(self.function(distances := pick(hood.distances)), np.float64)
-            if given.shape != distances.shape or not (given >= 0).all():
-                raise NearfitError(
-                    f"The weights function was given distances of shape {distances.shape}. "
-                    "It must return weights of that shape, and none that is negative or NaN."
-                )
-            weights[slots] = given.ravel()
+        fault = (
+            "The weights function must take an (n_queries, n_neighbours) array of distances, and return "
+            "weights of that shape, none of them negative or NaN."
+        )
+        is_voter = (hood.nearer < k) & (hood.mass > 0)
+        weights = call_without_padding(self.function, is_voter, hood.distances, by_slot=True, fault=fault)
+        if not (weights >= 0).all():
+            raise NearfitError(f"{fault} It gave {weights.min():g}.")
         # As with inverse distance, infinite weights share everything.
         weights = np.where(np.isinf(weights).any(axis=1, keepdims=True), np.isinf(weights), weights)
         return weights / np.maximum(weights.max(axis=1, keepdims=True), 1e-300)

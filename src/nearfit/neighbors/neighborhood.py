@@ -1,15 +1,17 @@
 """The neighbours of a block of queries, and who among them has a place when distances tie."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 
 from nearfit.arrays import Bools, Floats, Ints
+from nearfit.errors import NearfitError
 from nearfit.search.metrics import Axes
 
 Ties = Literal["share", "all", "first"]
+_BY_SLOT = ("distances", "voters", "targets", "mass", "nearer", "tied")
 
 
 @dataclass(eq=False, slots=True)
@@ -34,11 +36,11 @@ class Neighborhood:
     def shares(self, k: int, ties: Ties) -> Floats:
         """How much of one of the k places each row in a slot has."""
         if ties == "all":
-            return 1.0 * (self.nearer < k)
+            return (self.nearer < k).astype(np.float64)
         return np.minimum(np.maximum(k - self.nearer, 0) / self.tied, 1)
 
     def bandwidth(self, k: int) -> Floats:
-        """(query, 1): the distance at place k + 1, or a little past the last row if there is no such place."""
+        """(query, 1): the distance at place k + 1, or a little past the last row if that is place k."""
         n_rows = self.nearer[:, -1:] + self.tied[:, -1:]
         reach = np.take_along_axis(self.distances, (self.nearer <= k).sum(axis=1, keepdims=True) - 1, axis=1)
         return np.where(n_rows > k, reach, reach * ((n_rows + 1) / n_rows))
@@ -51,9 +53,21 @@ class Neighborhood:
     def narrowed(self, k: int) -> "Neighborhood":
         """Without the slots that no query needs for this k."""
         width = int((self.nearer <= k).sum(axis=1).max(initial=0))
-        slots = (self.distances, self.voters, self.targets, self.mass, self.nearer, self.tied)
-        kept = (np.ascontiguousarray(values[:, :width]) for values in slots)
-        return Neighborhood(self.positions, self.queries, *kept, self.matrix, self.axes, self.n_classes)  # type: ignore[call-arg]
+        return self._changed(_BY_SLOT, lambda values: np.ascontiguousarray(values[:, :width]))
+
+    def take(self, is_kept: Bools) -> "Neighborhood":
+        return self._changed(("positions", "queries", *_BY_SLOT), lambda values: values[is_kept])
+
+    def in_row_order(self) -> "Neighborhood":
+        """With no ties left: among rows that are equally far, the one with the lower number is nearer."""
+        order = np.lexsort((self.voters, self.mass == 0, self.nearer))
+        hood = self._changed(_BY_SLOT, lambda values: values[np.arange(len(order))[:, None], order])
+        hood.nearer = np.maximum(np.cumsum(hood.mass > 0, axis=1) - 1.0, 0)
+        hood.tied = np.ones_like(hood.tied)
+        return hood
+
+    def _changed(self, names: tuple[str, ...], change: Callable[[np.ndarray], Any]) -> "Neighborhood":
+        return replace(self, **{name: change(getattr(self, name)) for name in names})
 
     def tally(self, weights: Floats) -> Floats:
         """(query, output): the weighted sum of the targets, or of each class's votes."""
@@ -61,18 +75,25 @@ class Neighborhood:
             return np.einsum("qs,qst->qt", weights, self.targets)
         cells = self.targets[:, :, 0].astype(np.int64)
         cells += np.arange(len(cells))[:, None] * self.n_classes
-        return np.bincount(cells.ravel(), weights.ravel(), len(cells) * self.n_classes).reshape(
-            -1, self.n_classes
-        )
+        votes = np.bincount(cells.ravel(), weights.ravel(), len(cells) * self.n_classes)
+        return votes.astype(np.float64, copy=False).reshape(-1, self.n_classes)
 
 
-def without_padding(is_voter: Bools) -> Iterator[tuple[Bools, Bools, Callable[[Floats], Floats]]]:
-    """For a user's function: the queries that have equally many voters, their slots, and a way to pick those."""
-    counts = is_voter.sum(axis=1)
+def call_without_padding(
+    function: Callable[..., Any], is_voter: Bools, *arrays: Floats, by_slot: bool, fault: str
+) -> Floats:
+    """Call a user's function once for each number of voters, so that it never sees an empty slot.
+
+    It must give a number for each query, or with `by_slot` for each voter. `fault` says so to the user.
+    """
+    counts, out = is_voter.sum(axis=1), np.zeros(is_voter.shape if by_slot else len(is_voter))
     for count in np.unique(counts):
-        slots = is_voter & (counts == count)[:, None]
-        yield (
-            counts == count,
-            slots,
-            lambda values, slots=slots, count=count: values[slots].reshape(-1, count),
-        )  # type: ignore[misc]
+        queries = counts == count
+        slots = is_voter & queries[:, None]
+        try:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                given = np.asarray(function(*(values[slots].reshape(-1, count) for values in arrays)), float)
+            out[slots if by_slot else queries] = given.reshape(np.sum(slots if by_slot else queries))
+        except (TypeError, ValueError) as error:
+            raise NearfitError(f"{fault} It failed: {error}") from error
+    return out

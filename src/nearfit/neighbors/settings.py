@@ -1,5 +1,6 @@
 """A user's options, checked."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nearfit.arrays import Floats
-from nearfit.data.columns import Label, level_text
+from nearfit.data.columns import UNSEEN, Categories, Label, codes_in, level_text
 from nearfit.errors import NearfitError, suggest
 from nearfit.neighbors.aggregators import as_aggregator
 from nearfit.neighbors.kernels import as_kernel
@@ -16,7 +17,7 @@ from nearfit.neighbors.rule import Rule, as_ties
 from nearfit.neighbors.scaling import as_scaling
 from nearfit.neighbors.training import Training
 from nearfit.neighbors.votes import TieBreak, as_tie_break
-from nearfit.search.index import check_k
+from nearfit.search.index import as_k
 from nearfit.search.metrics import Metric, as_metric
 
 
@@ -70,13 +71,19 @@ class Settings:
         """Multiply each row's weight by its class's."""
         if self.class_weight is None:
             return training
-        labels = training.targets[:, 0].astype(np.int64) if training.classes else None
-        totals = (
-            np.bincount(labels, training.weights, len(training.classes)) if training.classes else np.empty(0)
-        )  # type: ignore[arg-type]
+        labels = (
+            training.targets[:, 0].astype(np.int64)
+            if training.classes
+            else np.zeros(len(training.rows), np.int64)
+        )
+        totals = np.bincount(labels, training.weights, len(training.classes)).astype(np.float64)
         weights = training.weights * class_weights(self.class_weight, training.classes, totals)[labels]
         weighed = replace(training, weights=weights)
-        return weighed if weights.all() else weighed.take(np.flatnonzero(weights))
+        if weights.all():
+            return weighed
+        if training.groups is not None and not np.ptp(training.groups[weights > 0]):
+            raise NearfitError("class_weight leaves the rows of just one group. Use other groups, or none.")
+        return weighed.take(np.flatnonzero(weights))
 
 
 def class_weights(class_weight: Any, classes: tuple[Label, ...], totals: Floats) -> Floats:
@@ -86,18 +93,19 @@ def class_weights(class_weight: Any, classes: tuple[Label, ...], totals: Floats)
         return totals.sum() / len(classes) / np.where(totals > 0, totals, 1)
     if not isinstance(class_weight, Mapping):
         raise NearfitError(f"class_weight={class_weight!r} is not known. Use 'balanced', or a dict by class.")
-    given = dict.fromkeys(classes, 1.0)
-    for label, weight in class_weight.items():
-        if label not in given and not given.keys() <= class_weight.keys():
-            raise NearfitError(
-                f"class_weight has {label!r}, which is no class. {suggest(str(label), map(level_text, classes))}"
-            )
-        if not (isinstance(weight, Real) and 0 <= weight < np.inf):  # type: ignore[operator]
+    codes = codes_in(Categories(np.arange(len(class_weight), dtype=np.int32), tuple(class_weight)), classes)
+    # With every class covered, a spare label is no slip: it may be a class that this fold lacks.
+    is_complete, weights = np.isin(range(len(classes)), codes).all(), np.ones(len(classes))
+    for code, (label, weight) in zip(codes, class_weight.items()):
+        if not (isinstance(weight, Real) and 0 <= float(weight) < math.inf):
             raise NearfitError(
                 f"Class {label!r} has weight {weight!r}. Give it a finite weight of 0 or more."
             )
-        given[label] = float(weight)
-    weights = np.array([given[label] for label in classes])
+        if code != UNSEEN:
+            weights[code] = float(weight)
+        elif not is_complete:
+            remedy = suggest(str(label), map(level_text, classes))
+            raise NearfitError(f"class_weight has {label!r}, which is no class. {remedy}")
     if not (weights * totals).any():
         raise NearfitError("class_weight gives every row weight zero. Give some class a positive weight.")
     return weights
@@ -106,10 +114,8 @@ def class_weights(class_weight: Any, classes: tuple[Label, ...], totals: Floats)
 def _ks(k: Any) -> tuple[int, ...]:
     if k is None or (isinstance(k, str) and k == "auto"):
         return ()
-    ks = k if isinstance(k, list | tuple | range | np.ndarray) and np.ndim(k) == 1 and len(k) else [k]
-    for each in ks:
-        check_k(each, 2**62)
-    return tuple(sorted({int(each) for each in ks}))
+    is_several = not isinstance(k, str) and np.iterable(k)
+    return tuple(sorted({as_k(each) for each in (list(k) if is_several else []) or [k]}))
 
 
 def _seed(random_state: Any) -> int:

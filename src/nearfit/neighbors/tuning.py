@@ -57,7 +57,7 @@ def choose_k(pools: Pools, rule: Rule, at_least: int = 1) -> Curve:
 
 
 def widening_search(score: Callable[[Ints], Curve], limit: int, at_least: int = 1) -> Curve:
-    """Try every k up to 32 and every 10% step beyond, over a range that widens while the best is near its edge."""
+    """Try every k to 32 and every 10% step beyond, in a range that widens while the best is near its edge."""
     limit, top = min(limit, max(MAX_K, at_least)), max(_FIRST_RANGE, at_least)
     while True:
         top = min(top, limit)

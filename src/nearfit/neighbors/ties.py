@@ -1,0 +1,59 @@
+"""Distances tie when they differ by no more than the rounding of their coordinates."""
+
+from nearfit.arrays import Bools, Floats, Ints
+from nearfit.search.compiling import inlined, kernel
+from nearfit.search.shortlist import NO_ROW
+from nearfit.search.space import EPSILON
+
+
+@inlined
+def _tolerance(rounding: tuple[Floats, Floats, float], q: int) -> float:
+    """How far apart two equal distances may come out, because coordinates near the query are rounded."""
+    points, scale, embedding_error = rounding
+    size = 0.0
+    for j in range(len(scale)):
+        size += 2 * EPSILON * abs(points[q, j]) * scale[j]
+    return size + 2 * embedding_error
+
+
+@kernel
+def count_ties(
+    distances: Floats,
+    voters: Ints,
+    counts: Floats,
+    weights: Floats,
+    own: Ints,
+    rounding: tuple[Floats, Floats, float],
+    k: int,
+    slots: Floats,
+    is_open: Bools,
+) -> int:
+    """Set tied distances equal, and fill in each slot's mass, nearer and tied. An empty slot joins a tie.
+
+    A query is open if the tie at its k-th place may run on past the last slot. Returns how many are.
+    """
+    mass, nearer, tied = slots[0], slots[1], slots[2]
+    width, n_open = distances.shape[1], 0
+    stretch = 1 + (8 + rounding[0].shape[1]) * EPSILON
+    for q in range(len(distances)):
+        tolerance, is_exhausted = _tolerance(rounding, q), width == len(weights) or voters[q, -1] == NO_ROW
+        first, before, in_tie, distance = 0, 0.0, 0.0, 0.0
+        for slot in range(width):
+            voter, count = voters[q, slot], 0.0
+            if voter == NO_ROW:
+                voters[q, slot] = 0
+            else:
+                count = (counts[voter] if len(counts) else 1.0) - (len(own) > 0 and own[q] == voter)
+            mass[q, slot] = weights[voter] if count else 0.0
+            if count and not in_tie:
+                distance = min(distances[q, slot], 1e308)
+            elif count and distances[q, slot] > distance * stretch + tolerance:
+                for earlier in range(first, slot):
+                    distances[q, earlier], nearer[q, earlier], tied[q, earlier] = distance, before, in_tie
+                first, before, in_tie, distance = slot, before + in_tie, 0.0, min(distances[q, slot], 1e308)
+            in_tie += count
+        for earlier in range(first, width):
+            distances[q, earlier], nearer[q, earlier], tied[q, earlier] = distance, before, max(in_tie, 1.0)
+        is_open[q] = before < k and not is_exhausted
+        n_open += is_open[q]
+    return n_open
