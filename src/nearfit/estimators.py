@@ -10,8 +10,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from nearfit.api.arrays import array_table, fit_arrays, is_frame
-from nearfit.arrays import Floats, Ints
+from nearfit.api.arrays import array_table, fit_arrays, has_names, is_frame
+from nearfit.arrays import Bools, Floats, Ints
 from nearfit.data.columns import Categories, Column, Numbers, as_categories, numbers_in
 from nearfit.data.convert import to_column
 from nearfit.data.table import Table, as_table
@@ -34,10 +34,11 @@ class _Estimator(BaseEstimator):
         if y is None:
             raise NearfitError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         table = _as_table(X, None)
-        self.model_ = fit_arrays(table, self._responses(y), sample_weight, groups, settings, self.n_jobs)
+        responses, names = self._responses(y), _target_names(y)
+        self.model_ = fit_arrays(table, responses, sample_weight, groups, settings, self.n_jobs, names)
         self.n_features_in_ = len(table.names)
-        vars(self).pop("feature_names_in_", None)
-        if _has_names(X):
+        self.__dict__.pop("feature_names_in_", None)
+        if has_names(X):
             self.feature_names_in_ = np.array(table.names, object)
         return self
 
@@ -48,7 +49,7 @@ class _Estimator(BaseEstimator):
         """By column name if both fit and this call have names, and otherwise by position."""
         if not hasattr(self, "model_"):
             raise NotFitted(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        if hasattr(self, "feature_names_in_") and _has_names(X):
+        if hasattr(self, "feature_names_in_") and has_names(X):
             return as_table(X)
         table = _as_table(X, self.model_.core.training.table.names)
         if len(table.columns) != self.n_features_in_:
@@ -66,11 +67,21 @@ class _Estimator(BaseEstimator):
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> tuple[Floats, Ints] | Ints:
-        """Exactly k rows each, by scaled distance and then by row. Without `X`, those of the training rows."""
+        """Exactly k rows each, by scaled distance and then by row. Without `X`, for the training rows."""
         table = None if X is None and hasattr(self, "model_") else self._table(X)
         with using_threads(self.n_jobs):
             found = self.model_.core.nearest(table, self.model_.k if n_neighbors is None else n_neighbors)
         return found if return_distance else found[1]
+
+    def explain(self, X: Any) -> Any:
+        """A table of the neighbours behind each prediction, with their distances and weights."""
+        table = self._table(X)
+        return self.model_.explain(table)
+
+    def unfamiliar(self, X: Any) -> Bools:
+        """Whether each row is far from all training rows, has a level that they lack, or has no value."""
+        table = self._table(X)
+        return self.model_.unfamiliar(table)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -195,10 +206,11 @@ def _as_refusals() -> Iterator[None]:
         raise NearfitError(str(error)) from None
 
 
-def _has_names(X: Any) -> bool:
-    return is_frame(X) and all(
-        isinstance(name, str) for name in getattr(X, "column_names", None) or getattr(X, "columns", X)
-    )
+def _target_names(y: Any) -> list[str]:
+    if has_names(y):
+        return list(as_table(y).names)
+    name = getattr(y, "name", None)
+    return [name] if name and isinstance(name, str) else []
 
 
 def _as_array(values: Any, name: str) -> np.ndarray:
@@ -210,16 +222,18 @@ def _as_array(values: Any, name: str) -> np.ndarray:
         array = np.asanyarray(values)
     if array.dtype.kind == "c":
         raise NearfitError(f"Complex data not supported. Split {name} into its real and imaginary parts.")
-    # NumPy turns numbers into text when a list has both.
-    is_mixed = name == "X" and array.dtype.kind == "U" and not isinstance(values, np.ndarray)
-    return np.asarray(values, object) if is_mixed else array
+    if array.dtype.kind == "U" and not isinstance(values, np.ndarray):
+        # NumPy turns numbers, and NaN, into text when a list has both.
+        objects = np.asarray(values, object)
+        return array if all(isinstance(value, str) for value in objects.flat) else objects
+    return array
 
 
 def _as_table(X: Any, names: tuple[str, ...] | None) -> Table:
     """The columns by position, under `names`. Without those, as the fit should call them."""
     if is_frame(X):
         table = as_table(X)
-        names = names or (table.names if _has_names(X) else None)
+        names = names or (table.names if has_names(X) else None)
         return array_table(table, names)
     array = X if type(X) is np.ndarray and X.dtype.kind == "f" else _as_array(X, "X")
     if array.ndim != 2 or not array.shape[1] or not (names or len(array)):
