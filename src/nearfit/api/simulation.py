@@ -58,7 +58,7 @@ def bias_variance(
     check_k(int(ks[-1]), n_rows)
     world = World(function, columns, noise_columns, _domain(domain), float(noise))
     rng = np.random.default_rng(settings.seed)
-    points = world.draw(N_POINTS, rng) if at is None else _points(at, world)
+    points = world.cover(N_POINTS, rng) if at is None else _points(at, world)
     with working(None, progress):
         parts = decompose(world, points, ks, n_rows, n_datasets, rng)
     where = "averaged over the domain" if at is None else f"averaged over {len(points):,} points"

@@ -25,6 +25,11 @@ class World:
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         return rng.uniform(*self.domain, (count, self.columns + self.noise_columns))
 
+    def cover(self, count: int, rng: np.random.Generator) -> Floats:
+        """Points that are evenly spaced in each column, so that an average over them owes little to luck."""
+        steps = np.linspace(*self.domain, 2 * count + 1)[1::2]
+        return rng.permuted(np.tile(steps[:, None], self.columns + self.noise_columns), axis=0)
+
     def truth(self, rows: Floats) -> Floats:
         try:
             with np.errstate(all="ignore"):

@@ -36,9 +36,11 @@ def verdict(contest: Contest, standings: Standings) -> str:
         return f"No model clearly beats the constant guess ({standings.measure} {error('constant')})."
     if rivals := [model for model in others if not standings.beats(best, model)]:
         close = [best, *rivals]
+        behind = [_PHRASES[model] for model in others if model not in (*rivals, "constant")]
         return (
             f"Too close to call between {listed([_PHRASES[model] for model in close])} "
-            f"({standings.measure} {listed([*map(error, close)])})."
+            f"({standings.measure} {listed([*map(error, close)])})"
+            + (f"; {listed(behind)} did worse." if behind else ".")
         )
     return (
         f"{sentence(_PHRASES[best])} predicts best: {standings.measure} {error(best)}, "
@@ -67,9 +69,14 @@ def method(contest: Contest) -> str:
 def scoreboard(standings: Standings) -> list[list[str]]:
     """A heading, and a row for each model."""
     best = standings.best
-    shown = other_metrics(standings.scores[best])
     heading = ["Model", sentence(standings.measure), f"{LEVEL:.0%} interval", "Behind the best"]
-    rows = [[*heading, f"{LEVEL:.0%} interval", *(_HEADINGS[name] for name in shown)]]
+    rows = [
+        [
+            *heading,
+            f"{LEVEL:.0%} interval",
+            *(_HEADINGS[name] for name in other_metrics(standings.scores[best])),
+        ]
+    ]
     for model, error in standings.errors.items():
         gap, metrics = standings.differences[model, best], other_metrics(standings.scores[model])
         cells = [title_of(model), figure(error.value, standings), _interval(error, standings)]

@@ -14,7 +14,9 @@ LOSSES = {
 def amount(value: float, digits: int = 4) -> str:
     if math.isnan(value):
         return "NA"
-    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value:z.{digits}g}"
+    if 10 ** (digits - 1) <= abs(value) < 1e12:
+        return f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.0f}"  # a year takes no comma
+    return f"{value:z.{digits}g}"
 
 
 def share(value: float) -> str:

@@ -95,7 +95,7 @@ def describe(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:
 
 def legend(axes: Axes, entries: Sequence[tuple[Any, str]], **placement: Any) -> None:
     """From artists and their labels. Left to find them, matplotlib skips a label that starts with _."""
-    style = {"fontsize": 8, "framealpha": 0.85, "edgecolor": "none", "labelcolor": INK}
+    style = {"fontsize": 8, "framealpha": 0.85, "edgecolor": "#CCCCCC", "labelcolor": INK}
     axes.legend(*zip(*entries), **style, **placement)
 
 

@@ -1,5 +1,6 @@
 """A contest: the models' errors, and the predictions of the linear model and of the better KNN."""
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
@@ -26,10 +27,11 @@ def draw_errors(axes: Axes, standings: Standings) -> None:
         colour = ACCENT if model == standings.best else POINTS
         axes.plot([error.lower, error.upper], [place, place], color=colour, linewidth=2)
         axes.plot(error.value, place, "o", color=colour, clip_on=False)
-        label: dict = {"xytext": (0, 7), "textcoords": "offset points", "ha": "center", "fontsize": 8}
-        axes.annotate(written(error.value, standings), (error.value, place), color=INK, **label)
+        label: dict = {"xytext": (7, 0), "textcoords": "offset points", "va": "center", "fontsize": 8}
+        end = np.fmax(error.upper, error.value)
+        axes.annotate(written(error.value, standings), (end, place), color=INK, **label)
     axes.set_yticks(range(len(standings.errors)), [*map(title_of, standings.errors)])
-    axes.set(xlim=(0, None), ylim=(len(standings.errors) - 0.5, -0.6))
+    axes.set(xlim=(0, 1.2 * axes.dataLim.xmax or 1), ylim=(len(standings.errors) - 0.5, -0.5))
     axes.grid(False, axis="y")
     if standings.measure != "RMSE":
         axes.xaxis.set_major_formatter(PercentFormatter(1))

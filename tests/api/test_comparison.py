@@ -1,0 +1,111 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from scipy.stats import ttest_rel
+
+import nearfit as nf
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture(scope="module")
+def stores():
+    return nf.read_table(EXAMPLES / "carseats.csv").head(120)
+
+
+@pytest.mark.parametrize(("n_rows", "n_classes", "folds"), [(200, 2, 5), (90, 3, 4), (12, 2, 12)])
+def test_with_random_labels_nothing_beats_the_constant_guess(n_rows, n_classes, folds):
+    rng = np.random.default_rng(0)
+    data = {f"x{j}": rng.normal(size=n_rows) for j in range(10)}
+    data["y"] = rng.permutation(np.arange(n_rows) % n_classes).astype(str)
+    comparison = nf.compare("y ~ .", data, folds)
+    assert comparison.verdict.startswith("No model clearly beats the constant guess")
+    assert comparison.errors["constant"] == pytest.approx(1 - 1 / n_classes)
+
+
+def test_neighbours_win_on_a_curve():
+    x, noise = np.random.default_rng(0).normal(size=(2, 200))
+    comparison = nf.compare("y ~ x", {"x": x, "y": np.cos(3 * x) + noise / 10}, folds=2)
+    assert comparison.beats("textbook", "linear") and not comparison.beats("linear", "textbook")
+    assert comparison.best in ("textbook", "automatic")
+    assert repr(comparison).startswith(comparison.verdict)
+    assert len(json.loads(json.dumps(comparison.to_dict(), allow_nan=False))["differences"]) == 6
+
+
+def test_each_model_is_the_one_that_a_user_would_fit_without_the_held_out_rows(stores):
+    stores = stores.with_columns(w=pl.col("Age") / 10)
+    formula, options = "Sales ~ poly(Price, 2) + ShelveLoc + Age * Income", {"k": 4, "scale": "range"}
+    predictions = nf.compare(formula, stores, test=0.25, sample_weight="w", **options).predictions()
+    test, train = stores[predictions["row"]], stores[np.delete(np.arange(120), predictions["row"])]
+    assert len(test) == 30
+    assert_allclose(predictions["constant"], np.average(train["Sales"], weights=train["w"]))
+    assert_allclose(predictions["linear"], nf.lm(formula, train, "w").predict(test))
+    assert_allclose(
+        predictions["textbook"], nf.knn(formula, train, sample_weight="w", **options).predict(test)
+    )
+    assert_allclose(predictions["automatic"], nf.knn(formula, train, sample_weight="w").predict(test))
+
+
+def test_the_order_of_the_rows_changes_nothing(stores):
+    shuffled = stores.sample(fraction=1, shuffle=True, seed=1)
+    first, second = (nf.compare("Sales ~ Price + ShelveLoc", rows, folds=2) for rows in (stores, shuffled))
+    assert_allclose(first.table().drop("model"), second.table().drop("model"), atol=1e-9)
+
+
+def test_groups_take_away_the_reward_for_remembering_them():
+    rng = np.random.default_rng(0)
+    person = np.arange(180) // 6
+    x, y = rng.normal(size=(2, 30))[:, person]
+    data = {"x": x + rng.normal(size=180) / 1e4, "y": y, "person": person}
+    assert nf.compare("y ~ x", data, 2).beats("textbook", "constant")
+    assert nf.compare("y ~ x", data, 2, groups="person").verdict.startswith("No model clearly beats")
+
+
+def test_a_test_table_gets_the_paired_t_interval_and_may_have_new_classes():
+    penguins = nf.read_table(EXAMPLES / "penguins.csv")
+    train = penguins[::2].filter(pl.col("species") != "Chinstrap")
+    comparison = nf.compare("species ~ .", train, test=penguins[1::2])
+    rows = comparison.predictions()
+    wrong = [(rows[model] != rows["actual"]).cast(float) for model in ("logistic", "constant")]
+    pair = comparison.differences().row(0, named=True)
+    assert_allclose([pair["lower"], pair["upper"]], ttest_rel(*wrong).confidence_interval())
+    assert "Training lacked Chinstrap" in repr(comparison)
+
+
+def test_a_big_table_scores_only_some_folds_and_says_so(stores):
+    comparison = nf.compare("Sales ~ Price", stores, max_scored=20)
+    assert comparison.n == 20
+    assert "20 of 120 rows, in 2 of 10 shuffled folds" in repr(comparison)
+
+
+def test_a_handful_of_rows_gets_no_verdict(stores):
+    comparison = nf.compare("Sales ~ Price", stores, test=stores.tail(3))
+    assert comparison.verdict == "Can't tell which model is best from 3 rows."
+
+
+def test_rounding_is_no_victory():
+    comparison = nf.compare("y ~ x", {"x": np.arange(30) / 7, "y": [0.1] * 30}, folds=2)
+    assert comparison.best == "constant" and comparison.verdict.startswith("No model clearly beats")
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("Sales", {"folds": 1}, "folds=1 is not a number of folds"),
+        ("Sales", {"test": 20}, "not a share of the rows"),
+        ("Sales", {"test": 0.999}, "leaves 0 of 120 rows"),
+        ("Sales", {"groups": "US"}, "leaves 1 of 2 groups"),
+        ("Sales", {"k": 115}, "With 12 rows held out: k=115"),
+        ("Sales", {"max_scored": 0}, "max_scored=0"),
+        ("Sales", {"test": {"Price": [1]}}, "no column 'Sales'"),
+        ("Sales ~ Price - 1", {}, "has an intercept"),
+        ("cbind(Sales, Age) ~ Price", {}, "one response"),
+    ],
+)
+def test_refusals(stores, formula, options, message):
+    with pytest.raises(nf.NearfitError, match=message):
+        nf.compare(formula, stores, **options)

@@ -1,0 +1,89 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import metrics
+
+import nearfit as nf
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+LINE = {"x": [0.0, 1, 2, 3], "y": [0.5, 1.5, 2.5, 4.5], "z": [5.0, 3, 2, 0], "c": ["01", "01", "02", "02"]}
+
+
+@pytest.mark.parametrize("fit", [nf.lm, lambda *given: nf.knn(*given, k=5)])
+def test_numbers_get_scikit_learns_metrics_on_the_scale_of_the_response(fit):
+    cars = pd.read_csv(EXAMPLES / "auto.csv")
+    model, test = fit("log(mpg) ~ weight + year", cars[::2]), cars[1::2]
+    scores, pair = model.evaluate(test), (np.log(test.mpg), model.predict(test))
+    expected = {
+        "mse": metrics.mean_squared_error,
+        "rmse": metrics.root_mean_squared_error,
+        "mae": metrics.mean_absolute_error,
+        "r2": metrics.r2_score,
+        "mape": metrics.mean_absolute_percentage_error,
+    }
+    for name, metric in expected.items():
+        assert getattr(scores, name) == scores.to_dict()[name] == pytest.approx(metric(*pair))
+    assert isinstance(scores.table(), pd.DataFrame)
+
+
+def test_classes_get_scikit_learns_metrics():
+    iris = pd.read_csv(EXAMPLES / "iris.csv")
+    model, test = nf.knn("Species ~ Sepal.Width", iris[::2], k=7), iris[1::2]
+    scores, predicted = model.evaluate(test), model.predict(test)
+    assert scores.accuracy == metrics.accuracy_score(test.Species, predicted)
+    assert_array_equal(scores.confusion, metrics.confusion_matrix(test.Species, predicted))
+    expected = metrics.precision_recall_fscore_support(test.Species, predicted, average="macro")[:3]
+    assert_allclose([scores.precision, scores.recall, scores.f1], expected)
+    auc = metrics.roc_auc_score(test.Species, model.predict_proba(test), multi_class="ovr")
+    assert scores.auc == pytest.approx(auc)
+    assert scores.table()["n"].tolist() == [25, 25, 25]
+
+
+def test_undefined_metrics_are_nan_and_say_why():
+    scores = nf.knn("cbind(y, z) ~ x", LINE, k=1).evaluate({"x": [0, 3], "y": [1.5, 1.5], "z": [4, 0]})
+    assert_allclose([scores.mae, scores.mape, scores.r2], [[2, 0.5], [4 / 3, np.nan], [np.nan, 0.875]])
+    assert "MAPE is undefined, because z is zero in 1 row" in repr(scores)
+    assert "R-squared is undefined, because y does not vary" in repr(scores)
+    assert json.loads(json.dumps(scores.to_dict(), allow_nan=False))["mape"][1] is None
+
+
+def test_rows_that_cannot_be_scored_are_counted():
+    test = {"x": [0, None, 2, 3], "y": [1, 2, None, 4]}
+    linear, neighbors = nf.lm("y ~ x", LINE).evaluate(test), nf.knn("y ~ x", LINE, k=1).evaluate(test)
+    assert (linear.n, linear.n_without_response, linear.n_without_prediction) == (2, 1, 1)
+    assert (neighbors.n, neighbors.n_without_response, neighbors.n_without_prediction) == (3, 1, 0)
+    assert "skipped 1 without a response; skipped 1 without a predictor" in repr(linear)
+
+
+def test_a_file_is_read_by_the_models_types_and_a_new_class_counts_as_wrong(tmp_path):
+    (tmp_path / "test.csv").write_text("x,c\n0,01\n3,02\n3,03\n")
+    scores = nf.knn("c ~ x", LINE, k=1).evaluate(tmp_path / "test.csv")
+    assert scores.classes == ("01", "02", "03")
+    assert_array_equal(scores.confusion, [[1, 0, 0], [0, 1, 0], [0, 1, 0]])
+    assert "Training lacked 03" in repr(scores)
+
+
+@pytest.mark.filterwarnings("error")
+def test_one_row_of_one_class_has_no_auc():
+    scores = nf.knn("c ~ x", LINE, k=1).evaluate({"x": 0, "c": "01"})
+    assert (scores.accuracy, scores.to_dict()["auc"]) == (1, None)
+    assert scores.plot().axes[1].get_title("left") == "ROC: AUC NA"
+
+
+@pytest.mark.parametrize(
+    ("test", "message"),
+    [
+        ({"x": [1]}, "no column 'y', so there is no truth"),
+        ({"x": [], "y": []}, "has no rows"),
+        ({"x": [1], "y": [None]}, "No test row has a value of y"),
+        ({"x": [1, 2], "y": [None, np.inf]}, "y is infinite in test row 1"),
+    ],
+)
+def test_a_test_table_without_a_truth_is_refused(test, message):
+    for model in (nf.lm("y ~ x", LINE), nf.knn("y ~ x", LINE, k=1)):
+        with pytest.raises(nf.NearfitError, match=message):
+            model.evaluate(test)
