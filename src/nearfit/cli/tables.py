@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearfit.data.layout import align
+from nearfit.data.layout import align, harmless
 from nearfit.data.numerals import format_number, format_numbers
 
 _DIGITS = 4
@@ -18,7 +18,7 @@ _GAP = 2
 
 def table_lines(frame: pl.DataFrame, kept: slice, indent: int = 0) -> list[str]:
     """On a terminal, the columns outside `kept` give way from the right until the lines fit."""
-    columns = [[_shortened(text) for text in (column.name, *_cells(column))] for column in frame]
+    columns = [[_shortened(harmless(text)) for text in (column.name, *_cells(column))] for column in frame]
     shown = list(range(frame.width))
     spare = [position for position in shown if position not in range(frame.width)[kept]]
     room = shutil.get_terminal_size().columns - indent if sys.stdout.isatty() else sys.maxsize

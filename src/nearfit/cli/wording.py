@@ -17,8 +17,8 @@ _THEIRS = rf"{_QUOTED}|\n    .*"
 _VALUE = rf"{_QUOTED}|\.\.\.|[-+\w]+(?:\.\d[-+\w]*)?(?:\([^()]*\))?"
 _BARE = "|".join(name for name in _FLAGS if "_" in name)  # the others are also plain words
 _OPTION = re.compile(
-    rf"{_THEIRS}| \(n_samples=\d+\)|(?<![\w(])(?:(?P<name>{'|'.join(_FLAGS)})=(?P<value>{_VALUE})"
-    rf"(?: \(--[-a-z]+\))?|(?P<bare>{_BARE})\b(?![.=]))"
+    rf"{_THEIRS}| \(n_samples=\d+\)|(?<!\S)(?:(?P<name>{'|'.join(_FLAGS)})=(?P<value>{_VALUE})"
+    rf"(?: \(--[-a-z]+\))?|(?P<bare>{_BARE})\b(?!=|\.\w))"
 )
 _ROW = re.compile(rf"{_THEIRS}|\b(?P<word>[Rr]ow) (?P<number>\d+)\b")
 

@@ -29,6 +29,7 @@ def workbook(tmp_path):
 
 
 @pytest.mark.parametrize("options", [{}, {"sheet": "Data"}, {"sheet": 2, "header_row": 4}])
+@pytest.mark.filterwarnings("ignore:.*2 sheets")
 def test_cells_keep_their_type_and_every_digit(workbook, options):
     table = read_table(workbook, **options)
     assert [table.columns, *map(list, table.rows())] == [[None if c == "?" else c for c in r] for r in ROWS]
@@ -43,3 +44,23 @@ def test_a_typo_is_named_by_the_row_that_excel_shows(workbook):
 def test_a_wrong_sheet_is_refused(workbook, sheet, message):
     with pytest.raises(NearfitError, match=message):
         read_table(workbook, sheet=sheet)
+
+
+def test_an_error_cell_is_refused_unless_it_means_missing(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        sheet = book.add_worksheet()
+        for row, cells in enumerate([["a", "b"], [1, 2], [3, 4], [5, 6]], 1):
+            sheet.write_row(row, 27, cells)
+        sheet.write_formula(2, 27, "=NA()", None, "#N/A")
+        sheet.write_formula(4, 28, "=1/0", None, "#DIV/0!")
+    assert read_table(tmp_path / "book.xlsx", columns=["a"])["a"].to_list() == [None, 3, 5]
+    with pytest.raises(NearfitError, match="sheet row 5: column 'b' has '#DIV/0!'"):
+        read_table(tmp_path / "book.xlsx")
+
+
+def test_a_page_of_notes_is_passed_over_with_a_warning(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        book.add_worksheet("Notes").write(0, 0, "Exported today")
+        book.add_worksheet("Data").write_row(0, 0, ["x", "y"])
+    with pytest.warns(UserWarning, match="2 sheets, and 'Data' is read"):
+        assert read_table(tmp_path / "book.xlsx").columns == ["x", "y"]

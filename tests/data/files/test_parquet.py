@@ -1,3 +1,6 @@
+import sys
+
+import pandas as pd
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -44,3 +47,22 @@ def test_batches_that_stop_early_are_noticed(path, monkeypatch):
     monkeypatch.setattr(pl.LazyFrame, "collect_batches", lambda *_, **__: [FRAME.head(2)])
     with pytest.raises(NearfitError, match="breaks off at row 2"):
         read_table(path)
+
+
+@pytest.fixture
+def from_pandas(tmp_path):
+    sizes = pd.Categorical(["L", None, "S"], ["S", "M", "L"], ordered=True)
+    pd.DataFrame({"size": sizes, "town": pd.Categorical(list("bab"))}).to_parquet(tmp_path / "pandas.parquet")
+    return tmp_path / "pandas.parquet"
+
+
+def test_an_ordered_category_keeps_its_order(from_pandas):
+    table = read_table(from_pandas)
+    assert table.dtypes == [pl.Enum(["S", "M", "L"]), pl.Categorical]
+    assert table["size"].to_list() == ["L", None, "S"]
+
+
+def test_without_pyarrow_the_lost_order_is_pointed_out(from_pandas, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
+    with pytest.warns(UserWarning, match="'size' will be read as unordered"):
+        read_table(from_pandas)

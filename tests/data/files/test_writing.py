@@ -66,7 +66,7 @@ def test_added_text_cannot_run_as_a_formula(tmp_path):
     assert written == ["'=name", "'=1+1", "'@SUM(A1)", "'+cmd", "-1", "-2.5e3", "+", "a=b"]
 
 
-@pytest.mark.parametrize("name", ["out.xlsx", "out.json", "out.parquet.gz"])
+@pytest.mark.parametrize("name", ["out.xlsx", "out.xml", "out.parquet.gz"])
 def test_other_formats_are_refused(answer, name):
     with pytest.raises(NearfitError, match=r"End the name in \.csv"):
         answer("x\n1\n", name)

@@ -1,0 +1,76 @@
+"""Files on which widely used readers go wrong, through `fit` and `predict`."""
+
+from pathlib import Path
+
+import pytest
+
+import nearfit as nf
+
+ROWS = "".join(f"{i / 2},{i * i}\n" for i in range(12))
+
+
+@pytest.fixture
+def fitted(nearfit):
+    def fit(text, name="d.csv"):
+        Path(name).write_text(text)
+        nearfit("fit -k 1 -o m.nf", name, "y")
+        return nf.load("m.nf")
+
+    return fit
+
+
+@pytest.mark.parametrize("cell", ["NA", "?", "", " 7"])
+def test_a_numeric_column_stays_numeric(fitted, nearfit, cell):
+    assert fitted(f"y,x\n{ROWS}9.5,{cell}\n").kinds == {"x": "integer"}
+    assert nearfit("predict m.nf d.csv --json").json[-1]["prediction"] == 9.5
+
+
+def test_question_marks_in_a_real_file_are_imputed(nearfit):
+    assert nearfit("fit auto_raw.csv mpg -k 5 --json").json["imputed"] == ["horsepower"]
+
+
+def test_a_typo_is_refused_with_its_place(fitted, refusal):
+    fitted(f"y,x\n{ROWS}")
+    Path("typo.csv").write_text(f"y,x\n{ROWS}1,12..5\n")
+    for words in ("fit typo.csv y", "predict m.nf typo.csv"):
+        assert "line 14: column 'x' has '12..5'" in refusal(words)
+
+
+def test_none_is_a_level(fitted):
+    model = fitted("y,extras\n1.5,None\n2.5,Some\n4.5,\n")
+    assert model.predict({"extras": ["None", None]}).tolist() == [1.5, 4.5]
+
+
+def test_a_late_fraction_is_a_number(fitted, nearfit, small_batches):
+    assert fitted("y,x\n" + "0.5,1\n0.5,2\n" * 5000 + "7.5,1.5\n").kinds == {"x": "real"}
+    assert nearfit("predict m.nf d.csv --json").json[-1]["prediction"] == 7.5
+
+
+def test_codes_pass_through(fitted, nearfit):
+    fitted("y,zip\n1.50,01234\n2.50,00007\n")
+    assert nearfit("predict m.nf d.csv").out.splitlines()[1:] == [
+        "1.50,01234,1.5,false",
+        "2.50,00007,2.5,false",
+    ]
+
+
+def test_row_labels_are_no_feature_but_pass_through(fitted, nearfit):
+    assert list(fitted('"","y","x"\n"a",1.5,1\n"b",2.5,2\n').kinds) == ["x"]
+    assert nearfit("predict m.nf d.csv").out.splitlines()[1].startswith("a,1.5,1,")
+
+
+def test_blank_last_lines_and_brackets_in_the_name(fitted, nearfit):
+    fitted(f"y,x\n{ROWS}\n\n", "d[1].csv")
+    assert len(nearfit("predict m.nf d[1].csv --json").json) == 12
+
+
+@pytest.mark.parametrize("row", ["1", "1,2,3"])
+def test_a_ragged_row_is_refused_with_its_line(refusal, row):
+    Path("d.csv").write_text(f"horsepower,weight\n{ROWS}{row}\n{ROWS}")
+    for words in ("fit d.csv weight", "predict cars.nf d.csv"):
+        assert "d.csv, line 14" in refusal(words)
+
+
+def test_a_stray_spelling_is_pointed_out(nearfit):
+    Path("d.csv").write_text("y,shelf\n" + "1.5,Good\n2.5,Bad\n" * 5 + "3.5,good\n")
+    assert "Warning: d.csv: column 'shelf' has both 'Good' and 'good'" in nearfit("fit d.csv y -k 1").err
