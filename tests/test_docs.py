@@ -1,0 +1,79 @@
+"""The manual's `python` and `sh` blocks and the examples run, and the manual's links lead somewhere.
+
+A page's blocks share one namespace and one folder, which holds a copy of `examples/`. A block that cannot run
+in a test, such as an installation, has the line `<!-- not run -->` above it.
+"""
+
+import os
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from nearfit.cli import run
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^(<!-- not run\b.*?-->\s*)?^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+@pytest.fixture(autouse=True)
+def beside_the_examples(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+
+
+def blocks_of(page):
+    text = page.read_text(encoding="utf-8")
+    for block in BLOCK.finditer(text):
+        if not block[1]:
+            yield block[2], block[3], text.count("\n", 0, block.start(3))
+
+
+def run_commands(script):
+    for line in script.replace("\\\n", " ").splitlines():
+        words = shlex.split(line, comments=True)
+        if words[:1] == ["nearfit"] and not any(word[:1] in ("|", "<", ">", "&") for word in words):
+            assert run(words[1:]) == 0, line
+        elif words:
+            # Refused and not tried, because these would change the environment, or run these tests again.
+            assert not {"pip", "make", "pytest", "git"} & set(words), f"Mark as not run: {line}"
+            done = subprocess.run(line, shell=True, capture_output=True, text=True, timeout=120)
+            assert done.returncode == 0 and "Error" not in done.stderr, f"{line}\n{done.stderr}"
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if any(blocks_of(page))], ids=lambda page: page.name)
+def test_a_pages_blocks_run(page):
+    namespace = {"__name__": "__main__"}
+    for language, code, n_lines_above in blocks_of(page):
+        if language == "python":
+            exec(compile("\n" * n_lines_above + code, page, "exec"), namespace)
+        else:
+            run_commands(code)
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda script: script.name)
+def test_an_example_runs(script, capsys):
+    runpy.run_path(f"examples/{script.name}", run_name="__main__")
+    assert capsys.readouterr().out
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_somewhere():
+    broken = []
+    for page in PAGES:
+        for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text(encoding="utf-8")):
+            target = page.parent / file if file else page
+            if not target.exists() or (anchor and anchor not in anchors_of(target)):
+                broken.append(f"{page.name}: {file}#{anchor}")
+    assert broken == []
