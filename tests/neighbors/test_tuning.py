@@ -47,8 +47,9 @@ def test_the_curve_equals_the_oracle_for_numbers_and_classes(kernel, ties, n_gro
 
 
 @pytest.mark.parametrize("aggregate", LOSSES, ids=str)
-def test_the_curve_equals_refitting_without_each_row_in_the_aggregators_own_loss(aggregate):
-    X, y = naive.tied_rows(16)
+@pytest.mark.parametrize("values", [4, 1], ids=["some rows equal", "all rows equal"])
+def test_the_curve_equals_refitting_without_each_row_in_the_aggregators_own_loss(aggregate, values):
+    X, y = naive.tied_rows(16, values=values)
 
     def fit(k, rows):
         return nf.KNNRegressor(k, "triangular", aggregate, scale=False).fit(X[rows], y[rows])

@@ -23,6 +23,7 @@ _ROUNDING = 1e-12  # sums of weights that are this close are equal
 class Aggregator:
     name: ClassVar[str] = ""
     is_linear: ClassVar[bool] = False  # a weighted sum of the targets, which also serves for classes
+    depends_on_k: ClassVar[bool] = False  # other than through the weights
     loss_name: ClassVar[str] = "mse"
     ns_per_slot: ClassVar[float] = 10  # roughly, to size the chunks of work
 
@@ -119,7 +120,7 @@ class TrimmedMean(Aggregator):
     """The mean without floor(k × trim) / k of the weight at each end."""
 
     trim: float = 0.1
-    loss_name = "mae"
+    loss_name, depends_on_k = "mae", True
 
     def __post_init__(self) -> None:
         check_setting(self, "trim", 0, math.nextafter(0.5, 0), "from 0 to below 0.5")

@@ -97,7 +97,12 @@ def summed_losses(hood: Neighborhood, rules: Sequence[Rule], actual: Floats, row
         ties = hood.nearer, hood.tied, rule.ties == "all"
         _running_losses(votes, hood.targets, hood.n_classes > 0, ties, ks, actual, row_weights, sums, losses)
     else:
+        # While the nearest rows, all tied, fill every place, k changes no vote.
+        filled = 0 if rule.aggregator.depends_on_k else hood.tied[:, 0].min()
         for i, rule in enumerate(rules):
+            if i and max(rule.k, rules[i - 1].k) <= filled:
+                losses[i] = losses[i - 1]
+                continue
             predicted = rule.predict(hood.narrowed(rule.k))
             errors = actual - (as_probabilities(predicted) if hood.n_classes else predicted)
             losses[i] = np.einsum("q,qt->", row_weights, rule.aggregator.loss(errors))
