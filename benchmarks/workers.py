@@ -73,7 +73,7 @@ def _worker(library):
     # Not a daemon of multiprocessing, in which joblib would hold scikit-learn to one thread.
     near, far = Pipe()
     code = f"from benchmarks.workers import serve; serve({far.fileno()})"
-    environment = os.environ | dict(library.environment) | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    environment = os.environ | dict(library.environment) | {"PYTHONPATH": os.pathsep.join(sys.path)}
     subprocess.Popen([sys.executable, "-c", code], cwd=scratch(), env=environment, pass_fds=[far.fileno()])
     near.send(library)
     return near
