@@ -1,10 +1,11 @@
 import json
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import pytest
+from typing_extensions import TypeAliasType
 
 from nearfit.arrays import Floats, Ints
 from nearfit.data.columns import Categories, Column, Label, Numbers
@@ -92,3 +93,12 @@ def test_a_class_from_outside_is_never_built():
 def test_what_is_built_is_checked(column):
     with pytest.raises(NearfitError, match="column"):
         round_trip(column, Column)
+
+
+def test_an_array_annotation_may_be_a_type_alias():
+    scalar = TypeVar("scalar")
+    alias = TypeAliasType("alias", np.ndarray[Any, np.dtype[scalar]], type_params=(scalar,))
+    floats = np.zeros(2)
+    assert decode({"array": 0}, alias[np.float64], [floats]) is floats
+    with pytest.raises(NearfitError, match="wrong type"):
+        decode({"array": 0}, alias[np.int64], [floats])

@@ -82,7 +82,7 @@ def _neighbors(model: Any, run: Run) -> pl.DataFrame:
 
 def _heaviest(neighbors: pl.DataFrame, top: int | None) -> pl.DataFrame:
     """In their own order. A local polynomial's weights can be negative."""
-    if top is None:
+    if top is None or top >= len(neighbors):
         return neighbors
     return neighbors.filter(pl.col("weight").abs().rank("ordinal", descending=True).over("query") <= top)
 

@@ -60,7 +60,7 @@ def _read_choice(option: str, text: str, classes: dict[str, str]) -> Any:
 
 
 def _number(text: str) -> float:
-    return int(text) if text.strip().isdecimal() else float(text)
+    return int(text) if re.fullmatch(r"\d{1,18}", text) else float(text)
 
 
 def _read_class_weight(text: str) -> str | dict[Any, float]:

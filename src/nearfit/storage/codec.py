@@ -54,6 +54,8 @@ def encode(root: object) -> tuple[Any, list[np.ndarray]]:
 def decode(data: Any, annotation: Any, arrays: Sequence[np.ndarray], where: str = "model") -> Any:
     """Build what `annotation` describes. No class is built that the annotations do not lead to."""
     origin, arguments = get_origin(annotation), get_args(annotation)
+    if hasattr(origin, "__value__"):  # a `type` alias, as NumPy's NDArray is from 2.5 on
+        return decode(data, origin.__value__[arguments], arrays, where)
     if origin in (Union, UnionType):
         return _decode_union(data, arguments, arrays, where)
     match data:

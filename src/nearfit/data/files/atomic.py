@@ -51,7 +51,7 @@ class _Rehearsed(Exception):
 def check_not_an_input(output: FilePath | None, inputs: Iterable[FilePath]) -> None:
     """Refuse an output that is one of the inputs under any name: a link, or redirected standard input."""
     for source in inputs:
-        with suppress(OSError):  # a file that does not exist cannot be overwritten
+        with suppress(OSError, AttributeError):  # no such file, or standard input is closed
             read = os.fstat(sys.stdin.fileno()) if source == "-" else Path(source).stat()
             if output and Path(output).is_file() and os.path.samestat(read, Path(output).stat()):
                 raise NearfitError(f"The output {output} is also an input. Choose another name for it.")

@@ -50,6 +50,8 @@ def _open_source(file: Path, name: str, options: ReadOptions) -> Source:
 def _rereadable(path: FilePath) -> Iterator[Path]:
     """A pipe is copied to disk, because its last date may be the one that shows how to read the first."""
     file = Path(os.path.expanduser(path))  # noqa: PTH111 - Path.expanduser raises on a file named ~x
+    if path == "-" and sys.stdin is None:
+        raise NearfitError("Standard input is closed. Pipe a table in, or give a file's path.")
     if (path == "-" or file.is_fifo()) and hasattr(signal, "siginterrupt"):
         signal.siginterrupt(signal.SIGINT, True)  # importing polars makes a wait on a pipe deaf to Ctrl-C
     if path == "-":

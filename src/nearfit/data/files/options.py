@@ -32,7 +32,9 @@ class ReadOptions:
         for name, choices in (("decimal", (".", ",")), ("date_order", ("dmy", "mdy"))):
             if getattr(self, name) is not None:
                 choose(name, getattr(self, name), dict.fromkeys(choices))
-        if self.header_row is not None and not (isinstance(self.header_row, int) and self.header_row >= 1):
+        if self.header_row is not None and not (
+            isinstance(self.header_row, int) and 1 <= self.header_row < 2**31
+        ):
             raise NearfitError(f"header_row={self.header_row!r} must be a line's number, counted from 1.")
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding)

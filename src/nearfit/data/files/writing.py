@@ -92,6 +92,8 @@ def _write_json(batches: Iterable[Batch], file: Path) -> int:
     with file.open("wb") as stream:
         stream.write(b"[")
         for frame in (batch.joined() for batch in batches):
+            if pl.Binary in frame.dtypes:  # polars would panic, and print its own traceback
+                raise NearfitError("A column of bytes cannot be written as JSON. Write a .parquet file.")
             if len(frame):
                 with _refusing_odd_columns():
                     rows = frame.write_ndjson().removesuffix("\n").replace("\n", ",\n")
