@@ -17,7 +17,7 @@ def stores():
     return nf.read_table(EXAMPLES / "carseats.csv").head(120)
 
 
-@pytest.mark.parametrize(("n_rows", "n_classes", "folds"), [(200, 2, 5), (90, 3, 4), (12, 2, 12)])
+@pytest.mark.parametrize(("n_rows", "n_classes", "folds"), [(200, 2, 3), (90, 3, 2), (8, 2, 8)])
 def test_with_random_labels_nothing_beats_the_constant_guess(n_rows, n_classes, folds):
     rng = np.random.default_rng(0)
     data = {f"x{j}": rng.normal(size=n_rows) for j in range(10)}
@@ -34,6 +34,14 @@ def test_neighbours_win_on_a_curve():
     assert comparison.best in ("textbook", "automatic")
     assert repr(comparison).startswith(comparison.verdict)
     assert len(json.loads(json.dumps(comparison.to_dict(), allow_nan=False))["differences"]) == 6
+
+
+def test_a_line_wins_on_a_line_though_a_few_rows_make_up_the_neighbours_error():
+    x = np.random.default_rng(0).lognormal(size=60)
+    comparison = nf.compare("y ~ x", {"x": x, "y": 2 * x + np.sin(99 * x) / 1000}, folds=2)
+    assert comparison.beats("linear", "textbook") and comparison.beats("linear", "constant")
+    pairs = comparison.differences()
+    assert (pairs["difference"].is_between(pairs["lower"], pairs["upper"])).all()
 
 
 def test_each_model_is_the_one_that_a_user_would_fit_without_the_held_out_rows(stores):

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import StandardScaler
 
 from nearfit.arrays import Floats
 from nearfit.assess.predictors import learn_predictors
@@ -17,6 +16,8 @@ from nearfit.data.table import Table
 from nearfit.linear.fitting import fit_linear
 from nearfit.neighbors.problem import Problem
 from nearfit.neighbors.sample import Sample
+from nearfit.neighbors.scaling import constant_columns
+from nearfit.search.matrices import column_moments
 
 
 class LinearBaseline:
@@ -55,22 +56,30 @@ class LogisticBaseline:
         self._predictors, columns = learn_predictors(training)
         self._model = None
         if columns and np.ptp(training.sample.labels):
-            self._scaler = StandardScaler(copy=False)
-            matrix = self._scaler.fit_transform(np.column_stack(columns))
+            matrix = np.column_stack(columns)
+            self._centre, spread = column_moments(matrix)
+            self._spread = np.where(constant_columns(matrix), np.inf, spread)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", ConvergenceWarning)
                 warnings.filterwarnings("ignore", "The number of unique classes")
                 self._model = LogisticRegression(max_iter=300).fit(
-                    matrix, training.sample.labels, training.weights / training.weights.mean()
+                    self._standardised(matrix),
+                    training.sample.labels,
+                    training.weights / training.weights.mean(),
                 )
 
     def predict(self, table: Table) -> Floats:
         if self._model is None:
             return constant_guess(self._training.sample, table.n_rows)
-        matrix = self._scaler.transform(np.column_stack(self._predictors.of(self._training.encode(table))))
+        matrix = self._standardised(np.column_stack(self._predictors.of(self._training.encode(table))))
         probabilities = np.zeros((table.n_rows, len(self._training.classes)))
         probabilities[:, self._model.classes_] = self._model.predict_proba(matrix)
         return probabilities
+
+    def _standardised(self, matrix: Floats) -> Floats:
+        matrix -= self._centre  # in place, because with dummies it can be large
+        matrix /= self._spread
+        return matrix
 
     @property
     def coefficients(self) -> tuple[tuple[str, ...], tuple[Label, ...], Floats] | None:

@@ -1,16 +1,19 @@
 """Each model's error in a contest, and each pair's difference, with their uncertainty."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
-from nearfit.arrays import Floats
+from nearfit.arrays import Floats, Ints
 from nearfit.assess.contest import Contest
 from nearfit.assess.metrics import Scores, score
+from nearfit.assess.truth import Truth
 
 LEVEL = 0.95
 MIN_UNITS = 6  # with fewer, even a model that wins on every one does so by chance over 5% of the time
+_TINY = 1e-300
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,56 @@ class Standings:
         return self.differences[loser, winner].lower > self.rounding
 
 
+class _Error(NamedTuple):
+    value: float
+    influences: np.ndarray  # how far each row or group moves it
+
+
+@dataclass(frozen=True)
+class _Rates:
+    """Student's intervals, for error rates."""
+
+    n_units: int
+    widening: float
+
+    def error(self, error: _Error) -> Estimate:
+        lower, upper = np.clip(error.value + self._reach(error.influences), 0, 1).tolist()
+        return Estimate(error.value, self._se(error.influences), lower, upper)
+
+    def difference(self, a: _Error, b: _Error) -> Estimate:
+        lower, upper = np.clip(a.value - b.value + self._reach(a.influences - b.influences), -1, 1).tolist()
+        return Estimate(a.value - b.value, self._se(a.influences - b.influences), lower, upper)
+
+    def _se(self, influences: Floats) -> float:
+        if self.n_units < MIN_UNITS:
+            return np.nan
+        return float(np.sqrt(self.widening * self.n_units / (self.n_units - 1) * (influences @ influences)))
+
+    def _reach(self, influences: Floats) -> Floats:
+        return self._se(influences) * stdtrit(self.n_units - 1, (1 + LEVEL) / 2) * np.array([-1, 1])
+
+
+class _Roots(_Rates):
+    """The same for the logarithms of RMSEs.
+
+    A few rows can make up most of an RMSE. Its plain interval then reaches zero, and not even a perfect
+    model would be seen to beat it.
+    """
+
+    def error(self, error: _Error) -> Estimate:
+        lower, upper = (error.value * np.exp(self._reach(_relative(error)))).tolist()
+        return Estimate(error.value, self._se(error.influences), lower, upper)
+
+    def difference(self, a: _Error, b: _Error) -> Estimate:
+        """a − b is (a + b)·tanh(log(a/b)/2). Both factors are uncertain, but only the ratio sets the sign."""
+        total = self.error(_Error(a.value + b.value, a.influences + b.influences))
+        log_ratio = np.log(a.value or _TINY) - np.log(b.value or _TINY)
+        contrasts = np.tanh((log_ratio + self._reach(_relative(a) - _relative(b))) / 2)
+        corners = np.outer([total.lower, total.upper], contrasts)
+        se = self._se(a.influences - b.influences)
+        return Estimate(a.value - b.value, se, float(corners.min()), float(corners.max()))
+
+
 def standings_of(contest: Contest) -> Standings:
     truth, weights = contest.truth, contest.weights / contest.weights.sum()
     units = np.arange(len(weights))
@@ -61,39 +114,27 @@ def standings_of(contest: Contest) -> Standings:
     # Another split would also change the rows that are learned from, which the spread of the scored rows
     # does not show. The correction is Nadeau and Bengio's; with ten folds it widens an interval by 45%.
     widening = 1 + len(weights) / contest.n_learned * (contest.n_folds > 0)
-
-    def estimate(value: float, influences: np.ndarray, limits: tuple[float, float]) -> Estimate:
-        if n_units < MIN_UNITS:
-            return Estimate(value, np.nan, np.nan, np.nan)
-        se = float(np.sqrt(widening * n_units / (n_units - 1) * (influences @ influences)))
-        margin = se * stdtrit(n_units - 1, (1 + LEVEL) / 2)
-        return Estimate(value, se, *np.clip([value - margin, value + margin], *limits).tolist())
-
-    values, influences = {}, {}
-    for model, predicted in contest.predictions.items():
-        values[model], by_row = _error(contest, predicted, weights)
-        influences[model] = np.bincount(units, by_row)
-    top = 1 if truth.classes else np.inf
+    intervals = (_Rates if truth.classes else _Roots)(n_units, widening)
+    errors = {model: _error(truth, values, weights, units) for model, values in contest.predictions.items()}
     return Standings(
         "error rate" if truth.classes else "RMSE",
-        {model: estimate(values[model], influences[model], (0, top)) for model in values},
-        {
-            (a, b): estimate(values[a] - values[b], influences[a] - influences[b], (-top, top))
-            for a in values
-            for b in values
-        },
-        {model: score(truth, predicted, contest.weights) for model, predicted in contest.predictions.items()},
+        {model: intervals.error(error) for model, error in errors.items()},
+        {(a, b): intervals.difference(errors[a], errors[b]) for a in errors for b in errors},
+        {model: score(truth, values, contest.weights) for model, values in contest.predictions.items()},
         n_units,
         1e-13 * (1 if truth.classes else float(np.abs(truth.values).max())),
     )
 
 
-def _error(contest: Contest, predicted: Floats, weights: Floats) -> tuple[float, Floats]:
-    """The error, and how far each row moves it."""
-    if contest.truth.classes:
-        wrong = predicted.argmax(axis=1) != contest.truth.labels
+def _error(truth: Truth, predicted: Floats, weights: Floats, units: Ints) -> _Error:
+    if truth.classes:
+        wrong = predicted.argmax(axis=1) != truth.labels
         rate = float(weights @ wrong)
-        return rate, weights * (wrong - rate)
-    squares = (predicted - contest.truth.values)[:, 0] ** 2
+        return _Error(rate, np.bincount(units, weights * (wrong - rate)))
+    squares = (predicted - truth.values)[:, 0] ** 2
     rmse = float(np.sqrt(weights @ squares))
-    return rmse, weights * (squares - rmse**2) / (2 * rmse or 1)
+    return _Error(rmse, np.bincount(units, weights * (squares - rmse**2)) / (2 * rmse or 1))
+
+
+def _relative(error: _Error) -> Floats:
+    return error.influences / (error.value or 1)
