@@ -171,7 +171,7 @@ class LinearFit(Result):
         from nearfit.dask.answers import Question, lazy_answers
 
         labels = "prediction" if method == "predict" else ("lower", "upper")
-        question = Question(method, options, [*self.kinds, str(options.get("weights"))], labels)
+        question = Question(method, options, labels)
         return lazy_answers(question, frame, question.meta(self, frame), LinearFit(self.core.without_rows()))
 
     def _frame(self, columns: Columns) -> Any:

@@ -256,7 +256,7 @@ class KNNModel(Result):
             "predict_table": None,
             "unfamiliar": "unfamiliar",
         }
-        return Question(method, options, list(self.kinds), labels[method])
+        return Question(method, options, labels[method])
 
     def _table(self, new: Any) -> Table:
         return as_table(new, self.kinds)

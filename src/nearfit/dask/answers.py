@@ -1,10 +1,10 @@
 """Lazy answers for a Dask frame of queries, with its partitions and its index."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from threading import Lock
-from typing import Any
+from typing import Any, TypeAlias
 
 import cloudpickle
 import dask.dataframe as dd
@@ -16,13 +16,13 @@ from dask.tokenize import tokenize
 from nearfit.arrays import Floats
 from nearfit.dask.candidates import nearby_rows
 from nearfit.dask.neighbors import SpreadModel
-from nearfit.dask.partitions import in_partition, with_columns
+from nearfit.dask.partitions import in_partition, parts_of
 from nearfit.dask.shards import Rows
 from nearfit.dask.tasks import shared, task
 from nearfit.data.table import as_table
 from nearfit.neighbors.training import Training
 
-Answer = pd.Series | pd.DataFrame
+Answer: TypeAlias = pd.Series | pd.DataFrame
 Lend = Callable[[Any, Rows], Any]
 _opening = Lock()
 
@@ -33,12 +33,11 @@ class Question:
 
     method: str
     options: Mapping[str, Any]
-    reads: Collection[str]
     labels: str | Sequence[Any] | None  # of a series, or of a frame's columns; None if it gives a frame
 
     def meta(self, model: Any, frame: Any) -> Answer:
         """The answer for no rows. It refuses mistakes at once, and calibrates before the model is sent."""
-        return self.answer(model, make_meta(with_columns(frame, self.reads)))
+        return self.answer(model, make_meta(frame))
 
     def answer(self, model: Any, queries: pd.DataFrame) -> Answer:
         values = getattr(model, self.method)(queries, **self.options)
@@ -76,9 +75,7 @@ class Parcel:
 def lazy_answers(question: Question, frame: Any, meta: Answer, model: Any) -> Any:
     """For a model that each worker can hold whole."""
     parcel = shared(Parcel.of(model))
-    return with_columns(frame, question.reads).map_partitions(
-        partial(_answer, question), parcel, meta=meta, enforce_metadata=False
-    )
+    return frame.map_partitions(partial(_answer, question), parcel, meta=meta, enforce_metadata=False)
 
 
 def lazy_spread_answers(
@@ -87,8 +84,7 @@ def lazy_spread_answers(
     """`model` travels without rows, and `lend` gives it those of `core` that are near each partition."""
     assert core.shards
     parcel, outline, answers = shared(Parcel.of(model)), shared(core.training), []
-    # Optimising could fuse small partitions of a file, and the answer must have the frame's own.
-    for i, part in enumerate(with_columns(frame, question.reads).to_delayed(optimize_graph=False)):
+    for i, part in enumerate(parts_of(frame)):
         queries = task(partial(in_partition, i, _encoded), outline, part)
         nearby = nearby_rows(core.shards.parts, core.views[0], queries)
         answers.append(task(partial(_answer_among, question, lend), part, parcel, nearby))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,18 +23,22 @@ class Extent(NamedTuple):
 
 def identifiers(partitions: Partitions, names: Sequence[str]) -> dict[str, str]:
     """Each such column among `names`, and why."""
-    labels = {str(label): label for label in partitions.frame.columns}
+    frame = partitions.frame
+    labels = {str(label): label for label in frame.columns}
     extents = folded(partitions.map_frames(partial(_extents, [labels[n] for n in names])), _joined).compute()
     found = {}
     for name, (kinds, low, high, most_distinct) in zip(names, extents):
         kind: Kind = "text" if "text" in kinds else "integer" if kinds == {"integer"} else "real"
         why = partial(why_identifier, kind, partitions.n_rows, high - low)
         # The exact count takes a shuffle, and the bound clears most columns without one.
-        if why(partial(int, most_distinct)) and (
-            reason := why(partitions.frame[labels[name]].nunique().compute)
-        ):
+        if why(partial(int, most_distinct)) and (reason := why(partial(_n_distinct, frame[labels[name]]))):
             found[name] = reason
     return found
+
+
+def _n_distinct(column: Any) -> int:
+    # Plain tasks, because Dask's default shuffle logs a warning whenever it starts or ends.
+    return len(column.dropna().drop_duplicates(split_out=True, shuffle_method="tasks"))
 
 
 def _extents(labels: list, frame: pd.DataFrame) -> list[Extent]:

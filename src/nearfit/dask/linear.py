@@ -53,7 +53,7 @@ class SpreadRows(CompleteRows):
         self._parts, self._counts = parts, (n_rows, n_dropped)
 
     @property
-    def table(self) -> NoReturn:  # type: ignore[override]
+    def table(self) -> NoReturn:
         raise NearfitError(
             "influence, plot, save and anova between fits need the training rows, and those of a Dask frame "
             "stay on the workers. Fit a part that is in memory, such as frame.sample(frac=0.01).compute()."
@@ -88,7 +88,7 @@ class _PlacedRows(CompleteRows):
     first: int
 
     @property
-    def numbers(self) -> Ints:  # type: ignore[override]
+    def numbers(self) -> Ints:
         return self.first + CompleteRows(self.table, self.dropped).numbers
 
 

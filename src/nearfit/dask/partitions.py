@@ -26,8 +26,9 @@ class Partitions:
 
     @classmethod
     def of(cls, frame: Any, names: Collection[str]) -> "Partitions":
-        frame = with_columns(frame, names)
-        parts = frame.to_delayed()
+        """Only the named columns are read. One that the frame lacks is refused when it is used."""
+        frame = frame[list(dict.fromkeys(label for label in frame.columns if str(label) in names))]
+        parts = parts_of(frame)
         lengths = np.array(dask.compute(*(task(len, part) for part in parts)), np.int64)
         return cls(frame, {i: part for i, part in enumerate(parts) if lengths[i]}, lengths[lengths > 0])
 
@@ -58,9 +59,9 @@ def column_names(frame: Any) -> tuple[str, ...]:
     return tuple(map(str, frame.columns))
 
 
-def with_columns(frame: Any, names: Collection[str]) -> Any:
-    """Dask then reads no others from a file. A name that the frame lacks is refused when it is used."""
-    return frame[list(dict.fromkeys(label for label in frame.columns if str(label) in names))]
+def parts_of(frame: Any) -> list[Delayed]:
+    """The frame's own partitions. Dask's full optimiser would fuse those of a file when it skips columns."""
+    return frame.simplify().to_delayed(optimize_graph=False)
 
 
 def in_partition(position: int, function: Callable[..., Any], *inputs: Any) -> Any:

@@ -46,7 +46,7 @@ class Reader:
         responses, _, weights = self._read(table)
         rows = np.flatnonzero(weights)
         if self.classes:
-            targets = codes_in(responses[0], self.classes)[rows, None] * 1.0
+            targets = codes_in(responses[0], self.classes)[rows, None].astype(np.float64)
         else:
             targets, _ = problem.make_targets([column.take(rows) for column in responses], self.origin, rows)
         kept = table if len(rows) == table.n_rows else table.take(rows)
@@ -58,7 +58,8 @@ class Reader:
         sizes, totals = np.zeros(count, np.int64), np.zeros(count)
         if count:
             labels = codes_in(responses[0], self.classes)[is_kept]
-            sizes, totals = np.bincount(labels, None, count), np.bincount(labels, weights[is_kept], count)
+            sizes += np.bincount(labels, minlength=count)
+            totals += np.bincount(labels, weights[is_kept], count)
         return Census(int(has_response.sum()), int(is_kept.sum()), weights.max(), sizes, totals)
 
     def responses(self, table: Table) -> list[Column]:

@@ -23,7 +23,7 @@ class Sketch(NamedTuple):
     marks: Floats
     steps: Ints  # how many values each mark stands for: itself and those just below it
     slack: int  # how far the marks may undercount the values below any point
-    count: int
+    n: int
 
 
 class Bracket(NamedTuple):
@@ -58,7 +58,7 @@ def _sketches(columns: Columns, part: Any) -> list[Sketch]:
 
 def _joined_sketches(by_part: list[list[Sketch]]) -> list[Sketch]:
     fields = (zip(*sketches) for sketches in zip(*by_part))
-    return [Sketch(np.hstack(m), np.hstack(s), sum(slack), sum(count)) for m, s, slack, count in fields]
+    return [Sketch(np.hstack(m), np.hstack(s), sum(slack), sum(n)) for m, s, slack, n in fields]
 
 
 def _brackets(levels: Sequence[float], sketches: list[Sketch]) -> list[list[Bracket]]:
@@ -66,7 +66,7 @@ def _brackets(levels: Sequence[float], sketches: list[Sketch]) -> list[list[Brac
 
 
 def _bracket(sketch: Sketch, level: float) -> Bracket:
-    place = (sketch.count - 1) * level if sketch.count else -1
+    place = (sketch.n - 1) * level if sketch.n else -1
     order = np.argsort(sketch.marks)
     marks = np.r_[-np.inf, sketch.marks[order], np.inf]
     covered = np.r_[0, np.cumsum(sketch.steps[order])]
@@ -79,7 +79,7 @@ def _tallies(columns: Columns, brackets: list[list[Bracket]], part: Any) -> list
     for column, of_column in zip(map(np.ascontiguousarray, columns(part).T), brackets):
         for low, high, _ in of_column:
             inside = np.unique(column[(column >= low) & (column <= high)], return_counts=True)
-            tallies.append(Tally(np.count_nonzero(column < low), *inside))
+            tallies.append(Tally(int(np.count_nonzero(column < low)), *inside))
     return tallies
 
 

@@ -231,7 +231,7 @@ def make_targets(responses: Sequence[Column], origin: Origin, rows: Ints) -> tup
                 f"{origin.responses[0].label} has {len(labels.levels):,} classes, and the limit is "
                 f"{MAX_CLASSES:,}. If they are amounts, use task='regression'; otherwise merge the rare ones."
             )
-        return labels.codes[:, None] * 1.0, labels.levels
+        return labels.codes[:, None].astype(np.float64), labels.levels
     targets = np.column_stack([response.values for response in responses])  # type: ignore[union-attr]
     if len(faults := np.argwhere(np.abs(targets) > LARGEST**0.5)):
         row, target = faults[0]
