@@ -97,3 +97,9 @@ def test_other_files_are_not_models(path, content):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(NearfitError, match=r"absent\.nf: No such file"):
         load(tmp_path / "absent.nf")
+
+
+def test_half_a_surrogate_pair_is_refused(path):
+    rewrite(path, "model.json", lambda content: content.replace(b'"a"', rb'"\ud800"'))
+    with pytest.raises(NearfitError, match="not valid Unicode"):
+        load(path)

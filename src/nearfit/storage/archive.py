@@ -30,6 +30,7 @@ def save(model: object, path: FilePath) -> None:
     """Write a fitted model. Equal models give equal bytes."""
     data, arrays = encode(model)
     decode(data, _root_class(data), arrays)  # better to fail now than when the file is needed
+    _check_text(data)
     manifest = json.dumps({"nearfit": "model", "format": FORMAT, "model": data}, separators=(",", ":"))
     if len(manifest) > MAX_MANIFEST_BYTES:
         raise NearfitError(
@@ -92,6 +93,7 @@ def _read_manifest(archive: ZipFile) -> Any:
         raise NearfitError(f"its {MANIFEST} is over the limit of {MAX_MANIFEST_BYTES >> 20} MB")
     with _open_member(archive, MANIFEST) as member:
         manifest = json.load(member)
+    _check_text(manifest)
     match manifest:
         case {"nearfit": "model", "format": int(version)} if version > FORMAT:
             raise _Unsupported(
@@ -100,6 +102,14 @@ def _read_manifest(archive: ZipFile) -> Any:
         case {"nearfit": "model", "format": 1, "model": data}:
             return data
     raise _Unsupported(_NOT_A_MODEL)
+
+
+def _check_text(data: Any) -> None:
+    """JSON can spell half of a surrogate pair, which no table can hold."""
+    try:
+        json.dumps(data, ensure_ascii=False).encode()
+    except UnicodeEncodeError:
+        raise NearfitError("A name or level in the model is not valid Unicode. Correct it.") from None
 
 
 def _read_array(archive: ZipFile, name: str) -> np.ndarray:
