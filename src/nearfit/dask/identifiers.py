@@ -46,7 +46,7 @@ def _extents(labels: list, frame: pd.DataFrame) -> list[Extent]:
 
 
 def _extent(present: pd.Series, name: str) -> Extent:
-    if present.ndim != 1 or present.empty:
+    if present.empty:
         return Extent(frozenset())
     # The type is read from a few rows, because sorting a million names into levels takes seconds.
     kind = to_column(present.head(100), name).kind

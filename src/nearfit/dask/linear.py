@@ -29,10 +29,12 @@ T = TypeVar("T")
 def fit_partitions(formula: str, frame: Any, weights: str | None) -> LinearModel:
     terms = read_formula(formula, column_names(frame))
     variables = (*terms.responses, *terms.variables, *terms.offsets, *terms.removed)
-    partitions = Partitions.of(frame, [*(name for v in variables for name in v.columns), str(weights)])
+    names = [name for variable in variables for name in variable.columns]
+    partitions = Partitions.of(frame, [*names, weights] if isinstance(weights, str) else names)
     check_request(terms, partitions.n_rows)
     terms = terms.frozen_by(partial(learn_variable, partitions))
     complete = partial(complete_rows, terms, weights=weights)
+    complete(partitions.example)  # a column of the wrong type is no one partition's fault
     parts = partitions.map(complete)
     found, *counts = dask.compute(
         witnesses(partitions, partial(_design_witnesses, terms, weights)), *(part.n_rows for part in parts)

@@ -105,10 +105,10 @@ def fit_neighbors(
     problem = read_problem(formula, frame, task, sample_weight, is_aggregated, settings.class_weight)
     n_rows, dropped = problem.census.n_kept, problem.outline.origin.why_rows_are_missing
     check_k(max(settings.ks, default=1), n_rows, f" after dropping {dropped}" if dropped else "")
-    # Fitting the witnesses refuses, before the long passes, any setting that does not suit these columns.
+    shards = Shards.build(problem, settings.rule.aggregator)  # first, as it can say where a bad value is
+    # Fitting the witnesses settles the rule, and refuses any setting that does not suit these columns.
     draft = fit(problem.outline, replace(settings, ks=(1,), class_weight=None))
     encoding, view = draft.training.encoding, draft.views[0]
-    shards = Shards.build(problem, view.rules[0].aggregator)
     view = replace(view, axes=make_axes(shards, encoding, settings.scaling, settings.metric))
     curve = None
     if len(settings.ks) > 1:

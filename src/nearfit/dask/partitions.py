@@ -8,6 +8,7 @@ from typing import Any
 import dask
 import numpy as np
 import pandas as pd
+from dask.dataframe.dispatch import make_meta
 from dask.delayed import Delayed
 
 from nearfit.arrays import Ints
@@ -26,8 +27,11 @@ class Partitions:
 
     @classmethod
     def of(cls, frame: Any, names: Collection[str]) -> "Partitions":
-        """Only the named columns are read. One that the frame lacks is refused when it is used."""
-        frame = frame[list(dict.fromkeys(label for label in frame.columns if str(label) in names))]
+        """Only the named columns are read."""
+        declared = as_table(make_meta(frame))
+        for name in names:
+            _ = declared[name]  # refuses a column that is absent or repeated
+        frame = frame[[label for label in frame.columns if str(label) in names]]
         parts = parts_of(frame)
         lengths = np.array(dask.compute(*(task(len, part) for part in parts)), np.int64)
         return cls(frame, {i: part for i, part in enumerate(parts) if lengths[i]}, lengths[lengths > 0])

@@ -45,25 +45,28 @@ class Reader:
     def training(self, table: Table, encoding: Encoding) -> Training:
         responses, _, weights = self._read(table)
         rows = np.flatnonzero(weights)
-        if self.classes:
-            targets = codes_in(responses[0], self.classes)[rows, None].astype(np.float64)
-        else:
-            targets, _ = problem.make_targets([column.take(rows) for column in responses], self.origin, rows)
+        targets = self._targets(responses, rows)
         kept = table if len(rows) == table.n_rows else table.take(rows)
         return Training(kept, encoding, rows, targets, self.classes, weights[rows], None)
 
     def census(self, table: Table) -> Census:
         responses, has_response, weights = self._read(table)
-        is_kept, count = weights > 0, len(self.classes)
+        rows, count = np.flatnonzero(weights), len(self.classes)
+        targets = self._targets(responses, rows)
         sizes, totals = np.zeros(count, np.int64), np.zeros(count)
         if count:
-            labels = codes_in(responses[0], self.classes)[is_kept]
+            labels = targets[:, 0].astype(np.int64)
             sizes += np.bincount(labels, minlength=count)
-            totals += np.bincount(labels, weights[is_kept], count)
-        return Census(int(has_response.sum()), int(is_kept.sum()), weights.max(), sizes, totals)
+            totals += np.bincount(labels, weights[rows], count)
+        return Census(int(has_response.sum()), len(rows), weights.max(), sizes, totals)
 
     def responses(self, table: Table) -> list[Column]:
         return self.origin.as_task(self.origin.read_responses(table), self.task)
+
+    def _targets(self, responses: list[Column], rows: Ints) -> Floats:
+        if self.task == "classification":
+            return codes_in(responses[0], self.classes)[rows, None].astype(np.float64)
+        return problem.make_targets([column.take(rows) for column in responses], self.origin, rows)[0]
 
     def _read(self, table: Table) -> tuple[list[Column], Bools, Floats]:
         responses = self.responses(table)

@@ -122,7 +122,8 @@ class _Summary(NamedTuple):
 def _encoded(reader: Reader, encoding: Encoding, aggregator: Aggregator, table: Table) -> Rows:
     """With its gaps still open."""
     training = reader.training(table, encoding)
-    aggregator.check_targets(training.targets, training.rows)
+    if not training.classes:
+        aggregator.check_targets(training.targets, training.rows)
     matrix = np.empty((0, len(encoding.owners)))
     if len(training.rows):
         matrix, _ = encoding.encode(training.table, training.rows)

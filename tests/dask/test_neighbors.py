@@ -1,0 +1,130 @@
+"""A model of a Dask frame answers as the model of the same rows in memory does."""
+
+import dask
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import nearfit as nf
+from nearfit.dask import candidates, witnesses
+
+
+def both(formula, table, frame, **options):
+    return nf.knn(formula, table, **options), nf.knn(formula, frame, **options)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("price ~ . - grade", {"k": 7, "sample_weight": "w"}),
+        ("price ~ size + rooms", {"k": 5, "ties": "first", "scale": False, "aggregate": "median"}),
+        ("price ~ size + town + state", {"k": 9, "ties": "all", "weights": "tricube", "scale": "robust"}),
+        ("price ~ size + built + garden", {"k": 4, "metric": "gower", "weights": "rank"}),
+        ("price ~ size + rooms + town", {"k": 6, "metric": "cosine", "weights": "distance"}),
+        ("cbind(price, w) ~ scale(size) + factor(rooms)", {"k": 30, "aggregate": nf.LocalPolynomial()}),
+        ("price ~ size", {"k": 396, "weights": "gaussian"}),
+    ],
+)
+def test_regression_is_that_of_one_machine(table, frame, queries, formula, options):
+    local, spread = both(formula, table, frame, **options)
+    assert spread.to_dict() == local.to_dict()
+    assert_allclose(spread.predict(queries), local.predict(queries), rtol=1e-11)
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", {"rare": 0, "low": 2}])
+def test_classes_are_those_of_one_machine(table, frame, queries, split, class_weight):
+    local, spread = both("grade ~ size + rooms + town", table, frame, k=4, class_weight=class_weight)
+    assert str(spread) == str(local)
+    assert_array_equal(spread.predict(queries), local.predict(queries))
+    probabilities = spread.predict_proba(split(queries, 20)).compute()
+    assert list(probabilities) == ["high", "low", "rare"]
+    assert_allclose(probabilities, local.predict_proba(queries), atol=1e-12)
+
+
+def test_lazy_intervals_keep_the_partitions_and_the_index(table, frame, queries, split):
+    local, spread = both("price ~ size + rooms + town", table, frame, k=5)
+    lazy = spread.predict_interval(split(queries, 9, 9), level=0.8)
+    assert lazy.map_partitions(len).compute().tolist() == [9, 0, len(queries) - 9]
+    expected = pd.DataFrame(local.predict_interval(queries, 0.8), queries.index, ["lower", "upper"])
+    pd.testing.assert_frame_equal(lazy.compute(), expected, rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("grade ~ size + rooms", {"k": "auto", "sample_weight": "w"}),
+        ("price ~ rooms", {"k": [1, 3, 20], "ties": "first", "aggregate": "median"}),
+    ],
+)
+def test_k_is_chosen_as_on_one_machine(table, frame, monkeypatch, formula, options):
+    monkeypatch.setattr(candidates, "_BLOCK_CELLS", 60_000)  # so that the scored rows take several blocks
+    local, spread = both(formula, table, frame, **options)
+    assert (spread.k, spread.tuning.n_scored) == (local.k, local.tuning.n_scored)
+    assert_allclose(spread.core.curve.losses, local.core.curve.losses, rtol=1e-10)
+
+
+def test_medians_and_scales_keep_the_digits_of_timestamps(split):
+    rng = np.random.default_rng(1)
+    table = pd.DataFrame({"t": 1.7e9 + np.sort(rng.random(9000)), "x": rng.lognormal(size=9000), "y": 0.5})
+    table.loc[::9, "x"] = np.nan
+    local, spread = both("y ~ t + x", table, split(table, 100, 6000), k=1)
+    assert_array_equal(spread.core.training.medians, local.core.training.medians)
+    assert_allclose(spread.core.views[0].axes.scale, local.core.views[0].axes.scale, rtol=1e-14)
+
+
+def test_a_column_that_is_distinct_only_within_partitions_identifies_nothing(split):
+    table = pd.DataFrame({"shop": [f"s{i}" for i in range(20)] * 3, "y": np.arange(60) / 7})
+    assert nf.knn("y ~ .", split(table, 20, 40), k=1).to_dict()["left_out"] == {}
+
+
+def test_the_task_is_judged_on_all_partitions(split):
+    table = pd.DataFrame({"x": np.arange(6.0), "y": [1, 2, 3, 1, 2, 3]})
+    with pytest.raises(nf.NearfitError, match="amounts or classes"):
+        nf.knn("y ~ x", split(table, 3), k=1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "automatic model is not offered.*k='auto'"),
+        ({"k": 3, "groups": "town"}, "groups is not offered"),
+        ({"metric": "mahalanobis"}, "mahalanobis' is not offered"),
+        ({"k": 397}, "396.*4 without a response"),
+        ({"k": 3, "sample_weight": "size"}, "partition 4.*Row 90 has weight nan"),
+        ({"k": 3, "sample_weight": "sise"}, "^The table has no column 'sise'. Did you mean 'size'"),
+    ],
+)
+def test_fits_that_cannot_be_made_are_refused(frame, options, message):
+    with pytest.raises(nf.NearfitError, match=message):
+        nf.knn("price ~ rooms", frame, **options)
+
+
+@pytest.mark.parametrize(("column", "value"), [("x", np.inf), ("y", np.inf), ("y", -1.0)])
+def test_a_bad_value_is_located_in_its_partition(split, column, value):
+    table = pd.DataFrame({"x": np.arange(9.0), "y": [np.nan] * 6 + [1.5] * 3})
+    table.loc[7, column] = value
+    with pytest.raises(nf.NearfitError, match=r"In partition 1.*row 3"):
+        nf.knn("y ~ x", split(table, 4), k=1, aggregate="harmonic")
+
+
+def test_too_many_levels_or_ties_are_refused(frame, queries, monkeypatch):
+    monkeypatch.setattr(witnesses, "MAX_LEVELS", 50)
+    monkeypatch.setattr(candidates, "MAX_PAIRS", 50)
+    with dask.config.set(scheduler="synchronous"):  # the limits are lowered in this process only
+        with pytest.raises(nf.NearfitError, match="name has over 50 levels"):
+            nf.knn("price ~ name", frame, k=1)
+        with pytest.raises(nf.NearfitError, match="ties='first'"):
+            nf.knn("price ~ rooms", frame, k=1).predict(queries)
+        assert len(nf.knn("price ~ rooms", frame, k=1, ties="first").predict(queries)) == len(queries)
+
+
+def test_what_needs_all_the_rows_is_refused(frame, queries, tmp_path):
+    model = nf.knn("price ~ rooms", frame, k=3)
+    for call in (model.explain, model.unfamiliar, model.predict_table, lambda _: model.tuning):
+        with pytest.raises(nf.NearfitError, match="not offered"):
+            call(queries)
+    for call in (model.save, model.plot):
+        with pytest.raises(nf.NearfitError, match="not offered"):
+            call(tmp_path / "out")
+    assert model.evaluate(queries).n == queries["price"].count()
