@@ -17,15 +17,15 @@ def make_folds(
     shuffled = np.random.default_rng(seed).permutation(n_rows)
     folds = np.empty(n_rows, np.int64)
     if groups is not None:
-        folds[shuffled] = _deal_groups(_by_first_appearance(groups[shuffled]), n_folds)
+        folds[shuffled] = _deal_groups(by_first_appearance(groups[shuffled]), n_folds)
         return folds
     if labels is not None:
-        shuffled = shuffled[np.argsort(_by_first_appearance(labels[shuffled]), kind="stable")]
+        shuffled = shuffled[np.argsort(by_first_appearance(labels[shuffled]), kind="stable")]
     folds[shuffled] = np.arange(n_rows) % n_folds
     return folds
 
 
-def _by_first_appearance(values: Ints | Codes) -> Ints:
+def by_first_appearance(values: Ints | Codes) -> Ints:
     _, first_rows, codes = np.unique(values, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first_rows))[codes]
 

@@ -49,6 +49,9 @@ class Aggregator:
     def check_targets(self, targets: Floats, rows: Ints) -> None:
         pass
 
+    def check_width(self, width: int) -> None:
+        """In a loaded model, whose matrix has so many columns."""
+
     def __str__(self) -> str:
         return self.name or repr(self)
 

@@ -13,11 +13,14 @@ from nearfit.neighbors.neighborhood import Neighborhood
 from nearfit.search.cholesky import RIDGES, solution, solve
 from nearfit.search.compiling import inlined, kernel
 from nearfit.search.metrics import Axes
-from nearfit.search.simd import aligned, load, multiply_add, splat, store, summed
+from nearfit.search.simd import aligned, load, minimum, multiply_add, root, splat, store, summed, where
 
 MAX_TERMS = 1000
 FEW_LEVELS = 12
 _LANES = 8
+_LANE_NUMBERS = np.arange(_LANES)
+_BEND = 0.35  # a square's size beside its column's, so that the ridge prefers lines
+_FARTHEST_BEND = 4.0  # standard deviations, beyond which a square grows no more
 
 
 class Basis(NamedTuple):
@@ -26,11 +29,12 @@ class Basis(NamedTuple):
     columns: Ints
     levels: Floats
     scale: Floats
-    n_squared: int  # the first so many also enter by their squares and products
+    n_squared: int = 0  # the first so many also enter by their squares and products
+    n_bent: int = 0  # or by their squares alone
 
     @property
     def n_terms(self) -> int:
-        return len(self.columns) + self.n_squared * (self.n_squared + 1) // 2
+        return len(self.columns) + self.n_squared * (self.n_squared + 1) // 2 + self.n_bent
 
 
 def basis_of(axes: Axes, degree: int) -> Basis:
@@ -72,7 +76,7 @@ class LocalPolynomial(Aggregator):
 
 def ridge_weights(hood: Neighborhood, weights: Floats, basis: Basis, ridges: Sequence[float]) -> Floats:
     """(ridge, query, slot) signed weights, for up to eight ridges at the cost of one."""
-    size, padded = basis.n_terms, _padded(basis.n_terms)
+    size, padded = basis.n_terms, _padded(basis.n_terms + -basis.n_bent % _LANES)
     design, system = aligned((weights.shape[1] + 1, padded)), aligned((padded + 1, padded))
     design.fill(0)
     lanes, work = np.resize(np.array(ridges, np.float64), RIDGES), aligned((size + 2, size + 1, RIDGES))
@@ -107,6 +111,26 @@ def _fill_terms(point: Floats, origin: Floats, basis: Basis, terms: Floats) -> N
         terms[t] = (
             value - start if level != level else 1.0 * (value == level) - (start == level)
         ) * basis.scale[t]
+    for t in range(len(basis.columns), len(terms)):
+        terms[t] = 0.0
+
+
+@inlined
+def _add_bends(design: Floats, weights: Floats, basis: Basis) -> None:
+    width = design.shape[1]
+    for t in range(0, basis.n_bent, _LANES):
+        variance = splat(0.0, _LANES)
+        for slot in range(len(weights)):
+            terms = load(design, slot * width + t, _LANES)
+            variance = multiply_add(terms * terms, weights[slot], variance)
+        is_bent = (load(_LANE_NUMBERS, 0, _LANES) < basis.n_bent - t) & (variance > 0.0)
+        factor, largest = (
+            where(is_bent, splat(_BEND, _LANES) / root(variance), 0.0),
+            variance * _FARTHEST_BEND**2,
+        )
+        for at in range(t, design.size, width):
+            terms = load(design, at, _LANES)
+            store(design, at + len(basis.columns), minimum(terms * terms, largest) * factor)
 
 
 @inlined
@@ -151,6 +175,8 @@ def _fill_design(
                 for b in range(a + 1):
                     terms[t] = terms[a] * terms[b] / np.sqrt(trace)
                     t += 1
+    _add_bends(design, weights, basis)
+    if basis.n_squared or basis.n_bent:
         trace = _centre(design, weights)
     is_usable = 0 < trace < np.inf
     for t in range(width):

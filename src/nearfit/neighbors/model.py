@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-import nearfit.neighbors.local  # noqa: F401 - a model file may name its aggregators
+import nearfit.neighbors.automatic.curves  # noqa: F401 - a model file may name its aggregators
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.data.columns import Column, Kind, Label, Numbers, as_categories, numbers_in
 from nearfit.data.table import Table
@@ -126,6 +126,7 @@ class NeighborModel:
             )
             for rule in view.rules:
                 require(rule.aggregator.is_linear or not self.is_automatic, "The settings")
+                rule.aggregator.check_width(len(axes.scale))
                 rule.aggregator.check_targets(training.targets, training.rows)
         require(abs(sum(sum(view.shares) for view in self.views) - 1) < 1e-9, "The shares")
         if self.calibration:

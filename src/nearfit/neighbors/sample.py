@@ -44,9 +44,14 @@ class Sample:
         """Up to `count` rows, picked as if at random, but by their content alone."""
         if len(self) <= count:
             return np.arange(len(self))
-        return self.content_order[0][np.arange(count) * len(self) // count]
+        return self.content_order[0][evenly(len(self), count)]
 
     @cached_property
     def content_order(self) -> tuple[Ints, Ints, Ints]:
         """Orders of the rows, the columns and the classes that no shuffling or renaming of them changes."""
         return content_order(self.matrix, self.targets, self.n_classes, self.weights, self.groups)
+
+
+def evenly(n: int, count: int) -> Ints:
+    """Up to `count` of the numbers below `n`, at even steps."""
+    return np.arange(min(n, count)) * n // min(n, count)

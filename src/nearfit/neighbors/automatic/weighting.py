@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearfit.arrays import Floats, Ints
+from nearfit.data.folds import by_first_appearance
 from nearfit.neighbors.sample import Sample
 from nearfit.search.compiling import kernel
 from nearfit.search.metrics import Axes, Euclidean
@@ -37,6 +38,7 @@ class _Pairs(NamedTuple):
 
 def learn_stretches(sample: Sample, axes: Axes, owners: Ints, anchors: Ints) -> Floats:
     """A factor for each column of the matrix. Columns with one owner, such as a number and its flag, share it."""
+    owners = by_first_appearance(owners)
     logs, temperature = np.zeros(owners.max() + 1), 0.0
     is_used = np.bincount(owners, axes.scale > 0) > 0
     mean, square = np.zeros_like(logs), np.zeros_like(logs)

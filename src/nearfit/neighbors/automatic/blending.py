@@ -1,0 +1,91 @@
+"""The best few rules for a view of the columns, and the views' shares, chosen by leave-one-out."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nearfit.arrays import Floats, Ints
+from nearfit.neighbors.aggregators import Mean
+from nearfit.neighbors.automatic.curves import LocalCurve
+from nearfit.neighbors.ensemble import Pools, as_probabilities, survey
+from nearfit.neighbors.kernels import Tricube
+from nearfit.neighbors.neighborhood import Neighborhood
+from nearfit.neighbors.rule import Rule
+from nearfit.neighbors.sample import Sample
+from nearfit.neighbors.tuning import largest_k
+
+KS = (2, 4, 8, 16, 32, 64, 128, 256)
+RIDGES = (1.0, 1e-1, 3e-2, 1e-2, 3e-3, 1e-3, 1e-4, 1e-5)
+PICKS = 10
+_SMALLEST_CURVE = 16
+_DOUBT = 4  # standard errors: leave-one-out flatters the weighted view
+
+
+def blend(
+    pools: Pools, curve: LocalCurve, anchors: Ints
+) -> tuple[tuple[Rule, ...], tuple[float, ...], Floats]:
+    """Rules, their shares, and the blend's (anchor, output) errors."""
+    ks = sorted({min(k, largest_k(pools.sample)) for k in KS})
+    means = [Rule(k, Tricube(), Mean()) for k in ks]
+    curves = [Rule(k, Tricube(), curve) for k in ks if k >= min(_SMALLEST_CURVE, ks[-1])]
+    errors = _errors(pools.sample, anchors, _predictions(pools, means, curves, anchors))
+    picked = _greedy_shares(errors.reshape(len(errors), -1))
+    chosen = [(rule, share) for rule, share in zip(means, picked.tolist()) if share]
+    for rule, by_ridge in zip(curves, picked[len(means) :].reshape(len(curves), -1)):
+        if by_ridge.any():
+            chosen.append((replace(rule, aggregator=curve.blended(by_ridge)), float(by_ridge.sum())))
+    rules, shares = zip(*chosen)
+    return rules, shares, np.einsum("c,cat->at", picked, errors)
+
+
+def first_share(first: Floats, second: Floats) -> float:
+    """From two views' errors: a half, moved towards the best share only as far as is beyond doubt."""
+    gap = first - second
+    gains, size = -np.einsum("at,at->a", (first + second) / 2, gap), np.einsum("at,at->", gap, gap)
+    if size < 1e-18 * len(gap):
+        return 0.5
+    doubt = _DOUBT * gains.std() * len(gains) ** 0.5
+    step = np.sign(gains.sum()) * max(0, abs(gains.sum()) - doubt) / size
+    return float(np.clip(round(0.5 + step, 1), 0.1, 1))
+
+
+def _predictions(pools: Pools, means: list[Rule], curves: list[Rule], anchors: Ints) -> Floats:
+    """(candidate, anchor, output): each mean, and then each ridge of each curve."""
+    fits = {rule.k: rule.aggregator for rule in curves if isinstance(rule.aggregator, LocalCurve)}
+    out = np.empty((len(means) + len(curves) * len(RIDGES), len(anchors), pools.sample.n_outputs))
+
+    def predict(hood: Neighborhood) -> None:
+        by_mean, by_curve = [], []
+        for rule in means:
+            near = hood.narrowed(rule.k)
+            votes = rule.votes(near)
+            by_mean.append(near.tally(votes))
+            if rule.k in fits:
+                by_curve += [near.tally(weights) for weights in fits[rule.k].by_ridge(near, votes)]
+        out[:, hood.positions] = by_mean + by_curve
+
+    pool = pools.get(can_merge=True, leaving_out=True)
+    survey(pool, means + curves, pools.sample.matrix[anchors], predict, own=anchors)
+    return out
+
+
+def _errors(sample: Sample, anchors: Ints, predictions: Floats) -> Floats:
+    """Scaled so that their sum of squares is the weighted loss, in which all targets count alike."""
+    if sample.n_classes:
+        errors = as_probabilities(predictions) - sample.outcomes(anchors)
+    else:
+        low, high = sample.targets.min(axis=0), sample.targets.max(axis=0)
+        spread = sample.targets.std(axis=0)
+        errors = predictions.clip(low, high) - sample.targets[anchors]
+        errors /= np.where(spread > 0, spread, np.inf)
+    return errors * np.sqrt(sample.weights[anchors, None])
+
+
+def _greedy_shares(errors: Floats) -> Floats:
+    """Each pick is the candidate that most improves the mean of those so far. It may be picked again."""
+    products, counts = np.einsum("ae,be->ab", errors, errors), np.zeros(len(errors))
+    rounding = 1e-9 * products.diagonal().min() + 1e-18 * errors.shape[1]
+    for _ in range(PICKS):
+        losses = 2 * (products * counts).sum(axis=1) + products.diagonal()
+        counts[np.argmax(losses <= losses.min() + rounding)] += 1
+    return counts / PICKS
