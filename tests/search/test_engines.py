@@ -7,9 +7,11 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
-from nearfit.search.shortlist import NO_ROW
+from nearfit.search.space import NO_ROW
 from tests.search.engines import ENGINES, run
 from tests.search.oracle import AWKWARD, awkward, every_distance, nearest
+
+PLAIN = ("gaussian", "decimals", "binary", "all equal", "offset", "huge", "rise and fall")
 
 
 def assert_same(actual, expected):
@@ -19,10 +21,12 @@ def assert_same(actual, expected):
 
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("kind", AWKWARD)
-def test_engine_equals_the_oracle_on_awkward_data(engine, kind):
+@pytest.mark.parametrize("power", [1, 2])
+def test_engine_equals_the_oracle_on_awkward_data(engine, kind, power):
     for seed, (n, width, k) in enumerate([(1, 3, 1), (70, 1, 70), (700, 2, 7), (1500, 9, 40), (600, 37, 10)]):
         X, Q = awkward(kind, n, width, seed)
-        assert_same(run(engine, X, Q, k), nearest(every_distance(X, Q), k))
+        found = run(engine, X, Q, k, power=power, may_leave_some=kind not in PLAIN or n == 1)
+        assert_same(found, nearest(every_distance(X, Q, power=power), k))
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -30,11 +34,11 @@ def test_engine_equals_the_oracle_on_awkward_data(engine, kind):
 @given(arrays(float, (90, 3), elements=st.integers(-3, 3) | st.floats(-1e9, 1e9)), st.integers(1, 80))
 def test_engine_equals_the_oracle_on_any_table(engine, table, k):
     X, Q = table[:80].copy(), table[80:].copy()
-    assert_same(run(engine, X, Q, k), nearest(every_distance(X, Q), k))
+    assert_same(run(engine, X, Q, k, may_leave_some=True), nearest(every_distance(X, Q), k))
 
 
 @pytest.mark.parametrize(
-    ("engine", "power"), [("scan", 2), *((e, p) for e in ("direct", "tree") for p in (1, 2, np.inf))]
+    ("engine", "power"), [("scan", 1), ("scan", 2), *((e, p) for e in ("direct", "tree") for p in (1, 2, np.inf))]
 )
 @pytest.mark.parametrize("n_numbers", [0, 3])
 def test_scales_and_category_codes(engine, power, n_numbers):

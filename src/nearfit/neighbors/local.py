@@ -13,12 +13,11 @@ from nearfit.neighbors.neighborhood import Neighborhood
 from nearfit.search.cholesky import RIDGES, solution, solve
 from nearfit.search.compiling import inlined, kernel
 from nearfit.search.metrics import Axes
-from nearfit.search.simd import aligned, load, minimum, multiply_add, root, splat, store, summed, where
+from nearfit.search.simd import aligned, lane_numbers, load, minimum, multiply_add, root, splat, store, summed, where
 
 MAX_TERMS = 1000
 FEW_LEVELS = 12
 _LANES = 8
-_LANE_NUMBERS = np.arange(_LANES)
 _BEND = 0.35  # a square's size beside its column's, so that the ridge prefers lines
 _FARTHEST_BEND = 4.0  # standard deviations, beyond which a square grows no more
 
@@ -123,7 +122,7 @@ def _add_bends(design: Floats, weights: Floats, basis: Basis) -> None:
         for slot in range(len(weights)):
             terms = load(design, slot * width + t, _LANES)
             variance = multiply_add(terms * terms, weights[slot], variance)
-        is_bent = (load(_LANE_NUMBERS, 0, _LANES) < basis.n_bent - t) & (variance > 0.0)
+        is_bent = (lane_numbers(_LANES) < basis.n_bent - t) & (variance > 0.0)
         factor, largest = (
             where(is_bent, splat(_BEND, _LANES) / root(variance), 0.0),
             variance * _FARTHEST_BEND**2,

@@ -34,8 +34,13 @@ def kernel(function: F) -> F:
 
 
 def inlined(function: F) -> F:
-    """Compile a function that only kernels call."""
+    """Compile a short function that only kernels call."""
     return numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function)
+
+
+def shared(function: F) -> F:
+    """Compile a long function that kernels call from several places."""
+    return numba.njit(**_OPTIONS, no_cpython_wrapper=True)(function)
 
 
 class _Cache(caching.FunctionCache):

@@ -1,79 +1,83 @@
-"""The engine that measures every row. With nothing to build, it is the quickest for a few queries."""
+"""The engine that measures every row. It needs no building, and it answers every query."""
 
 import numpy as np
 
-from nearfit.arrays import Floats
-from nearfit.search.compiling import kernel
-from nearfit.search.shortlist import (
-    NO_ROW,
-    Job,
-    Shortlists,
-    clear,
-    copy_out,
-    insert,
-    kth_distance,
-    shortlists,
-)
-from nearfit.search.space import BATCH, Space, distance_of, is_avoided, largest_total, measure_batch
+from nearfit.arrays import Codes, Floats
+from nearfit.search.compiling import inlined, kernel
+from nearfit.search.sieve import Sieve, begin, finish, is_due, new_sieve, offer, tighten
+from nearfit.search.simd import LANES, bits, converted, lane_numbers, load, store, where
+from nearfit.search.space import BATCH, NO_GROUP, NO_ROW, Job, Space, distance_of, measure_batch
 from nearfit.search.threads import in_chunks
 
 
 def query_ns(space: Space) -> float:
     n, width = space.points.shape
-    return n * (1 + 0.3 * width)
+    return n * (1 + 0.45 * width)
 
 
-def sorting_ns(space: Space) -> float:
-    return query_ns(space) + 20 * len(space.points)
+def sorting_ns(space: Space, k: int) -> float:
+    return query_ns(space) + 8 * len(space.points) + 100 * k
 
 
 def search(space: Space, job: Job) -> None:
-    def run(start: int, stop: int) -> None:
-        _search(space, job, start, stop, shortlists(1, job.rows.shape[1]), np.empty(BATCH), np.empty(0))
-
-    in_chunks(run, len(job.queries), query_ns(space) + 100 * job.rows.shape[1])
-
-
-def search_by_sorting(space: Space, job: Job) -> None:
-    """For a k so large that keeping a sorted list would cost more than sorting once."""
     k = job.rows.shape[1]
 
     def run(start: int, stop: int) -> None:
-        unused, totals, distances = shortlists(1, 1), np.empty(BATCH), np.empty(len(space.points))
-        for query in range(start, stop):
-            distances.fill(np.nan)  # avoided rows stay so
-            _search(space, job, query, query + 1, unused, totals, distances)
+        _search(space, job, start, stop, new_sieve(space, 1, k, 1.0), np.empty(LANES), np.empty(LANES, np.int32))
+
+    in_chunks(run, len(job.queries), query_ns(space) + 100 * k)
+
+
+def search_by_sorting(space: Space, job: Job) -> None:
+    """For a k so large that the sieve's quadratic ranking would cost more than sorting."""
+    n, k = len(space.points), job.rows.shape[1]
+
+    def run(start: int, stop: int) -> None:
+        padded = np.empty(n + LANES)
+        distances = padded[:n]
+        for q in range(start, stop):
+            _measure_all(space, job.queries[q], padded)
+            if job.groups[q] != NO_GROUP:
+                distances[space.groups == job.groups[q]] = np.nan
             near = np.flatnonzero(distances <= np.fmin(np.partition(distances, k - 1)[k - 1], np.inf))
             near = near[np.argsort(distances[near], kind="stable")[:k]]
-            job.distances[query], job.rows[query] = np.inf, NO_ROW
-            job.distances[query, : len(near)], job.rows[query, : len(near)] = distances[near], near
+            job.distances[q], job.rows[q] = np.inf, NO_ROW
+            job.distances[q, : len(near)], job.rows[q, : len(near)] = distances[near], near
 
-    in_chunks(run, len(job.queries), sorting_ns(space))
+    in_chunks(run, len(job.queries), sorting_ns(space, k))
+    job.is_answered[:] = True
+
+
+@inlined
+def _measure_run(space: Space, query: Floats, first: int, totals: Floats) -> None:
+    """LANES rows from `first` on. The last row stands in for any beyond it."""
+    last = len(space.points) - 1
+    for row in range(first, first + LANES, BATCH):
+        a, b, c, d = min(row, last), min(row + 1, last), min(row + 2, last), min(row + 3, last)
+        store(totals, row - first, measure_batch(space, query, a, b, c, d))
 
 
 @kernel
-def _search(
-    space: Space, job: Job, start: int, stop: int, best: Shortlists, totals: Floats, every: Floats
-) -> None:
-    """Fills `every` with one query's distances if it has room, and otherwise answers the queries."""
+def _measure_all(space: Space, query: Floats, distances: Floats) -> None:
+    for first in range(0, len(space.points), LANES):
+        _measure_run(space, query, first, distances[first:])
+    for row in range(len(space.points)):
+        distances[row] = distance_of(space, query, row, distances[row])
+
+
+@kernel
+def _search(space: Space, job: Job, start: int, stop: int, sieve: Sieve, totals: Floats, rows: Codes) -> None:
     n, only = len(space.points), np.int64(0)
     for q in range(start, stop):
-        query, limit, n_inserted = job.queries[q], np.inf, 0
-        clear(best, only)
-        for first in range(0, n, BATCH):
-            rows = (first, min(first + 1, n - 1), min(first + 2, n - 1), min(first + 3, n - 1))
-            measure_batch(space, query, rows, totals)
-            if min(min(totals[0], totals[1]), min(totals[2], totals[3])) > limit:
-                continue
-            for row in range(first, min(n, first + BATCH)):
-                if totals[row - first] > limit or is_avoided(space, row, job.groups[q]):
-                    continue
-                distance = distance_of(space, query, row, totals[row - first])
-                if len(every):
-                    every[row] = distance
-                else:
-                    insert(best, only, np.int64(n_inserted), distance, row)
-                    n_inserted += 1
-                    limit = largest_total(space, kth_distance(best, only))
-        if not len(every):
-            copy_out(best, only, job.distances[q], job.rows[q])
+        query = job.queries[q]
+        begin(sieve, only, 0.0, np.int64(-1))
+        for first in range(0, n, LANES):
+            _measure_run(space, query, first, totals)
+            estimates = converted(load(totals, 0, LANES), sieve.totals)
+            estimates = where(lane_numbers(LANES) < n - first, estimates, np.nan)
+            if bits(estimates <= sieve.states[0].limit):
+                store(rows, 0, lane_numbers(LANES) + first)
+                offer(space, sieve, only, job.groups[q], estimates, rows, only)
+                if is_due(sieve, only):
+                    tighten(space, sieve, only, query, sieve.k)
+        finish(space, sieve, only, job, q)

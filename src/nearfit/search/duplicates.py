@@ -7,8 +7,8 @@ import numpy as np
 
 from nearfit.arrays import Floats, Ints
 from nearfit.search.compiling import inlined, kernel
-from nearfit.search.shortlist import NO_ROW, Shortlists, clear, copy_out, insert, kth_distance, shortlists
 from nearfit.search.simd import float_bits
+from nearfit.search.space import NO_ROW
 from nearfit.search.threads import in_chunks
 
 _GOLDEN = -0x61C8864680B583EB  # 2⁶⁴ over the golden ratio, a multiplier that spreads bits well
@@ -46,9 +46,12 @@ def is_crowded(matrix: Floats) -> bool:
 def rows_of_points(copies: Copies, distances: Floats, points: Ints, k: int) -> tuple[Floats, Ints]:
     """The k nearest rows, from the k nearest points, or from all when there are fewer."""
     out = np.empty((len(points), k)), np.empty((len(points), k), np.int64)
-    in_chunks(
-        lambda a, b: _expand(copies, distances, points, a, b, shortlists(1, k), *out), len(points), 10 * k
-    )
+
+    def run(start: int, stop: int) -> None:
+        found = (array[start:stop] for array in (distances, points, *out))
+        _expand(copies, *found, np.empty(points.shape[1], np.int64))
+
+    in_chunks(run, len(points), 10 * k)
     return out
 
 
@@ -104,25 +107,22 @@ def _link(matrix: Floats, hashes: Ints, last_rows: Ints, copies: Copies) -> int:
 
 @kernel
 def _expand(
-    copies: Copies,
-    distances: Floats,
-    points: Ints,
-    start: int,
-    stop: int,
-    best: Shortlists,
-    row_distances: Floats,
-    rows: Ints,
+    copies: Copies, distances: Floats, points: Ints, row_distances: Floats, rows: Ints, heads: Ints
 ) -> None:
-    only = np.int64(0)
-    for q in range(start, stop):
-        clear(best, only)
-        n_inserted = 0
-        for place in range(points.shape[1]):
-            distance = distances[q, place]
-            if points[q, place] == NO_ROW or distance > kth_distance(best, only):
-                break
-            row, end = copies.first_rows[points[q, place]], n_inserted + best.k
-            while row != NO_ROW and n_inserted < end:
-                insert(best, only, np.int64(n_inserted), distance, row)
-                row, n_inserted = copies.next_rows[row], n_inserted + 1
-        copy_out(best, only, row_distances[q], rows[q])
+    """Points that are equally far take turns, by the number of their next row."""
+    width = points.shape[1]
+    for q in range(len(points)):
+        for i in range(width):
+            heads[i] = NO_ROW if points[q, i] == NO_ROW else copies.first_rows[points[q, i]]
+        first = 0
+        for place in range(rows.shape[1]):
+            while first < width - 1 and heads[first] == NO_ROW:
+                first += 1
+            best, other = first, first + 1
+            # Tied points come in the order of their first rows, so none after an unused one can be next.
+            while other < width and distances[q, other] == distances[q, first] and points[q, other] != NO_ROW:
+                best = other if heads[other] < heads[best] else best
+                other = width if heads[other] == copies.first_rows[points[q, other]] else other + 1
+            row = rows[q, place] = heads[best]
+            row_distances[q, place] = np.inf if row == NO_ROW else distances[q, best]
+            heads[best] = NO_ROW if row == NO_ROW else copies.next_rows[row]

@@ -1,8 +1,8 @@
-"""Euclidean points rounded to an int16 grid, on which a processor measures eight times as fast.
+"""Points rounded to an int16 grid, on which a processor measures four times as fast as in float64.
 
-Rounding moves a point by at most √width / 2, so by the triangle inequality a distance on the grid is
-within √width of the true one. A point beyond the grid's radius is pulled in to it. That never
-lengthens a distance, so its distances on the grid are still lower bounds, though not upper ones.
+Rounding moves each coordinate by at most a half, so by the triangle inequality a distance on the grid is
+within √width (Euclidean) or width (Manhattan) of the true one. A point beyond the grid's radius is pulled
+in to it, which lengthens no distance.
 """
 
 from typing import NamedTuple
@@ -11,15 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearfit.arrays import Bools, Codes, Floats, Ints
-from nearfit.search.compiling import kernel
-from nearfit.search.simd import aligned, load, multiply_add, prefetch, splat, summed
-from nearfit.search.space import Space
+from nearfit.search.compiling import inlined, kernel
+from nearfit.search.frame import Frame
+from nearfit.search.simd import absolute, aligned, load, maximum, multiply_add, prefetch, smallest, splat, summed
+from nearfit.search.space import SQUARES, Space
 from nearfit.search.threads import in_chunks
 
 RADIUS = 22_000  # twice this, squared, fits an int32, with room for rounding
-MAX_WIDTH = 2**16
-UNREACHABLE = 2**31 - 1
-_SAMPLE = 255
+MAX_WIDTH = 2**15
 _SPARE_CODES = 2  # a code may be −1 or −2, for missing and unseen
 _LANES = 8
 
@@ -28,35 +27,31 @@ class Grid(NamedTuple):
     centre: Floats
     steps: Floats  # grid steps to a unit of each number, or the height of a code's dummy
     dummy_starts: Ints  # where each code column's dummies begin, and where the last ones end
-    steps_per_distance: float
+    unit: float  # grid steps to a distance of 1
+    is_round: bool  # Euclidean; the Manhattan grid is a cube
+    error: float
 
 
 class Rounded(NamedTuple):
     """Points in tiles. Each int32 packs two neighbouring coordinates."""
 
     pairs: Codes  # (tile, pair, lane)
-    half_norms: Codes  # half of each squared length, rounded down; UNREACHABLE in spare lanes
+    half_norms: Codes  # half of the sum of squares, or of coordinates, rounded down
     rows: Codes
-    pulled_in: Bools
+    is_pulled_in: Bools
 
 
 def dummy_starts(space: Space) -> Ints:
-    levels = space.points[:, space.n_numbers :].max(axis=0, initial=0) + 1 + _SPARE_CODES
+    levels = space.points[:, space.n_numbers :].max(axis=0, initial=0).clip(max=MAX_WIDTH) // 1 + 1 + _SPARE_CODES
     return space.n_numbers + np.cumsum([0, *levels], dtype=np.int64)
 
 
-def make_grid(space: Space, starts: Ints) -> Grid:
-    """The radius covers the bulk of the points generously, but no outlier is allowed to coarsen the grid."""
-    n_numbers = space.n_numbers
-    sample = space.points[:: len(space.points) // _SAMPLE + 1, :n_numbers]
-    centre = np.sort(sample[::4], axis=0)[len(sample) // 8]
-    heights = space.scale[n_numbers:] / np.sqrt(2)
-    with np.errstate(over="ignore", invalid="ignore"):
-        offsets = (sample - centre) * space.scale[:n_numbers]
-        lengths = np.sort(np.sqrt(np.einsum("ij,ij->i", offsets, offsets) + heights @ heights))
-    radius = min(4 * lengths[-1], 16 * lengths[len(lengths) * 3 // 4])
-    unit = RADIUS / radius if 1e-140 < radius < 1e140 else 1.0
-    return Grid(centre, np.concatenate([space.scale[:n_numbers], heights]) * unit, starts, float(unit))
+def make_grid(space: Space, frame: Frame, starts: Ints) -> Grid:
+    is_round, unit, width = space.norm == SQUARES, RADIUS / frame.radius, int(starts[-1])
+    steps = space.scale * unit
+    steps[space.n_numbers :] /= np.sqrt(2) if is_round else 2
+    error = 2.0 + (width**0.5 if is_round else width)  # the 2 covers the halving of the norms
+    return Grid(frame.centre, steps, starts, unit, is_round, error)
 
 
 def round_points(grid: Grid, points: Floats, rows: Codes, lanes: int, sign: float) -> Rounded:
@@ -65,7 +60,7 @@ def round_points(grid: Grid, points: Floats, rows: Codes, lanes: int, sign: floa
     rounded = Rounded(
         aligned((n_tiles, n_pairs, lanes), np.int32), half_norms, rows, np.empty(len(rows), bool)
     )
-    rounded.pairs[-1], half_norms[len(rows) :] = 0, UNREACHABLE
+    rounded.pairs[-1] = half_norms[len(rows) :] = 0
 
     def run(start: int, stop: int) -> None:
         exact, whole = np.zeros(2 * n_pairs + _LANES), np.empty(2 * n_pairs, np.int16)
@@ -73,6 +68,18 @@ def round_points(grid: Grid, points: Floats, rows: Codes, lanes: int, sign: floa
 
     in_chunks(run, len(rows), 20 + 2 * n_pairs, lanes)
     return rounded
+
+
+@inlined
+def _pull_in(exact: Floats, width: int, is_round: bool) -> bool:
+    squares = largest = splat(0.0, _LANES)
+    for j in range(0, width, _LANES):
+        some = load(exact, j, _LANES)
+        squares, largest = multiply_add(some, some, squares), maximum(absolute(some), largest)
+    length = np.sqrt(summed(squares)) if is_round else -smallest(largest * -1)
+    for j in range(width if length > RADIUS else 0):
+        exact[j] = exact[j] * (RADIUS / length) if is_round else min(max(exact[j], -RADIUS), RADIUS)
+    return length > RADIUS
 
 
 @kernel
@@ -101,16 +108,11 @@ def _round(
             first, end = grid.dummy_starts[j - n_numbers], grid.dummy_starts[j - n_numbers + 1]
             dummy = first + int(point[j]) + _SPARE_CODES
             exact[dummy if first <= dummy < end else first] = min(grid.steps[j], 1e100)
-        squares = splat(0.0, _LANES)
-        for j in range(0, len(whole), _LANES):
-            squares = multiply_add(load(exact, j, _LANES), load(exact, j, _LANES), squares)
-        length = np.sqrt(summed(squares))
-        out.pulled_in[i] = length > RADIUS
-        factor, norm = sign * RADIUS / max(length, RADIUS), np.int32(0)
+        out.is_pulled_in[i], norm = _pull_in(exact, len(whole), grid.is_round), np.int32(0)
         for j in range(len(whole)):
-            coordinate = np.int32(np.rint(exact[j] * factor))
+            coordinate = np.int32(np.rint(exact[j] * sign))
             whole[j] = coordinate
-            norm = np.int32(norm + coordinate * coordinate)
+            norm = np.int32(norm + coordinate * (coordinate if grid.is_round else np.int32(1)))
         out.half_norms[i] = norm >> 1
         tile = out.pairs[i // lanes, :, i % lanes]
         for j in range(len(pairs)):

@@ -1,104 +1,173 @@
-"""Put points in k-d order, so that every aligned run of 2ⁱ leaves is a compact cell of space."""
+"""Put points in k-d order, so that every aligned run of 2ⁱ leaves is a compact cell of space.
+
+Points are stored by column, and whole columns move with each split, a vector at a time.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfit.arrays import Codes, Floats, Ints
-from nearfit.search.compiling import inlined, kernel
-from nearfit.search.simd import float_bits
-from nearfit.search.space import Space
+from nearfit.arrays import Codes, Floats
+from nearfit.search.compiling import inlined, kernel, shared
+from nearfit.search.sieve import TRIALS, trial_at
+from nearfit.search.simd import (
+    LANES,
+    absolute,
+    aligned,
+    bits,
+    count_bits,
+    load,
+    pack,
+    read,
+    splat,
+    store,
+    summed,
+    where,
+)
 from nearfit.search.threads import in_chunks
 
-_ROW_BITS = 2**32 - 1
-_SAMPLE = 16
+LARGEST = 1e18  # its square fits a float32
 _CACHED_RUN = 2**13  # runs this short are finished by one thread, while they are in its cache
-LEVEL_NS = 3
+_ALL = 2**LANES - 1
 
 
-def spatial_order(space: Space, points: Floats, leaf: int) -> Codes:
-    """`leaf` is a power of two. A key holds a coordinate above a row number, so that they move as one."""
-    n = len(points)
-    keys = np.arange(n)
+class Placing(NamedTuple):
+    """A point's coordinates are (x − centre) × steps. Codes stay as they are, and differ by `weights`."""
+
+    centre: Floats
+    steps: Floats
+    weights: Floats
+    n_numbers: int
+
+
+class Ordered(NamedTuple):
+    columns: Any  # (column, place), float32 or float64, and padded with NaN
+    rows: Codes
+
+
+def order_ns(n: int, width: int, leaf: int) -> float:
+    return n * (_level_ns(width) * (n // leaf).bit_length() + 1.5 * width)
+
+
+def _level_ns(width: int) -> float:
+    return 0.9 + 0.2 * width
+
+
+def spatial_order(placing: Placing, points: Floats, leaf: int, dtype: Any) -> Ordered:
+    """`leaf` is a power of two, and at least TRIALS."""
+    n, width = points.shape
+    padded = -(-n // leaf) * leaf
+    stride = padded | TRIALS  # an odd multiple, or the columns would share cache sets
+    out = Ordered(aligned((width, stride), dtype), np.arange(stride, dtype=np.int32))
+    out.columns[:, n:] = np.nan
+    in_chunks(lambda start, stop: _fill_columns(placing, points, start, stop, out.columns), n, 1.5 * width)
     run = max(leaf, 1 << (n - 1).bit_length())
     while run > leaf:
         shortest = run // 2 if run > max(_CACHED_RUN, n // 2) or run > 64 * _CACHED_RUN else leaf
 
         def split(first: int, last: int, run: int = run, shortest: int = shortest) -> None:
-            spreads = np.empty(points.shape[1])
-            _split(
-                points, space.scale, space.n_numbers, keys[first * run : last * run], run, shortest, spreads
-            )
+            spare, masks = np.empty((2, min(run, padded) + 2 * TRIALS), dtype), np.empty(run // LANES, np.int32)
+            cells = first * run, min(n, last * run), run, shortest
+            _split(placing, out, cells, spare, spare[0].view(np.int32), masks)
 
-        in_chunks(split, -(-n // run), LEVEL_NS * run * (run // shortest - 1).bit_length())
+        in_chunks(split, -(-n // run), _level_ns(width) * run * (run // shortest - 1).bit_length())
         run = shortest
-    return keys.astype(np.int32)
+    return out
+
+
+@inlined
+def coordinate(placing: Placing, value: float, j: int) -> float:
+    """Clipping brings points no farther apart, so it makes no estimate too high."""
+    return min(max((value - placing.centre[j]) * placing.steps[j], -LARGEST), LARGEST)
+
+
+@kernel
+def _fill_columns(placing: Placing, points: Floats, start: int, stop: int, columns: Any) -> None:
+    for first in range(start, stop, 128):
+        block = points[first : min(stop, first + 128)]
+        for j in range(len(columns)):
+            column = columns[j, first:]
+            for i in range(len(block)):
+                column[i] = coordinate(placing, block[i, j], j)
 
 
 @kernel
 def _split(
-    points: Floats, scale: Floats, n_numbers: int, keys: Ints, longest: int, shortest: int, spreads: Floats
+    placing: Placing, out: Ordered, cells: tuple[int, int, int, int], spare: Any, spare_rows: Codes, masks: Codes
 ) -> None:
-    """Halve runs of `longest` keys at their median, depth first, until they are `shortest` long."""
-    for start in range(0, len(keys), 2 * shortest):
+    """Halve runs of `longest` points at their median, depth first, until they are `shortest` long."""
+    first, last, longest, shortest = cells
+    for start in range(first, last, 2 * shortest):
         run = min(longest, start & -start) if start else longest
         while run > shortest:
-            cell = keys[start : start + run]
-            run //= 2
-            if len(cell) > run:
-                _read_coordinates(points, cell, _widest_axis(points, scale, n_numbers, cell, spreads))
-                _select(cell, run)
+            size, run = min(run, last - start), run // 2
+            if size > run:
+                values = out.columns[_widest_axis(placing, out.columns, start, size), start:]
+                _mark_lowest(values, size, run, spare, masks)
+                _move_marked(out.rows[start:], size, masks, spare_rows)
+                for j in range(len(out.columns)):
+                    _move_marked(out.columns[j, start:], size, masks, spare[0])
 
 
 @inlined
-def _widest_axis(points: Floats, scale: Floats, n_numbers: int, cell: Ints, spreads: Floats) -> int:
-    for j in range(len(spreads)):
-        spreads[j] = 0.0
-    half = len(cell) // 2
-    for i in range(0, half, max(1, half // _SAMPLE)):
-        a, b = points[cell[i] & _ROW_BITS], points[cell[half + i] & _ROW_BITS]
-        for j in range(n_numbers):
-            spreads[j] += abs(a[j] - b[j])
-        for j in range(n_numbers, len(spreads)):
-            spreads[j] += a[j] != b[j]
-    widest = 0
-    for j in range(len(spreads)):
-        if spreads[j] * scale[j] > spreads[widest] * scale[widest]:
-            widest = j
+def _widest_axis(placing: Placing, columns: Any, start: int, size: int) -> int:
+    half, widest, most = size // 2, 0, -1.0
+    for j in range(len(columns)):
+        column = columns[j, start:]
+        gaps = load(column, 0, LANES) * 0
+        for at in range(0, half - LANES + 1, max(LANES, half // 4)):
+            gap = absolute(load(column, at, LANES) - load(column, at + half, LANES))
+            gaps += gap if j < placing.n_numbers else where(gap > 0, gap * 0 + placing.weights[j], gap)
+        spread = summed(gaps)
+        widest, most = j if spread > most else widest, max(spread, most)
     return widest
 
 
 @inlined
-def _median_of_three(a: float, b: float, c: float) -> float:
-    return max(min(a, b), min(max(a, b), c))
+def _mark_lowest(values: Any, size: int, count: int, spare: Any, masks: Codes) -> None:
+    """Set a bit for exactly `count` values, none of them above any other."""
+    median, n_equal = _select(values, size, count, spare)
+    for at in range(0, size, LANES):
+        some = load(values, at, LANES)
+        marked, equal = bits(some < median), bits(some == median) if n_equal else 0
+        while equal and n_equal:
+            marked, equal, n_equal = marked | equal & -equal, equal & equal - 1, n_equal - 1
+        masks[at // LANES] = marked
 
 
 @inlined
-def _read_coordinates(points: Floats, cell: Ints, axis: int) -> None:
-    # A key has room for 20 bits of mantissa, so coordinates are taken from a point inside the cell.
-    first, middle, last = cell[0] & _ROW_BITS, cell[len(cell) // 2] & _ROW_BITS, cell[-1] & _ROW_BITS
-    origin = _median_of_three(points[first, axis], points[middle, axis], points[last, axis])
-    for i in range(len(cell)):
-        row = cell[i] & _ROW_BITS
-        pattern = float_bits(points[np.uint64(row), np.uint64(axis)] - origin)
-        sortable = pattern ^ ((pattern >> 63) & (2**63 - 1))
-        cell[i] = (sortable & ~_ROW_BITS) | row
-
-
-@inlined
-def _select(keys: Ints, count: int) -> None:
-    """Move the `count` smallest keys to the front. Pivots are random, so that no order of rows is slow."""
-    low, high, noise = 0, len(keys), keys[0]
-    while low < count < high:
+def _select(values: Any, size: int, place: int, spare: Any) -> tuple[Any, int]:
+    """The value at `place`, counting from 1, and how many of the places up to there have that value."""
+    lows, highs, noise = spare[0], spare[1], size
+    while size > TRIALS:
+        # Pivots are random, so that no order of rows is slow.
         noise = noise * 6364136223846793005 + 1442695040888963407
-        size = high - low
-        a, b = low + (((noise >> 48) & 0xFFFF) * size >> 16), low + (((noise >> 32) & 0xFFFF) * size >> 16)
-        pivot = _median_of_three(keys[a], keys[b], keys[low + size // 2])
-        below = np.uint64(low)
-        for i in range(np.uint64(low), np.uint64(high)):
-            key = keys[i]
-            keys[i] = keys[below]
-            keys[below] = key
-            below += np.uint64(key < pivot)
-        if count < below:
-            high = np.int64(below)
-        else:
-            low = np.int64(below)
+        a, b = read(values, (noise >> 48 & 0xFFFF) * size >> 16), read(values, (noise >> 32 & 0xFFFF) * size >> 16)
+        pivot = max(min(a, b), min(max(a, b), read(values, size // 2)))
+        n_low = n_high = 0
+        for at in range(0, size, LANES):
+            some = load(values, at, LANES)
+            low, high = bits(some < pivot), bits(some > pivot)
+            store(lows, n_low, pack(some, low))
+            store(highs, n_high, pack(some, high))
+            n_low, n_high = n_low + count_bits(low), n_high + count_bits(high)
+        if n_low < place <= size - n_high:
+            return pivot, place - n_low
+        is_low = place <= n_low
+        values, size, place = lows if is_low else highs, n_low if is_low else n_high, place - (0 if is_low else size - n_high)
+        store(values, size, load(values, 0, TRIALS) * np.nan)
+    median = trial_at(values, size, place, lows)
+    return median, place - count_bits(bits(load(values, 0, TRIALS) < median))
+
+
+@inlined
+def _move_marked(values: Any, size: int, masks: Codes, spare: Any) -> None:
+    """To the front, keeping the order on both sides, so that padding stays last."""
+    n_low = n_high = 0
+    for at in range(0, size, LANES):
+        some, marked = load(values, at, LANES), read(masks, at // LANES)
+        store(values, n_low, pack(some, marked))
+        store(spare, n_high, pack(some, ~marked))
+        n_low, n_high = n_low + count_bits(marked), n_high + LANES - count_bits(marked)
+    for at in range(0, n_high, LANES):
+        store(values, n_low + at, load(spare, at, LANES))

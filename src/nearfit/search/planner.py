@@ -4,27 +4,34 @@ Costs are rough nanoseconds on one core. They decide speed alone, since all engi
 """
 
 from collections.abc import Callable
-from functools import cached_property
+from enum import IntEnum
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfit.arrays import Codes, Floats, Ints
+from nearfit.arrays import Ints
 from nearfit.search import direct, grid, scan, tree
-from nearfit.search.shortlist import Job
-from nearfit.search.space import NO_GROUP, Space
-
-Engine = Callable[[Job], object]
+from nearfit.search.frame import Frame, find_frame
+from nearfit.search.space import Job, Space, new_job
 
 _PROBES = 24
 _SAMPLE_SHARE = 16
-_FEW_VISITS = 12
+_FEW_VISITS = 8
 _FINEST_STEPS = 12  # the scan blurs neighbours that are fewer of its errors away than this
 
 
-def new_job(queries: Floats, k: int, groups: Codes | None = None) -> Job:
-    if groups is None:
-        groups = np.full(len(queries), NO_GROUP, np.int32)
-    return Job(queries, groups, np.empty((len(queries), k)), np.empty((len(queries), k), np.int64))
+class Precision(IntEnum):
+    GRID = 0
+    SINGLE = 1
+    DOUBLE = 2
+    EXACT = 3
+
+
+class _Plan(NamedTuple):
+    cost: float
+    precision: Precision
+    run: Callable[[Job], object]
 
 
 class Planner:
@@ -32,53 +39,67 @@ class Planner:
 
     def __init__(self, space: Space) -> None:
         self.space = space
-        self._tree: tree.Tree | None = None
+        self._trees: dict[Precision, tree.Tree] = {}
         self._scan: scan.Scan | None = None
-        self._asked = self._asked_off_grid = 0
-        self._plans: dict[tuple[int, bool], tuple[Engine, int]] = {}
+        self._asked = [0] * len(Precision)
+        self._plans: dict[tuple[int, int], tuple[_Plan, int]] = {}
 
-    def search(self, job: Job, upcoming: int = 0) -> None:
-        self._asked += len(job.queries)
-        self._engine(job, self._asked + upcoming, may_scan=self.space.power == 2)(job)
-
-    def _engine(self, job: Job, demand: int, may_scan: bool) -> Engine:
-        key = (job.rows.shape[1], may_scan)
+    def search(self, job: Job, upcoming: int = 0, coarsest: Precision = Precision.GRID) -> None:
+        self._asked[coarsest] += len(job.queries)
+        key, demand = (job.rows.shape[1], coarsest), self._asked[coarsest] + upcoming
         if key not in self._plans or demand > self._plans[key][1]:
-            self._plans[key] = self._choose(job, demand, may_scan), 4 * demand
-        return self._plans[key][0]
+            self._plans[key] = self._choose(job, demand, coarsest), 4 * demand
+        plan = self._plans[key][0]
+        plan.run(job)
+        if plan.precision != Precision.EXACT:
+            self.search_rest(job, Precision(plan.precision + 1))
 
-    def _choose(self, job: Job, demand: int, may_scan: bool) -> Engine:
+    def search_rest(self, job: Job, coarsest: Precision) -> None:
+        if not job.is_answered.all():
+            left = np.flatnonzero(~job.is_answered)
+            rest = new_job(job.queries[left], job.rows.shape[1], job.groups[left])
+            self.search(rest, 0, coarsest)
+            job.distances[left], job.rows[left] = rest.distances, rest.rows
+
+    def by_scan(self, job: Job) -> None:
+        self._scan = self._scan or scan.build(self.space, self._grid)
+        scan.search(self.space, self._scan, job)
+
+    def by_tree(self, precision: Precision, ns_each: float, job: Job) -> int:
+        if precision not in self._trees:
+            self._trees[precision] = tree.build(self.space, self._frame, _dtype(precision))
+        return tree.search(self.space, self._trees[precision], job, ns_each)
+
+    def _choose(self, job: Job, demand: int, coarsest: Precision) -> _Plan:
         space, k = self.space, job.rows.shape[1]
-        sorted_list_ns = k * k / 8
-        if sorted_list_ns > direct.sorting_ns(space) and k > 256:
-            return lambda job: direct.search_by_sorting(space, job)
-        engine: Engine = lambda job: direct.search(space, job)  # noqa: E731
-        cost = unscreened_cost = demand * (direct.query_ns(space) + 60 * k + sorted_list_ns)
-        if may_scan and (scan_cost := self._scan_cost(k, demand)) < cost:
-            engine, cost = self.by_scan, scan_cost
-        build_cost = 0 if self._tree else tree.build_ns(space)
-        if build_cost + demand * tree.query_ns(space, k, _FEW_VISITS) > cost:
-            return engine
-        if space.points.shape[1] <= 4:
-            return lambda job: self.by_tree(job, tree.query_ns(space, k, _FEW_VISITS + k / 8))
-        visits, reach = self._probe(job, by_sample=build_cost > cost / 10)
-        if (
-            cost < unscreened_cost
-            and reach * self._grid.steps_per_distance < _FINEST_STEPS * self._grid_width**0.5
-        ):
-            cost = unscreened_cost
+        ranking_ns = k * k / 20
+        if ranking_ns > direct.sorting_ns(space, k) and k > 256:
+            return _Plan(0, Precision.EXACT, partial(direct.search_by_sorting, space))
+        cost = demand * (direct.query_ns(space) + 100 * k + ranking_ns)
+        best = unscreened = _Plan(cost, Precision.EXACT, partial(direct.search, space))
+        if coarsest == Precision.EXACT or cost < 100_000:
+            return best
+        if coarsest == Precision.GRID and (cost := self._scan_cost(k, demand)) < best.cost:
+            best = _Plan(cost, Precision.GRID, self.by_scan)
+        precision, visits = max(coarsest, Precision.SINGLE), _FEW_VISITS + k / 16
+        build_cost = 0 if precision in self._trees else tree.build_ns(space)
+        if build_cost + demand * tree.query_ns(space, k, visits) > best.cost:
+            return best
+        if space.points.shape[1] > 4:
+            visits, reach = self._probe(job, precision, by_sample=build_cost > best.cost / 10)
+            if best.precision == Precision.GRID and reach * self._grid.unit < _FINEST_STEPS * self._grid.error:
+                best = unscreened
         ns_each = tree.query_ns(space, k, visits)
-        if (0 if self._tree else build_cost) + demand * ns_each < cost:
-            return lambda job: self.by_tree(job, ns_each)
-        return engine
+        cost = (0 if precision in self._trees else build_cost) + demand * ns_each
+        return _Plan(cost, precision, partial(self.by_tree, precision, ns_each)) if cost < best.cost else best
 
     def _scan_cost(self, k: int, demand: int) -> float:
-        if self._grid_width > min(grid.MAX_WIDTH, 256 + 8 * self.space.points.shape[1]):
+        space, width = self.space, self._grid_width
+        if space.power not in (1, 2) or width > min(grid.MAX_WIDTH, 256 + 8 * space.points.shape[1]):
             return np.inf
-        build_cost = 0 if self._scan else scan.build_ns(self.space, self._grid_width)
-        return build_cost + demand * scan.query_ns(self.space, k, self._grid_width)
+        return (0 if self._scan else scan.build_ns(space, width)) + demand * scan.query_ns(space, k, width)
 
-    def _probe(self, job: Job, by_sample: bool) -> tuple[float, float]:
+    def _probe(self, job: Job, precision: Precision, by_sample: bool) -> tuple[float, float]:
         """How many nodes a query visits in the tree, and how far away its k-th neighbour is."""
         space, k = self.space, job.rows.shape[1]
         if by_sample:
@@ -86,29 +107,20 @@ class Planner:
             k = min(len(space.points), 1 + k // 4)
         # Too few queries cannot speak for those to come, so points stand in.
         source = job.queries if len(job.queries) >= _PROBES else self.space.points[1:]
-        probe = new_job(source[:: len(source) // _PROBES + 1].copy(), k + 1)
-        probed = tree.build(space) if by_sample else self._built_tree()
-        visits = tree.search(space, probed, probe, direct.query_ns(space) / 8) / max(1, len(probe.queries))
+        probe = new_job(source[:: len(source) // _PROBES + 1].astype(np.float64), k + 1)
+        probe.distances.fill(np.inf)
         if by_sample:
-            # A tree that prunes well visits few more leaves as it grows. One that prunes nothing visits them all.
-            visits *= _SAMPLE_SHARE ** min(1, 0.15 + 0.85 * visits / len(probed.leaves))
-        return visits, float(np.median(probe.distances[:, -1]))
+            small = tree.build(space, self._frame, _dtype(precision))
+            visits = tree.search(space, small, probe, 0) / len(probe.queries)
+            # A tree that prunes well visits few more leaves as it grows. One that cannot visits them all.
+            visits *= _SAMPLE_SHARE ** min(1, 0.15 + 0.85 * visits * tree.LEAF / len(space.points))
+        else:
+            visits = self.by_tree(precision, direct.query_ns(space) / 16, probe) / len(probe.queries)
+        return visits, np.sort(probe.distances[:, -1])[len(probe.queries) // 2]
 
-    def by_tree(self, job: Job, ns_each: float) -> None:
-        tree.search(self.space, self._built_tree(), job, ns_each)
-
-    def by_scan(self, job: Job) -> None:
-        self._scan = self._scan or scan.build(self.space, self._grid)
-        off_grid = scan.search(self.space, self._scan, job)
-        if off_grid.any():
-            rest = new_job(job.queries[off_grid], job.rows.shape[1], job.groups[off_grid])
-            self._asked_off_grid += len(rest.queries)
-            self._engine(rest, self._asked_off_grid, may_scan=False)(rest)
-            job.distances[off_grid], job.rows[off_grid] = rest.distances, rest.rows
-
-    def _built_tree(self) -> tree.Tree:
-        self._tree = self._tree or tree.build(self.space)
-        return self._tree
+    @cached_property
+    def _frame(self) -> Frame:
+        return find_frame(self.space)
 
     @cached_property
     def _dummy_starts(self) -> Ints:
@@ -120,4 +132,8 @@ class Planner:
 
     @cached_property
     def _grid(self) -> grid.Grid:
-        return grid.make_grid(self.space, self._dummy_starts)
+        return grid.make_grid(self.space, self._frame, self._dummy_starts)
+
+
+def _dtype(precision: Precision) -> Any:
+    return np.float32 if precision == Precision.SINGLE else np.float64

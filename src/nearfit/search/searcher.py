@@ -9,9 +9,8 @@ from nearfit.arrays import Codes, Floats, Ints
 from nearfit.search import direct
 from nearfit.search.duplicates import Copies, find_copies, is_crowded, rows_of_points
 from nearfit.search.metrics import Geometry
-from nearfit.search.planner import Planner, new_job
-from nearfit.search.shortlist import NO_ROW
-from nearfit.search.space import Space, make_space
+from nearfit.search.planner import Planner
+from nearfit.search.space import NO_ROW, Job, Space, make_space, new_job
 
 _FEW_QUERIES = 16  # looking for duplicates would cost more than answering this many
 _SHRINK = 2.0**-560  # brings the square of any difference into range
@@ -37,10 +36,11 @@ class Searcher:
         job = new_job(queries, min(k, len(planner.space.points)), groups)
         planner.search(job, upcoming)
         distances, rows = job.distances, job.rows
-        if distances[:, -1].max(initial=0) == np.inf:
-            _mend_overflow(planner.space, queries, job.groups, distances, rows)
         if self._unit != 1:
-            distances /= self._unit
+            with np.errstate(over="ignore"):
+                distances /= self._unit
+        if distances[:, -1].max(initial=0) == np.inf:
+            _mend_overflow(planner.space._replace(scale=self.geometry.scale), job)
         return rows_of_points(copies, distances, rows, k) if copies else (distances, rows)
 
     @cached_property
@@ -77,11 +77,12 @@ def _unit(points: Floats, geometry: Geometry) -> float:
     return 2.0 ** min(1000, -math.frexp(size)[1])
 
 
-def _mend_overflow(space: Space, queries: Floats, groups: Codes, distances: Floats, rows: Ints) -> None:
-    overflowed = (distances == np.inf) & (rows != NO_ROW)
+def _mend_overflow(space: Space, job: Job) -> None:
+    """Rank again, on a smaller scale, the rows whose totals were too large for a float."""
+    overflowed = (job.distances == np.inf) & (job.rows != NO_ROW)
     again = overflowed.any(axis=1)
-    job = new_job(queries[again], rows.shape[1], groups[again])
-    direct.search(space._replace(scale=space.scale * _SHRINK), job)
+    smaller = new_job(job.queries[again], job.rows.shape[1], job.groups[again])
+    direct.search_by_sorting(space._replace(scale=space.scale * _SHRINK), smaller)
     with np.errstate(over="ignore"):
-        distances[overflowed] = job.distances[overflowed[again]] / _SHRINK
-    rows[overflowed] = job.rows[overflowed[again]]
+        job.distances[overflowed] = smaller.distances[overflowed[again]] / _SHRINK
+    job.rows[overflowed] = smaller.rows[overflowed[again]]

@@ -17,7 +17,9 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 _features = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 HAS_AVX512 = "+avx512bw" in _features
-_I32, _I64 = ir.IntType(32), ir.IntType(64)
+_HAS_VNNI = HAS_AVX512 and "+avx512vnni" in _features
+LANES = 16 if HAS_AVX512 else 8  # of 32 bits, in one register
+_I1, _I32, _I64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
 
 
 class Vector(types.Type):
@@ -30,7 +32,7 @@ class Vector(types.Type):
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         is_mask = vector.element == types.boolean
-        element = ir.IntType(1) if is_mask else manager.lookup(vector.element).get_value_type()
+        element = _I1 if is_mask else manager.lookup(vector.element).get_value_type()
         super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
 
@@ -65,13 +67,19 @@ class _Emitter:
     def pick(self, a: Any, b: Any, lanes: Any) -> Any:
         return self.builder.shuffle_vector(a, b, ir.VectorType(_I32, len(lanes))(list(lanes)))
 
+    def as_pairs(self, vector: Any) -> Any:
+        return self.builder.bitcast(vector, ir.VectorType(ir.IntType(16), 2 * vector.type.count))
+
     def address(self, offset: Any = None) -> Any:
         array = self.context.make_array(self.types[0])(self.context, self.builder, self.values[0])
         return self.builder.gep(array.data, [self.values[1] if offset is None else offset])
 
+    @property
+    def is_float(self) -> bool:
+        return isinstance(self.types[0].element, types.Float)
+
     def compare(self, symbol: str, a: Any, b: Any) -> Any:
-        is_float = isinstance(self.types[0].element, types.Float)
-        return (self.builder.fcmp_ordered if is_float else self.builder.icmp_signed)(symbol, a, b)
+        return (self.builder.fcmp_ordered if self.is_float else self.builder.icmp_signed)(symbol, a, b)
 
     def extreme(self, symbol: str, a: Any, b: Any) -> Any:
         return self.builder.select(self.compare(symbol, a, b), a, b)
@@ -104,10 +112,14 @@ def _define_operator(function: Any, emit: Callable[..., Any], gives_mask: bool =
         lower_builtin(function, Vector, other)(_emits(lambda e: emit(e, *e.operands(e.types[0]))))
 
 
-for _name, _float_name in [("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv")]:
+def _arithmetic(name: str) -> Callable[..., Any]:
+    return lambda e, a, b: getattr(e.builder, "f" * e.is_float + name)(a, b)
+
+
+for _name in ("add", "sub", "mul", "truediv"):
     for _function in (getattr(operator, _name), getattr(operator, "i" + _name)):
-        _define_operator(_function, lambda e, a, b, name=_float_name: getattr(e.builder, name)(a, b))
-for _name, _symbol in [("lt", "<"), ("le", "<="), ("gt", ">"), ("eq", "=="), ("ne", "!=")]:
+        _define_operator(_function, _arithmetic(_name[-3:]))
+for _name, _symbol in [("lt", "<"), ("le", "<="), ("gt", ">"), ("ge", ">="), ("eq", "=="), ("ne", "!=")]:
     _define_operator(getattr(operator, _name), lambda e, a, b, s=_symbol: e.compare(s, a, b), gives_mask=True)
 _define_operator(operator.and_, lambda e, a, b: e.builder.and_(a, b))
 _define_operator(operator.or_, lambda e, a, b: e.builder.or_(a, b))
@@ -118,6 +130,12 @@ def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     vector = Vector(array.dtype, lanes.literal_value)
     emit = _emits(lambda e: e.builder.load(e.address(), typ=e.context.get_value_type(vector), align=1))
     return vector(array, types.intp, lanes), emit
+
+
+@_operation
+def read(_: Any, array: Any, offset: Any) -> Any:
+    """One element, without the test for a negative index that Numba would add."""
+    return array.dtype(array, types.intp), _emits(lambda e: e.builder.load(e.address()))
 
 
 @_operation
@@ -158,6 +176,25 @@ def splat(_: Any, scalar: Any, lanes: Any) -> Any:
 
 
 @_operation
+def lane_numbers(_: Any, lanes: Any) -> Any:
+    vector = Vector(types.int32, lanes.literal_value)
+    return vector(lanes), _emits(lambda e: ir.VectorType(_I32, vector.lanes)(list(range(vector.lanes))))
+
+
+@_operation
+def converted(_: Any, a: Any, array: Any) -> Any:
+    """`a` in the floating-point type of `array`."""
+    vector = Vector(array.dtype, a.lanes)
+
+    def emit(e: _Emitter) -> Any:
+        widens = a.element.bitwidth < array.dtype.bitwidth
+        cast = e.builder.sitofp if not e.is_float else e.builder.fpext if widens else e.builder.fptrunc
+        return e.values[0] if a == vector else cast(e.values[0], e.context.get_value_type(vector))
+
+    return vector(a, array), _emits(emit)
+
+
+@_operation
 def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
     vector = a if isinstance(a, Vector) else b if isinstance(b, Vector) else Vector(a, mask.lanes)
     return vector(mask, a, b), _emits(lambda e: e.builder.select(e.values[0], *e.operands(vector, 1)))
@@ -191,13 +228,12 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     return a(a, b, c), _emits(lambda e: e.math("fmuladd", *e.operands(a)))
 
 
-def _folded(e: _Emitter, combine: Callable[[Any, Any], Any]) -> Any:
+def _folded(e: _Emitter, combine: Callable[[Any, Any], Any], until: int = 1) -> Any:
     vector, lanes = e.values[0], e.types[0].lanes
-    while lanes := lanes // 2:
-        vector = combine(
-            e.pick(vector, vector, range(lanes)), e.pick(vector, vector, range(lanes, 2 * lanes))
-        )
-    return e.builder.extract_element(vector, _I32(0))
+    while (lanes := lanes // 2) >= until:
+        low, high = e.pick(vector, vector, range(lanes)), e.pick(vector, vector, range(lanes, 2 * lanes))
+        vector = combine(low, high)
+    return vector if until > 1 else e.builder.extract_element(vector, _I32(0))
 
 
 @_operation
@@ -210,10 +246,36 @@ def summed(_: Any, a: Any) -> Any:
     return a.element(a), _emits(lambda e: _folded(e, e.builder.fadd))
 
 
+def _compressed(e: _Emitter, vector: Any) -> Any:
+    mask = e.builder.bitcast(e.builder.trunc(e.values[1], ir.IntType(LANES)), ir.VectorType(_I1, LANES))
+    whole = e.builder.bitcast(vector, ir.VectorType(_I32, LANES))
+    packed = e.call(f"llvm.experimental.vector.compress.v{LANES}i32", whole.type, whole, mask, whole)
+    return e.builder.bitcast(packed, vector.type)
+
+
+def _lanes_from_table(e: _Emitter) -> Any:
+    lanes = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.int32)
+    table = e.context.insert_const_bytes(e.builder.module, lanes.tobytes(), "packed_lanes")
+    row = e.builder.gep(table, [e.builder.mul(e.builder.and_(e.values[1], _I64(255)), _I64(32))])
+    return e.builder.load(row, typ=ir.VectorType(_I32, 8), align=1)
+
+
 @_operation
-def shift_in(_: Any, before: Any, a: Any) -> Any:
-    """The lanes of `a` moved up by one, behind the last lane of `before`."""
-    return a(a, a), _emits(lambda e: e.pick(*e.values[:2], range(a.lanes - 1, 2 * a.lanes - 1)))  # type: ignore[call-arg]
+def pack(_: Any, a: Any, kept: Any) -> Any:
+    """The lanes of `a` whose bits are set in `kept`, moved to the front. `a` has LANES lanes."""
+
+    def emit(e: _Emitter) -> Any:
+        # LLVM's own compress is slow without AVX-512, and crashes on more than a register.
+        if HAS_AVX512 and a.element.bitwidth == 32:
+            return _compressed(e, e.values[0])
+        numbers = ir.VectorType(_I32, LANES)(list(range(LANES)))
+        order, packed = _compressed(e, numbers) if HAS_AVX512 else _lanes_from_table(e), e.values[0]
+        for lane in map(_I32, range(LANES)):
+            value = e.builder.extract_element(e.values[0], e.builder.extract_element(order, lane))
+            packed = e.builder.insert_element(packed, value, lane)
+        return packed
+
+    return a(a, types.int64), _emits(emit)
 
 
 @_operation
@@ -225,7 +287,12 @@ def bits(_: Any, mask: Any) -> Any:
 
 @_operation
 def lowest_bit(_: Any, integer: Any) -> Any:
-    return types.int64(types.int64), _emits(lambda e: e.builder.cttz(e.values[0], ir.IntType(1)(1)))
+    return types.int64(types.int64), _emits(lambda e: e.builder.cttz(e.values[0], _I1(1)))
+
+
+@_operation
+def count_bits(_: Any, integer: Any) -> Any:
+    return types.int64(types.int64), _emits(lambda e: e.builder.ctpop(e.values[0]))
 
 
 @_operation
@@ -235,16 +302,44 @@ def float_bits(_: Any, number: Any) -> Any:
 
 @_operation
 def dot_pairs(_: Any, a: Any, b: Any, total: Any) -> Any:
-    """Read each int32 of `a` and `b` as two int16, and add both products to `total`.
+    """Read each int32 of `a` and `b` as two int16, and add both products to `total`, which must not overflow."""
 
-    LLVM matches this pattern to pmaddwd, or to vpdpwssd where the processor has VNNI.
-    """
-
-    def emit(e: _Emitter) -> Any:
+    def portably(e: _Emitter) -> Any:
         *factors, before = e.operands(a)
-        short, wide = (ir.VectorType(ir.IntType(width), 2 * a.lanes) for width in (16, 32))
-        product = e.builder.mul(*(e.builder.sext(e.builder.bitcast(v, short), wide) for v in factors))
+        wide = ir.VectorType(_I32, 2 * a.lanes)
+        product = e.builder.mul(*(e.builder.sext(e.as_pairs(factor), wide) for factor in factors))
         even, odd = (e.pick(product, product, range(start, 2 * a.lanes, 2)) for start in (0, 1))
         return e.builder.add(before, e.builder.add(even, odd))
 
-    return a(a, b, total), _emits(emit)
+    def by_vnni(e: _Emitter) -> Any:
+        # The saturating form, because LLVM splits the plain one into two instructions for Intel.
+        operands, parts = e.operands(a), []
+        for start in range(0, a.lanes, LANES):
+            x, y, before = (e.pick(vector, vector, range(start, start + LANES)) for vector in operands)
+            name = "llvm.x86.avx512.vpdpwssds.512"
+            parts.append(e.call(name, before.type, before, e.as_pairs(x), e.as_pairs(y)))
+        while len(parts) > 1:
+            parts = [e.pick(x, y, range(2 * x.type.count)) for x, y in zip(parts[::2], parts[1::2])]
+        return parts[0]
+
+    return a(a, b, total), _emits(by_vnni if _HAS_VNNI else portably)
+
+
+@_operation
+def smaller_pairs(_: Any, a: Any, b: Any) -> Any:
+    """Read each int32 of `a` and `b` as two int16, and take the smaller of each."""
+
+    def emit(e: _Emitter) -> Any:
+        return e.builder.bitcast(e.extreme("<", *map(e.as_pairs, e.operands(a))), e.values[0].type)
+
+    return a(a, b), _emits(emit)
+
+
+@_operation
+def lowest_of_registers(_: Any, a: Any) -> Any:
+    """The lane-by-lane minimum of the registers that a wide vector fills."""
+
+    def emit(e: _Emitter) -> Any:
+        return _folded(e, lambda x, y: e.extreme("<", x, y), LANES)
+
+    return Vector(a.element, LANES)(a), _emits(emit)

@@ -4,12 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfit.arrays import Codes, Floats
+from nearfit.arrays import Bools, Codes, Floats, Ints
 from nearfit.search.compiling import inlined
-from nearfit.search.simd import absolute, gather, maximum, splat, store, where
+from nearfit.search.simd import absolute, gather, maximum, read, splat, where
 
 EPSILON = float(np.finfo(np.float64).eps)
 NO_GROUP = -1
+NO_ROW = 2**31 - 1
 SUM, SQUARES, LARGEST = 1, 2, 3  # the norms that have vector code
 BATCH = 4
 
@@ -19,7 +20,7 @@ class Space(NamedTuple):
 
     The first `n_numbers` columns differ by their difference times `scale`. The others are codes,
     which differ by `scale` when they are unequal. A power without vector code is screened by `norm`,
-    which is at most `stretch` times its distance.
+    which is from `1 / slack` to `stretch` times its distance.
     """
 
     points: Floats
@@ -28,14 +29,31 @@ class Space(NamedTuple):
     power: float
     norm: int
     stretch: float
+    slack: float
     groups: Codes  # a query avoids the points of its own group; empty when there are none
+
+
+class Job(NamedTuple):
+    """Queries, the group that each avoids, and room for their answers."""
+
+    queries: Floats
+    groups: Codes
+    distances: Floats
+    rows: Ints
+    is_answered: Bools  # an engine leaves a query that it is too coarse for
+
+
+def new_job(queries: Floats, k: int, groups: Codes | None = None) -> Job:
+    count = len(queries)
+    groups = np.full(count, NO_GROUP, np.int32) if groups is None else groups
+    return Job(queries, groups, np.empty((count, k)), np.empty((count, k), np.int64), np.zeros(count, bool))
 
 
 def make_space(points: Floats, scale: Floats, n_numbers: int, power: float, groups: Codes | None) -> Space:
     norm, norm_power = (SUM, 1) if power < 2 else (SQUARES, 2) if power < 6 else (LARGEST, np.inf)
-    stretch = float(points.shape[1] ** max(0, 1 / norm_power - 1 / power))
+    ratio = float(points.shape[1] ** (1 / norm_power - 1 / power))
     groups = np.empty(0, np.int32) if groups is None else groups
-    return Space(points, scale, n_numbers, float(power), norm, stretch, groups)
+    return Space(points, scale, n_numbers, float(power), norm, max(1.0, ratio), max(1.0, 1 / ratio), groups)
 
 
 @inlined
@@ -55,16 +73,15 @@ def add_code(total: Any, unequal: Any, scale: float, norm: int) -> Any:
 
 
 @inlined
-def measure_batch(space: Space, query: Floats, rows: tuple[int, int, int, int], totals: Floats) -> None:
-    """The totals of four rows, side by side, because each is a chain of additions that cannot be reordered."""
+def measure_batch(space: Space, query: Floats, a: int, b: int, c: int, d: int) -> Any:
+    """The totals of four rows, side by side, as each is a chain of additions that cannot be reordered."""
     points, scale, width = space.points, space.scale, len(query)
-    starts = (rows[0] * width, rows[1] * width, rows[2] * width, rows[3] * width)
-    total = splat(0.0, BATCH)
+    starts, total = (a * width, b * width, c * width, d * width), splat(0.0, BATCH)
     for j in range(space.n_numbers):
         total = add_number(total, (gather(points, starts, j) - query[j]) * scale[j], space.norm)
     for j in range(space.n_numbers, width):
-        total = add_code(total, gather(points, starts, j) != query[j], scale[j], space.norm)
-    store(totals, 0, total)
+        total = add_code(total, gather(points, starts, j) != read(query, j), read(scale, j), space.norm)
+    return total
 
 
 @inlined
@@ -77,18 +94,6 @@ def distance_of(space: Space, query: Floats, row: int, total: float) -> float:
 
 
 @inlined
-def largest_total(space: Space, distance: float) -> float:
-    """A row with a larger total than this is farther than `distance`."""
-    reach = distance * space.stretch * (1 + 2.0**-30)
-    return reach * reach + 5e-324 if space.norm == SQUARES else reach
-
-
-@inlined
-def is_avoided(space: Space, row: int, group: int) -> bool:
-    return group != NO_GROUP and space.groups[row] == group
-
-
-@inlined
 def _minkowski(space: Space, query: Floats, row: int, size: float) -> float:
     """Differences are taken relative to a power of two near `size`, so that their powers stay in range."""
     if size == 0 or size == np.inf:
@@ -98,5 +103,6 @@ def _minkowski(space: Space, query: Floats, row: int, size: float) -> float:
     for j in range(len(query)):
         difference = abs(space.points[row, j] - query[j])
         difference = difference if j < space.n_numbers else 1.0 * (difference != 0)
-        total += (difference * space.scale[j] / unit) ** space.power
+        ratio = difference * space.scale[j] / unit
+        total += ratio ** int(space.power) if space.power % 1 == 0 and space.power < 64 else ratio**space.power
     return total ** (1 / space.power) * unit

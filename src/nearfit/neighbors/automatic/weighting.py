@@ -15,7 +15,7 @@ from nearfit.neighbors.sample import Sample
 from nearfit.search.compiling import kernel
 from nearfit.search.metrics import Axes, Euclidean
 from nearfit.search.searcher import Searcher
-from nearfit.search.shortlist import NO_ROW
+from nearfit.search.space import NO_ROW
 from nearfit.search.simd import aligned, load, multiply_add, smallest, splat, store, summed, where
 
 Singles = NDArray[np.float32]

@@ -1,0 +1,177 @@
+"""From an engine's estimates to the exact nearest rows.
+
+An engine offers rows with estimated totals, in its own units. The sieve keeps those within a limit, which it
+lowers to just past the k-th estimate, and measures only the last survivors in float64. The answer stands if
+no row as near as the k-th could have had an estimate over the limit. So an engine must promise only that
+an estimate is never too high by more than its stated error: all else costs time, and not truth.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearfit.arrays import Codes, Floats, Ints
+from nearfit.search.compiling import inlined, shared
+from nearfit.search.ranking import Ranking, new_ranking, rank_exactly
+from nearfit.search.simd import (
+    LANES,
+    aligned,
+    bits,
+    converted,
+    count_bits,
+    load,
+    lowest_bit,
+    pack,
+    read,
+    smallest,
+    splat,
+    store,
+    where,
+)
+from nearfit.search.space import NO_GROUP, NO_ROW, SQUARES, Job, Space
+
+MOST_OFFERED = 64  # between two calls of `tighten`
+TRIALS = 32
+_UNDERFLOW = 1e-20
+_STATE = np.dtype(
+    [("limit", "f8"), ("error", "f8"), ("count", "i8"), ("due", "i8"), ("patience", "i8")], align=True
+)
+
+
+class Sieve(NamedTuple):
+    """For a block of queries."""
+
+    totals: Any  # (query, candidate), float32 or float64
+    rows: Codes
+    states: Any  # the candidates' `count`, and the count that is `due` to be tightened
+    k: int
+    room: int
+    unit: float  # of the engine's, to a distance of 1
+    rounding: float  # an estimate's relative error; each query has an absolute `error` too
+    trials: Any
+    ranking: Ranking
+
+
+def new_sieve(space: Space, count: int, k: int, unit: float, dtype: Any = np.float32) -> Sieve:
+    room = 2 * k + 64
+    width = (room + MOST_OFFERED) // TRIALS * TRIALS + 2 * TRIALS
+    rounding = (space.points.shape[1] + 16) * float(np.finfo(dtype).eps)
+    totals, rows, states = aligned((count, width), dtype), np.empty((count, width), np.int32), np.empty(count, _STATE)
+    return Sieve(totals, rows, states, k, room, unit, rounding, np.empty(TRIALS, dtype), new_ranking(width))
+
+
+@inlined
+def begin(sieve: Sieve, q: int, error: float, patience: int) -> None:
+    """`patience` is how often the error may crowd the sieve before the query is left to a finer engine."""
+    state = sieve.states[q]
+    state.limit, state.error, state.patience = np.inf, error + _UNDERFLOW, patience
+    state.count, state.due = 0, sieve.k
+
+
+@inlined
+def give_up(sieve: Sieve, q: int) -> None:
+    sieve.states[q].limit = -np.inf
+
+
+@inlined
+def offer(space: Space, sieve: Sieve, q: int, group: int, totals: Any, rows: Codes, at: int) -> None:
+    """LANES estimates, of the rows from `at` on. NaN stands for no row."""
+    state = sieve.states[q]
+    kept = bits(totals <= state.limit)
+    unchecked = kept if group != NO_GROUP else 0
+    while unchecked:
+        lane = lowest_bit(unchecked)
+        unchecked &= unchecked - 1
+        kept ^= (read(space.groups, read(rows, at + lane)) == group) << lane
+    end = q * sieve.rows.shape[1] + state.count
+    store(sieve.totals, end, pack(totals, kept))
+    store(sieve.rows, end, pack(load(rows, at, LANES), kept))
+    state.count += count_bits(kept)
+
+
+@inlined
+def is_due(sieve: Sieve, q: int) -> bool:
+    return sieve.states[q].count >= sieve.states[q].due
+
+
+@inlined
+def tighten(space: Space, sieve: Sieve, q: int, query: Floats, place: int) -> None:
+    """Lower the limit to just past the estimate at `place`, which is k unless the engine dares to guess."""
+    state, room = sieve.states[q], sieve.room
+    _narrow(space, sieve, q, place)
+    if state.count > room * 7 // 8:
+        _thin_crowd(space, sieve, q, query)
+    state.due = min(room, state.count + state.count // 3 + 2)
+
+
+@inlined
+def finish(space: Space, sieve: Sieve, q: int, job: Job, position: int) -> None:
+    state, k, ranking = sieve.states[q], sieve.k, sieve.ranking
+    if state.limit < 0:
+        return
+    if state.count > k + 1:
+        _narrow(space, sieve, q, k)
+    rank_exactly(space, job.queries[position], sieve.rows[q], state.count, ranking)
+    distances, rows = job.distances[position], job.rows[position]
+    for place in range(k):
+        is_filled = place < state.count
+        distances[place] = ranking.distances[place] if is_filled else np.inf
+        rows[place] = ranking.rows[place] if is_filled else NO_ROW
+    job.is_answered[position] = _limit_for(space, sieve, q, distances[k - 1]) <= state.limit
+
+
+@inlined
+def _limit_for(space: Space, sieve: Sieve, q: int, distance: float) -> float:
+    """A row within `distance` has an estimate within this."""
+    reach = (distance * sieve.unit * space.stretch + sieve.states[q].error) * (1 + sieve.rounding)
+    return reach * reach if space.norm == SQUARES else reach
+
+
+@shared
+def _narrow(space: Space, sieve: Sieve, q: int, place: int) -> None:
+    state, totals, rows = sieve.states[q], sieve.totals[q], sieve.rows[q]
+    count, total = state.count, np.float64(trial_at(totals, state.count, place, sieve.trials))
+    size = np.sqrt(total) if space.norm == SQUARES else total
+    distance = (size * (1 + sieve.rounding) + state.error) * space.slack / sieve.unit
+    state.limit = limit = min(state.limit, _limit_for(space, sieve, q, distance))
+    end = 0
+    for at in range(0, count, LANES):
+        some = load(totals, at, LANES)
+        kept = bits(some <= limit) & (1 << min(count - at, LANES)) - 1
+        store(totals, end, pack(some, kept))
+        store(rows, end, pack(load(rows, at, LANES), kept))
+        end += count_bits(kept)
+    state.count = end
+
+
+@inlined
+def trial_at(values: Any, count: int, place: int, trials: Any) -> Any:
+    """The lowest of TRIALS of the values that has `place` values at or below it, or else infinity.
+
+    There is room for TRIALS values. With no more than that, it is the value at that place.
+    """
+    tried, at_or_below = load(values, 0, TRIALS), splat(np.int32(0), TRIALS)
+    if count > TRIALS:
+        for lane in range(TRIALS):
+            trials[lane] = read(values, lane * count // TRIALS)
+        tried = load(trials, 0, TRIALS)
+    for i in range(count):
+        at_or_below = where(tried >= read(values, i), at_or_below + 1, at_or_below)
+    return smallest(where(at_or_below >= place, tried, np.inf))
+
+
+@shared
+def _thin_crowd(space: Space, sieve: Sieve, q: int, query: Floats) -> None:
+    """The estimates cannot tell these rows apart, so they are measured now, and only the nearest k stay."""
+    state, k, distances = sieve.states[q], sieve.k, sieve.ranking.distances
+    rank_exactly(space, query, sieve.rows[q], state.count, sieve.ranking)
+    kth, spread = distances[k - 1], distances[(k + state.count) // 2] - distances[k - 1]
+    is_blurred = 1e-12 * kth < spread < 4 * (state.error / sieve.unit + sieve.rounding * kth)  # and not tied
+    state.count, state.limit = k, min(state.limit, _limit_for(space, sieve, q, kth))
+    state.patience -= is_blurred
+    if state.patience == 0:
+        give_up(sieve, q)
+    for place in range(k):
+        size = distances[place] * sieve.unit / space.slack
+        sieve.totals[q, place] = size * size if space.norm == SQUARES else size
+        sieve.rows[q, place] = sieve.ranking.rows[place]
