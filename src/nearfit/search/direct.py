@@ -12,7 +12,7 @@ from nearfit.search.threads import in_chunks
 
 def query_ns(space: Space) -> float:
     n, width = space.points.shape
-    return n * (1 + 0.45 * width)
+    return n * (1.5 + 0.7 * width)
 
 
 def sorting_ns(space: Space, k: int) -> float:

@@ -42,7 +42,7 @@ class Rounded(NamedTuple):
 
 
 def dummy_starts(space: Space) -> Ints:
-    levels = space.points[:, space.n_numbers :].max(axis=0, initial=0).clip(max=MAX_WIDTH) // 1 + 1 + _SPARE_CODES
+    levels = space.points[:, space.n_numbers :].max(axis=0, initial=0).astype(float).clip(max=MAX_WIDTH) // 1 + 1 + _SPARE_CODES
     return space.n_numbers + np.cumsum([0, *levels], dtype=np.int64)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from nearfit.arrays import Floats, Ints
 from nearfit.errors import NearfitError
 from nearfit.search.matrices import as_numbers, checked_floats
-from nearfit.search.metrics import Axes, Metric, as_metric
+from nearfit.search.metrics import Axes, Euclidean, Metric, as_metric
 from nearfit.search.searcher import Searcher
 from nearfit.search.threads import check_n_jobs, using_threads
 
@@ -30,7 +30,8 @@ class Index:
                 f"X has shape {array.shape}. Pass from 1 to {MAX_ROWS:,} rows, and at least one column."
             )
         with using_threads(n_jobs):
-            self._rows = _finite(array, "X", copy=True)
+            is_narrow = np.can_cast(array.dtype, np.float32) and isinstance(self.metric, Euclidean)
+            self._rows = _finite(array, "X", copy=True, dtype=np.float32 if is_narrow else np.float64)
             axes = Axes.plain(array.shape[1])
             if self.metric.scaling == "range":  # the ranges are part of the metric's definition
                 spans = np.ptp(self._rows, axis=0)
@@ -71,8 +72,8 @@ def check_k(k: Any, n_rows: int, why_so_few: str = "") -> None:
         )
 
 
-def _finite(array: np.ndarray, name: str, copy: bool) -> Floats:
-    matrix, is_finite = checked_floats(array, copy)
+def _finite(array: np.ndarray, name: str, copy: bool, dtype: Any = np.float64) -> Floats:
+    matrix, is_finite = checked_floats(array, copy, dtype=dtype)
     if not is_finite:
         row, column = np.argwhere(~np.isfinite(matrix))[0]
         found = "NaN" if np.isnan(matrix[row, column]) else "infinity"

@@ -28,7 +28,7 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
         if array.dtype.kind not in "biufO":
             raise TypeError(f"it holds {array.dtype}")
         array = array.astype(np.float64) if array.dtype.kind == "O" else array
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise NearfitError(
             f"{name} must be a matrix of real numbers, but {error}. For tables, use nf.knn."
         ) from None
@@ -40,14 +40,16 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
     return array
 
 
-def checked_floats(array: np.ndarray, copy: bool, largest: float = sys.float_info.max) -> tuple[Floats, bool]:
+def checked_floats(
+    array: np.ndarray, copy: bool, largest: float = sys.float_info.max, dtype: Any = np.float64
+) -> tuple[Floats, bool]:
     """The array as the kernels need it, and whether none of it is NaN or beyond ±`largest`."""
-    if not copy and array.dtype == np.float64 and array.flags.c_contiguous and array.flags.writeable:
+    if not copy and array.dtype == dtype and array.flags.c_contiguous and array.flags.writeable:
         if array.size <= _BLOCK:
             return array, _is_within(array, largest)
         out = array
     else:
-        out = np.empty(array.shape)
+        out = np.empty(array.shape, dtype)
     step = _BLOCK // max(1, array.shape[1]) + 1
 
     def run(start: int, stop: int) -> bool:

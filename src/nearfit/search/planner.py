@@ -15,6 +15,7 @@ from nearfit.search import direct, grid, scan, tree
 from nearfit.search.frame import Frame, find_frame
 from nearfit.search.space import Job, Space, new_job
 
+_PLANNING_NS = 300_000
 _PROBES = 24
 _SAMPLE_SHARE = 16
 _FEW_VISITS = 8
@@ -77,7 +78,7 @@ class Planner:
             return _Plan(0, Precision.EXACT, partial(direct.search_by_sorting, space))
         cost = demand * (direct.query_ns(space) + 100 * k + ranking_ns)
         best = unscreened = _Plan(cost, Precision.EXACT, partial(direct.search, space))
-        if coarsest == Precision.EXACT or cost < 100_000:
+        if coarsest == Precision.EXACT or cost < _PLANNING_NS:
             return best
         if coarsest == Precision.GRID and (cost := self._scan_cost(k, demand)) < best.cost:
             best = _Plan(cost, Precision.GRID, self.by_scan)
@@ -115,7 +116,7 @@ class Planner:
             # A tree that prunes well visits few more leaves as it grows. One that cannot visits them all.
             visits *= _SAMPLE_SHARE ** min(1, 0.15 + 0.85 * visits * tree.LEAF / len(space.points))
         else:
-            visits = self.by_tree(precision, direct.query_ns(space) / 16, probe) / len(probe.queries)
+            visits = self.by_tree(precision, direct.query_ns(space) / 64, probe) / len(probe.queries)
         return visits, np.sort(probe.distances[:, -1])[len(probe.queries) // 2]
 
     @cached_property

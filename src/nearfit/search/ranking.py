@@ -6,7 +6,7 @@ import numpy as np
 
 from nearfit.arrays import Codes, Floats, Ints
 from nearfit.search.compiling import inlined, shared
-from nearfit.search.simd import load, prefetch, read, root, splat, store, summed, where
+from nearfit.search.simd import count_where, load, prefetch, read, root, splat, store
 from nearfit.search.space import BATCH, Space, distance_of, measure_batch
 
 _AT_ONCE = 16
@@ -53,7 +53,7 @@ def _find_places(keys: Ints, count: int, places: Ints) -> bool:
     for at in range(0, count, _AT_ONCE):
         some, lower = load(keys, at, _AT_ONCE), splat(0, _AT_ONCE)
         for i in range(count):
-            lower = where(some > read(keys, i), lower + 1, lower)
+            lower = count_where(some > read(keys, i), lower)
         store(places, at, lower)
     total = 0
     for i in range(count):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearfit.arrays import Codes
-from nearfit.search.compiling import inlined, kernel
+from nearfit.search.compiling import inlined, kernel, shared
 from nearfit.search.grid import Grid, Rounded, round_points
 from nearfit.search.sieve import Sieve, begin, finish, give_up, is_due, new_sieve, offer, tighten
 from nearfit.search.simd import (
@@ -23,7 +23,7 @@ from nearfit.search.simd import (
     lane_numbers,
     load,
     lowest_bit,
-    lowest_of_registers,
+    lowest_lanes,
     maximum,
     read,
     smaller_pairs,
@@ -48,13 +48,19 @@ class Scan(NamedTuple):
     points: Rounded
 
 
+class _Screen(NamedTuple):
+    limits: Codes  # each query's, as a score
+    hitters: Codes  # the queries that have a score within their limit in this tile
+    scores: Codes  # (hitter, TILE_ROWS)
+
+
 def build_ns(space: Space, width: int) -> float:
-    return 60_000 + len(space.points) * (15 + 1.2 * width)
+    return 100_000 + len(space.points) * (50 + 2 * width)
 
 
 def query_ns(space: Space, k: int, width: int) -> float:
     n, steps = len(space.points), width if space.power == 2 else 2 * width
-    return n * (steps + 4) / _MULTIPLY_ADDS_PER_NS + 100 * math.log(n) + k * (60 + width / 2 + k / 20)
+    return n * (steps + 6) / _MULTIPLY_ADDS_PER_NS + 180 * math.log(n) + k * (60 + width / 2 + k / 20)
 
 
 def build(space: Space, grid: Grid) -> Scan:
@@ -71,23 +77,21 @@ def search(space: Space, scan: Scan, job: Job) -> None:
 
     def run(start: int, stop: int) -> None:
         size = min(block, stop - start) + TILE_QUERIES
-        sieve, limits = new_sieve(space, size, k, grid.unit), np.empty(size, np.int32)
-        scores = aligned((TILE_QUERIES, TILE_ROWS), np.int32)
+        sieve = new_sieve(space, size, k, grid.unit)
+        screen = _Screen(np.empty(size, np.int32), np.empty(size, np.int32), aligned((size, TILE_ROWS), np.int32))
         for first in range(start, stop, block):
             rows = np.arange(first, min(stop, first + block), dtype=np.int32)
             queries = round_points(grid, job.queries, rows, TILE_QUERIES, -1.0 if grid.is_round else 1.0)
             if not queries.is_pulled_in.all():
-                _search(space, scan, job, queries, sieve, limits, scores)
+                _search(space, scan, job, queries, sieve, screen)
 
     multiple = TILE_QUERIES if count < 4 * block else block // 16 * 4 or 4
     in_chunks(run, count, query_ns(space, k, width), multiple)
 
 
 @kernel
-def _search(
-    space: Space, scan: Scan, job: Job, queries: Rounded, sieve: Sieve, limits: Codes, scores: Codes
-) -> None:
-    count, n_tiles = len(queries.rows), len(scan.points.pairs)
+def _search(space: Space, scan: Scan, job: Job, queries: Rounded, sieve: Sieve, screen: _Screen) -> None:
+    count, n_tiles, limits = len(queries.rows), len(scan.points.pairs), screen.limits
     for q in range(len(limits)):
         begin(sieve, q, scan.grid.error, np.int64(_PATIENCE))
         limits[q] = _HIGHEST
@@ -95,18 +99,16 @@ def _search(
             give_up(sieve, q)
             limits[q] = -_HIGHEST
     for tile in range(n_tiles):
-        group = _next_hit(scan, tile, queries.pairs, np.int64(0), limits, scores)
-        while group < len(queries.pairs):
-            for q in range(group * TILE_QUERIES, (group + 1) * TILE_QUERIES):
-                hits = bits(load(scores, q % TILE_QUERIES * TILE_ROWS, TILE_ROWS) <= read(limits, q))
-                if hits:
-                    _offer_hits(space, scan, job, queries, sieve, q, tile, scores, hits)
-                    if is_due(sieve, q):
-                        place = _likely_place(sieve.k, (tile + 1) / n_tiles)
-                        tighten(space, sieve, q, job.queries[queries.rows[q]], place)
-                        limit = sieve.states[q].limit / 2 - queries.half_norms[q] + 1
-                        limits[q] = min(max(limit, -_HIGHEST), _HIGHEST)
-            group = _next_hit(scan, tile, queries.pairs, group + 1, limits, scores)
+        n_hitters = _screen_tile(scan, tile, queries.pairs, screen)
+        for i in range(n_hitters):
+            _offer_hits(space, scan, job, queries, sieve, screen, tile, i)
+        place = _likely_place(sieve.k, (tile + 1) / n_tiles)
+        for i in range(n_hitters):
+            q = np.int64(screen.hitters[i])
+            if is_due(sieve, q):
+                tighten(space, sieve, q, job.queries[queries.rows[q]], place)
+                limit = sieve.states[q].limit / 2 - queries.half_norms[q] + 1
+                limits[q] = min(max(limit, -_HIGHEST), _HIGHEST)
     for q in range(count):
         finish(space, sieve, q, job, np.int64(queries.rows[q]))
 
@@ -120,37 +122,38 @@ def _likely_place(k: int, share_seen: float) -> int:
 
 @inlined
 def _offer_hits(
-    space: Space, scan: Scan, job: Job, queries: Rounded, sieve: Sieve, q: int, tile: int, scores: Codes, hits: int
+    space: Space, scan: Scan, job: Job, queries: Rounded, sieve: Sieve, screen: _Screen, tile: int, i: int
 ) -> None:
-    group = read(job.groups, read(queries.rows, q))
+    q = np.int64(np.uint32(screen.hitters[i]))
+    hits = bits(load(screen.scores, i * TILE_ROWS, TILE_ROWS) <= read(screen.limits, q))
+    group, rows = read(job.groups, read(queries.rows, q)), scan.points.rows
     while hits:
         at = lowest_bit(hits) & -LANES
         hits &= ~(2**LANES - 1 << at)
-        some = load(scores, q % TILE_QUERIES * TILE_ROWS + at, LANES)
-        totals = converted(maximum(some + read(queries.half_norms, q), 0), sieve.totals) * 2
-        totals = where(lane_numbers(LANES) < len(scan.points.rows) - tile * TILE_ROWS - at, totals, np.nan)
-        offer(space, sieve, q, group, totals, scan.points.rows, tile * TILE_ROWS + at)
+        halves = load(screen.scores, i * TILE_ROWS + at, LANES) + read(queries.half_norms, q)
+        totals = converted(maximum(halves, 0), sieve.totals) * 2
+        totals = where(lane_numbers(LANES) < len(rows) - tile * TILE_ROWS - at, totals, np.nan)
+        offer(space, sieve, q, group, totals, rows, tile * TILE_ROWS + at)
+
+
+@shared
+def _screen_tile(scan: Scan, tile: int, queries: Codes, screen: _Screen) -> int:
+    """Fill in the hitters and count them, with no branch to mispredict."""
+    count = 0
+    for group in range(len(queries)):
+        a, b, c, d = _score_tile(scan, tile, queries, group)
+        count = _note(screen, count, group * TILE_QUERIES, a)
+        count = _note(screen, count, group * TILE_QUERIES + 1, b)
+        count = _note(screen, count, group * TILE_QUERIES + 2, c)
+        count = _note(screen, count, group * TILE_QUERIES + 3, d)
+    return count
 
 
 @inlined
-def _next_hit(scan: Scan, tile: int, queries: Codes, group: int, limits: Codes, scores: Codes) -> int:
-    """The first group of queries, from this one on, that has a score within its limit."""
-    while group < len(queries):
-        a, b, c, d = _score_tile(scan, tile, queries, group)
-        first = group * TILE_QUERIES
-        if bits(
-            (lowest_of_registers(a) <= read(limits, first))
-            | (lowest_of_registers(b) <= read(limits, first + 1))
-            | (lowest_of_registers(c) <= read(limits, first + 2))
-            | (lowest_of_registers(d) <= read(limits, first + 3))
-        ):
-            store(scores, 0, a)
-            store(scores, TILE_ROWS, b)
-            store(scores, 2 * TILE_ROWS, c)
-            store(scores, 3 * TILE_ROWS, d)
-            break
-        group += 1
-    return group
+def _note(screen: _Screen, count: int, q: int, scores: Any) -> int:
+    store(screen.scores, count * TILE_ROWS, scores)
+    screen.hitters[np.uint64(count)] = q
+    return count + (bits(lowest_lanes(scores, LANES) <= read(screen.limits, q)) != 0)
 
 
 @inlined

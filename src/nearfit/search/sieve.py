@@ -17,8 +17,8 @@ from nearfit.search.simd import (
     LANES,
     aligned,
     bits,
-    converted,
     count_bits,
+    count_where,
     load,
     lowest_bit,
     pack,
@@ -101,7 +101,7 @@ def tighten(space: Space, sieve: Sieve, q: int, query: Floats, place: int) -> No
     _narrow(space, sieve, q, place)
     if state.count > room * 7 // 8:
         _thin_crowd(space, sieve, q, query)
-    state.due = min(room, state.count + state.count // 3 + 2)
+    state.due = min(room, max(TRIALS - 8, state.count * 3 // 2))
 
 
 @inlined
@@ -117,23 +117,31 @@ def finish(space: Space, sieve: Sieve, q: int, job: Job, position: int) -> None:
         is_filled = place < state.count
         distances[place] = ranking.distances[place] if is_filled else np.inf
         rows[place] = ranking.rows[place] if is_filled else NO_ROW
-    job.is_answered[position] = _limit_for(space, sieve, q, distances[k - 1]) <= state.limit
+    job.is_answered[position] = _limit_for(space, sieve, q, distances[k - 1] * sieve.unit) <= state.limit
 
 
 @inlined
 def _limit_for(space: Space, sieve: Sieve, q: int, distance: float) -> float:
-    """A row within `distance` has an estimate within this."""
-    reach = (distance * sieve.unit * space.stretch + sieve.states[q].error) * (1 + sieve.rounding)
+    """A row within `distance`, in the engine's units, has an estimate within this."""
+    reach = (distance * space.stretch + sieve.states[q].error) * (1 + sieve.rounding)
     return reach * reach if space.norm == SQUARES else reach
+
+
+@inlined
+def lower_limit(space: Space, sieve: Sieve, q: int, totals: Any, count: int, place: int) -> None:
+    """By some estimates of distinct rows that the query does not avoid."""
+    state, total = sieve.states[q], np.float64(trial_at(totals, count, place, sieve.trials))
+    size = np.sqrt(total) if space.norm == SQUARES else total
+    distance = (size * (1 + sieve.rounding) + state.error) * space.slack
+    state.limit = min(state.limit, _limit_for(space, sieve, q, distance))
+    state.due = max(state.due, TRIALS - 8)
 
 
 @shared
 def _narrow(space: Space, sieve: Sieve, q: int, place: int) -> None:
     state, totals, rows = sieve.states[q], sieve.totals[q], sieve.rows[q]
-    count, total = state.count, np.float64(trial_at(totals, state.count, place, sieve.trials))
-    size = np.sqrt(total) if space.norm == SQUARES else total
-    distance = (size * (1 + sieve.rounding) + state.error) * space.slack / sieve.unit
-    state.limit = limit = min(state.limit, _limit_for(space, sieve, q, distance))
+    lower_limit(space, sieve, q, totals, state.count, place)
+    count, limit = state.count, state.limit
     end = 0
     for at in range(0, count, LANES):
         some = load(totals, at, LANES)
@@ -156,7 +164,7 @@ def trial_at(values: Any, count: int, place: int, trials: Any) -> Any:
             trials[lane] = read(values, lane * count // TRIALS)
         tried = load(trials, 0, TRIALS)
     for i in range(count):
-        at_or_below = where(tried >= read(values, i), at_or_below + 1, at_or_below)
+        at_or_below = count_where(tried >= read(values, i), at_or_below)
     return smallest(where(at_or_below >= place, tried, np.inf))
 
 
@@ -167,7 +175,7 @@ def _thin_crowd(space: Space, sieve: Sieve, q: int, query: Floats) -> None:
     rank_exactly(space, query, sieve.rows[q], state.count, sieve.ranking)
     kth, spread = distances[k - 1], distances[(k + state.count) // 2] - distances[k - 1]
     is_blurred = 1e-12 * kth < spread < 4 * (state.error / sieve.unit + sieve.rounding * kth)  # and not tied
-    state.count, state.limit = k, min(state.limit, _limit_for(space, sieve, q, kth))
+    state.count, state.limit = k, min(state.limit, _limit_for(space, sieve, q, kth * sieve.unit))
     state.patience -= is_blurred
     if state.patience == 0:
         give_up(sieve, q)

@@ -201,6 +201,22 @@ def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
 
 
 @_operation
+def count_where(_: Any, mask: Any, counts: Any) -> Any:
+    """Add 1 in the lanes of the mask."""
+
+    def emit(e: _Emitter) -> Any:
+        one = _I64(1)
+        if HAS_AVX512:  # hidden in a variable, or LLVM makes two instructions of the masked addition
+            variable = ir.GlobalVariable(e.builder.module, _I64, e.builder.module.get_unique_name("one"))
+            variable.linkage, variable.initializer = "weak", one
+            one = e.builder.load(variable)
+        mask, before = e.values
+        return e.builder.select(mask, e.builder.add(before, e.spread(one, types.int64, counts)), before)
+
+    return counts(mask, counts), _emits(emit)
+
+
+@_operation
 def minimum(_: Any, a: Any, b: Any) -> Any:
     """Gives `b` where either is NaN."""
     return a(a, b), _emits(lambda e: e.extreme("<", *e.operands(a)))
@@ -336,10 +352,7 @@ def smaller_pairs(_: Any, a: Any, b: Any) -> Any:
 
 
 @_operation
-def lowest_of_registers(_: Any, a: Any) -> Any:
-    """The lane-by-lane minimum of the registers that a wide vector fills."""
-
-    def emit(e: _Emitter) -> Any:
-        return _folded(e, lambda x, y: e.extreme("<", x, y), LANES)
-
-    return Vector(a.element, LANES)(a), _emits(emit)
+def lowest_lanes(_: Any, a: Any, lanes: Any) -> Any:
+    """Fold `a` in half until it has so many lanes, keeping the lower of each two."""
+    vector = Vector(a.element, lanes.literal_value)
+    return vector(a, lanes), _emits(lambda e: _folded(e, lambda x, y: e.extreme("<", x, y), vector.lanes))

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearfit.arrays import Bools, Codes, Floats, Ints
 from nearfit.search.compiling import inlined
-from nearfit.search.simd import absolute, gather, maximum, read, splat, where
+from nearfit.search.simd import absolute, converted, gather, maximum, read, splat, where
 
 EPSILON = float(np.finfo(np.float64).eps)
 NO_GROUP = -1
@@ -23,7 +23,7 @@ class Space(NamedTuple):
     which is from `1 / slack` to `stretch` times its distance.
     """
 
-    points: Floats
+    points: Floats  # or float32, which is widened as it is read
     scale: Floats
     n_numbers: int
     power: float
@@ -78,9 +78,9 @@ def measure_batch(space: Space, query: Floats, a: int, b: int, c: int, d: int) -
     points, scale, width = space.points, space.scale, len(query)
     starts, total = (a * width, b * width, c * width, d * width), splat(0.0, BATCH)
     for j in range(space.n_numbers):
-        total = add_number(total, (gather(points, starts, j) - query[j]) * scale[j], space.norm)
+        total = add_number(total, (converted(gather(points, starts, j), query) - query[j]) * scale[j], space.norm)
     for j in range(space.n_numbers, width):
-        total = add_code(total, gather(points, starts, j) != read(query, j), read(scale, j), space.norm)
+        total = add_code(total, converted(gather(points, starts, j), query) != read(query, j), read(scale, j), space.norm)
     return total
 
 

@@ -13,7 +13,7 @@ from nearfit.arrays import Codes, Floats, Ints
 from nearfit.search.compiling import inlined, kernel
 from nearfit.search.frame import Frame
 from nearfit.search.ordering import Placing, coordinate, order_ns, spatial_order
-from nearfit.search.sieve import Sieve, begin, finish, is_due, new_sieve, offer, tighten
+from nearfit.search.sieve import Sieve, begin, finish, is_due, lower_limit, new_sieve, offer, tighten
 from nearfit.search.simd import (
     LANES,
     absolute,
@@ -22,6 +22,7 @@ from nearfit.search.simd import (
     lane_numbers,
     load,
     lowest_bit,
+    lowest_lanes,
     maximum,
     minimum,
     multiply_add,
@@ -31,13 +32,14 @@ from nearfit.search.simd import (
     store,
     where,
 )
-from nearfit.search.space import SQUARES, SUM, Job, Space
+from nearfit.search.space import NO_GROUP, SQUARES, SUM, Job, Space
 from nearfit.search.threads import in_chunks
 
 LEAF = 64
 FAN = 16
+_QUARTER = LEAF // 4
 _MAX_DEPTH = 8
-_QUERIES_PER_CELL = 64
+_QUERIES_PER_CELL = 32
 _CACHE_BYTES = 2**20
 
 
@@ -58,8 +60,8 @@ def build_ns(space: Space) -> float:
 
 def query_ns(space: Space, k: int, visits: float) -> float:
     width = space.points.shape[1]
-    uncached = 2 if visits * LEAF * width * 4 > _CACHE_BYTES else 1
-    return visits * (10 + 2 * width * uncached) + k * (20 + width / 2 + k / 20)
+    column_ns = 3 if space.points.size * 4 < 2 * _CACHE_BYTES else 7
+    return 350 + visits * (15 + column_ns * width) + k * (20 + width / 2 + k / 20)
 
 
 def build(space: Space, frame: Frame, dtype: Any) -> Tree:
@@ -162,10 +164,34 @@ def _place_query(tree: Tree, query: Floats, point: Any, norm: int) -> float:
     return size if norm == SUM else np.sqrt(size)
 
 
+@inlined
+def _take_nearest(totals: Any, level: int) -> int:
+    boxes = load(totals, level * FAN, FAN)
+    lane = lowest_bit(bits(boxes == smallest(minimum(boxes, np.inf))))
+    store(totals, level * FAN, where(lane_numbers(FAN) == lane, np.nan, boxes))
+    return lane
+
+
+@inlined
+def _visit_leaf(space: Space, tree: Tree, leaf: int, sieve: Sieve, group: int, point: Any, spare: Any) -> bool:
+    """Whether it offered any row."""
+    totals, only = _leaf_totals(tree, leaf, point, space.norm), np.int64(0)
+    if not bits(totals <= sieve.states[0].limit):
+        return False
+    if sieve.states[0].limit == np.inf and group == NO_GROUP and sieve.k < LEAF // 5:
+        # The lowest of every four rows give nearly the same first limit, for a quarter of the counting.
+        store(spare, 0, lowest_lanes(totals, _QUARTER))
+        lower_limit(space, sieve, only, spare, np.int64(_QUARTER), sieve.k)
+    store(spare, 0, totals)
+    for at in range(0, LEAF, LANES):
+        offer(space, sieve, only, group, load(spare, at, LANES), tree.rows, leaf * LEAF + at)
+    return True
+
+
 @kernel
 def _search(space: Space, tree: Tree, job: Job, order: Codes, sieve: Sieve, point: Any, totals: Any) -> int:
     """Depth first, the nearest box first. `totals` holds each level's unvisited boxes, then a leaf's rows."""
-    top, only, leaf_at, visits = len(tree.level_starts) - 1, np.int64(0), _MAX_DEPTH * FAN, 0
+    top, only, visits, n_left = len(tree.level_starts) - 1, np.int64(0), 0, 0
     state, epsilon = sieve.states[0], np.finfo(point.dtype).eps
     for i in range(len(order)):
         q, upcoming = np.int64(order[i]), order[min(i + 2, len(order) - 1)]
@@ -174,28 +200,27 @@ def _search(space: Space, tree: Tree, job: Job, order: Codes, sieve: Sieve, poin
         prefetch(job.rows, upcoming * sieve.k)
         query, group = job.queries[q], job.groups[q]
         begin(sieve, only, 4 * epsilon * _place_query(tree, query, point, space.norm), np.int64(2))
-        level, node, is_new = top, 0, True
+        level, node, is_new, n_leaves = top, 0, True, 0
         while level <= top:
             if is_new:
-                boxes = _box_totals(tree, tree.level_starts[level] + node, point, space.norm)
-            else:
-                boxes = load(totals, level * FAN, FAN)
-            if not bits(boxes <= state.limit):
-                level, node, is_new = level + 1, node // FAN, False
+                store(totals, level * FAN, _box_totals(tree, tree.level_starts[level] + node, point, space.norm))
+            near = bits(load(totals, level * FAN, FAN) <= state.limit)
+            if level and near:
+                level, node, is_new = level - 1, node * FAN + _take_nearest(totals, level), True
+                visits += 1
                 continue
-            lane = lowest_bit(bits(boxes == smallest(minimum(boxes, np.inf))))
-            store(totals, level * FAN, where(lane_numbers(FAN) == lane, np.nan, boxes))
-            child, is_new = node * FAN + lane, level > 0
-            visits += 1
-            if level:
-                level, node = level - 1, child
-                continue
-            leaf = _leaf_totals(tree, child, point, space.norm)
-            if bits(leaf <= state.limit):
-                store(totals, leaf_at, leaf)
-                for at in range(0, LEAF, LANES):
-                    offer(space, sieve, only, group, load(totals, leaf_at + at, LANES), tree.rows, child * LEAF + at)
-                if is_due(sieve, only):
-                    tighten(space, sieve, only, query, sieve.k)
+            while near:
+                # Once the limit is about right, order gains less than choosing costs.
+                lane = _take_nearest(totals, level) if n_leaves <= sieve.k // 16 else lowest_bit(near)
+                near, n_leaves = near ^ 1 << lane, n_leaves + 1
+                if _visit_leaf(space, tree, node * FAN + lane, sieve, group, point, totals[_MAX_DEPTH * FAN :]):
+                    if is_due(sieve, only):
+                        tighten(space, sieve, only, query, sieve.k)
+                    near &= bits(load(totals, 0, FAN) <= state.limit)
+            level, node, is_new = level + 1, node // FAN, False
+        visits += n_leaves
         finish(space, sieve, only, job, q)
+        n_left += not job.is_answered[q]
+        if n_left > 4 + i // 2:  # a finer engine will have to do most of the work anyway
+            break
     return visits
