@@ -56,7 +56,7 @@ def test_ctrl_c_stops_a_search_of_many_minutes_and_leaves_the_index_usable():
         threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
         signal.alarm(60)  # ends a search that does not listen
         try:
-            index.query(X)
+            index.query(X, 50)
         except KeyboardInterrupt:
             print("interrupted", np.array_equal(index.query(X[:20]), before))
     """

@@ -8,6 +8,7 @@ import numpy as np
 
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.errors import NearfitError
+from nearfit.search.compiling import kernel
 from nearfit.search.metrics import Axes
 
 Ties = Literal["share", "all", "first"]
@@ -33,22 +34,21 @@ class Neighborhood:
     axes: Axes
     n_classes: int
 
-    def shares(self, k: int, ties: Ties) -> Floats:
-        """How much of one of the k places each row in a slot has."""
-        if ties == "all":
-            return (self.nearer < k).astype(np.float64)
-        return np.minimum(np.maximum(k - self.nearer, 0) / self.tied, 1)
-
-    def bandwidth(self, k: int) -> Floats:
-        """(query, 1): the distance at place k + 1, or a little past the last row if that is place k."""
-        n_rows = self.nearer[:, -1:] + self.tied[:, -1:]
-        reach = np.take_along_axis(self.distances, (self.nearer <= k).sum(axis=1, keepdims=True) - 1, axis=1)
-        return np.where(n_rows > k, reach, reach * ((n_rows + 1) / n_rows))
+    def votes(self, k: int, ties: Ties, strengths: Floats | float) -> Floats:
+        """Each slot's share of the k places, times its mass and its strength. A query's add up to 1."""
+        out = np.empty(self.mass.shape)
+        out[:] = strengths
+        _vote(self.nearer, self.tied, self.mass, k, ties == "all", out)
+        return out
 
     def relative_distances(self, k: int) -> Floats:
-        """Distances as a share of the bandwidth, from 0 to 1."""
-        bandwidth = self.bandwidth(k)
-        return np.minimum(self.distances, bandwidth) / np.where(bandwidth > 0, bandwidth, 1)
+        """Distances as a share of the bandwidth, from 0 to 1.
+
+        The bandwidth is the distance at place k + 1, or a little past the last row if that is place k.
+        """
+        out = np.empty(self.mass.shape)
+        _relate(self.distances, self.nearer, self.tied, k, out)
+        return out
 
     def narrowed(self, k: int) -> "Neighborhood":
         """Without the slots that no query needs for this k."""
@@ -71,12 +71,48 @@ class Neighborhood:
 
     def tally(self, weights: Floats) -> Floats:
         """(query, output): the weighted sum of the targets, or of each class's votes."""
-        if not self.n_classes:
-            return np.einsum("qs,qst->qt", weights, self.targets)
-        cells = self.targets[:, :, 0].astype(np.int64)
-        cells += np.arange(len(cells))[:, None] * self.n_classes
-        votes = np.bincount(cells.ravel(), weights.ravel(), len(cells) * self.n_classes)
-        return votes.astype(np.float64, copy=False).reshape(-1, self.n_classes)
+        out = np.zeros((len(weights), self.n_classes or self.targets.shape[2]))
+        _tally(weights, self.targets, self.n_classes > 0, out)
+        return out
+
+
+@kernel
+def _vote(nearer: Floats, tied: Floats, mass: Floats, k: int, all_tied_vote: bool, votes: Floats) -> None:
+    for q in range(len(votes)):
+        mine, total = votes[q], 0.0
+        for _ in range(2):
+            for slot in range(len(mine)):
+                left = max(k - nearer[q, slot], 0.0)
+                mine[slot] *= mass[q, slot] * min(left if all_tied_vote else left / tied[q, slot], 1.0)
+            for slot in range(len(mine)):
+                total += mine[slot]
+            for slot in range(len(mine)):
+                mine[slot] = mine[slot] / total if total else 1.0  # the kernel gave all 0: weigh them equally
+            if total:
+                break
+
+
+@kernel
+def _relate(distances: Floats, nearer: Floats, tied: Floats, k: int, out: Floats) -> None:
+    for q in range(len(out)):
+        edge, n_rows = out.shape[1] - 1, nearer[q, -1] + tied[q, -1]
+        while nearer[q, edge] > k:
+            edge -= 1
+        bandwidth = distances[q, edge] * (1 if n_rows > k else (n_rows + 1) / n_rows)
+        for slot in range(out.shape[1]):
+            out[q, slot] = min(distances[q, slot], bandwidth) / bandwidth if bandwidth else 0.0
+
+
+@kernel
+def _tally(weights: Floats, targets: Floats, are_classes: bool, out: Floats) -> None:
+    for q in range(len(out)):
+        for slot in range(weights.shape[1] if are_classes else 0):
+            out[q, np.uint64(np.int64(targets[q, slot, 0]))] += weights[q, slot]
+        for t in range(0 if are_classes else out.shape[1]):
+            total = 0.0
+            for slot in range(weights.shape[1]):
+                total += weights[q, slot] * targets[q, slot, t]
+            out[q, t] = total
 
 
 def call_without_padding(

@@ -21,6 +21,7 @@ R = TypeVar("R")
 _SEARCH_SLOTS = 2**22  # in memory at once
 _CHUNK_SLOTS = 2**15  # in the cache at once
 _PILOT = 128
+_WORTH_A_PILOT = 2**15  # slots
 _NOBODY = np.empty(0, np.int64)
 
 
@@ -84,15 +85,15 @@ class Pool:
                 for at in range(0, len(waiting), step):
                     unsettled.append(visit(waiting[at : at + step], width, max(0, len(waiting) - at - step)))
                     advance(len(waiting[at : at + step]) - len(unsettled[-1]))
-                waiting, width = np.concatenate(unsettled), 4 * width
+                waiting, width = np.concatenate(unsettled), 3 * width
         return results
 
     def _first_width(self, queries: Floats, k: int, own: Ints | None) -> int:
         """On data with many ties, a few queries show how many slots will settle most of the others."""
         width = k + 1 + (own is not None)
-        if len(queries) < 16 * _PILOT:
+        if len(queries) * width < _WORTH_A_PILOT:
             return width
-        positions = np.arange(0, len(queries), len(queries) // _PILOT)
+        positions, extra = np.arange(0, len(queries), max(16, len(queries) // _PILOT)), 2 + k // 16
         asked, left_out = queries[positions], None if own is None else own[positions]
         points = self.geometry.embed(asked)
         while width < len(self.voters):
@@ -100,7 +101,7 @@ class Pool:
             _, is_open = self._arrange(positions, asked, points, *found, k, left_out)
             if is_open.mean() < 0.2:
                 break
-            width += max(4, width // 2)
+            width, extra = width + extra, 2 * extra
         return width
 
     def _nearest(self, points: Floats, width: int, own: Ints | None, upcoming: int) -> tuple[Floats, Ints]:

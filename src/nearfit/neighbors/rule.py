@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from nearfit.arrays import Floats
 from nearfit.errors import NearfitError, require
 from nearfit.neighbors.aggregators import Aggregator
@@ -26,14 +24,7 @@ class Rule:
 
     def votes(self, hood: Neighborhood) -> Floats:
         """Each slot's weight before the aggregator has its say. A query's add up to 1."""
-        places = hood.shares(self.k, self.ties) * hood.mass
-        votes = places * self.kernel(hood, self.k)
-        totals = np.einsum("qs->q", votes)
-        if not totals.all():  # the kernel gave every neighbour 0
-            votes[totals == 0] = places[totals == 0]
-            totals = np.einsum("qs->q", votes)
-        votes /= totals[:, None]
-        return votes
+        return hood.votes(self.k, self.ties, self.kernel(hood, self.k))
 
     def weights(self, hood: Neighborhood) -> Floats:
         return self.aggregator.reweigh(hood, self.votes(hood))

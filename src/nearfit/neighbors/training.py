@@ -37,7 +37,7 @@ class Training:
         matrix, has_gaps = self.encoding.encode(self.table, self.rows)
         if has_gaps:
             matrix = imputed(matrix, medians_of(matrix))
-        weights = self.weights / self.weights.max()  # keeps sums and squares of weights in range
+        weights = np.maximum(self.weights / self.weights.max(), 1e-150)  # keeps sums and squares in range
         return Sample(matrix, self.targets, len(self.classes), weights, self.groups)
 
     @cached_property

@@ -12,7 +12,7 @@ from nearfit.search.threads import in_chunks
 
 def query_ns(space: Space) -> float:
     n, width = space.points.shape
-    return n * (1.5 + 0.7 * width)
+    return n * (1.5 + (0.7 if space.stretch == space.slack == 1 else 4) * width)
 
 
 def sorting_ns(space: Space, k: int) -> float:
@@ -23,7 +23,9 @@ def search(space: Space, job: Job) -> None:
     k = job.rows.shape[1]
 
     def run(start: int, stop: int) -> None:
-        _search(space, job, start, stop, new_sieve(space, 1, k, 1.0), np.empty(LANES), np.empty(LANES, np.int32))
+        _search(
+            space, job, start, stop, new_sieve(space, 1, k, 1.0), np.empty(LANES), np.empty(LANES, np.int32)
+        )
 
     in_chunks(run, len(job.queries), query_ns(space) + 100 * k)
 

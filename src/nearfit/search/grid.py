@@ -13,7 +13,17 @@ from numpy.typing import NDArray
 from nearfit.arrays import Bools, Codes, Floats, Ints
 from nearfit.search.compiling import inlined, kernel
 from nearfit.search.frame import Frame
-from nearfit.search.simd import absolute, aligned, load, maximum, multiply_add, prefetch, smallest, splat, summed
+from nearfit.search.simd import (
+    absolute,
+    aligned,
+    load,
+    maximum,
+    multiply_add,
+    prefetch,
+    smallest,
+    splat,
+    summed,
+)
 from nearfit.search.space import SQUARES, Space
 from nearfit.search.threads import in_chunks
 
@@ -42,7 +52,11 @@ class Rounded(NamedTuple):
 
 
 def dummy_starts(space: Space) -> Ints:
-    levels = space.points[:, space.n_numbers :].max(axis=0, initial=0).astype(float).clip(max=MAX_WIDTH) // 1 + 1 + _SPARE_CODES
+    levels = (
+        space.points[:, space.n_numbers :].max(axis=0, initial=0).astype(float).clip(max=MAX_WIDTH) // 1
+        + 1
+        + _SPARE_CODES
+    )
     return space.n_numbers + np.cumsum([0, *levels], dtype=np.int64)
 
 

@@ -66,7 +66,10 @@ def spatial_order(placing: Placing, points: Floats, leaf: int, dtype: Any) -> Or
         shortest = run // 2 if run > max(_CACHED_RUN, n // 2) or run > 64 * _CACHED_RUN else leaf
 
         def split(first: int, last: int, run: int = run, shortest: int = shortest) -> None:
-            spare, masks = np.empty((2, min(run, padded) + 2 * TRIALS), dtype), np.empty(run // LANES, np.int32)
+            spare, masks = (
+                np.empty((2, min(run, padded) + 2 * TRIALS), dtype),
+                np.empty(run // LANES, np.int32),
+            )
             cells = first * run, min(n, last * run), run, shortest
             _split(placing, out, cells, spare, spare[0].view(np.int32), masks)
 
@@ -93,7 +96,12 @@ def _fill_columns(placing: Placing, points: Floats, start: int, stop: int, colum
 
 @kernel
 def _split(
-    placing: Placing, out: Ordered, cells: tuple[int, int, int, int], spare: Any, spare_rows: Codes, masks: Codes
+    placing: Placing,
+    out: Ordered,
+    cells: tuple[int, int, int, int],
+    spare: Any,
+    spare_rows: Codes,
+    masks: Codes,
 ) -> None:
     """Halve runs of `longest` points at their median, depth first, until they are `shortest` long."""
     first, last, longest, shortest = cells
@@ -142,7 +150,10 @@ def _select(values: Any, size: int, place: int, spare: Any) -> tuple[Any, int]:
     while size > TRIALS:
         # Pivots are random, so that no order of rows is slow.
         noise = noise * 6364136223846793005 + 1442695040888963407
-        a, b = read(values, (noise >> 48 & 0xFFFF) * size >> 16), read(values, (noise >> 32 & 0xFFFF) * size >> 16)
+        a, b = (
+            read(values, (noise >> 48 & 0xFFFF) * size >> 16),
+            read(values, (noise >> 32 & 0xFFFF) * size >> 16),
+        )
         pivot = max(min(a, b), min(max(a, b), read(values, size // 2)))
         n_low = n_high = 0
         for at in range(0, size, LANES):
@@ -154,7 +165,11 @@ def _select(values: Any, size: int, place: int, spare: Any) -> tuple[Any, int]:
         if n_low < place <= size - n_high:
             return pivot, place - n_low
         is_low = place <= n_low
-        values, size, place = lows if is_low else highs, n_low if is_low else n_high, place - (0 if is_low else size - n_high)
+        values, size, place = (
+            lows if is_low else highs,
+            n_low if is_low else n_high,
+            place - (0 if is_low else size - n_high),
+        )
         store(values, size, load(values, 0, TRIALS) * np.nan)
     median = trial_at(values, size, place, lows)
     return median, place - count_bits(bits(load(values, 0, TRIALS) < median))

@@ -88,7 +88,10 @@ class Planner:
             return best
         if space.points.shape[1] > 4:
             visits, reach = self._probe(job, precision, by_sample=build_cost > best.cost / 10)
-            if best.precision == Precision.GRID and reach * self._grid.unit < _FINEST_STEPS * self._grid.error:
+            if (
+                best.precision == Precision.GRID
+                and reach * self._grid.unit < _FINEST_STEPS * self._grid.error
+            ):
                 best = unscreened
         ns_each = tree.query_ns(space, k, visits)
         cost = (0 if precision in self._trees else build_cost) + demand * ns_each

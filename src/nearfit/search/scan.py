@@ -78,7 +78,9 @@ def search(space: Space, scan: Scan, job: Job) -> None:
     def run(start: int, stop: int) -> None:
         size = min(block, stop - start) + TILE_QUERIES
         sieve = new_sieve(space, size, k, grid.unit)
-        screen = _Screen(np.empty(size, np.int32), np.empty(size, np.int32), aligned((size, TILE_ROWS), np.int32))
+        screen = _Screen(
+            np.empty(size, np.int32), np.empty(size, np.int32), aligned((size, TILE_ROWS), np.int32)
+        )
         for first in range(start, stop, block):
             rows = np.arange(first, min(stop, first + block), dtype=np.int32)
             queries = round_points(grid, job.queries, rows, TILE_QUERIES, -1.0 if grid.is_round else 1.0)

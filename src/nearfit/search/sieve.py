@@ -56,7 +56,11 @@ def new_sieve(space: Space, count: int, k: int, unit: float, dtype: Any = np.flo
     room = 2 * k + 64
     width = (room + MOST_OFFERED) // TRIALS * TRIALS + 2 * TRIALS
     rounding = (space.points.shape[1] + 16) * float(np.finfo(dtype).eps)
-    totals, rows, states = aligned((count, width), dtype), np.empty((count, width), np.int32), np.empty(count, _STATE)
+    totals, rows, states = (
+        aligned((count, width), dtype),
+        np.empty((count, width), np.int32),
+        np.empty(count, _STATE),
+    )
     return Sieve(totals, rows, states, k, room, unit, rounding, np.empty(TRIALS, dtype), new_ranking(width))
 
 

@@ -5,6 +5,7 @@ lane by lane, and a scalar on the right stands for all lanes. Offsets count elem
 of a C-contiguous array of any shape. Nothing is bounds-checked.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -38,9 +39,10 @@ class _VectorModel(models.PrimitiveModel):
 
 def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
     """An empty array that starts on a cache line, so that no vector load straddles two."""
-    size = np.dtype(dtype).itemsize
-    for length in shape:
-        size *= length
+    count = math.prod(shape)
+    if count < 512:  # not worth the microseconds that finding its address takes
+        return np.empty(shape, dtype)
+    size = count * np.dtype(dtype).itemsize
     raw = np.empty(size + 64, np.uint8)
     return np.ndarray(shape, dtype, raw.data, -raw.__array_interface__["data"][0] % 64)
 

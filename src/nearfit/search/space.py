@@ -78,9 +78,13 @@ def measure_batch(space: Space, query: Floats, a: int, b: int, c: int, d: int) -
     points, scale, width = space.points, space.scale, len(query)
     starts, total = (a * width, b * width, c * width, d * width), splat(0.0, BATCH)
     for j in range(space.n_numbers):
-        total = add_number(total, (converted(gather(points, starts, j), query) - query[j]) * scale[j], space.norm)
+        total = add_number(
+            total, (converted(gather(points, starts, j), query) - query[j]) * scale[j], space.norm
+        )
     for j in range(space.n_numbers, width):
-        total = add_code(total, converted(gather(points, starts, j), query) != read(query, j), read(scale, j), space.norm)
+        total = add_code(
+            total, converted(gather(points, starts, j), query) != read(query, j), read(scale, j), space.norm
+        )
     return total
 
 
@@ -104,5 +108,7 @@ def _minkowski(space: Space, query: Floats, row: int, size: float) -> float:
         difference = abs(space.points[row, j] - query[j])
         difference = difference if j < space.n_numbers else 1.0 * (difference != 0)
         ratio = difference * space.scale[j] / unit
-        total += ratio ** int(space.power) if space.power % 1 == 0 and space.power < 64 else ratio**space.power
+        total += (
+            ratio ** int(space.power) if space.power % 1 == 0 and space.power < 64 else ratio**space.power
+        )
     return total ** (1 / space.power) * unit

@@ -5,6 +5,7 @@ float32, or float64 for queries that float32 blurs. Each is rounded relative to 
 centre, and a neighbour is about as far from there as its query, so an outlier blurs no other query.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +42,7 @@ _QUARTER = LEAF // 4
 _MAX_DEPTH = 8
 _QUERIES_PER_CELL = 32
 _CACHE_BYTES = 2**20
+_MOST_WORK = 2**25  # about 0.2 s, after which a call returns so that Ctrl-C can be heard
 
 
 class Tree(NamedTuple):
@@ -61,6 +63,7 @@ def build_ns(space: Space) -> float:
 def query_ns(space: Space, k: int, visits: float) -> float:
     width = space.points.shape[1]
     column_ns = 3 if space.points.size * 4 < 2 * _CACHE_BYTES else 7
+    column_ns += 0 if space.stretch == space.slack == 1 else 100  # many rows are measured, with powers
     return 350 + visits * (15 + column_ns * width) + k * (20 + width / 2 + k / 20)
 
 
@@ -89,11 +92,20 @@ def search(space: Space, tree: Tree, job: Job, ns_each: float) -> int:
     else:
         order = np.arange(count, dtype=np.int32)
 
-    def run(start: int, stop: int) -> int:
+    def run(order: Codes, start: int, stop: int) -> tuple[int, Codes]:
         scratch = np.empty(len(tree.columns), dtype), aligned((_MAX_DEPTH * FAN + LEAF,), dtype)
-        return _search(space, tree, job, order[start:stop], new_sieve(space, 1, k, tree.unit, dtype), *scratch)
+        visits, done = _search(
+            space, tree, job, order[start:stop], new_sieve(space, 1, k, tree.unit, dtype), *scratch
+        )
+        return visits, order[start + done : stop]
 
-    return sum(in_chunks(run, count, ns_each))
+    total = 0
+    while True:
+        visits, left = zip(*in_chunks(partial(run, order), len(order), ns_each))
+        total += sum(visits)
+        if not any(map(len, left)):
+            return total
+        order, ns_each = np.concatenate(left), 4 * ns_each + 1
 
 
 @inlined
@@ -150,7 +162,9 @@ def _leaf_totals(tree: Tree, leaf: int, point: Any, norm: int) -> Any:
     for j in range(n_quick if norm == SUM else 0):
         total = _added(total, load(columns, j * stride + leaf * LEAF, LEAF) - point[j], SUM)
     for j in range(n_quick, len(point)):
-        total = _added(total, _gap(tree.placing, load(columns, j * stride + leaf * LEAF, LEAF), point, j), norm)
+        total = _added(
+            total, _gap(tree.placing, load(columns, j * stride + leaf * LEAF, LEAF), point, j), norm
+        )
     return total
 
 
@@ -173,7 +187,9 @@ def _take_nearest(totals: Any, level: int) -> int:
 
 
 @inlined
-def _visit_leaf(space: Space, tree: Tree, leaf: int, sieve: Sieve, group: int, point: Any, spare: Any) -> bool:
+def _visit_leaf(
+    space: Space, tree: Tree, leaf: int, sieve: Sieve, group: int, point: Any, spare: Any
+) -> bool:
     """Whether it offered any row."""
     totals, only = _leaf_totals(tree, leaf, point, space.norm), np.int64(0)
     if not bits(totals <= sieve.states[0].limit):
@@ -189,8 +205,13 @@ def _visit_leaf(space: Space, tree: Tree, leaf: int, sieve: Sieve, group: int, p
 
 
 @kernel
-def _search(space: Space, tree: Tree, job: Job, order: Codes, sieve: Sieve, point: Any, totals: Any) -> int:
-    """Depth first, the nearest box first. `totals` holds each level's unvisited boxes, then a leaf's rows."""
+def _search(
+    space: Space, tree: Tree, job: Job, order: Codes, sieve: Sieve, point: Any, totals: Any
+) -> tuple[int, int]:
+    """Depth first, the nearest box first. Returns the visits, and how many queries it got through.
+
+    `totals` holds each level's unvisited boxes, and then a leaf's rows.
+    """
     top, only, visits, n_left = len(tree.level_starts) - 1, np.int64(0), 0, 0
     state, epsilon = sieve.states[0], np.finfo(point.dtype).eps
     for i in range(len(order)):
@@ -203,7 +224,9 @@ def _search(space: Space, tree: Tree, job: Job, order: Codes, sieve: Sieve, poin
         level, node, is_new, n_leaves = top, 0, True, 0
         while level <= top:
             if is_new:
-                store(totals, level * FAN, _box_totals(tree, tree.level_starts[level] + node, point, space.norm))
+                store(
+                    totals, level * FAN, _box_totals(tree, tree.level_starts[level] + node, point, space.norm)
+                )
             near = bits(load(totals, level * FAN, FAN) <= state.limit)
             if level and near:
                 level, node, is_new = level - 1, node * FAN + _take_nearest(totals, level), True
@@ -213,7 +236,9 @@ def _search(space: Space, tree: Tree, job: Job, order: Codes, sieve: Sieve, poin
                 # Once the limit is about right, order gains less than choosing costs.
                 lane = _take_nearest(totals, level) if n_leaves <= sieve.k // 16 else lowest_bit(near)
                 near, n_leaves = near ^ 1 << lane, n_leaves + 1
-                if _visit_leaf(space, tree, node * FAN + lane, sieve, group, point, totals[_MAX_DEPTH * FAN :]):
+                if _visit_leaf(
+                    space, tree, node * FAN + lane, sieve, group, point, totals[_MAX_DEPTH * FAN :]
+                ):
                     if is_due(sieve, only):
                         tighten(space, sieve, only, query, sieve.k)
                     near &= bits(load(totals, 0, FAN) <= state.limit)
@@ -223,4 +248,6 @@ def _search(space: Space, tree: Tree, job: Job, order: Codes, sieve: Sieve, poin
         n_left += not job.is_answered[q]
         if n_left > 4 + i // 2:  # a finer engine will have to do most of the work anyway
             break
-    return visits
+        if visits * (len(point) + 5) > _MOST_WORK:
+            return visits, i + 1
+    return visits, len(order)

@@ -7,7 +7,8 @@ import numpy as np
 from nearfit.arrays import Floats, Ints
 from nearfit.errors import require
 from nearfit.neighbors.aggregators import Aggregator
-from nearfit.neighbors.local import MAX_TERMS, Basis, basis_of, ridge_weights
+from nearfit.neighbors.design import Basis, basis_of
+from nearfit.neighbors.local import MAX_TERMS, ridge_weights
 from nearfit.neighbors.neighborhood import Neighborhood
 from nearfit.search.cholesky import RIDGES
 from nearfit.search.metrics import Axes
@@ -43,9 +44,12 @@ class LocalCurve(Aggregator):
         ridges, parts = np.array(self.ridges)[shares > 0], shares[shares > 0] / shares.sum()
         return replace(self, ridges=tuple(ridges.tolist()), shares=tuple(parts.tolist()))
 
+    @property
+    def basis(self) -> Basis:
+        return Basis(self.columns, self.levels, self.scale, 0, self.n_bent)
+
     def by_ridge(self, hood: Neighborhood, weights: Floats) -> Floats:
-        basis = Basis(self.columns, self.levels, self.scale, 0, self.n_bent)
-        return ridge_weights(hood, weights, basis, self.ridges)
+        return ridge_weights(hood, weights, self.basis, self.ridges)
 
     def reweigh(self, hood: Neighborhood, weights: Floats) -> Floats:
         return np.einsum("r,rqs->qs", self.shares, self.by_ridge(hood, weights))

@@ -26,6 +26,7 @@ from nearfit.search.metrics import Axes, Euclidean, Manhattan, Metric
 # Learning reads no more rows than these, however many there are.
 WEIGHTING_ROWS, BLENDING_ROWS = 16_000, 64_000
 _ANCHORS = 1000
+_TERMS_TO_FIT = 20_000  # anchors × terms
 _ERRORS_IN_MEMORY = 100_000  # for each candidate
 
 
@@ -38,12 +39,14 @@ def learn_views(sample: Sample, encoding: Encoding) -> tuple[View, ...]:
     if not plain.scale.any():  # the rows are all alike
         return (View(Euclidean(), axes, (Rule(1, Tricube(), Mean()),)),)
     with stage("Learning", 3) as advance:
-        few = _thinned(tidy, WEIGHTING_ROWS)
+        few, anchors = _thinned(tidy, WEIGHTING_ROWS), _anchors(tidy, plain)
         stretches = learn_stretches(few, plain, encoding.owners[columns], evenly(len(few), _ANCHORS))
         advance(1)
-        weighted, weighted_errors = _view("weighted", tidy, Manhattan(), _stretched(plain, stretches))
+        weighted, weighted_errors = _view(
+            "weighted", tidy, Manhattan(), _stretched(plain, stretches), anchors
+        )
         advance(1)
-        unweighted, plain_errors = _view("plain", tidy, Euclidean(), plain)
+        unweighted, plain_errors = _view("plain", tidy, Euclidean(), plain, anchors)
     share = first_share(weighted_errors, plain_errors)
     views = [
         _restored(weighted, share, _stretched(axes, stretches[np.argsort(columns)]), columns),
@@ -71,10 +74,16 @@ def _thinned(sample: Sample, count: int, order: Ints | None = None) -> Sample:
     return thinned if largest_k(thinned) else replace(thinned, groups=None)
 
 
-def _view(name: str, sample: Sample, metric: Metric, axes: Axes) -> tuple[View, Floats]:
-    n_anchors = min(max(_ANCHORS, len(sample) // 20), max(100, _ERRORS_IN_MEMORY // sample.n_outputs))
+def _anchors(sample: Sample, plain: Axes) -> Ints:
+    """The rows on which candidates are scored: fewer when each fit is dear, and more in a long table."""
+    n_terms = LocalCurve.through(sample.matrix, plain, RIDGES).basis.n_terms
+    count = max(min(_ANCHORS, _TERMS_TO_FIT // max(1, n_terms)), len(sample) // 20)
+    return evenly(len(sample), min(count, max(100, _ERRORS_IN_MEMORY // sample.n_outputs)))
+
+
+def _view(name: str, sample: Sample, metric: Metric, axes: Axes, anchors: Ints) -> tuple[View, Floats]:
     curve = LocalCurve.through(sample.matrix, axes, RIDGES)
-    rules, shares, errors = blend(Pools(sample, metric, axes), curve, evenly(len(sample), n_anchors))
+    rules, shares, errors = blend(Pools(sample, metric, axes), curve, anchors)
     return View(metric, axes, rules, shares, name), errors
 
 

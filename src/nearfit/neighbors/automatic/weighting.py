@@ -15,14 +15,16 @@ from nearfit.neighbors.sample import Sample
 from nearfit.search.compiling import kernel
 from nearfit.search.metrics import Axes, Euclidean
 from nearfit.search.searcher import Searcher
-from nearfit.search.space import NO_ROW
 from nearfit.search.simd import aligned, load, multiply_add, smallest, splat, store, summed, where
+from nearfit.search.space import NO_ROW
+from nearfit.search.threads import in_chunks
 
 Singles = NDArray[np.float32]
 
 NEIGHBORS = 64
 ROUNDS, STEPS, RATE = 4, 15, 0.15  # neighbours are found afresh in each round
 PENALTY = 5.0
+_BLOCK = 250  # anchors; fixed, so that the sums do not depend on the number of threads
 _LARGEST_GAP = 1e6  # keeps an outlier's squared difference within float32
 
 
@@ -45,8 +47,11 @@ def learn_stretches(sample: Sample, axes: Axes, owners: Ints, anchors: Ints) -> 
     for round_ in range(ROUNDS):
         pairs = _find_pairs(sample, axes, np.exp(logs)[owners], owners, anchors)
         temperature = temperature or _first_temperature(pairs)
+        blocks = [
+            _Pairs(*(part[at : at + _BLOCK] for part in pairs)) for at in range(0, len(anchors), _BLOCK)
+        ]
         for step in range(round_ * STEPS + 1, (round_ + 1) * STEPS + 1):
-            gradient = _log_loss_gradient(pairs, np.exp(2 * logs) / temperature, sample.n_classes)
+            gradient = _log_loss_gradient(blocks, np.exp(2 * logs) / temperature, sample.n_classes)
             gradient += 2 * PENALTY / len(anchors) * (logs - logs[is_used].mean()) * is_used
             # Adam
             mean, square = 0.9 * mean + 0.1 * gradient, 0.999 * square + 0.001 * gradient**2
@@ -66,8 +71,13 @@ def _find_pairs(sample: Sample, axes: Axes, stretches: Floats, owners: Ints, anc
     is_there = rows != NO_ROW
     rows = np.where(is_there, rows, rows[:, :1])
     gaps = aligned((len(anchors), owners.max() + 1, NEIGHBORS), np.float32)
-    gaps.fill(0)
-    _fill_gaps(sample.matrix, anchors, rows, plain.scale, plain.n_numbers, owners, gaps)
+
+    def fill(start: int, stop: int) -> None:
+        gaps[start:stop] = 0
+        found = anchors[start:stop], rows[start:stop], plain.scale, plain.n_numbers, owners
+        _fill_gaps(sample.matrix, *found, gaps[start:stop])
+
+    in_chunks(fill, len(anchors), 2 * NEIGHBORS * len(owners))
     targets = sample.targets if sample.n_classes else _standardised(sample.targets)
     arrays = (
         sample.weights[rows] * is_there,
@@ -90,17 +100,18 @@ def _first_temperature(pairs: _Pairs) -> float:
     return next((float(span) for span in (*np.median(spans, axis=0), spans.mean()) if span > 1e-12), 1.0)
 
 
-def _log_loss_gradient(pairs: _Pairs, squares: Floats, n_classes: int) -> Floats:
+def _log_loss_gradient(blocks: list[_Pairs], squares: Floats, n_classes: int) -> Floats:
     """With respect to the log-weights, given the squared weights."""
-    sums = np.zeros((len(squares), NEIGHBORS), np.float32)
-    loss = _add_gradients(
-        pairs,
-        squares.astype(np.float32),
-        sums,
-        np.zeros(n_classes, np.float32),
-        np.empty(NEIGHBORS, np.float32),
-    )
-    return 2 * squares * sums.sum(axis=1, dtype=np.float64) / (loss + 1e-9 * len(pairs.mass))
+    sums, singles = np.zeros((len(blocks), len(squares), NEIGHBORS), np.float32), squares.astype(np.float32)
+    losses = np.zeros(len(blocks))
+
+    def run(start: int, stop: int) -> None:
+        votes, lanes = np.zeros(n_classes, np.float32), np.empty(NEIGHBORS, np.float32)
+        for i in range(start, stop):
+            losses[i] = _add_gradients(blocks[i], singles, sums[i], votes, lanes)
+
+    in_chunks(run, len(blocks), _BLOCK * 10 * len(squares))
+    return 2 * squares * sums.sum(axis=(0, 2), dtype=np.float64) / (losses.sum() + 1e-6)
 
 
 @kernel
@@ -109,10 +120,11 @@ def _fill_gaps(
 ) -> None:
     for a in range(len(anchors)):
         for lane in range(NEIGHBORS):
+            anchor, neighbor = matrix[anchors[a]], matrix[rows[a, lane]]
             for j in range(len(scale)):
-                difference = matrix[rows[a, lane], j] - matrix[anchors[a], j]
+                difference = neighbor[j] - anchor[j]
                 difference = (difference if j < n_numbers else 1.0 * (difference != 0)) * scale[j]
-                gaps[a, owners[j], lane] += min(difference * difference, _LARGEST_GAP)
+                gaps[a, np.uint64(owners[j]), lane] += np.float32(min(difference * difference, _LARGEST_GAP))
 
 
 @kernel
@@ -134,13 +146,13 @@ def _add_gradients(pairs: _Pairs, squares: Singles, sums: Singles, votes: Single
             labels, truth = pairs.targets[a, 0], int(pairs.actual[a, 0])
             store(lanes, 0, soft)
             for lane in range(NEIGHBORS):
-                votes[int(labels[lane])] += lanes[lane]
+                votes[np.uint32(labels[lane])] += lanes[lane]
             votes[truth] -= 1
             error = -votes[truth]
             for lane in range(NEIGHBORS):
-                lanes[lane] = votes[int(labels[lane])]
+                lanes[lane] = votes[np.uint32(labels[lane])]
             for lane in range(NEIGHBORS):
-                votes[int(labels[lane])] = 0
+                votes[np.uint32(labels[lane])] = 0
             votes[truth] = 0
             pull = load(lanes, 0, NEIGHBORS)
             loss += pairs.row_weights[a] * (summed(pull * soft) + error)

@@ -1,0 +1,141 @@
+"""The design matrix of a local fit: a row of terms for each slot, and a last one for the query."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearfit.arrays import Floats, Ints
+from nearfit.search.compiling import inlined, kernel, shared
+from nearfit.search.metrics import Axes
+from nearfit.search.simd import (
+    lane_numbers,
+    load,
+    minimum,
+    multiply_add,
+    read,
+    root,
+    splat,
+    store,
+    summed,
+    where,
+)
+
+FEW_LEVELS = 12
+LANES = 8
+_BEND = 0.35  # a square's size beside its column's, so that the ridge prefers lines
+_FARTHEST_BEND = 4.0  # standard deviations, beyond which a square grows no more
+
+
+class Basis(NamedTuple):
+    """The columns of a local fit. A level of NaN means the number itself, and any other means its dummy."""
+
+    columns: Ints
+    levels: Floats
+    scale: Floats
+    n_squared: int = 0  # the first so many also enter by their squares and products
+    n_bent: int = 0  # or by their squares alone
+
+    @property
+    def n_terms(self) -> int:
+        return len(self.columns) + self.n_squared * (self.n_squared + 1) // 2 + self.n_bent
+
+    def padded(self) -> "Basis":
+        """With `scale` as long as a row of the design, which is whole vectors."""
+        width = max(1, -(-(self.n_terms + -self.n_bent % LANES) // LANES)) * LANES
+        return self._replace(scale=np.concatenate([self.scale, np.zeros(width - len(self.scale))]))
+
+
+def basis_of(axes: Axes, degree: int) -> Basis:
+    numbers = [(j, np.nan) for j in range(axes.n_numbers) if axes.scale[j]]
+    few = [(j, count) for j, count in enumerate(axes.n_levels, axes.n_numbers) if 1 < count <= FEW_LEVELS]
+    terms = np.reshape([*numbers, *((j, level) for j, count in few for level in range(count))], (-1, 2))
+    columns = terms[:, 0].astype(np.int64)
+    return Basis(columns, terms[:, 1] * 1.0, axes.scale[columns], len(numbers) if degree == 2 else 0)
+
+
+@kernel
+def fill_designs(
+    matrix: Floats, queries: Floats, voters: Ints, weights: Floats, basis: Basis, designs: Floats
+) -> None:
+    for q in range(len(queries)):
+        fill_design(matrix, queries[q], voters[q], weights[q], basis, designs[q])
+
+
+@shared
+def fill_design(
+    matrix: Floats, query: Floats, voters: Ints, weights: Floats, basis: Basis, design: Floats
+) -> None:
+    """Centred, and times the root of each slot's weight. The covariance has trace 1.
+
+    It is all zeros where there is no slope to fit, because the voters coincide or the numbers overflow.
+    """
+    n_slots, width, n_linear = len(voters), design.shape[1], len(basis.columns)
+    _fill_linear_terms(matrix, query, voters, weights, basis, design)
+    trace = _centre(design, weights, np.int64(0), n_linear)
+    for slot in range(n_slots + 1 if basis.n_squared else 0):
+        terms, t = design[slot], n_linear
+        for a in range(basis.n_squared):
+            for b in range(a + 1):
+                terms[t] = terms[a] * terms[b] / np.sqrt(trace)
+                t += 1
+    _add_bends(design, weights, basis)
+    if basis.n_squared or basis.n_bent:
+        trace += _centre(design, weights, n_linear, width)
+    is_usable = 0 < trace < np.inf
+    for t in range(width):
+        is_usable &= abs(design[n_slots, t]) < 1e100 * np.sqrt(trace)
+    for slot in range(n_slots + 1):
+        factor = np.sqrt(weights[slot] if slot < n_slots else 1.0) * (1 / np.sqrt(trace))
+        for t in range(slot * width, (slot + 1) * width, LANES):
+            store(design, t, load(design, t, LANES) * factor if is_usable else splat(0.0, LANES))
+
+
+@inlined
+def _fill_linear_terms(
+    matrix: Floats, query: Floats, voters: Ints, weights: Floats, basis: Basis, design: Floats
+) -> None:
+    """Measured from the heaviest voter, so that a column in which the voters agree is exactly 0."""
+    n_slots, width, heaviest = len(voters), design.shape[1], 0
+    for slot in range(n_slots):
+        heaviest = slot if weights[slot] > read(weights, heaviest) else heaviest
+    for slot in range(n_slots + 1):
+        point = query if slot == n_slots else matrix[read(voters, slot if weights[slot] else heaviest)]
+        for t in range(len(basis.columns)):
+            value, level = read(point, basis.columns[t]), basis.levels[t]
+            design[slot, t] = value if level != level else 1.0 * (value == level)
+    for t in range(0, width, LANES):
+        origin, scale = load(design, heaviest * width + t, LANES), load(basis.scale, t, LANES)
+        for at in range(t, design.size, width):
+            store(design, at, where(scale != 0, (load(design, at, LANES) - origin) * scale, 0.0))
+
+
+@inlined
+def _add_bends(design: Floats, weights: Floats, basis: Basis) -> None:
+    width = design.shape[1]
+    for t in range(0, basis.n_bent, LANES):
+        variance = splat(0.0, LANES)
+        for slot in range(len(weights)):
+            terms = load(design, slot * width + t, LANES)
+            variance = multiply_add(terms * terms, weights[slot], variance)
+        is_bent = (lane_numbers(LANES) < basis.n_bent - t) & (variance > 0.0)
+        factor = where(is_bent, splat(_BEND, LANES) / root(variance), 0.0)
+        for at in range(t, design.size, width):
+            terms = load(design, at, LANES)
+            square = minimum(terms * terms, variance * _FARTHEST_BEND**2)
+            store(design, at + len(basis.columns), square * factor)
+
+
+@shared
+def _centre(design: Floats, weights: Floats, first: int, stop: int) -> float:
+    """Subtract the weighted means of these terms from every row, and return the sum of their variances."""
+    width, total = design.shape[1], splat(0.0, LANES)
+    for t in range(first & -LANES, stop, LANES):
+        mean = squares = splat(0.0, LANES)
+        for slot in range(len(weights)):
+            mean = multiply_add(load(design, slot * width + t, LANES), weights[slot], mean)
+        for slot in range(len(design)):
+            centred = load(design, slot * width + t, LANES) - mean
+            store(design, slot * width + t, centred)
+            squares = multiply_add(centred * centred, weights[slot] if slot < len(weights) else 0.0, squares)
+        total += where(lane_numbers(LANES) >= first - t, squares, 0.0)
+    return summed(total)
