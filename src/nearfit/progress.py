@@ -1,7 +1,7 @@
 """How long work tells whoever is watching how far it has come."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 
 Advance = Callable[[float], None]
@@ -11,6 +11,7 @@ Watcher = Callable[[str, float, float], None]
 watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 on_compile: list[Callable[[], None]] = []
 """Called before a kernel is compiled, which happens once for each installation."""
+_UNWATCHED = nullcontext(lambda amount: None)
 
 
 @contextmanager
@@ -22,16 +23,20 @@ def watched_by(new: Watcher | None) -> Iterator[None]:
         watcher.reset(token)
 
 
+def stage(name: str, total: float) -> AbstractContextManager[Advance]:
+    """Gives a function to call with each amount of work done. Stages inside this one stay silent."""
+    report = watcher.get()
+    return _reported(name, total, report) if report else _UNWATCHED
+
+
 @contextmanager
-def stage(name: str, total: float) -> Iterator[Advance]:
-    """Yield a function to call with each amount of work done. Stages inside this one stay silent."""
-    report, done = watcher.get(), 0.0
+def _reported(name: str, total: float, report: Watcher) -> Iterator[Advance]:
+    done = 0.0
 
     def advance(amount: float) -> None:
         nonlocal done
         done += amount
-        if report:
-            report(name, done, total)
+        report(name, done, total)
 
     with watched_by(None):
         advance(0)

@@ -55,37 +55,39 @@ class Pool:
         their number. A query whose ties run on past the slots that were sought is sought again with more.
         """
         results: list[R] = []
+        unsettled: list[Ints] = []
 
-        def visit(positions: Ints, width: int, upcoming: int) -> Ints:
-            asked, left_out = queries[positions], None if own is None else own[positions]
+        def visit(positions: Ints, width: int, upcoming: int) -> None:
+            asked, left_out = queries.take(positions, axis=0), None if own is None else own[positions]
             points = self.geometry.embed(asked)
             distances, voters = self._nearest(points, width, left_out, upcoming)
 
-            def run(start: int, stop: int) -> list[Ints]:
-                unsettled, step = [], _CHUNK_SLOTS // width + 1
+            def run(start: int, stop: int) -> None:
+                step = _CHUNK_SLOTS // width + 1
                 for at in range(start, stop, step):
                     part = slice(at, min(stop, at + step))
                     mine = None if left_out is None else left_out[part]
                     hood, is_open = self._arrange(
                         positions[part], asked[part], points[part], distances[part], voters[part], k, mine
                     )
-                    unsettled.append(positions[part][is_open])
+                    if len(hood.queries) < len(is_open):
+                        unsettled.append(positions[part][is_open])
                     if len(hood.queries):
                         results.append(use(hood.in_row_order() if in_row_order else hood))
-                return unsettled
 
-            chunks: list[list[Ints]] = in_chunks(run, len(positions), width * ns_per_slot)
-            return np.concatenate([_NOBODY, *(part for chunk in chunks for part in chunk)])
+            in_chunks(run, len(positions), width * ns_per_slot)
 
         waiting, width = np.arange(len(queries)), self._first_width(queries, k, own)
         with stage("Finding neighbours", len(queries)) as advance:
             while len(waiting):
                 width = min(width, len(self.voters))
-                step, unsettled = _SEARCH_SLOTS // max(width, queries.shape[1] // 4) + 1, []
+                step = _SEARCH_SLOTS // max(width, queries.shape[1] // 4) + 1
                 for at in range(0, len(waiting), step):
-                    unsettled.append(visit(waiting[at : at + step], width, max(0, len(waiting) - at - step)))
-                    advance(len(waiting[at : at + step]) - len(unsettled[-1]))
-                waiting, width = np.concatenate(unsettled), 3 * width
+                    batch, n_before = waiting[at : at + step], len(unsettled)
+                    visit(batch, width, len(waiting) - at - len(batch))
+                    advance(len(batch) - sum(map(len, unsettled[n_before:])))
+                waiting, width = np.sort(np.concatenate(unsettled)) if unsettled else _NOBODY, 3 * width
+                unsettled.clear()
         return results
 
     def _first_width(self, queries: Floats, k: int, own: Ints | None) -> int:
@@ -126,7 +128,7 @@ class Pool:
         slots, is_open = np.empty((3, *voters.shape)), np.empty(len(voters), bool)
         rounding = (points, geometry.scale[: geometry.n_numbers], geometry.embedding_error)
         n_open = count_ties(distances, voters, counts, weights, own_voters, rounding, k, slots, is_open)
-        (mass, nearer, tied), targets = slots, self.voters.targets.take(voters, axis=0)
+        mass, nearer, tied, targets = slots[0], slots[1], slots[2], self.voters.targets.take(voters, axis=0)
         if merger and own is not None:
             query, slot = np.nonzero((voters == own_voters[:, None]) & (mass > 0))
             mass[query, slot], targets[query, slot] = (rest[own[query]] for rest in merger.remainders)

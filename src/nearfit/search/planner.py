@@ -56,7 +56,7 @@ class Planner:
             self.search_rest(job, Precision(plan.precision + 1))
 
     def search_rest(self, job: Job, coarsest: Precision) -> None:
-        if not job.is_answered.all():
+        if np.count_nonzero(job.is_answered) < len(job.queries):
             left = np.flatnonzero(~job.is_answered)
             rest = new_job(job.queries[left], job.rows.shape[1], job.groups[left])
             self.search(rest, 0, coarsest)

@@ -39,7 +39,7 @@ class Searcher:
         if self._unit != 1:
             with np.errstate(over="ignore"):
                 distances /= self._unit
-        if distances[:, -1].max(initial=0) == np.inf:
+        if np.count_nonzero(distances[:, -1] == np.inf):
             _mend_overflow(planner.space._replace(scale=self.geometry.scale), job)
         return rows_of_points(copies, distances, rows, k) if copies else (distances, rows)
 

@@ -6,6 +6,8 @@ no row as near as the k-th could have had an estimate over the limit. So an engi
 an estimate is never too high by more than its stated error: all else costs time, and not truth.
 """
 
+from functools import lru_cache
+from threading import get_ident
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,15 +55,20 @@ class Sieve(NamedTuple):
 
 
 def new_sieve(space: Space, count: int, k: int, unit: float, dtype: Any = np.float32) -> Sieve:
+    """A thread's small sieves are used again, since making one takes longer than a query."""
+    make = _kept_sieve if count * k <= 512 else _sieve
+    return make(get_ident(), space.points.shape[1], count, k, unit, dtype)
+
+
+def _sieve(thread: int, n_columns: int, count: int, k: int, unit: float, dtype: Any) -> Sieve:
     room = 2 * k + 64
     width = (room + MOST_OFFERED) // TRIALS * TRIALS + 2 * TRIALS
-    rounding = (space.points.shape[1] + 16) * float(np.finfo(dtype).eps)
-    totals, rows, states = (
-        aligned((count, width), dtype),
-        np.empty((count, width), np.int32),
-        np.empty(count, _STATE),
-    )
-    return Sieve(totals, rows, states, k, room, unit, rounding, np.empty(TRIALS, dtype), new_ranking(width))
+    arrays = aligned((count, width), dtype), np.empty((count, width), np.int32), np.empty(count, _STATE)
+    rounding = (n_columns + 16) * float(np.finfo(dtype).eps)
+    return Sieve(*arrays, k, room, unit, rounding, np.empty(TRIALS, dtype), new_ranking(width))
+
+
+_kept_sieve = lru_cache(16)(_sieve)
 
 
 @inlined

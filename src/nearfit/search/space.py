@@ -45,7 +45,9 @@ class Job(NamedTuple):
 
 def new_job(queries: Floats, k: int, groups: Codes | None = None) -> Job:
     count = len(queries)
-    groups = np.full(count, NO_GROUP, np.int32) if groups is None else groups
+    if groups is None:
+        groups = np.empty(count, np.int32)
+        groups.fill(NO_GROUP)
     return Job(queries, groups, np.empty((count, k)), np.empty((count, k), np.int64), np.zeros(count, bool))
 
 

@@ -8,7 +8,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
 from numbers import Integral
@@ -32,11 +32,15 @@ def check_n_jobs(n_jobs: Any) -> None:
         )
 
 
-@contextmanager
-def using_threads(n_jobs: int | None) -> Iterator[None]:
+def using_threads(n_jobs: int | None) -> AbstractContextManager[None]:
     """None keeps the number in force, and a negative number counts back from all cores, as in joblib."""
+    return nullcontext() if n_jobs is None else _setting(n_jobs)
+
+
+@contextmanager
+def _setting(n_jobs: int) -> Iterator[None]:
     check_n_jobs(n_jobs)
-    token = _n_jobs.set(n_jobs or _n_jobs.get())
+    token = _n_jobs.set(n_jobs)
     try:
         yield
     finally:
