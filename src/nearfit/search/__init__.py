@@ -1,7 +1,8 @@
 """Exact nearest neighbours: arrays in, arrays out.
 
-A distance is defined once, in `space`: float64 differences, added up from the first column to the
-last. Three engines find the same neighbours under it, bit for bit, so `planner` is free to pick the
-cheapest: `direct` measures every row, `tree` skips rows by their boxes, and `scan` skips rows by an
-integer estimate with a proven error bound.
+A distance is defined once, in `space`: float64 differences, added up from the first column to the last.
+Engines only estimate distances, each within a proven error, and the `sieve` measures the few rows that the
+estimates cannot rule out. So all engines find the same neighbours, bit for bit, and `planner` is free to pick
+the cheapest: `direct` looks at every row, `tree` skips rows by their boxes, and `scan` multiplies integers.
+A query that one engine is too coarse for passes to a finer one.
 """

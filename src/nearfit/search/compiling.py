@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from numba.core import caching, serialize
 
 from nearfit import progress
@@ -22,11 +23,15 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Without its runtime a kernel cannot allocate, and pays for no reference counts.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_INNER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 _DIGEST_BYTES = 32
+
+as_int: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+"""For an argument that is a constant or a narrow integer, or Numba would compile the callee once more."""
 
 
 def kernel(function: F) -> F:
-    """Compile a function that Python calls. Arrays must be C-contiguous and writable, or it compiles again."""
+    """Compile a function that Python calls. It compiles again for an array that is strided or read-only."""
     dispatcher = numba.njit(**_OPTIONS)(function)
     with suppress(RuntimeError):  # no folder is writable, so each process compiles
         dispatcher._cache = _Cache(function)
@@ -35,12 +40,12 @@ def kernel(function: F) -> F:
 
 def inlined(function: F) -> F:
     """Compile a short function that only kernels call."""
-    return numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function)
+    return numba.njit(**_INNER_OPTIONS, forceinline=True)(function)
 
 
 def shared(function: F) -> F:
     """Compile a long function that kernels call from several places."""
-    return numba.njit(**_OPTIONS, no_cpython_wrapper=True)(function)
+    return numba.njit(**_INNER_OPTIONS)(function)
 
 
 class _Cache(caching.FunctionCache):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nearfit.arrays import Codes, Floats
-from nearfit.search.compiling import inlined, kernel
+from nearfit.search.compiling import as_int, inlined, kernel
 from nearfit.search.sieve import Sieve, begin, finish, is_due, new_sieve, offer, tighten
 from nearfit.search.simd import LANES, bits, converted, lane_numbers, load, store, where
 from nearfit.search.space import BATCH, NO_GROUP, NO_ROW, Job, Space, distance_of, measure_batch
@@ -69,10 +69,10 @@ def _measure_all(space: Space, query: Floats, distances: Floats) -> None:
 
 @kernel
 def _search(space: Space, job: Job, start: int, stop: int, sieve: Sieve, totals: Floats, rows: Codes) -> None:
-    n, only = len(space.points), np.int64(0)
+    n, only = len(space.points), as_int(0)
     for q in range(start, stop):
         query = job.queries[q]
-        begin(sieve, only, 0.0, np.int64(-1))
+        begin(sieve, only, 0.0, as_int(-1))
         for first in range(0, n, LANES):
             _measure_run(space, query, first, totals)
             estimates = converted(load(totals, 0, LANES), sieve.totals)

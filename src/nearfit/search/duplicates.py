@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearfit.arrays import Floats, Ints
+from nearfit.arrays import Codes, Floats, Ints
 from nearfit.search.compiling import inlined, kernel
 from nearfit.search.simd import float_bits
 from nearfit.search.space import NO_ROW
@@ -40,19 +40,19 @@ def is_crowded(matrix: Floats) -> bool:
     size = min(n, 4 * math.isqrt(n))
     rows = np.unique(mixed(np.arange(size)) % n)
     counts = np.bincount(find_copies(matrix[rows]).point_of_row)
-    return 1 + (counts @ (counts - 1)) * n / len(rows) ** 2 > _WORTH_MERGING
+    return 1 + int(counts @ (counts - 1)) * n / len(rows) ** 2 > _WORTH_MERGING
 
 
 def rows_of_points(copies: Copies, distances: Floats, points: Ints, k: int) -> tuple[Floats, Ints]:
     """The k nearest rows, from the k nearest points, or from all when there are fewer."""
-    out = np.empty((len(points), k)), np.empty((len(points), k), np.int64)
+    row_distances, rows = np.empty((len(points), k)), np.empty((len(points), k), np.int64)
 
     def run(start: int, stop: int) -> None:
-        found = (array[start:stop] for array in (distances, points, *out))
-        _expand(copies, *found, np.empty(points.shape[1], np.int64))
+        part, heads = slice(start, stop), np.empty(points.shape[1], np.int64)
+        _expand(copies, distances[part], points[part], row_distances[part], rows[part], heads)
 
     in_chunks(run, len(points), 10 * k)
-    return out
+    return row_distances, rows
 
 
 def mixed(values: Ints) -> Ints:
@@ -88,7 +88,7 @@ def _are_equal(a: Floats, b: Floats) -> bool:
 
 
 @kernel
-def _link(matrix: Floats, hashes: Ints, last_rows: Ints, copies: Copies) -> int:
+def _link(matrix: Floats, hashes: Ints, last_rows: Codes, copies: Copies) -> int:
     count, mask = 0, len(last_rows) - 1
     for row in range(len(matrix)):
         slot = (hashes[row] * _GOLDEN >> 24) & mask

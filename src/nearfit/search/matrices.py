@@ -24,7 +24,7 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
     try:
         array = np.asarray(values)
         if isinstance(values, np.ma.MaskedArray):
-            array = values.astype(np.float64).filled(np.nan)
+            array = np.ma.filled(values.astype(np.float64), np.nan)
         if array.dtype.kind not in "biufO":
             raise TypeError(f"it holds {array.dtype}")
         array = array.astype(np.float64) if array.dtype.kind == "O" else array

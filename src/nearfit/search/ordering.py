@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearfit.arrays import Codes, Floats
-from nearfit.search.compiling import inlined, kernel, shared
+from nearfit.search.compiling import inlined, kernel
 from nearfit.search.sieve import TRIALS, trial_at
 from nearfit.search.simd import (
     LANES,
@@ -19,7 +19,6 @@ from nearfit.search.simd import (
     load,
     pack,
     read,
-    splat,
     store,
     summed,
     where,

@@ -49,7 +49,7 @@ def rank_exactly(space: Space, query: Floats, rows: Codes, count: int, out: Rank
 
 @inlined
 def _find_places(keys: Ints, count: int, places: Ints) -> bool:
-    """Count the lower keys for each, and say whether all differ. Quadratic, but with no branch to mispredict."""
+    """Count the keys below each, and say whether all differ. Quadratic, but with no branch to mispredict."""
     for at in range(0, count, _AT_ONCE):
         some, lower = load(keys, at, _AT_ONCE), splat(0, _AT_ONCE)
         for i in range(count):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearfit.arrays import Codes
-from nearfit.search.compiling import inlined, kernel, shared
+from nearfit.search.compiling import as_int, inlined, kernel, shared
 from nearfit.search.grid import Grid, Rounded, round_points
 from nearfit.search.sieve import Sieve, begin, finish, give_up, is_due, new_sieve, offer, tighten
 from nearfit.search.simd import (
@@ -25,6 +25,7 @@ from nearfit.search.simd import (
     lowest_bit,
     lowest_lanes,
     maximum,
+    prefetch,
     read,
     smaller_pairs,
     store,
@@ -39,6 +40,7 @@ TILE_QUERIES = 4
 _BLOCK_BYTES = 2**18  # the queries that meet each tile of rows stay in the L2 cache, with their sieve
 _MULTIPLY_ADDS_PER_NS = 160 if HAS_AVX512 else 60
 _PATIENCE = 16
+_LINE = 16  # int32 in a line of the cache
 _HIGHEST = 2**31 - 1
 _MINUS_ONES = -1  # as a pair of int16
 
@@ -95,7 +97,7 @@ def search(space: Space, scan: Scan, job: Job) -> None:
 def _search(space: Space, scan: Scan, job: Job, queries: Rounded, sieve: Sieve, screen: _Screen) -> None:
     count, n_tiles, limits = len(queries.rows), len(scan.points.pairs), screen.limits
     for q in range(len(limits)):
-        begin(sieve, q, scan.grid.error, np.int64(_PATIENCE))
+        begin(sieve, q, scan.grid.error, as_int(_PATIENCE))
         limits[q] = _HIGHEST
         if q >= count or queries.is_pulled_in[q]:
             give_up(sieve, q)
@@ -106,13 +108,13 @@ def _search(space: Space, scan: Scan, job: Job, queries: Rounded, sieve: Sieve, 
             _offer_hits(space, scan, job, queries, sieve, screen, tile, i)
         place = _likely_place(sieve.k, (tile + 1) / n_tiles)
         for i in range(n_hitters):
-            q = np.int64(screen.hitters[i])
+            q = as_int(screen.hitters[i])
             if is_due(sieve, q):
                 tighten(space, sieve, q, job.queries[queries.rows[q]], place)
                 limit = sieve.states[q].limit / 2 - queries.half_norms[q] + 1
                 limits[q] = min(max(limit, -_HIGHEST), _HIGHEST)
     for q in range(count):
-        finish(space, sieve, q, job, np.int64(queries.rows[q]))
+        finish(space, sieve, q, job, as_int(queries.rows[q]))
 
 
 @inlined
@@ -126,7 +128,7 @@ def _likely_place(k: int, share_seen: float) -> int:
 def _offer_hits(
     space: Space, scan: Scan, job: Job, queries: Rounded, sieve: Sieve, screen: _Screen, tile: int, i: int
 ) -> None:
-    q = np.int64(np.uint32(screen.hitters[i]))
+    q = as_int(np.uint32(screen.hitters[i]))
     hits = bits(load(screen.scores, i * TILE_ROWS, TILE_ROWS) <= read(screen.limits, q))
     group, rows = read(job.groups, read(queries.rows, q)), scan.points.rows
     while hits:
@@ -141,8 +143,11 @@ def _offer_hits(
 @shared
 def _screen_tile(scan: Scan, tile: int, queries: Codes, screen: _Screen) -> int:
     """Fill in the hitters and count them, with no branch to mispredict."""
-    count = 0
+    count, size = 0, queries.shape[1] * TILE_ROWS
+    share = (size // len(queries) | _LINE - 1) + 1
     for group in range(len(queries)):
+        for at in range(group * share, min(size, (group + 1) * share), _LINE):  # a part of the next tile
+            prefetch(scan.points.pairs, (tile + 1) * size + at)
         a, b, c, d = _score_tile(scan, tile, queries, group)
         count = _note(screen, count, group * TILE_QUERIES, a)
         count = _note(screen, count, group * TILE_QUERIES + 1, b)

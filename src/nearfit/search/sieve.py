@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfit.arrays import Codes, Floats, Ints
+from nearfit.arrays import Codes, Floats
 from nearfit.search.compiling import inlined, shared
 from nearfit.search.ranking import Ranking, new_ranking, rank_exactly
 from nearfit.search.simd import (

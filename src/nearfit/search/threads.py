@@ -16,7 +16,8 @@ from typing import Any, TypeVar
 
 from nearfit.errors import NearfitError
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 
 MAX_THREADS = 256
 _HAND_OFF_NS = 200_000  # less work than this is done before another thread has woken

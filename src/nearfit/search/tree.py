@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearfit.arrays import Codes, Floats, Ints
-from nearfit.search.compiling import inlined, kernel
+from nearfit.search.compiling import as_int, inlined, kernel
 from nearfit.search.frame import Frame
 from nearfit.search.ordering import Placing, coordinate, order_ns, spatial_order
 from nearfit.search.sieve import Sieve, begin, finish, is_due, lower_limit, new_sieve, offer, tighten
@@ -40,6 +40,7 @@ LEAF = 64
 FAN = 16
 _QUARTER = LEAF // 4
 _MAX_DEPTH = 8
+_PATIENCE = 2
 _QUERIES_PER_CELL = 32
 _CACHE_BYTES = 2**20
 _MOST_WORK = 2**25  # about 0.2 s, after which a call returns so that Ctrl-C can be heard
@@ -56,8 +57,14 @@ class Tree(NamedTuple):
     level_starts: Ints  # where each level's nodes begin in `boxes`, the lowest level first
 
 
+class _Scratch(NamedTuple):
+    point: Any  # the query, in the tree's coordinates
+    boxes: Any  # (level, FAN): the totals of the boxes not yet visited, or NaN
+    leaf: Any
+
+
 def build_ns(space: Space) -> float:
-    return 60_000 + order_ns(*space.points.shape, LEAF)
+    return 60_000 + order_ns(len(space.points), len(space.scale), LEAF)
 
 
 def query_ns(space: Space, k: int, visits: float) -> float:
@@ -93,10 +100,9 @@ def search(space: Space, tree: Tree, job: Job, ns_each: float) -> int:
         order = np.arange(count, dtype=np.int32)
 
     def run(order: Codes, start: int, stop: int) -> tuple[int, Codes]:
-        scratch = np.empty(len(tree.columns), dtype), aligned((_MAX_DEPTH * FAN + LEAF,), dtype)
-        visits, done = _search(
-            space, tree, job, order[start:stop], new_sieve(space, 1, k, tree.unit, dtype), *scratch
-        )
+        scratch = _Scratch(*(np.empty(size, dtype) for size in (len(tree.columns), _MAX_DEPTH * FAN, LEAF)))
+        sieve = new_sieve(space, 1, k, tree.unit, dtype)
+        visits, done = _search(space, tree, job, order[start:stop], sieve, scratch)
         return visits, order[start + done : stop]
 
     total = 0
@@ -187,67 +193,65 @@ def _take_nearest(totals: Any, level: int) -> int:
 
 
 @inlined
-def _visit_leaf(
-    space: Space, tree: Tree, leaf: int, sieve: Sieve, group: int, point: Any, spare: Any
-) -> bool:
+def _visit_leaf(space: Space, tree: Tree, leaf: int, group: int, sieve: Sieve, scratch: _Scratch) -> bool:
     """Whether it offered any row."""
-    totals, only = _leaf_totals(tree, leaf, point, space.norm), np.int64(0)
+    totals, only = _leaf_totals(tree, leaf, scratch.point, space.norm), as_int(0)
     if not bits(totals <= sieve.states[0].limit):
         return False
     if sieve.states[0].limit == np.inf and group == NO_GROUP and sieve.k < LEAF // 5:
         # The lowest of every four rows give nearly the same first limit, for a quarter of the counting.
-        store(spare, 0, lowest_lanes(totals, _QUARTER))
-        lower_limit(space, sieve, only, spare, np.int64(_QUARTER), sieve.k)
-    store(spare, 0, totals)
+        store(scratch.leaf, 0, lowest_lanes(totals, _QUARTER))
+        lower_limit(space, sieve, only, scratch.leaf, as_int(_QUARTER), sieve.k)
+    store(scratch.leaf, 0, totals)
     for at in range(0, LEAF, LANES):
-        offer(space, sieve, only, group, load(spare, at, LANES), tree.rows, leaf * LEAF + at)
+        offer(space, sieve, only, group, load(scratch.leaf, at, LANES), tree.rows, leaf * LEAF + at)
     return True
+
+
+@inlined
+def _walk(space: Space, tree: Tree, query: Floats, group: int, sieve: Sieve, scratch: _Scratch) -> int:
+    """Depth first, the nearest box first. Counts the visits."""
+    top, state, boxes, only = len(tree.level_starts) - 1, sieve.states[0], scratch.boxes, as_int(0)
+    level, node, is_new, n_nodes, n_leaves = top, 0, True, 0, 0
+    while level <= top:
+        if is_new:
+            totals = _box_totals(tree, tree.level_starts[level] + node, scratch.point, space.norm)
+            store(boxes, level * FAN, totals)
+        near = bits(load(boxes, level * FAN, FAN) <= state.limit)
+        if level and near:
+            level, node, is_new = level - 1, node * FAN + _take_nearest(boxes, level), True
+            n_nodes += 1
+            continue
+        while near:
+            # Once the limit is about right, order gains less than choosing costs.
+            lane = _take_nearest(boxes, level) if n_leaves <= sieve.k // 16 else lowest_bit(near)
+            near, n_leaves = near ^ (1 << lane), n_leaves + 1
+            if _visit_leaf(space, tree, node * FAN + lane, group, sieve, scratch):
+                if is_due(sieve, only):
+                    tighten(space, sieve, only, query, sieve.k)
+                near &= bits(load(boxes, 0, FAN) <= state.limit)
+        level, node, is_new = level + 1, node // FAN, False
+    return n_nodes + n_leaves
 
 
 @kernel
 def _search(
-    space: Space, tree: Tree, job: Job, order: Codes, sieve: Sieve, point: Any, totals: Any
+    space: Space, tree: Tree, job: Job, order: Codes, sieve: Sieve, scratch: _Scratch
 ) -> tuple[int, int]:
-    """Depth first, the nearest box first. Returns the visits, and how many queries it got through.
-
-    `totals` holds each level's unvisited boxes, and then a leaf's rows.
-    """
-    top, only, visits, n_left = len(tree.level_starts) - 1, np.int64(0), 0, 0
-    state, epsilon = sieve.states[0], np.finfo(point.dtype).eps
+    """Returns the visits, and how many queries it got through."""
+    only, width, visits, n_left = as_int(0), len(scratch.point), 0, 0
     for i in range(len(order)):
-        q, upcoming = np.int64(order[i]), order[min(i + 2, len(order) - 1)]
-        prefetch(job.queries, upcoming * len(point))
+        q, upcoming = as_int(order[i]), order[min(i + 2, len(order) - 1)]
+        prefetch(job.queries, upcoming * width)
         prefetch(job.distances, upcoming * sieve.k)
         prefetch(job.rows, upcoming * sieve.k)
-        query, group = job.queries[q], job.groups[q]
-        begin(sieve, only, 4 * epsilon * _place_query(tree, query, point, space.norm), np.int64(2))
-        level, node, is_new, n_leaves = top, 0, True, 0
-        while level <= top:
-            if is_new:
-                store(
-                    totals, level * FAN, _box_totals(tree, tree.level_starts[level] + node, point, space.norm)
-                )
-            near = bits(load(totals, level * FAN, FAN) <= state.limit)
-            if level and near:
-                level, node, is_new = level - 1, node * FAN + _take_nearest(totals, level), True
-                visits += 1
-                continue
-            while near:
-                # Once the limit is about right, order gains less than choosing costs.
-                lane = _take_nearest(totals, level) if n_leaves <= sieve.k // 16 else lowest_bit(near)
-                near, n_leaves = near ^ 1 << lane, n_leaves + 1
-                if _visit_leaf(
-                    space, tree, node * FAN + lane, sieve, group, point, totals[_MAX_DEPTH * FAN :]
-                ):
-                    if is_due(sieve, only):
-                        tighten(space, sieve, only, query, sieve.k)
-                    near &= bits(load(totals, 0, FAN) <= state.limit)
-            level, node, is_new = level + 1, node // FAN, False
-        visits += n_leaves
+        size = _place_query(tree, job.queries[q], scratch.point, space.norm)
+        begin(sieve, only, 4 * np.finfo(tree.boxes.dtype).eps * size, as_int(_PATIENCE))
+        visits += _walk(space, tree, job.queries[q], job.groups[q], sieve, scratch)
         finish(space, sieve, only, job, q)
         n_left += not job.is_answered[q]
         if n_left > 4 + i // 2:  # a finer engine will have to do most of the work anyway
             break
-        if visits * (len(point) + 5) > _MOST_WORK:
+        if visits * (width + 5) > _MOST_WORK:
             return visits, i + 1
     return visits, len(order)
