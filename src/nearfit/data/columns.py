@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from nearfit.arrays import Bools, Codes, Floats, Ints
-from nearfit.errors import NearfitError
+from nearfit.errors import NearfitError, require
 
 Label = bool | int | float | str
 NumberKind = Literal["real", "integer", "date", "datetime", "time", "duration"]
@@ -28,6 +28,7 @@ class Numbers:
 
     values: Floats
     kind: NumberKind = "real"
+    remainders: Floats | None = None  # what rounding took from integers beyond 2^53, which may be labels
 
     def __len__(self) -> int:
         return len(self.values)
@@ -37,14 +38,19 @@ class Numbers:
         return np.isnan(self.values)
 
     def take(self, rows: Ints | Bools | slice) -> "Numbers":
-        return Numbers(self.values[rows], self.kind)
+        return Numbers(
+            self.values[rows], self.kind, None if self.remainders is None else self.remainders[rows]
+        )
 
     def copy(self) -> "Numbers":
-        return Numbers(self.values.copy(), self.kind)
+        return replace(self, values=self.values.copy())
 
     def check(self) -> None:
         if self.values.ndim != 1:
             raise NearfitError(f"A column of numbers has shape {self.values.shape}.")
+        if (rest := self.remainders) is not None:
+            is_finite = np.isfinite(rest).all() and not np.isinf(self.values).any()
+            require(rest.shape == self.values.shape and is_finite, "The last digits of a column")
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,10 +122,13 @@ def as_categories(column: Column) -> Categories:
     if isinstance(column, Categories):
         return column
     present = ~column.missing
-    distinct, positions = np.unique(column.values[present], return_inverse=True)
+    keys = column.values if column.remainders is None else column.values + 1j * column.remainders
+    distinct, positions = np.unique(keys[present], return_inverse=True)
     codes = np.full(len(column), MISSING, np.int32)
     codes[present] = positions
-    if column.kind in CALENDAR:
+    if column.remainders is not None:
+        levels = np.array([int(key.real) + int(key.imag) for key in distinct], object)
+    elif column.kind in CALENDAR:
         levels = distinct.astype(np.int64).astype("M8[D]" if column.kind == "date" else "M8[s]").astype(str)
     else:
         levels = distinct.astype(np.int64) if column.kind == "integer" else distinct
@@ -132,6 +141,12 @@ def codes_in(column: Column, levels: Sequence[Label]) -> Codes:
     if column.levels == levels:
         return column.codes
     known = {level_text(level): code for code, level in enumerate(levels)}
+    if column.levels and isinstance(column.levels[0], float):  # which may be long integers, rounded
+        known |= {
+            level_text(float(n)): code
+            for code, n in enumerate(levels)
+            if type(n) is int and n.bit_length() < 100
+        }
     known |= {level: code for code, level in enumerate(levels)}  # type: ignore[misc]
     new_codes = [known.get(level, known.get(level_text(level), UNSEEN)) for level in column.levels]  # type: ignore[arg-type]
     return np.array([*new_codes, MISSING], np.int32)[column.codes]

@@ -121,6 +121,11 @@ def as_table(data: Any, kinds: Mapping[str, Kind] | None = None) -> Table:
         return _lazy(labels, read, len(data), "pandas")
     if library_of(data) == "pyarrow" and hasattr(data, "column_names"):
         return _lazy(data.column_names, data.column, len(data), "pyarrow")
+    if library_of(data) == "dask":
+        raise NearfitError(
+            "This needs all its rows in memory, and a Dask frame's are on the workers. "
+            "Pass frame.compute(), or frame.sample(frac=0.01).compute() if that is too big."
+        )
     raise NearfitError(
         f"Cannot use a {type(data).__name__} as a table. "
         "Pass a pandas, polars or Arrow table, a dict of columns, or a file's path."
@@ -145,8 +150,7 @@ def _lazy(labels: Iterable[Any], read: Callable[[int], Any], n_rows: int, librar
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> Table:
-    """A lone value stands for a column of one row."""
-    values = [v if hasattr(v, "__len__") and not isinstance(v, str) else [v] for v in data.values()]
+    values = [_as_rows(value) for value in data.values()]
     for name, column in zip(data, values):
         if len(column) != len(values[0]):
             raise NearfitError(
@@ -154,3 +158,10 @@ def _from_mapping(data: Mapping[Any, Any]) -> Table:
                 "Give every column one value for each row."
             )
     return _lazy(data, values.__getitem__, len(values[0]) if values else 0, "polars")
+
+
+def _as_rows(value: Any) -> Any:
+    """A lone value stands for a column of one row."""
+    if isinstance(value, np.ndarray):
+        return np.atleast_1d(value)
+    return value if hasattr(value, "__len__") and not isinstance(value, str) else [value]
