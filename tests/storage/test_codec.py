@@ -15,18 +15,23 @@ from nearfit.storage.codec import decode, encode
 
 @dataclass(frozen=True)
 class Shape:
-    __module__ = "nearfit.errors"
+    __module__ = "nearfit.data.columns"
 
 
 @dataclass(frozen=True)
 class Circle(Shape):
-    __module__ = "nearfit.errors"
+    __module__ = "nearfit.data.columns"
     radius: float = 1.0
 
 
 @dataclass(frozen=True)
 class UsersShape(Shape):
     pass
+
+
+@dataclass(frozen=True)
+class SpreadShape(Shape):
+    __module__ = "nearfit.dask.neighbors"
 
 
 def round_trip(value, annotation):
@@ -102,3 +107,8 @@ def test_an_array_annotation_may_be_a_type_alias():
     assert decode({"array": 0}, alias[np.float64], [floats]) is floats
     with pytest.raises(NearfitError, match="wrong type"):
         decode({"array": 0}, alias[np.int64], [floats])
+
+
+def test_a_file_cannot_name_a_class_of_the_cluster():
+    with pytest.raises(NearfitError, match="wrong type"):
+        decode({"class": "SpreadShape", "fields": {}}, Shape, [])

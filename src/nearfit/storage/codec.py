@@ -18,6 +18,8 @@ import numpy as np
 from nearfit.errors import NearfitError
 
 _PLAIN = (NoneType, bool, int, float, str)
+# Not nearfit.dask, whose subclasses stand for rows that are elsewhere.
+_STORED_PACKAGES = ("nearfit.data.", "nearfit.search.", "nearfit.neighbors.", "nearfit.linear.")
 
 
 class Mismatch(NearfitError):
@@ -114,7 +116,7 @@ def _annotations(cls: type) -> dict[str, Any]:
 
 
 def _is_storable(cls: type) -> bool:
-    return dataclasses.is_dataclass(cls) and cls.__module__.startswith("nearfit.")
+    return dataclasses.is_dataclass(cls) and cls.__module__.startswith(_STORED_PACKAGES)
 
 
 def _family(base: Any) -> dict[str, type]:
