@@ -235,3 +235,12 @@ def test_batches_count_lines_and_rows_from_the_top(file, tiny_blocks):
         seen.extend((batch.first_row, len(batch.cells)) for batch in batches)
     assert len(seen) > 1
     assert all(start + size == following for (start, size), (following, _) in pairwise(seen))
+
+
+def test_a_few_numbers_among_recurring_labels_are_text(tmp_path):
+    file = tmp_path / "loans.csv"
+    file.write_text("children,y\n" + "0,1\n1,1\n2,1\n3+,1\n" * 2)
+    assert read_table(file)["children"].to_list() == ["0", "1", "2", "3+"] * 2
+    file.write_text("children,y\n" + "0,1\n1,1\n2,1\n" * 2 + "3x,1\n")
+    with pytest.raises(NearfitError, match="line 8: column 'children' has '3x'"):
+        read_table(file)

@@ -17,6 +17,7 @@ from nearfit.data.files.source import Source
 from nearfit.errors import NearfitError
 
 SAMPLE_CELLS = 1_000
+FEW_LABELS = 15
 
 # In text, case matters: Na is an element and Nan is a name.
 MISSING_TEXT = ["", "?", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N"]
@@ -46,6 +47,8 @@ class CellReader:
             return _as_text(cells)
         values, is_bad = self._parse(cells, lines, wanted)
         if is_bad.any():
+            if kind is None and values.dtype.is_integer() and _are_labels(cells, is_bad):
+                return _as_text(cells)
             raise self._refusal(cells, lines, is_bad, wanted, is_inferred=kind is None)
         if kind is None and values.dtype.is_integer() and _are_codes(cells.filter(values.is_not_null())):
             return _as_text(cells)
@@ -172,6 +175,13 @@ def _are_codes(digits: pl.Series) -> bool:
     if not (padded > 1).any():
         return False
     return (padded > 2).any() or digits.str.strip_chars().str.len_bytes().n_unique() == 1
+
+
+def _are_labels(cells: pl.Series, is_word: pl.Series) -> bool:
+    """Whether a few whole numbers stand among labels, as in `0, 1, 2, 3+`. A typo does not recur."""
+    words = cells.filter(is_word).str.strip_chars()
+    is_label = words.str.contains(r"[\pL+<>]") & words.is_duplicated()
+    return is_label.all() and _without_missing(cells.unique()).drop_nulls().n_unique() <= FEW_LABELS
 
 
 def _as_text(cells: pl.Series) -> pl.Series:
