@@ -58,6 +58,22 @@ def test_each_model_is_the_one_that_a_user_would_fit_without_the_held_out_rows(s
     assert_allclose(predictions["automatic"], nf.knn(formula, train, sample_weight="w").predict(test))
 
 
+def test_an_interaction_with_a_factor_is_the_linear_models_alone(stores):
+    comparison = nf.compare("Sales ~ Price * ShelveLoc - 1", stores[::2], test=stores[1::2], k=3)
+    predictions, train, test = comparison.predictions(), stores[::2], stores[1::2]
+    assert_allclose(predictions["linear"], nf.lm("Sales ~ Price * ShelveLoc - 1", train).predict(test))
+    assert_allclose(predictions["textbook"], nf.knn("Sales ~ Price + ShelveLoc", train, k=3).predict(test))
+    assert "the columns of Price:ShelveLoc singly" in repr(comparison)
+
+
+def test_class_weights_count_in_the_fits_and_in_the_errors(stores):
+    formula, options = "US ~ Advertising + Price", {"k": 9, "class_weight": "balanced"}
+    comparison = nf.compare(formula, stores[::2], test=stores[1::2], **options)
+    expected = nf.knn(formula, stores[::2], **options).evaluate(stores[1::2]).table()["recall"].mean()
+    assert comparison.errors["textbook"] == pytest.approx(1 - expected)
+    assert comparison.errors["constant"] == pytest.approx(0.5)
+
+
 def test_the_order_of_the_rows_changes_nothing(stores):
     shuffled = stores.sample(fraction=1, shuffle=True, seed=1)
     first, second = (nf.compare("Sales ~ Price + ShelveLoc", rows, folds=2) for rows in (stores, shuffled))
@@ -110,7 +126,7 @@ def test_rounding_is_no_victory():
         ("Sales", {"k": 115}, "With 12 rows held out: k=115"),
         ("Sales", {"max_scored": 0}, "max_scored=0"),
         ("Sales", {"test": {"Price": [1]}}, "no column 'Sales'"),
-        ("Sales ~ Price - 1", {}, "has an intercept"),
+        ("Sales", {"class_weight": "balanced"}, "class_weight is for classification"),
         ("cbind(Sales, Age) ~ Price", {}, "one response"),
     ],
 )

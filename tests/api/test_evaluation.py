@@ -87,3 +87,18 @@ def test_a_test_table_without_a_truth_is_refused(test, message):
     for model in (nf.lm("y ~ x", LINE), nf.knn("y ~ x", LINE, k=1)):
         with pytest.raises(nf.NearfitError, match=message):
             model.evaluate(test)
+
+
+def test_of_two_classes_the_second_is_the_positive_one():
+    stores = pd.read_csv(EXAMPLES / "carseats.csv")
+    model, test = nf.knn("US ~ Advertising + Age", stores[::2], k=7), stores[1::2]
+    scores, pair = model.evaluate(test), (test.US, model.predict(test))
+    expected = metrics.precision_recall_fscore_support(*pair, average="binary", pos_label="Yes")[:3]
+    assert_allclose([scores.precision, scores.recall, scores.f1], expected)
+    assert_allclose(scores.table()["recall"], metrics.recall_score(*pair, average=None))
+    assert scores.positive == "Yes" and "For Yes: precision" in repr(scores)
+
+
+def test_an_infinite_prediction_is_refused_with_its_row():
+    with pytest.raises(nf.NearfitError, match=r"[Rr]ow 1\b"):
+        nf.lm("z ~ log(y)", LINE).evaluate({"y": [1, 0], "z": [1, 2]})

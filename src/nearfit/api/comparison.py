@@ -13,12 +13,12 @@ from nearfit.api.display import Result
 from nearfit.api.neighbors import working
 from nearfit.assess import splits, verdict
 from nearfit.assess.contest import Contest, Contestants, on_splits, on_test_table
+from nearfit.assess.formulas import read_contest
 from nearfit.assess.standings import LEVEL, standings_of
 from nearfit.assess.truth import kinds_to_read
 from nearfit.data.layout import align, harmless
-from nearfit.data.table import Table, as_table, to_frame
+from nearfit.data.table import as_table, to_frame
 from nearfit.errors import NearfitError, choose
-from nearfit.neighbors.problem import Problem, read_problem, read_terms
 from nearfit.neighbors.settings import Settings
 from nearfit.search.threads import thread_count
 
@@ -43,6 +43,7 @@ def compare(
     scale: bool | str = "auto",
     ties: str = "share",
     tie_break: str = "nearest",
+    class_weight: Any = None,
     sample_weight: str | None = None,
     task: str | None = None,
     max_scored: int | None = 50_000,
@@ -54,17 +55,20 @@ def compare(
 
     All four get the same shuffled folds, and learn everything afresh in each. `test`, a table or a share of
     the rows, takes the place of folds. Folds stop once `max_scored` rows are scored. The options from `k` to
-    `tie_break` are the textbook method's, as in `knn`.
+    `tie_break` are the textbook method's, as in `knn`. Class and row weights count in every fit, and in
+    the errors.
     """
     if not (max_scored is None or (isinstance(max_scored, Integral) and max_scored > 0)):
         raise NearfitError(f"max_scored={max_scored!r} is not a number of rows. Choose 1 or more, or None.")
     k = "auto" if k is None else k
-    settings = Settings.read(k, weights, aggregate, metric, scale, ties, tie_break, None, random_state)
+    settings = Settings.read(
+        k, weights, aggregate, metric, scale, ties, tie_break, class_weight, random_state
+    )
     with working(n_jobs, progress), threadpool_limits(n_jobs and thread_count()):
-        table = as_table(data)
-        problem = read_problem(formula, table, task, sample_weight, groups, aggregate is not None)
-        _check_comparable(problem, formula, table)
-        whole, training = Contestants(problem, settings), problem.training
+        problem, terms = read_contest(
+            formula, as_table(data), task, sample_weight, groups, aggregate is not None
+        )
+        whole, training = Contestants(problem, terms, settings), problem.training
         if test is None:
             held_out = splits.cross_validation(training, folds, settings.seed)
             contest = on_splits(whole, held_out, splits.worth_scoring(training, held_out, max_scored))
@@ -74,16 +78,6 @@ def compare(
         else:
             contest = on_test_table(whole, as_table(test, kinds_to_read(problem)))
         return Comparison(contest, n_jobs)
-
-
-def _check_comparable(problem: Problem, formula: str, table: Table) -> None:
-    if len(problem.origin.responses) > 1:
-        raise NearfitError("compare takes one response, not cbind(). Compare the models for each in turn.")
-    if not read_terms(formula, table.names, ()).intercept:
-        raise NearfitError(
-            "In a comparison the linear model has an intercept, as the other models in effect do. "
-            "Remove the 0 or - 1 from the formula."
-        )
 
 
 class Comparison(Result):

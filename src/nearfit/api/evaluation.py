@@ -127,21 +127,21 @@ class NumberEvaluation(Evaluation):
 
 
 class ClassEvaluation(Evaluation):
-    """`precision`, `recall`, `f1` and `auc` are means over `classes`, and `table()` has each class's.
+    """`precision`, `recall`, `f1` and `auc` are of the `positive` class of two, or else means over `classes`.
 
-    `confusion` counts rows by actual and predicted class. `roc` has each class's false and true positive
-    rates.
+    `table()` has each class's. `confusion` counts rows by actual and predicted class. `roc` has each class's
+    false and true positive rates.
     """
 
     task = "classification"
-    _METRICS = ("accuracy", "precision", "recall", "f1", "auc", "classes", "confusion")
+    _METRICS = ("accuracy", "precision", "recall", "f1", "auc", "positive", "classes", "confusion")
     _scores: ClassScores
 
     def __init__(self, scores: Any, *rows: Any) -> None:
         super().__init__(scores, *rows)
         self.accuracy, self.classes, self.confusion = scores.accuracy, scores.classes, scores.confusion
-        self.precision, self.recall, self.f1, self.auc = scores.means.values()
-        self.roc = scores.roc
+        self.precision, self.recall, self.f1, self.auc = scores.overall.values()
+        self.roc, self.positive = scores.roc, scores.positive
 
     def _columns(self) -> dict[str, Any]:
         metrics = {name: getattr(self._scores, name).copy() for name in self._scores.means}
@@ -152,8 +152,14 @@ class ClassEvaluation(Evaluation):
         hidden = len(rows) - MAX_PRINTED_CLASSES
         shown = [*rows[:MAX_PRINTED_CLASSES], *[(f"and {hidden:,} more", *[""] * 5)] * (hidden > 0)]
         mean = ("(mean)", *map(share, self._scores.means.values()), "")
+        headline = f"Accuracy {share(self.accuracy)} ({self.confusion.trace():,} right)"
+        if self.positive is not None:
+            headline += (
+                f". For {harmless(level_text(self.positive))}: precision {share(self.precision)}, "
+                f"recall {share(self.recall)}, F1 {share(self.f1)}"
+            )
         lines = [
-            f"Accuracy {share(self.accuracy)} ({self.confusion.trace():,} right)",
+            headline,
             "",
             *align([("", "Precision", "Recall", "F1", "AUC", "Rows"), *shown, mean], gap=2),
         ]

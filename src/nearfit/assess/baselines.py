@@ -1,85 +1,78 @@
 """The linear and the logistic model, on the rows and columns that the neighbours get."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from scipy import sparse
+from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from nearfit.arrays import Floats
-from nearfit.assess.predictors import learn_predictors
-from nearfit.assess.truth import names_of
-from nearfit.data.columns import Label, Numbers
-from nearfit.data.formula.syntax import quote_name
+from nearfit.assess.predictors import Predictors
+from nearfit.data.columns import Label
+from nearfit.data.formula import Terms, read_formula
 from nearfit.data.table import Table
 from nearfit.linear.fitting import fit_linear
+from nearfit.linear.training import learn_design
 from nearfit.neighbors.problem import Problem
 from nearfit.neighbors.sample import Sample
-from nearfit.neighbors.scaling import constant_columns
-from nearfit.search.matrices import column_moments
+
+_SPARSE_SHARE = 1 / 3  # of cells that are not zero, below which a sparse matrix is the smaller by half
 
 
 class LinearBaseline:
-    """Least squares with an intercept."""
+    """Least squares."""
 
-    def __init__(self, problem: Problem) -> None:
-        training = self._training = problem.training
-        self._predictors, columns = learn_predictors(training)
-        self.row_numbers, weight_name = training.rows, problem.origin.weight_column
-        response, weights, *self._names = _distinct(
-            [*names_of(problem.origin.responses), weight_name or "(weights)", *self._predictors.names]
-        )
-        table = _table(
-            [response, weights, *self._names], [training.targets[:, 0], training.weights, *columns]
-        )
-        terms = " + ".join(quote_name(name, exact=True) for name in self._names) or "1"
-        self.model = fit_linear(
-            f"{quote_name(response, exact=True)} ~ {terms}", table, weight_name and weights
-        )
+    def __init__(self, problem: Problem, terms: Terms) -> None:
+        predictors = self._predictors = Predictors(problem, terms)
+        self.row_numbers = problem.training.rows
+        weights = problem.origin.weight_column and predictors.weights
+        self.model = fit_linear(predictors.formula, predictors.table, weights)
 
     def predict(self, table: Table) -> Floats:
-        columns = self._predictors.of(self._training.encode(table))
         with warnings.catch_warnings():
             # A fold often aliases a column. Whatever that costs shows in the error.
             warnings.filterwarnings("ignore", "The training rows do not determine")
-            return self.model.predict(Table(tuple(self._names), [*map(Numbers, columns)], table.n_rows))[
-                :, None
-            ]
+            return self._predictors.score(table, self.model.predict)[:, None]
 
 
 class LogisticBaseline:
     """Multinomial, on standardised predictors, with scikit-learn's ridge so that separation does no harm."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, terms: Terms) -> None:
         training = self._training = problem.training
-        self._predictors, columns = learn_predictors(training)
-        self._model = None
-        if columns and np.ptp(training.sample.labels):
-            matrix = np.column_stack(columns)
-            self._centre, spread = column_moments(matrix)
-            self._spread = np.where(constant_columns(matrix), np.inf, spread)
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", ConvergenceWarning)
-                warnings.filterwarnings("ignore", "The number of unique classes")
-                self._model = LogisticRegression(max_iter=300).fit(
-                    self._standardised(matrix),
-                    training.sample.labels,
-                    training.weights / training.weights.mean(),
-                )
+        self._model: Any = None
+        if not np.ptp(training.sample.labels):
+            return
+        self._predictors = Predictors(problem, terms)
+        table = self._predictors.table
+        self._design, _ = learn_design(read_formula(self._predictors.formula, table.names), table, None)
+        self._centre, self._spread, filled = self._measure(table)
+        if filled.mean() < _SPARSE_SHARE:
+            # Dummies keep their zeros. The intercept has no penalty, so it takes up the difference.
+            self._centre[filled < 0.5] = 0
+            matrix = sparse.vstack([sparse.csr_array(block) for block in self._standardised(table)])
+        else:
+            matrix = np.vstack(list(self._standardised(table)))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            self._model = LogisticRegression(max_iter=300, fit_intercept=terms.intercept).fit(
+                matrix, training.sample.labels, training.weights / training.weights.mean()
+            )
 
     def predict(self, table: Table) -> Floats:
         if self._model is None:
             return constant_guess(self._training.sample, table.n_rows)
-        matrix = self._standardised(np.column_stack(self._predictors.of(self._training.encode(table))))
+        log_odds = self._predictors.score(table, self._log_odds)
+        if log_odds.ndim == 1:  # of the second class against the first
+            log_odds = np.column_stack([np.zeros(len(log_odds)), log_odds])
         probabilities = np.zeros((table.n_rows, len(self._training.classes)))
-        probabilities[:, self._model.classes_] = self._model.predict_proba(matrix)
+        probabilities[:, self._model.classes_] = softmax(log_odds, axis=1)
         return probabilities
-
-    def _standardised(self, matrix: Floats) -> Floats:
-        matrix -= self._centre  # in place, because with dummies it can be large
-        matrix /= self._spread
-        return matrix
 
     @property
     def coefficients(self) -> tuple[tuple[str, ...], tuple[Label, ...], Floats] | None:
@@ -87,7 +80,29 @@ class LogisticBaseline:
         if self._model is None:
             return None
         classes = tuple(self._training.classes[i] for i in self._model.classes_[-len(self._model.coef_) :])
-        return self._predictors.names, classes, self._model.coef_.T
+        return self._design.names[self._design.terms.intercept :], classes, self._model.coef_.T
+
+    def _blocks(self, table: Table) -> Iterator[Floats]:
+        """The model matrix without its intercept, some rows at a time."""
+        for _, matrix in self._design.blocks(table, with_response=False):
+            yield matrix[int(self._design.terms.intercept) : -1].T
+
+    def _measure(self, table: Table) -> tuple[Floats, Floats, Floats]:
+        """Each column's centre, its spread (infinite if it is constant), and the share that is not zero."""
+        n_rows, has_intercept = table.n_rows, self._design.terms.intercept
+        filled = np.sum([np.count_nonzero(block, axis=0) for block in self._blocks(table)], axis=0) / n_rows
+        mean = np.sum([block.sum(axis=0) for block in self._blocks(table)], axis=0) / n_rows
+        centre = mean if has_intercept else np.zeros_like(mean)
+        # hypot, because the squares could overflow.
+        norms = [np.hypot.reduce(block - centre, axis=0, initial=0) for block in self._blocks(table)]
+        spread = np.hypot.reduce(norms, axis=0) / np.sqrt(n_rows)
+        return centre, np.where(spread > 1e-13 * np.abs(centre), spread, np.inf), filled
+
+    def _standardised(self, table: Table) -> Iterator[Floats]:
+        return ((block - self._centre) / self._spread for block in self._blocks(table))
+
+    def _log_odds(self, table: Table) -> Floats:
+        return np.concatenate([self._model.decision_function(block) for block in self._standardised(table)])
 
 
 def constant_guess(sample: Sample, n_rows: int) -> Floats:
@@ -98,17 +113,3 @@ def constant_guess(sample: Sample, n_rows: int) -> Floats:
     else:
         guess = sample.weights @ sample.targets
     return np.tile(guess / sample.weights.sum(), (n_rows, 1))
-
-
-def _distinct(names: Iterable[str]) -> list[str]:
-    """Level b of column a is named as a column ab would be."""
-    taken: dict[str, None] = {}
-    for name in names:
-        while name in taken or not name:
-            name += "_"
-        taken[name] = None
-    return list(taken)
-
-
-def _table(names: list[str], columns: list[Floats]) -> Table:
-    return Table(tuple(names), [*map(Numbers, columns)], len(columns[0]))

@@ -1,6 +1,6 @@
 """Four models learn from the same rows, and predict the same others."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,12 +9,13 @@ from nearfit.arrays import Codes, Floats, Ints
 from nearfit.assess.baselines import LinearBaseline, LogisticBaseline, constant_guess
 from nearfit.assess.truth import Truth, read_truth, require_responses, training_truth
 from nearfit.data.columns import as_categories, numbers_in
+from nearfit.data.formula import Terms
 from nearfit.data.table import Table
 from nearfit.errors import NearfitError
 from nearfit.neighbors.fitting import fit
 from nearfit.neighbors.model import NeighborModel
 from nearfit.neighbors.problem import Problem, checked_weights
-from nearfit.neighbors.settings import Settings
+from nearfit.neighbors.settings import Settings, class_weights
 from nearfit.progress import stage
 
 
@@ -23,11 +24,18 @@ class Contestants:
     """The models of one set of training rows, each fitted when it is first needed."""
 
     problem: Problem
-    settings: Settings  # of the textbook method
+    terms: Terms  # of the linear model
+    settings: Settings  # of the textbook method, but its class weights are everyone's
+
+    @cached_property
+    def weighed(self) -> Problem:
+        return replace(self.problem, training=self.settings.weigh_classes(self.problem.training))
 
     @cached_property
     def linear(self) -> LinearBaseline | LogisticBaseline:
-        return (LogisticBaseline if self.problem.training.classes else LinearBaseline)(self.problem)
+        return (LogisticBaseline if self.problem.training.classes else LinearBaseline)(
+            self.weighed, self.terms
+        )
 
     @cached_property
     def textbook(self) -> NeighborModel:
@@ -35,10 +43,10 @@ class Contestants:
 
     @cached_property
     def automatic(self) -> NeighborModel:
-        return fit(self.problem, Settings.read())
+        return fit(self.problem, Settings.read(class_weight=self.settings.class_weight))
 
     def predict(self, table: Table) -> dict[str, Floats]:
-        training = self.problem.training
+        training = self.weighed.training
         return {
             "constant": constant_guess(training.sample, table.n_rows),
             "logistic" if training.classes else "linear": self.linear.predict(table),
@@ -68,7 +76,7 @@ def on_splits(whole: Contestants, held_out: list[Ints], scored: list[Ints]) -> C
     with stage("Comparing", len(scored)) as advance:
         for out, rows in zip(held_out, scored):
             rest = np.delete(np.arange(len(training.rows)), out)
-            contestants = Contestants(whole.problem.take(rest), whole.settings)
+            contestants = replace(whole, problem=whole.problem.take(rest))
             try:
                 parts.append(contestants.predict(training.table.take(rows)))
             except NearfitError as error:
@@ -81,12 +89,13 @@ def on_splits(whole: Contestants, held_out: list[Ints], scored: list[Ints]) -> C
     if training.classes:
         # The commonest class of the other folds is the rarest of this one. With even classes, a guess
         # made afresh would be wrong up to every time, and any model would seem to beat it.
-        predictions["constant"] = constant_guess(training.sample, len(rows))
+        predictions["constant"] = constant_guess(whole.weighed.training.sample, len(rows))
+    truth = training_truth(whole.problem, rows)
     return Contest(
         whole,
-        training_truth(whole.problem, rows),
+        truth,
         predictions,
-        training.sample.weights[rows],
+        _by_class(training.sample.weights[rows], truth, whole.settings),
         None if training.groups is None else training.groups[rows],
         ks,
         float(np.mean(sizes)),
@@ -101,13 +110,21 @@ def on_test_table(whole: Contestants, table: Table) -> Contest:
     require_responses(origin.responses, table)
     with stage("Comparing", 1):
         truth = read_truth(origin.responses, whole.textbook.actual(table), training.classes)
-        weights = _test_weights(table, origin.weight_column, truth.rows)
+        weights = _by_class(_test_weights(table, origin.weight_column, truth.rows), truth, whole.settings)
         predictions = {model: values[truth.rows] for model, values in whole.predict(table).items()}
     groups = None
     if origin.group_column is not None and origin.group_column in table:
         groups = as_categories(table[origin.group_column]).codes[truth.rows]
     ks = [whole.textbook.views[0].k]
     return Contest(whole, truth, predictions, weights, groups, ks, len(training.rows), table.n_rows, 0)
+
+
+def _by_class(weights: Floats, truth: Truth, settings: Settings) -> Floats:
+    """Errors count as the classes do in the fits, or the constant guess would win for ignoring rare ones."""
+    if settings.class_weight is None:
+        return weights
+    totals = np.bincount(truth.labels, weights, len(truth.classes)).astype(np.float64)
+    return weights * class_weights(settings.class_weight, truth.classes, totals)[truth.labels]
 
 
 def _test_weights(table: Table, name: str | None, rows: Ints) -> Floats:

@@ -9,6 +9,7 @@ from nearfit.arrays import Floats, Ints
 from nearfit.assess.smoothing import Curve
 from nearfit.assess.truth import Truth
 from nearfit.data.columns import Label
+from nearfit.errors import NearfitError
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,7 @@ class ClassScores:
     f1: Floats
     auc: Floats
     roc: dict[Label, Curve]  # each class against the rest, where the rows have both
+    positive: Label | None  # the second of a model's two classes
 
     @property
     def means(self) -> dict[str, float]:
@@ -47,12 +49,25 @@ class ClassScores:
         means["auc"] = np.nanmean(self.auc) if self.roc else np.nan
         return {name: float(mean) for name, mean in means.items()}
 
+    @property
+    def overall(self) -> dict[str, float]:
+        """The positive class's figures if there is one, as in scikit-learn, and otherwise the means."""
+        if self.positive is None:
+            return self.means
+        by_class = {name: dict(zip(self.classes, getattr(self, name))) for name in self.means}
+        return {name: float(values.get(self.positive, np.nan)) for name, values in by_class.items()}
+
 
 Scores = NumberScores | ClassScores
 
 
 def score(truth: Truth, predicted: Floats, weights: Floats | None = None) -> Scores:
     """`predicted` has a row for each of the truth's, and a column for each target or class of training."""
+    if len(faults := np.flatnonzero(~np.isfinite(predicted).all(axis=1))):
+        raise NearfitError(
+            f"The prediction for test row {truth.rows[faults[0]]} is infinite, so it cannot be scored. "
+            "Look in that row for a huge value, the log of 0 or a division by 0, and correct or remove it."
+        )
     return (_score_classes if truth.classes else _score_numbers)(truth, predicted, weights)
 
 
@@ -72,7 +87,7 @@ def _score_classes(truth: Truth, probabilities: Floats, weights: Floats | None) 
     present = np.union1d(actual, predicted)
     classes = tuple(truth.classes[label] for label in present)
     precision, recall, f1, _ = metrics.precision_recall_fscore_support(
-        actual, predicted, labels=present, sample_weight=weights, zero_division=np.nan
+        actual, predicted, labels=present, average=None, sample_weight=weights, zero_division=np.nan
     )
     roc = {}
     for label in present:
@@ -90,4 +105,5 @@ def _score_classes(truth: Truth, probabilities: Floats, weights: Floats | None) 
         f1,
         np.array([metrics.auc(*roc[label]) if label in roc else np.nan for label in classes]),
         roc,
+        truth.classes[1] if len(truth.classes) == n_known == 2 else None,
     )

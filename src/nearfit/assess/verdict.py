@@ -3,6 +3,7 @@
 import math
 
 from nearfit.assess.contest import Contest
+from nearfit.assess.formulas import split_terms
 from nearfit.assess.metrics import ClassScores, Scores
 from nearfit.assess.predictors import MAX_DUMMIES, many_levelled
 from nearfit.assess.standings import LEVEL, MIN_UNITS, Estimate, Standings
@@ -90,7 +91,7 @@ def scoreboard(standings: Standings) -> list[list[str]]:
 
 def other_metrics(scores: Scores) -> dict[str, float]:
     if isinstance(scores, ClassScores):
-        return {"f1": scores.means["f1"], "auc": scores.means["auc"]}
+        return {name: scores.overall[name] for name in ("f1", "auc")}
     return {"mae": float(scores.mae[0]), "r2": float(scores.r2[0])}
 
 
@@ -100,6 +101,13 @@ def notes(contest: Contest) -> list[str]:
     low, high = min(contest.ks), max(contest.ks)
     chosen = "used" if len(contest.whole.settings.ks) == 1 else "chose"
     lines = [f"Textbook KNN {chosen} k = {low}" + (f" to {high} across the folds." if low < high else ".")]
+    if classes := contest.truth.classes:
+        is_binary = len(classes) == len(training.classes) == 2
+        lines.append(
+            f"F1 is of the class {level_text(classes[1])}."
+            if is_binary
+            else "F1 and AUC are means over the classes."
+        )
     if origin.why_rows_are_missing:
         lines.append(f"Rows dropped: {origin.why_rows_are_missing}.")
     if not contest.n_folds and (skipped := contest.n_offered - len(contest.weights)):
@@ -111,6 +119,8 @@ def notes(contest: Contest) -> list[str]:
     lines += [f"No model uses {name}: it {why}." for name, why in origin.left_out]
     if imputed := [training.encoding.features[i].label for i in training.encoding.flagged]:
         lines.append(f"Gaps in {listed(imputed, 5)} are filled with the training median, and flagged.")
+    if split := split_terms(contest.whole.terms, training):
+        lines.append(f"KNN finds interactions by itself, so it got the columns of {listed(split, 3)} singly.")
     if crowded := many_levelled(training):
         lines.append(
             f"With over {MAX_DUMMIES} levels, {listed(crowded)} entered the "
@@ -118,6 +128,8 @@ def notes(contest: Contest) -> list[str]:
         )
     if origin.weight_column:
         lines.append(f"Rows are weighted by {origin.weight_column}.")
+    if contest.whole.settings.class_weight is not None:
+        lines.append("Classes are weighted, in the fits and in the errors alike.")
     return lines
 
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -20,17 +20,19 @@ From a table to predictions:
 
 `nearfit COMMAND --help` lists a command's options."""
 
+_SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+
 # Rich's help would treble the time to start, and would read a user's `[red]` in an error as a style.
 app = typer.Typer(
     rich_markup_mode=None,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    context_settings=_SETTINGS,
     epilog=_EPILOG,
 )
 for _command in (fitting.fit, using.predict, using.explain, using.evaluate, fitting.lm, fitting.compare):
-    app.command(cls=SectionedCommand)(with_flag_groups(_command))
+    app.command(cls=SectionedCommand, context_settings=_SETTINGS)(with_flag_groups(_command))
 
 
 def _show_version(is_asked: bool) -> None:
@@ -53,7 +55,7 @@ def run(arguments: Sequence[str]) -> int:
     try:
         with announcing_compilation(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: note(f"Warning: {in_flags(str(message))}")
-            app(arguments, prog_name="nearfit")
+            _dispatch(arguments)
     except SystemExit as finished:
         return int(finished.code or 0)
     except NearfitError as error:
@@ -63,3 +65,12 @@ def run(arguments: Sequence[str]) -> int:
     except OSError as error:  # such as a full disk behind standard output
         note(f"Error: {error}.")
     return 1
+
+
+def _dispatch(arguments: Sequence[str]) -> None:
+    """A command is called directly: parsing --version loads pydantic, which doubles the time to its help."""
+    program: Any = typer.main.get_command(app)
+    if arguments and arguments[0] in program.commands:
+        program.commands[arguments[0]].main(arguments[1:], prog_name=f"nearfit {arguments[0]}")
+    else:
+        program.main(arguments, prog_name="nearfit")

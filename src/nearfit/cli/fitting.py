@@ -7,7 +7,6 @@ from typer import Option
 
 import nearfit
 from nearfit.cli.flags import (
-    ClassWeight,
     Data,
     Formula,
     Jobs,
@@ -36,7 +35,6 @@ def fit(
     ] = None,
     jobs: Jobs = None,
     neighbors: Neighbors,
-    class_weight: ClassWeight = None,
     reading: Reading,
 ) -> None:
     """Fit a nearest-neighbour model.
@@ -50,9 +48,8 @@ def fit(
     check_outputs([data], output, plot=plot)
     if plot_kind and not plot:
         raise NearfitError("--plot-kind needs a file to draw in. Add --plot FILE.")
-    keywords = neighbors.keywords() | given(class_weight=class_weight)
     with busy("Fitting"):
-        model = nearfit.knn(formula, reading.file(data), n_jobs=jobs, **keywords)
+        model = nearfit.knn(formula, reading.file(data), n_jobs=jobs, **neighbors.keywords())
         if plot:  # first, because a refusal here must not leave a model behind
             drawn = (
                 model.tuning

@@ -101,6 +101,9 @@ class Neighbors:
         str | None, _problem(metavar="COLUMN", help="Rows that are held out together, such as one patient's.")
     ] = None
     sample_weight: Annotated[str | None, _problem(metavar="COLUMN", help="Each row's weight.")] = None
+    class_weight: Annotated[
+        str | None, _problem(metavar="WEIGHTS", help="balanced, or by class: yes=5,no=1.")
+    ] = None
     tie_break: Annotated[
         str | None, _problem(metavar="NAME", help="Tied votes: nearest (default) or random.")
     ] = None
@@ -109,9 +112,6 @@ class Neighbors:
     def keywords(self) -> dict[str, Any]:
         keywords = vars(self).copy()
         return given(random_state=keywords.pop("seed"), **keywords)
-
-
-ClassWeight = Annotated[str | None, _problem(metavar="WEIGHTS", help="balanced, or by class: yes=5,no=1.")]
 
 
 def given(**flags: Any) -> dict[str, Any]:
