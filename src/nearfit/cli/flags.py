@@ -48,7 +48,7 @@ class Reading:
         None
     )
     decimal: Annotated[str | None, _reading(metavar="MARK", help="The decimal mark: . or ,")] = None
-    encoding: Annotated[str, _reading(metavar="NAME", help="Such as cp1252 or utf-16.")] = "utf-8"
+    encoding: Annotated[str | None, _reading(metavar="NAME", help="If not Unicode, such as cp1252.")] = None
     date_order: Annotated[Literal["dmy", "mdy"] | None, _reading(help="For dates like 01/02/2024.")] = None
     sheet: Annotated[str | None, _reading(metavar="NAME", help="A sheet's name, or position from 1.")] = None
     header_row: Annotated[int | None, _reading(metavar="N", help="The line of column names, from 1.")] = None

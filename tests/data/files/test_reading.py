@@ -88,7 +88,7 @@ def test_standard_input(monkeypatch):
     assert_frame_equal(read_table("-"), EXPECTED)
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
 def test_another_encoding_must_be_named(file, encoding):
     path = file(CLEAN.encode(encoding))
     with pytest.raises(NearfitError, match="--encoding"):
@@ -244,3 +244,14 @@ def test_a_few_numbers_among_recurring_labels_are_text(tmp_path):
     file.write_text("children,y\n" + "0,1\n1,1\n2,1\n" * 2 + "3x,1\n")
     with pytest.raises(NearfitError, match="line 8: column 'children' has '3x'"):
         read_table(file)
+
+
+def test_numbers_among_codes_with_many_prefixes_are_text(tmp_path):
+    tickets = [*map(str, range(113_800, 113_830)), "A/5 21171", "PC 17599", "STON/O2. 3101282", "C.A. 2315"]
+    (tmp_path / "ship.csv").write_text("ticket,y\n" + "".join(f"{ticket},1\n" for ticket in tickets))
+    assert read_table(tmp_path / "ship.csv")["ticket"].to_list() == tickets
+
+
+def test_utf_16_is_known_by_its_mark(tmp_path):
+    (tmp_path / "unicode.txt").write_text("größe\ty\n1.5\té\n", encoding="utf-16")
+    assert read_table(tmp_path / "unicode.txt").to_dicts() == [{"größe": 1.5, "y": "é"}]

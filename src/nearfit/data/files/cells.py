@@ -17,7 +17,7 @@ from nearfit.data.files.source import Source
 from nearfit.errors import NearfitError
 
 SAMPLE_CELLS = 1_000
-FEW_LABELS = 15
+FEW_LABELS, MANY_PREFIXES = 15, 4
 
 # In text, case matters: Na is an element and Nan is a name.
 MISSING_TEXT = ["", "?", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N"]
@@ -74,7 +74,8 @@ class CellReader:
         """The values, and whether each cell is neither a value nor missing."""
         if kind not in (*CALENDAR, "logical", "time"):
             plain = numbers.cast_plain(cells)  # which is all the work for a clean column
-            if _are_missing(cells.filter(plain.is_null())) and (plain.dtype.is_integer() or self._has_points):
+            is_whole = not plain.has_nulls() or _are_missing(cells.filter(plain.is_null()))
+            if is_whole and (plain.dtype.is_integer() or self._has_points):
                 return plain, pl.Series([False])
         cells = _without_missing(cells)
         if kind == "logical":
@@ -178,10 +179,13 @@ def _are_codes(digits: pl.Series) -> bool:
 
 
 def _are_labels(cells: pl.Series, is_word: pl.Series) -> bool:
-    """Whether a few whole numbers stand among labels, as in `0, 1, 2, 3+`. A typo does not recur."""
-    words = cells.filter(is_word).str.strip_chars()
-    is_label = words.str.contains(r"[\pL+<>]") & words.is_duplicated()
-    return is_label.all() and _without_missing(cells.unique()).drop_nulls().n_unique() <= FEW_LABELS
+    """Whether words among whole numbers are too regular for typos, as in `1, 2, 3+` or `1138, PC 175`."""
+    words, present = cells.filter(is_word).str.strip_chars(), _without_missing(cells).drop_nulls()
+    if present.n_unique() <= FEW_LABELS:
+        return (words.str.contains(r"[\pL+<>]") & words.is_duplicated()).all()
+    prefixes = words.str.extract(r"^(\p{Lu}\D*)\d").drop_nulls()
+    are_common = 20 * len(prefixes) >= len(present) and prefixes.n_unique() >= MANY_PREFIXES
+    return are_common and 2 * present.n_unique() > len(present)
 
 
 def _as_text(cells: pl.Series) -> pl.Series:

@@ -4,6 +4,7 @@ polars splits a block whose every line is one whole record. It pads short rows i
 line numbers, so any other block goes to the `csv` module, which is slower but can name the fault.
 """
 
+import codecs
 import csv
 import gzip
 import io
@@ -33,7 +34,7 @@ QUOTE, NEWLINE = b'"\n'
 
 
 def open_delimited(file: Path, name: str, options: ReadOptions, is_gzipped: bool) -> Source:
-    text = _Text(file, name, options.encoding, is_gzipped)
+    text = _Text(file, name, options.encoding or _marked_encoding(file), is_gzipped)
     first_line = options.header_row or 1
     with text.opened(first_line) as stream:
         head = text.next_lines(stream, HEAD_CHARS)
@@ -49,6 +50,12 @@ def open_delimited(file: Path, name: str, options: ReadOptions, is_gzipped: bool
     names, unnamed = column_names(_fitted_to_rows(header, records), name)
     body = _Body(text, separator, names, header.line + 1 + sum(cell.count("\n") for cell in header.cells))
     return Source(name, body.blocks, "line", unnamed, separator, has_bom)
+
+
+def _marked_encoding(file: Path) -> str:
+    """Excel's Unicode Text and PowerShell's output say in their first bytes that they are UTF-16."""
+    with file.open("rb") as stream:
+        return "utf-16" if stream.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8"
 
 
 @dataclass(frozen=True)
@@ -90,7 +97,7 @@ class _Text:
     def undecodable(self) -> NearfitError:
         return NearfitError(
             f"{self.name} is not {self.encoding} text. Name its encoding with {option('encoding')}: "
-            "Excel on Western Windows writes 'cp1252', and 'utf-16' for Unicode Text."
+            "Excel on Western Windows writes 'cp1252'."
         )
 
 
@@ -168,7 +175,7 @@ class _Body:
         """The cells, or None unless every line is one record of the right length."""
         data = f"\n{chunk}\n".encode()  # or polars would take a first cell such as `x^2` for zlib's mark
         octets, separator = np.frombuffer(data, np.uint8), ord(self.separator)
-        quotes = np.flatnonzero(octets == QUOTE)
+        quotes = np.flatnonzero(octets == QUOTE) if QUOTE in data else np.empty(0, np.int64)
         if not chunk or not _quotes_enclose_cells(octets, quotes, separator):
             return None
         try:

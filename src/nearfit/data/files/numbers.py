@@ -22,11 +22,14 @@ _POINT, _COMMA = _notation(".", _THOUSANDS["."]), _notation(",", _THOUSANDS[","]
 def cast_plain(cells: pl.Series) -> pl.Series:
     """Integers if every number is one, or else floats. Null where a cell is not in a program's notation."""
     floats = cells.cast(pl.Float64, strict=False)
-    if (floats.head(100) % 1 == 0).all() and floats.null_count() < len(floats):
+    if floats.is_nan().any():
+        floats = floats.fill_nan(None)
+    head = floats.head(100).drop_nulls().to_numpy()
+    if (head == head.round()).all() and floats.null_count() < len(floats):
         integers = cells.cast(pl.Int64, strict=False)
-        if integers.null_count() == floats.fill_nan(None).null_count():
+        if integers.null_count() == floats.null_count():
             return integers
-    return floats.fill_nan(None)
+    return floats
 
 
 def parse_numbers(cells: pl.Series, decimal: Decimal, is_certain: bool) -> pl.Series:

@@ -17,7 +17,7 @@ class ReadOptions:
 
     separator: str | None = None
     decimal: Decimal | None = None
-    encoding: str = "utf-8"
+    encoding: str | None = None
     date_order: DateOrder | None = None
     sheet: str | int | None = None  # a name, or a position counted from 1
     header_row: int | None = None  # counted from 1, as editors and spreadsheets do

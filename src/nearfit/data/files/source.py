@@ -22,7 +22,7 @@ class Block:
             return self
         empty = np.arange(len(self.cells))
         for column in self.cells:  # narrowed column by column, so that most files pay for one
-            empty = empty[is_blank(column.gather(empty)).to_numpy()]
+            empty = empty[is_blank(column if len(empty) == len(column) else column.gather(empty)).to_numpy()]
             if not len(empty):
                 return self
         kept = np.delete(np.arange(len(self.cells)), empty)
