@@ -26,7 +26,8 @@ def libraries_loaded_by(code):
 
 
 def test_importing_and_help_load_nothing_heavy():
-    assert not libraries_loaded_by("from nearfit.cli import run; assert run(['fit', '--help']) == 0") & HEAVY
+    loaded = libraries_loaded_by("from nearfit.cli import run; assert run(['fit', '--help']) == 0")
+    assert not loaded & {*HEAVY, "pydantic"}
 
 
 def test_predict_loads_neither_scikit_learn_nor_matplotlib():

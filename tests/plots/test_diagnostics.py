@@ -28,6 +28,10 @@ def test_the_four_panels_label_the_extreme_rows(tmp_path):
     assert dict(matplotlib.rcParams) == settings
 
 
+def test_a_plot_shows_in_jupyter():
+    assert nf.knn("mpg ~ wt", MTCARS, k=3).plot()._repr_png_().startswith(b"\x89PNG")
+
+
 def test_a_contour_has_one_cooks_distance():
     for level, (hat, residual) in diagnose(nf.lm("mpg ~ wt", MTCARS).core).cooks_contours.items():
         assert_allclose(residual**2 * hat / (2 * (1 - hat)), level)
@@ -51,7 +55,7 @@ def test_rows_of_leverage_one_are_named():
 )
 def test_awkward_fits_still_draw(formula, weights):
     data = {r"$\bad$": [1, 3, 2, 5, 4, 7], "x": range(6), "g": list("aabbcc")}
-    assert nf.lm(formula, data, weights).plot()._repr_png_().startswith(b"\x89PNG")
+    nf.lm(formula, data, weights).plot().draw_without_rendering()
 
 
 def test_refusals_leave_no_file(tmp_path):

@@ -7,7 +7,7 @@ from nearfit.assess.formulas import split_terms
 from nearfit.assess.metrics import ClassScores, Scores
 from nearfit.assess.predictors import MAX_DUMMIES, many_levelled
 from nearfit.assess.standings import LEVEL, MIN_UNITS, Estimate, Standings
-from nearfit.assess.wording import amount, counted, listed, percent, sentence, share
+from nearfit.assess.wording import amount, counted, listed, sentence, share
 from nearfit.data.columns import level_text
 
 _PHRASES = {
@@ -134,9 +134,10 @@ def notes(contest: Contest) -> list[str]:
 
 
 def figure(value: float, standings: Standings) -> str:
-    """An RMSE or a difference of two gets the decimals that show three digits of the lowest error."""
+    """An error or a difference of two. The lowest error sets the decimals for all."""
     if standings.measure != "RMSE":
-        return percent(value)
+        decimals = 2 if 0 < standings.errors[standings.best].value < 0.01 else 1
+        return "NA" if math.isnan(value) else f"{value:z.{decimals}%}"
     lowest = standings.errors[standings.best].value
     if not (1e-3 <= lowest < 1e9 and abs(value) < 1e12):
         return amount(value if abs(value) > standings.rounding else value * 0, 3)

@@ -37,6 +37,9 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
 class SectionedCommand(TyperCommand):
     """Plain help that honours `rich_help_panel`."""
 
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return [piece.strip("{}") for piece in super().collect_usage_pieces(ctx)]
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         sections: dict[str, list[tuple[str, str]]] = {}
         for parameter in self.get_params(ctx):

@@ -10,8 +10,9 @@ from difflib import get_close_matches
 
 import polars as pl
 
+from nearfit.assess.wording import counted
 from nearfit.cli.outputs import check_outputs
-from nearfit.cli.terminal import busy, counted
+from nearfit.cli.terminal import busy
 from nearfit.cli.wording import with_rows_from
 from nearfit.data.columns import Kind
 from nearfit.data.files import Batch, DataFile, read_batches, write_batches

@@ -34,10 +34,6 @@ def note(text: str) -> None:
     print(harmless(text, keep="\n"), file=sys.stderr, flush=True)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 @contextmanager
 def busy(title: str) -> Iterator[None]:
     """Progress bars, if someone is there to watch them."""

@@ -41,7 +41,9 @@ def plot_profile(profile: Profile, path: PlotPath = None) -> Figure:
         for axes, (sweep, target) in zip(panels, sweeps):
             _draw_sweep(axes, profile, sweep, target, colours)
         if profile.n_columns > 1:
-            notes.append("Each curve averages over the other columns.")
+            notes.append(
+                "Each curve varies one column and averages over the others, so it need not follow the dots."
+            )
         if len(profile.slices) < profile.n_columns:
             notes.append(f"These are {len(profile.slices)} of {profile.n_columns:,} columns.")
     if len(profile.actual) > MAX_OVERLAID and (profile.classes or len(first.rulers) == 2):

@@ -93,7 +93,7 @@ def _linear(baseline: LinearBaseline) -> dict[str, Any]:
     with suppress(NearfitError):  # an exact fit has no residuals
         diagnostics = pictures(4, draw_diagnostics, diagnose(model, baseline.row_numbers))
     summary = summary_text(model, coefficient_table(model, "classical"), "classical")
-    _call, summary = summary.split("\n\n", 1)  # the call lists every dummy, as the coefficients do
+    _call, summary = summary.split("\n\n", 1)  # the call only spells out the formula at the top
     return {"summary": harmless(summary, keep="\n\t"), "diagnostics": diagnostics}
 
 
