@@ -32,6 +32,10 @@ formulas <- c(
   "y ~ I(h %in% c('u', 'w')) + I(k %in% 1:3)", "y ~ I(smoke * x) + I((x - 5) * (x > 5))", "y ~ x + I(x > 100)",
   "y ~ relevel(h, ref = 'v') + relevel(factor(k), 2)", "y ~ factor(h, levels = c('w', 'u'))", "y ~ ordered(k)",
   "y ~ as.numeric(size) + as.numeric(smoke)", "y ~ ifelse(is.na(gap), 0, gap) + is.na(gap)",
-  "y ~ pmax(x, 5) + pmin(z, 0) + floor(a.b) + ceiling(w)", "y ~ sin(2 * pi * x) + cos(x)")
+  "y ~ pmax(x, 5) + pmin(z, 0) + floor(a.b) + ceiling(w)", "y ~ sin(2 * pi * x) + cos(x)",
+  "y ~ tan(z) + sign(z) + round(a.b) + as.integer(3 * z) + as.integer(size) + as.ordered(k)",
+  "y ~ cut(gap, -1:1)", "y ~ cut(`my col`, c(-Inf, 90, 110, Inf)) * z", "y ~ cut(k, c(-1, 2, 10), include.lowest = TRUE)",
+  "y ~ cut(k, breaks = c(10, -1, 2), right = FALSE)", "y ~ cut(k, c(-1, 2, 10), right = FALSE, include.lowest = TRUE)",
+  "y ~ cut(x + 2000, c(2000, 2004.5, 2010)) + cut(a.b * 100, c(0, 1234, 9999))", "y ~ cut(z, c(-9, 0, 9), labels = c('low', 'high'))")
 
 write_entries(lapply(formulas, lm_case, file = "lm_mixed.csv", whole = FALSE, n_rows = 3), "lm_formulas.json")

@@ -29,6 +29,12 @@ def test_spacing_does_not_make_a_new_term():
     assert labels("y~I(x**2)+I( x ^ 2.0 )+\nx:weight+weight:x") == ["I(x^2)", "x:weight"]
 
 
+def test_operators_copied_from_a_pdf_are_read_but_quoted_names_are_left_alone():
+    name = "a\u2212b\u02c6"
+    terms = read_formula(f"y\u223cx\u2217`{name}` + I(x\u02c62) \u2212 1", ["y", "x", name])
+    assert terms.text == f"y ~ x * `{name}` + I(x^2) - 1"
+
+
 def test_a_column_takes_the_place_of_a_predefined_name():
     (variable,) = read_formula("y ~ I(T * pi)", ["y", "T"]).variables
     assert (variable.label, Variable(variable.source).columns) == ("I(T * pi)", ("T",))

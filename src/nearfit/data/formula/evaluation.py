@@ -70,7 +70,11 @@ def _call(node: Call) -> Computation:
     function = FUNCTIONS[node.function]
     given = _match_arguments(node, function)
     inputs = [computation(given[name]) for name in function.inputs]
-    options = {name: _option(name, o, given[name]) for name, o in function.options.items() if name in given}
+    options = {
+        name.replace(".", "_"): _option(name, option, given[name])
+        for name, option in function.options.items()
+        if name in given
+    }
     return lambda table, memory: function.compute(memory, *(x(table, memory) for x in inputs), **options)
 
 
@@ -98,16 +102,16 @@ def _option(name: str, option: Option, node: Node) -> Any:
 
 
 def _constants(node: Node) -> Constants | None:
-    """The values of `1`, `-1`, `1:3` or `c(...)`; None for anything else."""
+    """The values of `1`, `-1`, `-1:3` or `c(...)`; None for anything else."""
     match node:
         case Constant(_, value):
             return (value,)
         case Prefix(_, "-", Constant(_, float(value))):
             return (-value,)
-        case Chain(_, Constant(_, float(low)), ((":", Constant(_, float(high))),)) if (
-            0 <= high - low < MAX_RANGE
-        ):
-            return tuple(low + step for step in range(int(high - low) + 1))
+        case Chain(_, first, ((":", last),)):
+            match _constants(first), _constants(last):
+                case (float(low),), (float(high),) if 0 <= high - low < MAX_RANGE:
+                    return tuple(low + step for step in range(int(high - low) + 1))
         case Call(_, "c", arguments):
             parts = [_constants(value) for _, value in arguments]
             return None if None in parts else tuple(value for part in parts for value in part or ())

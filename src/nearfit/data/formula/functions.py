@@ -18,6 +18,7 @@ from nearfit.data.columns import (
     level_text,
     numbers_in,
 )
+from nearfit.data.formula.intervals import cut
 from nearfit.data.formula.operators import positions_in
 from nearfit.data.formula.polynomials import learn_recurrence, orthogonal_powers
 from nearfit.data.formula.values import Memory, logical, numeric
@@ -134,6 +135,7 @@ _BASE = Option("a positive number other than 1", lambda v: _is_one(v, float) and
 _DEGREE = Option(
     f"a whole number from 1 to {MAX_DEGREE}", lambda v: _is_one(v, float) and v[0] in range(1, MAX_DEGREE + 1)
 )
+_BREAKS = Option("a number, or numbers in c()", lambda v: {*map(type, v)} == {float}, is_list=True)
 _LEVELS = Option(
     'distinct values, as in c("low", "high")',
     lambda v: 0 < len(v) == len(set(map(level_text, v))),
@@ -145,9 +147,13 @@ FUNCTIONS: dict[str, Function] = {
     "log": Function(_log, options={"base": _BASE}),
     **{
         name: _elementwise(getattr(np, name))
-        for name in ("log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos", "floor")
+        for name in ("log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos", "tan", "floor", "sign")
     },
     "ceiling": _elementwise(np.ceil),
+    "round": _elementwise(np.rint),
+    "cut": Function(
+        cut, options={"breaks": _BREAKS, "labels": _LEVELS, "include.lowest": _FLAG, "right": _FLAG}
+    ),
     "pmin": _elementwise(np.minimum, "x", "y"),
     "pmax": _elementwise(np.maximum, "x", "y"),
     "ifelse": _elementwise(_if_else, "test", "yes", "no"),
@@ -162,7 +168,9 @@ FUNCTIONS: dict[str, Function] = {
     "ordered": Function(
         lambda memory, x, levels=None: _factor(memory, x, levels, True), options={"levels": _LEVELS}
     ),
+    "as.ordered": Function(lambda memory, x: _factor(memory, x, ordered=True)),
     "relevel": Function(_relevel, options={"ref": Option("a level", lambda v: len(v) == 1)}),
     "as.numeric": Function(_as_numeric),
+    "as.integer": Function(lambda memory, x: Numbers(np.trunc(numeric(_as_numeric(memory, x))))),
     "offset": _elementwise(lambda x: x),
 }

@@ -37,6 +37,8 @@ _LOOSEST_FIRST = (
 _PRECEDENCE = {operator: level for level, operators in enumerate(_LOOSEST_FIRST) for operator in operators}
 # The loosest operator that the operand of each prefix takes in.
 _PREFIXES = {"!": _PRECEDENCE["=="], "-": _PRECEDENCE["^"], "+": _PRECEDENCE["^"]}
+# What a book's ~, ^, * and - become when they are copied from its PDF.
+TYPESET = str.maketrans("\u223c\u02dc\u02c6\u2227\u2217\u2212\u2013", "~~^^*--")
 _TOKEN = re.compile(
     rf"""(?P<space>\s+)
     | (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?L?)
@@ -67,17 +69,25 @@ def parse(text: str, columns: Container[str] = ()) -> Node:
 
 
 def _tokens(text: str) -> Iterator[Token]:
-    at = 0
+    at, plain = 0, text.translate(TYPESET)
     while at < len(text):
-        found = _TOKEN.match(text, at)
-        if found is None and text[at] in "`'\"":
-            raise Mistake(at, f"This {text[at]} is never closed. Add the closing one.")
+        found = _TOKEN.match(plain, at)
         if found is None:
-            raise Mistake(at, f"A formula cannot hold {text[at]!r}. Put an unusual name in `backticks`.")
-        if found.lastgroup != "space":
+            raise Mistake(at, _stray(text[at]))
+        if found.lastgroup in ("quoted", "string"):
+            yield Token(at, found.lastgroup, text[at : found.end()])
+        elif found.lastgroup != "space":
             yield Token(at, found.lastgroup, "^" if found[0] == "**" else found[0])
         at = found.end()
     yield Token(at, "end", "")
+
+
+def _stray(character: str) -> str:
+    if character in "`'\"":
+        return f"This {character} is never closed. Add the closing one."
+    if character == "$":
+        return "A formula cannot hold '$'. Write x for table$x, and put an unusual name in `backticks`."
+    return f"A formula cannot hold {character!r}. Put an unusual name in `backticks`."
 
 
 class _Parser:

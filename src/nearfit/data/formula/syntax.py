@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from nearfit.data.numerals import format_number
 
-NAME = re.compile(r"(?:[^\W\d_]|\.(?!\d))[\w.]*")
+NAME = re.compile(r"(?:[^\W\d_\u02c6]|\.(?!\d))(?:[^\W\u02c6]|\.)*+")  # U+02C6 is a typeset ^
 KEYWORDS = {"TRUE": True, "FALSE": False, "NA": math.nan, "Inf": math.inf}
 # As in R, a column of the same name takes the place of one of these.
 PREDEFINED = {"T": True, "F": False, "pi": math.pi}

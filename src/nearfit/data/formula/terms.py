@@ -6,7 +6,7 @@ from functools import cache, cached_property, partial
 
 from nearfit.data.formula.evaluation import computation
 from nearfit.data.formula.expansion import Expansion
-from nearfit.data.formula.parser import parse
+from nearfit.data.formula.parser import TYPESET, parse
 from nearfit.data.formula.syntax import Call, Chain, Group, Mistake, Name, Node, deparse, quote_name, walk
 from nearfit.data.formula.variable import Variable
 from nearfit.data.table import Table
@@ -62,7 +62,7 @@ def read_formula(text: str, names: Sequence[str], exclude: Collection[str] = ())
     known = dict.fromkeys(names)
     if text in known or text.strip() in known:
         text = f"{quote_name(text if text in known else text.strip())} ~ ."
-    elif "~" not in text:
+    elif "~" not in text.translate(TYPESET):
         raise NearfitError(
             f"{text[:100]!r} is neither a column nor a formula such as 'y ~ x'. {suggest(text, known)}"
         )
