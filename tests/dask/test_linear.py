@@ -1,5 +1,8 @@
 """The linear model of a Dask frame has the summary of the same rows in memory."""
 
+from functools import partial
+
+import dask
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +15,7 @@ import nearfit as nf
     ("formula", "weights"),
     [
         ("price ~ . - name - w", "w"),
-        ("log(price) ~ poly(size, 2) * garden + offset(scale(id)) + I(rooms > median(rooms))", None),
+        ("log(price) ~ poly(size, 2) * garden + offset(scale(id)) + cut(rooms - median(rooms), 2)", None),
         ("price ~ 0 + relevel(factor(rooms), ref = '3') + as.numeric(state) + I(state > 'fair')", None),
     ],
 )
@@ -41,6 +44,19 @@ def test_an_ill_conditioned_fit_is_refined_across_partitions(split):
 def test_unknown_categories_are_ordered_as_in_the_computed_frame(table, split):
     frame = split(table[["price", "town"]], 200).astype({"town": "category"})
     assert str(nf.lm("price ~ town", frame)) == str(nf.lm("price ~ town", frame.compute()))
+
+
+@pytest.mark.parametrize("fit", [nf.lm, partial(nf.knn, k=3)])
+def test_a_fit_reads_each_partition_three_times(table, split, fit):
+    reads = []
+
+    def counted(part):
+        reads.extend(part.index[:1])
+        return part
+
+    with dask.config.set(scheduler="synchronous"):
+        fit("price ~ size", split(table, 200).map_partitions(counted, meta=table[:0]))
+    assert reads.count(200) == 3
 
 
 def test_what_needs_all_the_rows_is_refused(frame, tmp_path):

@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import nearfit as nf
 from nearfit.linear import design
+from nearfit.linear.blas import blas_threads_for
 from nearfit.linear.coding import Factor
 
 X = np.arange(1, 7)
@@ -19,6 +21,30 @@ def estimates(fit):
 
 def test_a_power_of_integers_is_a_power():
     assert_allclose(list(estimates(nf.lm("y ~ x + I(x^2)", D)).values()), [0.9, 0.4036, 0.0893], atol=5e-5)
+
+
+def test_cut_keeps_its_training_intervals():
+    fit = nf.lm("y ~ 0 + cut(x, 2)", D)
+    assert list(estimates(fit)) == ["cut(x, 2)(0.995,3.5]", "cut(x, 2)(3.5,6]"]
+    assert_allclose(fit.predict({"x": [1, 2, 6, 60]}), [2, 2, 16 / 3, np.nan])
+
+
+@pytest.mark.parametrize("arguments", ["x", "x, 2.5", "x, c(1, 1)", "x, c(1, NA)", "0 * x, 2", "x, 2, 'a'"])
+def test_intervals_that_cannot_be_made_are_refused(arguments):
+    with pytest.raises(nf.NearfitError, match="Cannot compute cut"):
+        nf.lm(f"y ~ cut({arguments})", D)
+
+
+def test_overlapping_fits_give_blas_its_threads_back():
+    def counts():
+        return [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]
+
+    with threadpool_limits(2):
+        before, first, second = counts(), blas_threads_for(10), blas_threads_for(10)
+        first.__enter__(), second.__enter__()
+        assert set(counts()) <= {1}
+        first.__exit__(None, None, None), second.__exit__(None, None, None)
+        assert counts() == before
 
 
 def test_the_later_of_two_collinear_columns_is_aliased():

@@ -165,6 +165,7 @@ class LinearFit(Result):
         """Write a file for `nearfit.load`. It holds the training rows of the columns that the model uses."""
         from nearfit.storage import save
 
+        self.core.rows.check()  # refuses rows that are on a cluster
         save(self.core, path)
 
     def _lazily(self, method: str, options: Mapping[str, Any], frame: Any) -> Any:

@@ -25,7 +25,8 @@ def identifiers(partitions: Partitions, names: Sequence[str]) -> dict[str, str]:
     """Each such column among `names`, and why."""
     frame = partitions.frame
     labels = {str(label): label for label in frame.columns}
-    extents = folded(partitions.map_frames(partial(_extents, [labels[n] for n in names])), _joined).compute()
+    by_part = partitions.map_frames(partial(_extents, [labels[name] for name in names]))
+    (extents,) = partitions.compute(folded(by_part, _joined))
     found = {}
     for name, (kinds, low, high, most_distinct) in zip(names, extents):
         kind: Kind = "text" if "text" in kinds else "integer" if kinds == {"integer"} else "real"

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from typing import Any, NoReturn, TypeVar
 
 import dask
 import numpy as np
+import pandas as pd
 from dask.delayed import Delayed
 
 from nearfit.arrays import Floats, Ints
@@ -16,10 +18,9 @@ from nearfit.dask.tasks import fold, task
 from nearfit.dask.variables import learn_variable
 from nearfit.dask.witnesses import one_of_each, witnesses
 from nearfit.data.formula import Terms, read_formula
-from nearfit.data.formula.values import logical
 from nearfit.data.table import Library, Table, as_table
 from nearfit.errors import NearfitError
-from nearfit.linear.fitting import fit_rows
+from nearfit.linear.fitting import fit_rows, typical_rows
 from nearfit.linear.model import LinearModel
 from nearfit.linear.training import CompleteRows, check_request, complete_rows, make_design
 
@@ -30,20 +31,22 @@ def fit_partitions(formula: str, frame: Any, weights: str | None) -> LinearModel
     terms = read_formula(formula, column_names(frame))
     variables = (*terms.responses, *terms.variables, *terms.offsets, *terms.removed)
     names = [name for variable in variables for name in variable.columns]
-    partitions = Partitions.of(frame, [*names, weights] if isinstance(weights, str) else names)
-    check_request(terms, partitions.n_rows)
+    partitions = Partitions(frame, [*names, weights] if isinstance(weights, str) else names)
+    check_request(terms, partitions.example.n_rows)
     terms = terms.frozen_by(partial(learn_variable, partitions))
     complete = partial(complete_rows, terms, weights=weights)
     complete(partitions.example)  # a column of the wrong type is no one partition's fault
-    parts = partitions.map(complete)
-    found, *counts = dask.compute(
-        witnesses(partitions, partial(_design_witnesses, terms, weights)), *(part.n_rows for part in parts)
+    found, counts = partitions.compute(
+        witnesses(partitions, partial(_design_witnesses, terms, weights)),
+        partitions.map_frames(partial(_count, complete)),
     )
     if not any(counts):
         raise NearfitError("No row is complete. Fill in the missing values, or leave their columns out.")
-    design = make_design(terms, complete(as_table(found)).table, weights)
-    parts = [task(_placed, *placed) for *placed, n in zip(parts, partitions.first_rows, counts) if n]
-    model = fit_rows(design, SpreadRows(parts, sum(counts), partitions.n_rows - sum(counts)))
+    sample = complete(as_table(found))
+    placed = zip(partitions.map(complete), partitions.first_rows, compress(counts, partitions.lengths))
+    parts = [task(_placed, part, first) for part, first, count in placed if count]
+    rows = SpreadRows(parts, sum(counts), partitions.n_rows - sum(counts))
+    model = fit_rows(make_design(terms, sample.table, weights), rows, sample)
     _ = model.residual_quartiles, model.has_unequal_weights  # so that the summary outlives the cluster
     return model
 
@@ -77,7 +80,9 @@ class SpreadRows(CompleteRows):
         return fold(self._parts, measure, combine).compute()
 
     def quantiles(self, measure: Callable[[CompleteRows], Floats], levels: Sequence[float]) -> Floats:
-        return quantiles(self._parts, lambda part: measure(part)[:, None], levels)[:, 0]
+        # One number a row waits on the workers between the two passes, so the rows are read once.
+        measured = dask.persist(*(task(measure, part) for part in self._parts))
+        return quantiles(measured, lambda values: values[:, None], levels)[:, 0]
 
     def __repr__(self) -> str:
         return f"<{self.n_rows:,} complete rows in {len(self._parts):,} partitions>"
@@ -94,6 +99,10 @@ class _PlacedRows(CompleteRows):
         return self.first + CompleteRows(self.table, self.dropped).numbers
 
 
+def _count(complete: Callable[[Table], CompleteRows], frame: pd.DataFrame) -> int:
+    return complete(as_table(frame)).n_rows if len(frame) else 0
+
+
 def _placed(rows: CompleteRows, first: int) -> CompleteRows:
     return _PlacedRows(rows.table, rows.dropped, first)
 
@@ -103,6 +112,4 @@ def _design_witnesses(terms: Terms, weights: str | None, table: Table) -> Ints:
     if not rows.n_rows:
         return rows.numbers
     columns = [(v.label, v.evaluate(rows.table)[0][1]) for v in (*terms.responses, *terms.variables)]
-    if (values := rows.weights(weights)) is not None:
-        columns.append(("weights", logical(values > 0, np.isnan(values))))
-    return rows.numbers[one_of_each(columns)]
+    return rows.numbers[np.r_[one_of_each(columns), typical_rows(rows, weights)]]

@@ -1,8 +1,8 @@
 """A Dask frame as a list of tables that lie elsewhere."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any
 
 import dask
@@ -17,24 +17,31 @@ from nearfit.data.table import Table, as_table
 from nearfit.errors import NearfitError
 
 
-@dataclass(frozen=True, eq=False)
 class Partitions:
-    """Those that have rows. Each pass reads them afresh, so they need never be in memory together."""
+    """Each pass reads them afresh, so they need never be in memory together."""
 
-    frame: Any
-    parts: dict[int, Delayed]  # pandas frames, by their position in `frame`
-    lengths: Ints
-
-    @classmethod
-    def of(cls, frame: Any, names: Collection[str]) -> "Partitions":
+    def __init__(self, frame: Any, names: Collection[str]) -> None:
         """Only the named columns are read."""
         declared = as_table(make_meta(frame))
         for name in names:
             _ = declared[name]  # refuses a column that is absent or repeated
-        frame = frame[[label for label in frame.columns if str(label) in names]]
-        parts = parts_of(frame)
-        lengths = np.array(dask.compute(*(task(len, part) for part in parts)), np.int64)
-        return cls(frame, {i: part for i, part in enumerate(parts) if lengths[i]}, lengths[lengths > 0])
+        self.frame = frame[[label for label in frame.columns if str(label) in names]]
+        self._parts = parts_of(self.frame)
+        self._lengths: Ints | None = None
+
+    def compute(self, *results: Any) -> tuple:
+        """The first pass also counts the rows, which saves reading them for that alone."""
+        if self._lengths is not None:
+            return dask.compute(*results)
+        found, lengths = dask.compute(results, [task(len, part) for part in self._parts])
+        self._lengths = np.array(lengths, np.int64)
+        return found
+
+    @property
+    def lengths(self) -> Ints:
+        self.compute()
+        assert self._lengths is not None
+        return self._lengths
 
     @property
     def n_rows(self) -> int:
@@ -42,18 +49,22 @@ class Partitions:
 
     @property
     def first_rows(self) -> list[int]:
-        return (np.cumsum(self.lengths) - self.lengths).tolist()
+        """Of the partitions that have any."""
+        return (np.cumsum(self.lengths) - self.lengths)[self.lengths > 0].tolist()
 
     @cached_property
     def example(self) -> Table:
-        """The first row. An empty frame would not do, because its columns of text show no type."""
-        return as_table(next(iter(self.parts.values())).head(1).compute())
+        """The first row, if there is one. With no row, columns of text would show no type."""
+        head = self._parts[0].head(1).compute()
+        return as_table(head if len(head) else self._parts[(self.lengths > 0).argmax()].head(1).compute())
 
     def map(self, function: Callable[[Table], Any]) -> list[Delayed]:
-        return self.map_frames(partial(_on_table, function))
+        """Over the partitions that have rows."""
+        return list(compress(self.map_frames(partial(_on_table, function)), self.lengths))
 
     def map_frames(self, function: Callable[[pd.DataFrame], Any]) -> list[Delayed]:
-        return [task(partial(in_partition, i, function), part) for i, part in self.parts.items()]
+        """Over all the partitions, even empty ones."""
+        return [task(partial(in_partition, i, function), part) for i, part in enumerate(self._parts)]
 
     def fold(self, measure: Callable[[Table], Any], combine: Callable[[list], Any]) -> Delayed:
         return folded(self.map(measure), combine)

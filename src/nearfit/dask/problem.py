@@ -90,8 +90,8 @@ def read_problem(
     problem.check_column_options(sample_weight, None)
     weight_columns = [] if sample_weight is None else [sample_weight]
     terms = problem.read_terms(formula, column_names(frame), weight_columns)
-    partitions = Partitions.of(frame, [*source_columns([terms.responses, *terms.terms]), *weight_columns])
-    problem.check_has_rows(partitions.n_rows)
+    partitions = Partitions(frame, [*source_columns([terms.responses, *terms.terms]), *weight_columns])
+    problem.check_has_rows(partitions.example.n_rows)
     origin = _origin(partitions, terms, sample_weight)
     kept = problem.terms_without(terms, dict(origin.left_out))
     reader = _reader(partitions, origin, task, is_aggregated, class_weight)

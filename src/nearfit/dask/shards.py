@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import dask
@@ -12,7 +13,7 @@ from dask.delayed import Delayed
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.dask.problem import Reader, SpreadProblem
 from nearfit.dask.quantiles import quantiles
-from nearfit.dask.tasks import fold, folded, task
+from nearfit.dask.tasks import folded, task
 from nearfit.data.encoding import Encoding
 from nearfit.data.table import Table
 from nearfit.neighbors.aggregators import Aggregator
@@ -21,7 +22,10 @@ from nearfit.neighbors.sample import Sample
 from nearfit.neighbors.scaling import QUARTILES, MatrixStatistics
 from nearfit.neighbors.training import imputed
 
-_INDEX_COPIES = 1.5  # of the matrix, in a tree or a scan's grid
+_INDEX_BYTES_PER_CELL, _INDEX_BYTES_PER_ROW = (
+    6,
+    16,
+)  # a float32 tree and an int16 scan, which may both be built
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +67,8 @@ class Shard:
         return Shard, (self.rows,)
 
     def __sizeof__(self) -> int:
-        return self.rows.__sizeof__() + int(_INDEX_COPIES * self.rows.sample.matrix.nbytes)
+        n, width = self.rows.sample.matrix.shape
+        return self.rows.__sizeof__() + n * (_INDEX_BYTES_PER_CELL * width + _INDEX_BYTES_PER_ROW)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,16 +78,22 @@ class Shards:
     parts: tuple[Delayed, ...]
     lengths: Ints
     medians: Floats
+    summary: "_Summary"
 
     @classmethod
     def build(cls, problem: SpreadProblem, aggregator: Aggregator) -> "Shards":
         encoding, partitions = problem.outline.training.encoding, problem.partitions
-        encoded = partitions.map(partial(_encoded, problem.reader, encoding, aggregator))
+        encoded = dask.persist(*partitions.map(partial(_encoded, problem.reader, encoding, aggregator)))
         medians = np.nan_to_num(quantiles(encoded, lambda rows: rows.sample.matrix, [0.5])[0])
         finish = partial(_finished, medians, problem.census.largest_weight)
-        parts = dask.persist(*(task(finish, *placed) for placed in zip(encoded, partitions.first_rows)))
-        lengths = np.array(dask.compute(*(task(_length, part) for part in parts)))
-        return cls(tuple(part for part, n in zip(parts, lengths) if n), lengths[lengths > 0], medians)
+        parts = [task(finish, *placed) for placed in zip(encoded, partitions.first_rows)]
+        # Together, so that a shard is summarised before it can be spilled.
+        parts, pending = dask.persist(parts, [task(partial(_summarised, medians), part) for part in parts])
+        del encoded  # lets the workers drop each one as its shard is made
+        by_part = dask.compute(*pending)
+        summaries = [summary for summary in by_part if summary]
+        lengths = np.array([summary.n for summary in summaries])
+        return cls(tuple(compress(parts, by_part)), lengths, medians, _joined_summaries(summaries))
 
     def __len__(self) -> int:
         return int(self.lengths.sum())
@@ -94,21 +105,16 @@ class Shards:
         return folded(picked, Rows.joined).compute()
 
     def moments(self) -> tuple[Floats, Floats]:
-        summary = self._summary
-        return self.medians + summary.mean, summary.norm / np.sqrt(max(1, summary.n - 1))
+        return self.medians + self.summary.mean, self.summary.norm / np.sqrt(max(1, len(self) - 1))
 
     def extremes(self) -> tuple[Floats, Floats]:
-        return self._summary.low, self._summary.high
+        return self.summary.low, self.summary.high
 
     def quartiles(self) -> Floats:
         return quantiles(self.parts, lambda shard: shard.rows.sample.matrix, QUARTILES)
 
     def is_constant(self) -> Bools:
-        return self._summary.low == self._summary.high
-
-    @cached_property
-    def _summary(self) -> "_Summary":
-        return fold(self.parts, partial(_summarised, self.medians), _joined_summaries).compute()
+        return self.summary.low == self.summary.high
 
 
 class _Summary(NamedTuple):
@@ -135,17 +141,15 @@ def _finished(medians: Floats, largest_weight: float, rows: Rows, first: int) ->
     return Shard(Rows(first + rows.numbers, replace(rows.sample, matrix=matrix, weights=weights)))
 
 
-def _length(shard: Shard) -> int:
-    return len(shard.rows)
-
-
 def _spread_rows(shard: Shard, count: int) -> Rows:
     unkept = replace(shard.rows.sample)  # a copy, so that the shard does not cache an order of all its rows
     return shard.rows.take(np.sort(unkept.spread_rows(count)))
 
 
-def _summarised(medians: Floats, shard: Shard) -> _Summary:
+def _summarised(medians: Floats, shard: Shard) -> _Summary | None:
     matrix = shard.rows.sample.matrix
+    if not len(matrix):
+        return None
     mean, deviation = MatrixStatistics(matrix - medians).moments()
     norm = deviation * np.sqrt(len(matrix) - 1)
     return _Summary(len(matrix), mean, norm, *MatrixStatistics(matrix).extremes())

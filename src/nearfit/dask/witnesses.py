@@ -29,7 +29,7 @@ def witnesses(partitions: Partitions, pick: Pick) -> Delayed:
 
 
 def witness_table(partitions: Partitions, pick: Pick) -> Table:
-    return as_table(witnesses(partitions, pick).compute())
+    return as_table(*partitions.compute(witnesses(partitions, pick)))
 
 
 def one_of_each(columns: Iterable[tuple[str, Column]]) -> Ints:
@@ -53,4 +53,5 @@ def _picked(pick: Pick, frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _picked_again(pick: Pick, frames: list[pd.DataFrame]) -> pd.DataFrame:
-    return _picked(pick, concat(frames))
+    # An empty partition may have any types.
+    return _picked(pick, concat([frame for frame in frames if len(frame)] or frames[:1]))

@@ -4,9 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from nearfit.arrays import Floats
+from nearfit.arrays import Floats, Ints
 from nearfit.data.formula import read_formula
 from nearfit.data.table import Table
+from nearfit.linear.blas import blas_threads_for
 from nearfit.linear.design import Design
 from nearfit.linear.model import LinearModel
 from nearfit.linear.refinement import refine
@@ -18,39 +19,43 @@ SHIFT_SAMPLE = 31
 
 
 def fit_linear(formula: str, table: Table, weights: str | None = None) -> LinearModel:
-    return fit_rows(*learn_design(read_formula(formula, table.names), table, weights))
+    design, rows = learn_design(read_formula(formula, table.names), table, weights)
+    return fit_rows(design, rows, sample=rows)
 
 
-def fit_rows(design: Design, rows: CompleteRows) -> LinearModel:
-    shift = np.zeros(design.width + 1)
-    if design.terms.intercept:  # which absorbs the shift
-        shift[1:] = _middle(rows.fold(partial(typical_values, design), np.hstack))[1:]
-    triangle = rows.fold(partial(reduce_rows, design, shift), merge)
-    solution = solve(triangle, shift, design.terms.intercept, (*design.names, design.response.label))
+def fit_rows(design: Design, rows: CompleteRows, sample: CompleteRows) -> LinearModel:
+    """`sample` is in memory, and shows what values are typical."""
+    shift = _shift(design, sample)
+    triangle = rows.fold(partial(_reduced, design, shift), merge)
+    with blas_threads_for(design.width):
+        solution = solve(triangle, shift, design.terms.intercept, (*design.names, design.response.label))
     return LinearModel(design, refine(solution, design, rows), rows)
 
 
-def reduce_rows(design: Design, shift: Floats, part: CompleteRows) -> Triangle:
-    weights = part.weights(design.weights)
-    return merge(
-        triangle_of(matrix, shift, None if weights is None else weights[rows])
-        for rows, matrix in design.blocks(part.table)
-    )
+def typical_rows(part: CompleteRows, weights: str | None) -> Ints:
+    """The positions of a few rows that have weight, at even steps."""
+    values = part.weights(weights)
+    count = part.n_rows if values is None else int(np.count_nonzero(values))
+    steps = np.linspace(0, count - 1, min(count, SHIFT_SAMPLE)).astype(np.int64)
+    return steps if values is None else np.flatnonzero(values)[steps]
 
 
-def typical_values(design: Design, part: CompleteRows) -> Floats:
-    """(column, 1): the median of a few rows; (column, 0) if none has any weight.
+def _shift(design: Design, sample: CompleteRows) -> Floats:
+    """Each column's median in a few rows, if there is an intercept to absorb it.
 
     Unlike a mean it ignores outliers, and it leaves whole numbers whole and constants exactly zero.
     """
+    shift = np.zeros(design.width + 1)
+    if design.terms.intercept:
+        table = sample.table.take(typical_rows(sample, design.weights))
+        shift[1:] = np.sort(next(design.blocks(table, size=SHIFT_SAMPLE)).matrix)[1:, table.n_rows // 2]
+    return shift
+
+
+def _reduced(design: Design, shift: Floats, part: CompleteRows) -> Triangle:
     weights = part.weights(design.weights)
-    count = part.n_rows if weights is None else np.count_nonzero(weights)
-    if not count:
-        return np.empty((design.width + 1, 0))
-    sample = np.linspace(0, count - 1, SHIFT_SAMPLE).astype(np.int64)
-    rows = sample if weights is None else np.flatnonzero(weights)[sample]
-    return _middle(next(design.blocks(part.table.take(rows), size=SHIFT_SAMPLE)).matrix)[:, None]
-
-
-def _middle(matrix: Floats) -> Floats:
-    return np.sort(matrix)[:, matrix.shape[1] // 2]
+    with blas_threads_for(design.width):
+        return merge(
+            triangle_of(matrix, shift, None if weights is None else weights[rows])
+            for rows, matrix in design.blocks(part.table)
+        )

@@ -7,6 +7,7 @@ import numpy as np
 
 from nearfit.arrays import Floats, Ints
 from nearfit.errors import NearfitError
+from nearfit.linear.blas import blas_threads_for
 from nearfit.linear.model import LinearModel
 
 # A row this close to leverage 1 is fitted exactly, and its residual is only rounding.
@@ -42,7 +43,8 @@ def influence(model: LinearModel) -> Influence:
 
 
 def leverage(model: LinearModel) -> Floats:
-    lengths = [model.solution.leverage(matrix) for _, matrix in model.training_blocks()]
+    with blas_threads_for(model.design.width):
+        lengths = [model.solution.leverage(matrix) for _, matrix in model.training_blocks()]
     hat = np.concatenate(lengths) * model.weights
     return np.where(hat > FULL_LEVERAGE, 1.0, hat)
 
@@ -61,6 +63,8 @@ def _hc3_variances(model: LinearModel) -> Floats:
         )
     pull = model.weights * model.residuals / (1 - hat)
     variances = np.zeros(solution.rank)
-    for rows, matrix in model.training_blocks():
-        variances += np.square(solution.covariance_root @ solution.rotated(matrix) * pull[rows]).sum(axis=1)
+    with blas_threads_for(model.design.width):
+        for rows, matrix in model.training_blocks():
+            changes = solution.covariance_root @ solution.rotated(matrix) * pull[rows]
+            variances += np.square(changes).sum(axis=1)
     return variances

@@ -1,7 +1,7 @@
 """Which rows a fit uses, and the design that it learns from them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, eq=False)
 class CompleteRows:
-    """The model's own copy of the rows that it was fitted to, and the numbers of those left out.
+    """The rows that a model was fitted to, and the numbers of those left out.
 
     What goes through `fold` and `quantiles` also works on rows that are spread over a cluster.
     """
@@ -75,6 +75,8 @@ def learn_design(terms: Terms, table: Table, weights: str | None) -> tuple[Desig
             f"No row is complete: {label} is missing in {gaps[label]:,} of {table.n_rows:,}. "
             "Fill it in, or remove it from the formula and the table."
         )
+    if not rows.n_dropped:  # or else they are a copy already
+        rows = replace(rows, table=rows.table.snapshot(rows.table.names))
     return make_design(terms, rows.table, weights), rows
 
 
@@ -86,16 +88,15 @@ def check_request(terms: Terms, n_rows: int) -> None:
 
 
 def complete_rows(terms: Terms, table: Table, weights: str | None) -> CompleteRows:
-    """For terms that are frozen. There may be no such row."""
+    """For terms that are frozen. There may be no such row, and they may share memory with `table`."""
     _check_response(terms.responses[0], table)
     used = _used(terms, table, weights)
     incomplete = _incomplete_rows(used, terms.removed, table)
     names = tuple(dict.fromkeys(name for variable in used for name in variable.columns))
+    columns = tuple(table[name] for name in names)
     if incomplete.any():
-        columns = tuple(table[name].take(~incomplete) for name in names)
-        kept = Table(names, columns, len(columns[0]), table.library)
-    else:
-        kept = table.snapshot(names)
+        columns = tuple(column.take(~incomplete) for column in columns)
+    kept = Table(names, columns, len(columns[0]), table.library)
     rows = CompleteRows(kept, np.flatnonzero(incomplete))
     if weights is not None and (values := numeric(kept[weights])).min(initial=0) < 0:
         raise NearfitError(

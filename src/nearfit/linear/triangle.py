@@ -8,7 +8,7 @@ from scipy.linalg.lapack import dgeqrt
 
 from nearfit.arrays import Floats
 
-PANEL_WIDTH = 16
+NARROW = 128  # columns; with fewer, the calls cost more than the triangles do
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,21 +33,20 @@ def merge(triangles: Iterable[Triangle]) -> Triangle:
     """Merge in a balanced tree, so that rounding grows with the logarithm of the number of blocks."""
     waiting: list[Triangle] = []
     for count, triangle in enumerate(triangles, 1):
-        while count % 2 == 0:
-            triangle, count = _merge_two(waiting.pop(), triangle), count // 2
         waiting.append(triangle)
-    while len(waiting) > 1:
-        waiting.append(_merge_two(waiting.pop(), waiting.pop()))
-    return waiting[0]
+        fan_in = 8 if triangle.r.shape[1] < NARROW else 2
+        while count % fan_in == 0:
+            waiting[-fan_in:], count = [_stacked(waiting[-fan_in:])], count // fan_in
+    return _stacked(waiting) if len(waiting) > 1 else waiting[0]
 
 
-def _merge_two(one: Triangle, other: Triangle) -> Triangle:
-    return Triangle(
-        _r_factor(np.vstack([one.r, other.r])), one.n + other.n, one.log_weights + other.log_weights
-    )
+def _stacked(parts: list[Triangle]) -> Triangle:
+    r = _r_factor(np.vstack([part.r for part in parts]))
+    return Triangle(r, sum(part.n for part in parts), sum(part.log_weights for part in parts))
 
 
 def _r_factor(matrix: Floats) -> Floats:
     # dgeqrt factors its panels with matrix products; dgeqrf would take a narrow matrix a vector at a time.
-    factored, _, _ = dgeqrt(min(PANEL_WIDTH, *matrix.shape), matrix, overwrite_a=True)
+    panel = 8 if matrix.shape[1] < NARROW else 32
+    factored, _, _ = dgeqrt(min(panel, *matrix.shape), matrix, overwrite_a=True)
     return np.triu(factored[: matrix.shape[1]])
