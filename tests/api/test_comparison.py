@@ -133,3 +133,9 @@ def test_rounding_is_no_victory():
 def test_refusals(stores, formula, options, message):
     with pytest.raises(nf.NearfitError, match=message):
         nf.compare(formula, stores, **options)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_class_of_weight_zero_has_no_roc_curve(stores):
+    comparison = nf.compare("ShelveLoc ~ Sales", stores, test=0.3, k=3, class_weight={"Medium": 0})
+    assert comparison.table()["auc"].is_finite().all()

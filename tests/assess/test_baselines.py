@@ -52,11 +52,24 @@ def test_a_class_that_a_fold_lacks_keeps_its_place(rows, expected):
 def mixed():
     rng = np.random.default_rng(0)
     data = pd.DataFrame(rng.normal(size=(300, 3)), columns=["x", "z", "y"])
+    data["day"] = pd.date_range("2024", periods=300)
     return data.assign(g=rng.choice(list("abc"), 300), h=rng.choice(list("pqrstuvwxyz"), 300))
 
 
 @pytest.mark.parametrize(
-    "right", ["x - 1", "0 + g + x", "x * g", "g / x", "x:g", "g * h", "poly(x, 2) * g", "x * z * g", ".^2"]
+    "right",
+    [
+        "x - 1",
+        "0 + g + x",
+        "x * g",
+        "g / x",
+        "x:g",
+        "g * h",
+        "poly(x, 2) * g",
+        "x * z * g",
+        "x * day",
+        "(. - day)^2",
+    ],
 )
 def test_the_linear_model_takes_the_formula_as_lm_does(mixed, right):
     predictions = linear(f"y ~ {right}", mixed).predict(as_table(mixed))

@@ -1,12 +1,11 @@
 """One formula for all the models of a contest.
 
-The linear model takes it as written. Neighbours have no intercept, and cannot multiply a factor or a `poly`,
-so they take the variables of such an interaction singly.
+The linear model takes it as written. Neighbours have no intercept, and cannot multiply a factor, a date or
+a `poly`, so they take the variables of such an interaction singly.
 """
 
 from dataclasses import replace
 
-from nearfit.data.columns import Numbers
 from nearfit.data.encoding import Term
 from nearfit.data.formula import Terms
 from nearfit.data.table import Table
@@ -62,5 +61,5 @@ def _for_neighbors(term: Term, table: Table) -> list[Term]:
     if len(term) == 1:
         return [term]
     columns = [column for variable in term for _, column in variable.evaluate(table)]
-    is_product = len(columns) == len(term) and all(isinstance(column, Numbers) for column in columns)
+    is_product = len(columns) == len(term) and all(column.kind in ("real", "integer") for column in columns)
     return [term] if is_product else [(variable,) for variable in term]

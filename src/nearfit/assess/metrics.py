@@ -89,9 +89,10 @@ def _score_classes(truth: Truth, probabilities: Floats, weights: Floats | None) 
     precision, recall, f1, _ = metrics.precision_recall_fscore_support(
         actual, predicted, labels=present, average=None, sample_weight=weights, zero_division=np.nan
     )
-    roc = {}
+    roc, is_weighted = {}, slice(None) if weights is None else weights > 0
     for label in present:
-        if (is_it := actual == label).any() and not is_it.all():
+        is_it = actual == label
+        if is_it[is_weighted].any() and not is_it[is_weighted].all():
             chances = probabilities[:, label] if label < n_known else np.zeros(len(actual))
             roc[truth.classes[label]] = Curve(*metrics.roc_curve(is_it, chances, sample_weight=weights)[:2])
     is_lone = len(present) == 1  # which scikit-learn warns of
