@@ -1,6 +1,6 @@
 """A nearest-neighbour model in words."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from nearfit.data.columns import level_text
@@ -8,6 +8,7 @@ from nearfit.data.layout import align, harmless
 
 _SHOWN = 12
 _BAR = 24
+_VIEWS = {"weighted": "with the column weights", "plain": "with all columns counting alike"}
 
 
 def model_text(facts: Mapping[str, Any]) -> str:
@@ -33,8 +34,10 @@ def model_text(facts: Mapping[str, Any]) -> str:
     text = [f"{facts['model'].capitalize()} KNN {facts['task']}: {harmless(facts['formula'])}"]
     text += _indented(align([(f"{name}:", line) for name, line in lines.items() if line], left=(0, 1)))
     if facts["model"] == "automatic":
-        text += ["Column weights", *_indented(_weight_lines(facts["column_weights"]))]
-        text += ["Blend", *_indented(_blend_lines(facts["blend"]))]
+        text += ["Column weights (how much each counts in the distance, after standardising)"]
+        text += _indented(_weight_lines(facts["column_weights"]))
+        text += ["Blend (the prediction is the weighted average of these)"]
+        text += _indented(_blend_lines(facts["blend"]))
     return "\n".join(text)
 
 
@@ -53,9 +56,13 @@ def _weight_lines(weights: Mapping[str, float]) -> list[str]:
     return align(rows[: 2 * _SHOWN], left=(0, 2), gap=2) + rest
 
 
-def _blend_lines(blend: Iterable[Mapping[str, Any]]) -> list[str]:
-    rows = [
-        (f"{part['share']:.0%}", f"k={part['k']}", f"{part['view']} columns", part["aggregate"])
-        for part in blend
-    ]
-    return align(rows, left=(1, 2, 3), gap=2)
+def _blend_lines(blend: Sequence[Mapping[str, Any]]) -> list[str]:
+    """A line for each kind of fit in each view."""
+    rows = []
+    for view, fit in dict.fromkeys((part["view"], part["aggregate"]) for part in blend):
+        parts = [part for part in blend if (part["view"], part["aggregate"]) == (view, fit)]
+        ks = ", ".join(map(str, sorted(part["k"] for part in parts)))
+        share = sum(part["share"] for part in parts)
+        rows.append((share, f"{fit} of the nearest {ks}", _VIEWS.get(view, "")))
+    rows.sort(key=lambda row: -row[0])
+    return align([(f"{share:.0%}", *words) for share, *words in rows], left=(1, 2), gap=2)

@@ -1,4 +1,4 @@
-"""Intervals and sets that cover the truth as often as they say, from predictions that never saw their own row."""
+"""Intervals and sets that cover as often as they say, from predictions that never saw their own row."""
 
 import math
 from dataclasses import dataclass
@@ -17,7 +17,10 @@ from nearfit.neighbors.rule import Rule
 from nearfit.neighbors.sample import Sample
 from nearfit.search.metrics import Axes, Euclidean
 
+FEWEST_ROWS = 3  # a smaller model has an empty calibration
 _SPREAD_FLOOR = 0.05  # of the mean error, so that a lucky patch does not get intervals of no width
+_ROUNDING = 2.0**-46  # of a prediction: the mean of equal targets is not quite their value
+_SPREAD_ROWS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,29 +38,30 @@ class Calibration:
 
 
 class Conformal:
-    """An error is judged against the local spread: the mean error among the calibration rows that are near the
-    query, averaged with that among those which have a like prediction."""
+    """An error is judged against the local spread: the mean error among the calibration rows that are near
+    the query, averaged with that among those which have a like prediction."""
 
     def __init__(self, calibration: Calibration, sample: Sample, view: View) -> None:
         self._predictions, self._view = calibration.predictions, view
         self._sample = sample.take(calibration.rows)
-        self._outcomes = sample.outcomes(calibration.rows)
+        self._n_rows = len(calibration.rows) or min(len(sample), FEWEST_ROWS - 1)
 
     def intervals(self, queries: Floats, predictions: Floats, level: float) -> Floats:
         """(query, target, lower or upper)."""
-        place = _place(level, len(self._sample))
+        place = _place(level, self._n_rows)
         margins = self._spread(queries, predictions) * self._scaled_errors[place]
+        margins += _ROUNDING * np.abs(predictions)
         return np.stack([predictions - margins, predictions + margins], axis=-1)
 
     def sets(self, probabilities: Floats, level: float) -> Bools:
         """Classes as probable as the true one nearly always was. The predicted class is always among them."""
-        place = _place(level, len(self._sample))
-        least = np.sort((self._predictions * self._outcomes).sum(axis=1))[::-1][place]
+        place = _place(level, self._n_rows)
+        least = np.sort(self._predictions[np.arange(len(self._sample)), self._sample.labels])[::-1][place]
         return probabilities >= np.minimum(least - 1e-11, probabilities.max(axis=1, keepdims=True))
 
     @cached_property
     def _errors(self) -> Floats:
-        return np.abs(self._outcomes - self._predictions)
+        return np.abs(self._sample.targets - self._predictions)
 
     @cached_property
     def _scaled_errors(self) -> Floats:
@@ -67,7 +71,7 @@ class Conformal:
     def _spread(self, queries: Floats, predictions: Floats, own: Ints | None = None) -> Floats:
         by_place, *by_prediction = self._smoothers
         alike = [
-            smoother.forecast(_rounded(predictions[:, [t]]), own).values
+            smoother.forecast(self._coarse(predictions, t), own).values
             for t, smoother in enumerate(by_prediction)
         ]
         spread = (by_place.forecast(queries, own).values + np.hstack(alike)) / 2
@@ -77,7 +81,7 @@ class Conformal:
     def _smoothers(self) -> list[Ensemble]:
         sample, view, n = self._sample, self._view, len(self._sample)
         groups = sample.groups if sample.groups is not None and np.ptp(sample.groups) else None
-        rules = (Rule(min(n - 1, 30), Uniform(), Mean()),)
+        rules = (Rule(min(n - 1, _SPREAD_ROWS), Uniform(), Mean()),)
 
         def smoother(matrix: Floats, errors: Floats, view: View) -> Ensemble:
             return Ensemble(Sample(matrix, errors, 0, np.ones(n), groups), [view])
@@ -86,26 +90,26 @@ class Conformal:
         return [
             smoother(sample.matrix, self._errors, View(view.metric, view.axes, rules)),
             *(
-                smoother(_rounded(self._predictions[:, [t]]), self._errors[:, [t]], line)
+                smoother(self._coarse(self._predictions, t), self._errors[:, [t]], line)
                 for t in range(sample.n_outputs)
             ),
         ]
 
-
-def _rounded(predictions: Floats) -> Floats:
-    """Predictions that differ only by the order of a sum must tie."""
-    fractions, exponents = np.frexp(predictions)
-    return np.ascontiguousarray(np.ldexp(np.round(fractions * 2**36), exponents - 36))
+    def _coarse(self, predictions: Floats, target: int) -> Floats:
+        """Predictions that differ only by the order of a sum must tie, even near 0."""
+        size = np.frexp(np.abs(self._sample.targets[:, target]).max())[1]
+        return np.round(np.ldexp(predictions[:, target, None], 36 - size))
 
 
 def _place(level: Any, n: int) -> int:
     """Which of n sorted scores a new one stays within, with probability `level`."""
-    if not (isinstance(level, Real) and 0 < level < 1):  # type: ignore[operator]
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise NearfitError(f"level={level!r} is not a probability. Choose one between 0 and 1, such as 0.9.")
-    place = math.ceil((n + 1) * float(level) - 1e-9)
-    if place > n or n < 2:
+    share = float(level)
+    needed = max(FEWEST_ROWS, math.ceil(share / (1 - share) - 1e-6))
+    if n < needed:
         raise NearfitError(
-            f"level={level:g} needs at least {max(2, math.ceil(level / (1 - level) - 1e-9)):,} rows to calibrate on, "
-            f"and this model has {n:,}. Choose a lower level, or supply more rows."
+            f"level={share} needs at least {needed:,} rows to calibrate on, and this model has {n:,}. "
+            "Choose a lower level, or supply more rows."
         )
-    return max(place, 1) - 1
+    return min(max(math.ceil((n + 1) * share - 1e-9), 1), n) - 1

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from nearfit.neighbors.automatic.standardising import bulk_spans, standard_axes
 from nearfit.neighbors.model import NeighborModel
 from nearfit.neighbors.rule import Rule
 from nearfit.neighbors.scaling import constant_columns, learn_axes
@@ -41,8 +42,11 @@ def describe(model: NeighborModel) -> dict[str, Any]:
 
 def column_weights(model: NeighborModel) -> dict[str, float]:
     """How much each column is stretched after standardising, the largest first and equal to 1."""
-    encoding = model.training.encoding
-    plain = learn_axes(model.training.sample.matrix, encoding, "standard", Euclidean()).scale
+    encoding, sample = model.training.encoding, model.training.sample
+    if model.is_automatic:
+        plain = standard_axes(sample, encoding, bulk_spans(sample)).scale
+    else:
+        plain = learn_axes(sample.matrix, encoding, "standard", Euclidean()).scale
     stretches = np.zeros(len(encoding.features))
     np.maximum.at(stretches, encoding.owners, model.views[0].axes.scale / np.where(plain > 0, plain, 1))
     by_label = {

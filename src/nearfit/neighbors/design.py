@@ -71,7 +71,7 @@ def fill_design(
     """
     n_slots, width, n_linear = len(voters), design.shape[1], len(basis.columns)
     _fill_linear_terms(matrix, query, voters, weights, basis, design)
-    trace = _centre(design, weights, np.int64(0), n_linear)
+    trace = _centre(design, weights, np.int64(0), n_linear)  # a literal 0 would be compiled apart
     for slot in range(n_slots + 1 if basis.n_squared else 0):
         terms, t = design[slot], n_linear
         for a in range(basis.n_squared):
@@ -126,7 +126,7 @@ def _add_bends(design: Floats, weights: Floats, basis: Basis) -> None:
 
 
 @shared
-def _centre(design: Floats, weights: Floats, first: int, stop: int) -> float:
+def _centre(design: Floats, weights: Floats, first: int | np.int64, stop: int) -> float:
     """Subtract the weighted means of these terms from every row, and return the sum of their variances."""
     width, total = design.shape[1], splat(0.0, LANES)
     for t in range(first & -LANES, stop, LANES):

@@ -124,12 +124,8 @@ class Ensemble:
         query, row, distance, weight = (np.concatenate(parts) for parts in zip(*self._places(queries)))
         if len(self.views) > 1:
             _, first, pair = np.unique(query * len(self.sample) + row, return_index=True, return_inverse=True)
-            query, row, distance, weight = (
-                query[first],
-                row[first],
-                distance[first],
-                np.bincount(pair, weight),
-            )
+            query, row, distance = query[first], row[first], distance[first]
+            weight = np.bincount(pair, weight)
         order = np.lexsort((distance, query)) if len(self.views) > 1 else np.argsort(query, kind="stable")
         return Contributions(query[order], row[order], distance[order], weight[order])
 

@@ -9,18 +9,20 @@ from nearfit.data.folds import make_folds
 from nearfit.errors import NearfitError
 from nearfit.neighbors.aggregators import Mean, Mode
 from nearfit.neighbors.automatic import learn_views
-from nearfit.neighbors.conformal import Calibration
+from nearfit.neighbors.conformal import FEWEST_ROWS, Calibration
 from nearfit.neighbors.ensemble import Ensemble, Pools, View
 from nearfit.neighbors.model import NeighborModel
 from nearfit.neighbors.problem import Problem
 from nearfit.neighbors.scaling import learn_axes
 from nearfit.neighbors.settings import Settings
 from nearfit.neighbors.training import Training
-from nearfit.neighbors.tuning import Curve, choose_k, largest_k, leave_one_out
+from nearfit.neighbors.tuning import Curve, choose_k, largest_k, leave_one_out, tie_width
 from nearfit.progress import stage
 from nearfit.search.index import check_k
 
 CALIBRATION_ROWS = 4000
+_FEWEST_CALIBRATION_ROWS = 500
+_CALIBRATION_SLOTS = 5e6  # copies that cannot be merged are all weighed afresh for each row
 _FOLDS = 5
 
 
@@ -48,52 +50,48 @@ def _fit_textbook(model: NeighborModel, settings: Settings) -> NeighborModel:
             "Leave aggregate out, or use task='regression'."
         )
     rule.aggregator.check_targets(training.targets, training.rows)
-    pools = Pools(
-        sample,
-        settings.metric,
-        learn_axes(sample.matrix, training.encoding, settings.scaling, settings.metric),
-    )
+    axes = learn_axes(sample.matrix, training.encoding, settings.scaling, settings.metric)
+    pools = Pools(sample, settings.metric, axes)
     curve = None
     if len(ks) > 1:
         check_k(ks[-1], largest_k(sample), " once a row or group is left out")
         curve = leave_one_out(pools, rule, np.array(ks), np.arange(len(sample)))
     elif not ks and len(sample) > 1:
         curve = choose_k(pools, rule)
-    views = (
-        View(pools.metric, pools.axes, (replace(rule, k=curve.best_k if curve else max(ks, default=1)),)),
-    )
+    k = curve.best_k if curve else max(ks, default=1)
+    views = (View(settings.metric, axes, (replace(rule, k=k),)),)
     pools.get(rule.can_merge)  # so that a metric refuses unsuitable rows now
     return replace(model, views=views, curve=curve).using(Ensemble(sample, views, pools=[pools]))
 
 
 def tuning_curve(model: NeighborModel) -> Curve:
-    """For the automatic model it is the textbook method's: once weights are learned, leave-one-out flatters."""
+    """An automatic model gives the textbook method's: once weights are learned, leave-one-out flatters."""
     if len(model.training.sample) < 2:
         raise NearfitError("Leave-one-out needs at least 2 training rows, and this model has 1. Supply more.")
     if model.is_automatic:
-        return fit(Problem(model.origin, model.training), Settings.read(k="auto")).curve  # type: ignore[return-value]
-    return model.curve or choose_k(
-        model.ensemble.pools[0], model.views[0].rules[0], at_least=model.views[0].k
-    )
+        model = fit(Problem(model.origin, model.training), Settings.read(k="auto"))
+    view = model.views[0]
+    return model.curve or choose_k(model.ensemble.pools[0], view.rules[0], at_least=view.k)
 
 
 def calibrated(model: NeighborModel) -> NeighborModel:
     if model.calibration:
         return model
     sample = model.training.sample
-    if len(sample) < 3:
+    if len(sample) < FEWEST_ROWS:
         calibration = Calibration(np.empty(0, np.int64), np.empty((0, sample.n_outputs)))
     elif model.is_automatic:
         calibration = _calibrate_by_folds(model.training)
     else:
-        rows = sample.spread_rows(CALIBRATION_ROWS)
+        affordable = _CALIBRATION_SLOTS / tie_width(sample, model.views[0].rules[0])
+        rows = sample.spread_rows(int(np.clip(affordable, _FEWEST_CALIBRATION_ROWS, CALIBRATION_ROWS)))
         calibration = Calibration(rows, model.ensemble.forecast(sample.matrix[rows], own=rows).values)
     return model.updated(calibration=calibration)
 
 
 def _calibrate_by_folds(training: Training) -> Calibration:
     """Each fold learns afresh. A big table needs just one, and spares only the rows that calibration uses."""
-    sample, order = training.sample, training.sample.content_order[0]
+    sample, order = training.sample, training.sample.content_order.rows
     groups = None if sample.groups is None else sample.groups[order]
     n_folds = min(_FOLDS, len(sample) if groups is None else len(np.unique(groups)))
     fold_of_row = make_folds(len(sample), n_folds, groups=groups)

@@ -8,7 +8,7 @@ import numpy as np
 
 import nearfit.neighbors.automatic.curves  # noqa: F401 - a model file may name its aggregators
 from nearfit.arrays import Bools, Floats, Ints
-from nearfit.data.columns import Column, Kind, Label, Numbers, as_categories, numbers_in
+from nearfit.data.columns import Column, Kind, Label
 from nearfit.data.table import Table
 from nearfit.errors import require
 from nearfit.neighbors.conformal import Calibration
@@ -74,10 +74,8 @@ class NeighborModel:
 
     def actual(self, table: Table) -> list[Column]:
         """The responses in a table, as numbers or as one column of classes."""
-        columns = [(response, response.evaluate(table)[0][1]) for response in self.origin.responses]
-        if self.classes:
-            return [as_categories(columns[0][1])]
-        return [Numbers(numbers_in(column, "real", response.label)) for response, column in columns]
+        columns = self.origin.read_responses(table)
+        return self.origin.as_task(columns, "classification" if self.classes else "regression")
 
     def nearest(self, table: Table | None, k: int) -> tuple[Floats, Ints]:
         """Exactly k distances and rows for each row of `table`, or for each training row without itself."""
@@ -89,9 +87,8 @@ class NeighborModel:
             is_other = rows != np.arange(n)[:, None]
             is_other[is_other.all(axis=1), -1] = False  # more than k copies came before the row itself
             distances, rows = distances[is_other].reshape(n, k), rows[is_other].reshape(n, k)
-        return pool.geometry.report(distances), rows if self.training.rows[
-            -1
-        ] == n - 1 else self.training.rows[rows]
+        has_dropped_rows = self.training.rows[-1] != n - 1
+        return pool.geometry.report(distances), self.training.rows[rows] if has_dropped_rows else rows
 
     def is_unfamiliar(self, table: Table, forecast: Forecast) -> Bools:
         return (forecast.nearest > self.familiar_distance) | self.training.encoding.is_strange(table)
@@ -108,26 +105,20 @@ class NeighborModel:
         require(self.views and self.scaling in SCALINGS and self.seed >= 0, "The settings")
         require(len(self.origin.responses) == training.targets.shape[1], "The responses")
         for view in self.views:
-            axes, shape = view.axes, training.encoding.owners.shape
-            require(
-                axes.scale.shape == axes.centre.shape == shape
-                and axes.n_levels == training.encoding.n_levels,
-                "The scales",
-            )
-            require(
-                ((axes.scale >= 0) & (axes.scale < np.inf) & np.isfinite(axes.centre)).all(), "The scales"
-            )
-            require(
-                type(view.metric) is not Metric and 0 < len(view.rules) == len(view.shares), "The settings"
-            )
-            require(
-                view.k <= training.table.n_rows and all(0 <= share <= 1 for share in view.shares),
-                "The settings",
-            )
-            for rule in view.rules:
-                require(rule.aggregator.is_linear or not self.is_automatic, "The settings")
-                rule.aggregator.check_width(len(axes.scale))
-                rule.aggregator.check_targets(training.targets, training.rows)
+            _check_view(view, training, self.is_automatic)
         require(abs(sum(sum(view.shares) for view in self.views) - 1) < 1e-9, "The shares")
         if self.calibration:
             self.calibration.check_against(training.sample)
+
+
+def _check_view(view: View, training: Training, is_blended: bool) -> None:
+    axes, encoding = view.axes, training.encoding
+    require(axes.scale.shape == axes.centre.shape == encoding.owners.shape, "The scales")
+    require(((axes.scale >= 0) & (axes.scale < np.inf) & np.isfinite(axes.centre)).all(), "The scales")
+    require(axes.n_levels == encoding.n_levels, "The levels")
+    require(type(view.metric) is not Metric and 0 < len(view.rules) == len(view.shares), "The settings")
+    require(view.k <= training.table.n_rows and all(0 <= share <= 1 for share in view.shares), "The settings")
+    for rule in view.rules:
+        require(rule.aggregator.is_linear or not is_blended, "The settings")
+        rule.aggregator.check_width(len(axes.scale))
+        rule.aggregator.check_targets(training.targets, training.rows)

@@ -1,12 +1,12 @@
 """Training rows as plain arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from nearfit.arrays import Codes, Floats, Ints
-from nearfit.neighbors.fingerprints import content_order
+from nearfit.neighbors.fingerprints import ContentOrder, content_order
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +16,7 @@ class Sample:
     n_classes: int  # 0 for regression
     weights: Floats
     groups: Codes | None = None
+    n_levels: tuple[int, ...] = ()  # of each of the last columns, which hold codes
 
     def __len__(self) -> int:
         return len(self.matrix)
@@ -30,26 +31,29 @@ class Sample:
 
     def take(self, rows: Ints) -> "Sample":
         groups = None if self.groups is None else self.groups[rows]
-        return Sample(self.matrix[rows], self.targets[rows], self.n_classes, self.weights[rows], groups)
+        matrix, targets, weights = self.matrix[rows], self.targets[rows], self.weights[rows]
+        return replace(self, matrix=matrix, targets=targets, weights=weights, groups=groups)
 
     def outcomes(self, rows: Ints) -> Floats:
         """What a perfect prediction would be: the targets, or probability 1 for the true class."""
-        return (
-            1.0 * (self.labels[rows, None] == np.arange(self.n_classes))
-            if self.n_classes
-            else self.targets[rows]
-        )
+        if not self.n_classes:
+            return self.targets[rows]
+        return 1.0 * (self.labels[rows, None] == np.arange(self.n_classes))
 
     def spread_rows(self, count: int) -> Ints:
         """Up to `count` rows, picked as if at random, but by their content alone."""
         if len(self) <= count:
             return np.arange(len(self))
-        return self.content_order[0][evenly(len(self), count)]
+        return self.content_order.rows[evenly(len(self), count)]
 
     @cached_property
-    def content_order(self) -> tuple[Ints, Ints, Ints]:
-        """Orders of the rows, the columns and the classes that no shuffling or renaming of them changes."""
-        return content_order(self.matrix, self.targets, self.n_classes, self.weights, self.groups)
+    def content_order(self) -> ContentOrder:
+        """Orders of the rows and the columns that no shuffling or renaming changes."""
+        labels: list[Ints | Codes] = [] if self.groups is None else [self.groups]
+        if self.n_classes:
+            labels.append(self.labels)
+        amounts = self.targets[:, :0] if self.n_classes else self.targets
+        return content_order(self.matrix, self.n_levels, amounts, self.weights, labels)
 
 
 def evenly(n: int, count: int) -> Ints:

@@ -93,7 +93,6 @@ def constant_columns(matrix: Floats) -> Bools:
     for start in range(0, len(matrix), 4096):
         if not is_constant.any():
             break
-        is_constant[is_constant] = (matrix[start : start + 4096, is_constant] == matrix[0, is_constant]).all(
-            axis=0
-        )
+        block = matrix[start : start + 4096, is_constant]
+        is_constant[is_constant] = (block == matrix[0, is_constant]).all(axis=0)
     return is_constant

@@ -71,11 +71,8 @@ class Settings:
         """Multiply each row's weight by its class's."""
         if self.class_weight is None:
             return training
-        labels = (
-            training.targets[:, 0].astype(np.int64)
-            if training.classes
-            else np.zeros(len(training.rows), np.int64)
-        )
+        n_rows = len(training.rows)
+        labels = training.targets[:, 0].astype(np.int64) if training.classes else np.zeros(n_rows, np.int64)
         totals = np.bincount(labels, training.weights, len(training.classes)).astype(np.float64)
         weights = training.weights * class_weights(self.class_weight, training.classes, totals)[labels]
         weighed = replace(training, weights=weights)

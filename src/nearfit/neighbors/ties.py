@@ -2,8 +2,7 @@
 
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.search.compiling import inlined, kernel
-from nearfit.search.space import NO_ROW
-from nearfit.search.space import EPSILON
+from nearfit.search.space import EPSILON, NO_ROW
 
 
 @inlined

@@ -38,7 +38,7 @@ class Training:
         if has_gaps:
             matrix = imputed(matrix, medians_of(matrix))
         weights = np.maximum(self.weights / self.weights.max(), 1e-150)  # keeps sums and squares in range
-        return Sample(matrix, self.targets, len(self.classes), weights, self.groups)
+        return Sample(matrix, self.targets, len(self.classes), weights, self.groups, self.encoding.n_levels)
 
     @cached_property
     def medians(self) -> Floats:

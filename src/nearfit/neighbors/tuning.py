@@ -7,7 +7,7 @@ import numpy as np
 
 from nearfit.arrays import Floats, Ints
 from nearfit.errors import require
-from nearfit.neighbors.aggregators import Mean
+from nearfit.neighbors.aggregators import Aggregator, Mean
 from nearfit.neighbors.ensemble import Pools, as_probabilities, survey
 from nearfit.neighbors.neighborhood import Neighborhood
 from nearfit.neighbors.rule import Rule
@@ -37,9 +37,9 @@ class Curve:
         return int(self.ks[np.argmax(self.losses <= self.losses.min() * (1 + 1e-10))])
 
     def check(self) -> None:
-        require(
-            self.ks.ndim == 1 and len(self.ks) and self.ks.shape == self.losses.shape, "The tuning scores"
-        )
+        names = {"brier", *(kind.loss_name for kind in Aggregator.__subclasses__())}
+        require(self.loss_name in names and self.ks.shape == self.losses.shape, "The tuning scores")
+        require(self.ks.ndim == 1 and len(self.ks) and self.ks.min() >= 1, "The tuning scores")
 
 
 def largest_k(sample: Sample) -> int:
@@ -113,11 +113,16 @@ def _has_running_sums(rule: Rule) -> bool:
     return isinstance(rule.aggregator, Mean) and not rule.kernel.depends_on_k
 
 
+def tie_width(sample: Sample, rule: Rule) -> float:
+    """How many slots the copies of a typical row take."""
+    copies = np.ones(1) if rule.can_merge else np.bincount(find_copies(sample.matrix).point_of_row)
+    return float(copies @ copies / copies.sum())
+
+
 def _affordable_rows(sample: Sample, rule: Rule, ks: Ints) -> int:
     if len(sample) <= 1000 or (_has_running_sums(rule) and rule.can_merge):
         return MAX_ROWS
-    copies = np.ones(1) if rule.can_merge else np.bincount(find_copies(sample.matrix).point_of_row)
-    slots = float((ks + copies @ copies / copies.sum()).sum()) * rule.aggregator.ns_per_slot / 10
+    slots = float((ks + tie_width(sample, rule)).sum()) * rule.aggregator.ns_per_slot / 10
     return int(np.clip(_SLOTS_TO_WEIGH / slots, 250, MAX_ROWS))
 
 

@@ -12,7 +12,6 @@ from nearfit.neighbors.kernels import Tricube
 from nearfit.neighbors.neighborhood import Neighborhood
 from nearfit.neighbors.rule import Rule
 from nearfit.neighbors.sample import Sample
-from nearfit.neighbors.tuning import largest_k
 
 KS = (2, 4, 8, 16, 32, 64, 128, 256)
 RIDGES = (1.0, 1e-1, 3e-2, 1e-2, 3e-3, 1e-3, 1e-4, 1e-5)
@@ -25,7 +24,9 @@ def blend(
     pools: Pools, curve: LocalCurve, anchors: Ints
 ) -> tuple[tuple[Rule, ...], tuple[float, ...], Floats]:
     """Rules, their shares, and the blend's (anchor, output) errors."""
-    ks = sorted({min(k, largest_k(pools.sample)) for k in KS})
+    groups = pools.sample.groups
+    fewest_out = 1 if groups is None else int(np.unique(groups, return_counts=True)[1].min())
+    ks = sorted({min(k, len(pools.sample) - fewest_out) for k in KS})
     means = [Rule(k, Tricube(), Mean()) for k in ks]
     curves = [Rule(k, Tricube(), curve) for k in ks if k >= min(_SMALLEST_CURVE, ks[-1])]
     errors = _errors(pools.sample, anchors, _predictions(pools, means, curves, anchors))
@@ -70,15 +71,18 @@ def _predictions(pools: Pools, means: list[Rule], curves: list[Rule], anchors: I
 
 
 def _errors(sample: Sample, anchors: Ints, predictions: Floats) -> Floats:
-    """Scaled so that their sum of squares is the weighted loss, in which all targets count alike."""
+    """In place. Their sum of squares is the weighted loss, in which all targets count alike."""
+    actual, scale = sample.outcomes(anchors), np.sqrt(sample.weights[anchors, None])
     if sample.n_classes:
-        errors = as_probabilities(predictions) - sample.outcomes(anchors)
+        for votes in predictions:  # one at a time, as thousands of classes make them large
+            votes[:] = as_probabilities(votes)
     else:
-        low, high = sample.targets.min(axis=0), sample.targets.max(axis=0)
+        predictions.clip(sample.targets.min(axis=0), sample.targets.max(axis=0), out=predictions)
         spread = sample.targets.std(axis=0)
-        errors = predictions.clip(low, high) - sample.targets[anchors]
-        errors /= np.where(spread > 0, spread, np.inf)
-    return errors * np.sqrt(sample.weights[anchors, None])
+        scale = scale / np.where(spread > 0, spread, np.inf)
+    predictions -= actual
+    predictions *= scale
+    return predictions
 
 
 def _greedy_shares(errors: Floats) -> Floats:

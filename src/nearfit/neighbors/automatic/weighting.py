@@ -39,7 +39,7 @@ class _Pairs(NamedTuple):
 
 
 def learn_stretches(sample: Sample, axes: Axes, owners: Ints, anchors: Ints) -> Floats:
-    """A factor for each column of the matrix. Columns with one owner, such as a number and its flag, share it."""
+    """A factor for each column of the matrix, by Adam. Columns with equal `owners` share it."""
     owners = by_first_appearance(owners)
     logs, temperature = np.zeros(owners.max() + 1), 0.0
     is_used = np.bincount(owners, axes.scale > 0) > 0
@@ -53,10 +53,10 @@ def learn_stretches(sample: Sample, axes: Axes, owners: Ints, anchors: Ints) -> 
         for step in range(round_ * STEPS + 1, (round_ + 1) * STEPS + 1):
             gradient = _log_loss_gradient(blocks, np.exp(2 * logs) / temperature, sample.n_classes)
             gradient += 2 * PENALTY / len(anchors) * (logs - logs[is_used].mean()) * is_used
-            # Adam
             mean, square = 0.9 * mean + 0.1 * gradient, 0.999 * square + 0.001 * gradient**2
             logs -= RATE * mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.999**step)) + 1e-8)
-    return np.exp(logs - logs[is_used].max())[owners]
+    logs[~is_used] = logs[is_used].mean()  # constant here, but perhaps not in rows beyond the caps
+    return np.exp(logs - logs.max())[owners]
 
 
 def _find_pairs(sample: Sample, axes: Axes, stretches: Floats, owners: Ints, anchors: Ints) -> _Pairs:
@@ -163,6 +163,9 @@ def _add_gradients(pairs: _Pairs, squares: Singles, sums: Singles, votes: Single
                 pull = multiply_add(targets, error, pull)
                 loss += pairs.row_weights[a] * error * error
         slope = (pull - summed(pull * soft)) * soft * base * (-2 * pairs.row_weights[a])
+        # Distances count from the nearest. Without its part, a gap that all neighbours share would pull.
+        nearest = where(base >= 1.0, one, 0)
+        slope -= nearest * (summed(slope) / summed(nearest))
         for j in range(n_features):
             at = j * NEIGHBORS
             store(
