@@ -9,6 +9,7 @@ import numpy as np
 
 from nearfit.arrays import Codes, Floats
 from nearfit.search.compiling import inlined, kernel
+from nearfit.search.frame import Frame
 from nearfit.search.sieve import TRIALS, trial_at
 from nearfit.search.simd import (
     LANES,
@@ -23,20 +24,33 @@ from nearfit.search.simd import (
     summed,
     where,
 )
+from nearfit.search.space import Space
 from nearfit.search.threads import in_chunks
 
-LARGEST = 1e18  # its square fits a float32
+_LARGEST_SINGLE = 1e18  # its square fits a float32
 _CACHED_RUN = 2**13  # runs this short are finished by one thread, while they are in its cache
 _ALL = 2**LANES - 1
 
 
 class Placing(NamedTuple):
-    """A point's coordinates are (x − centre) × steps. Codes stay as they are, and differ by `weights`."""
+    """Coordinates are (x − centre) × steps, clipped at ±`largest`, and their gaps count times `weights`."""
 
     centre: Floats
     steps: Floats
     weights: Floats
-    n_numbers: int
+    largest: float
+    n_numbers: int  # the other columns are codes, whose gap is 1 if they differ
+    n_scaled: int  # the first so many have a weight of 1
+
+
+def placing_in(space: Space, frame: Frame | None) -> Placing:
+    """Without a frame, coordinates are the rows' own, so that nothing is rounded."""
+    centre, steps, n_numbers = np.zeros(len(space.scale)), np.ones(len(space.scale)), space.n_numbers
+    if frame is None:
+        return Placing(centre, steps, space.scale, np.inf, n_numbers, 0)
+    weights = space.scale / frame.radius
+    centre[:n_numbers], steps[:n_numbers], weights[:n_numbers] = frame.centre, weights[:n_numbers], 1
+    return Placing(centre, steps, weights, _LARGEST_SINGLE, n_numbers, n_numbers)
 
 
 class Ordered(NamedTuple):
@@ -80,7 +94,12 @@ def spatial_order(placing: Placing, points: Floats, leaf: int, dtype: Any) -> Or
 @inlined
 def coordinate(placing: Placing, value: float, j: int) -> float:
     """Clipping brings points no farther apart, so it makes no estimate too high."""
-    return min(max((value - placing.centre[j]) * placing.steps[j], -LARGEST), LARGEST)
+    return min(max((value - placing.centre[j]) * placing.steps[j], -placing.largest), placing.largest)
+
+
+@inlined
+def unequal(gaps: Any) -> Any:
+    return where(gaps != 0, 1, gaps)
 
 
 @kernel
@@ -124,8 +143,8 @@ def _widest_axis(placing: Placing, columns: Any, start: int, size: int) -> int:
         gaps = load(column, 0, LANES) * 0
         for at in range(0, half - LANES + 1, max(LANES, half // 4)):
             gap = absolute(load(column, at, LANES) - load(column, at + half, LANES))
-            gaps += gap if j < placing.n_numbers else where(gap > 0, gap * 0 + placing.weights[j], gap)
-        spread = summed(gaps)
+            gaps += gap if j < placing.n_numbers else unequal(gap)
+        spread = summed(gaps) * placing.weights[j]
         widest, most = j if spread > most else widest, max(spread, most)
     return widest
 

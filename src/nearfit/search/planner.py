@@ -6,7 +6,7 @@ Costs are rough nanoseconds on one core. They decide speed alone, since all engi
 from collections.abc import Callable
 from enum import IntEnum
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -68,8 +68,11 @@ class Planner:
 
     def by_tree(self, precision: Precision, ns_each: float, job: Job) -> int:
         if precision not in self._trees:
-            self._trees[precision] = tree.build(self.space, self._frame, _dtype(precision))
+            self._trees[precision] = self._build_tree(self.space, precision)
         return tree.search(self.space, self._trees[precision], job, ns_each)
+
+    def _build_tree(self, space: Space, precision: Precision) -> tree.Tree:
+        return tree.build(space, self._frame if precision == Precision.SINGLE else None)
 
     def _choose(self, job: Job, demand: int, coarsest: Precision) -> _Plan:
         space, k = self.space, job.rows.shape[1]
@@ -114,7 +117,7 @@ class Planner:
         probe = new_job(source[:: len(source) // _PROBES + 1].astype(np.float64), k + 1)
         probe.distances.fill(np.inf)
         if by_sample:
-            small = tree.build(space, self._frame, _dtype(precision))
+            small = self._build_tree(space, precision)
             visits = tree.search(space, small, probe, 0) / len(probe.queries)
             # A tree that prunes well visits few more leaves as it grows. One that cannot visits them all.
             visits *= _SAMPLE_SHARE ** min(1, 0.15 + 0.85 * visits * tree.LEAF / len(space.points))
@@ -137,7 +140,3 @@ class Planner:
     @cached_property
     def _grid(self) -> grid.Grid:
         return grid.make_grid(self.space, self._frame, self._dummy_starts)
-
-
-def _dtype(precision: Precision) -> Any:
-    return np.float32 if precision == Precision.SINGLE else np.float64

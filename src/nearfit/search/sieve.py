@@ -34,7 +34,6 @@ from nearfit.search.space import NO_GROUP, NO_ROW, SQUARES, Job, Space
 
 MOST_OFFERED = 64  # between two calls of `tighten`
 TRIALS = 32
-_UNDERFLOW = 1e-20
 _STATE = np.dtype(
     [("limit", "f8"), ("error", "f8"), ("count", "i8"), ("due", "i8"), ("patience", "i8")], align=True
 )
@@ -74,8 +73,8 @@ _kept_sieve = lru_cache(16)(_sieve)
 @inlined
 def begin(sieve: Sieve, q: int, error: float, patience: int) -> None:
     """`patience` is how often the error may crowd the sieve before the query is left to a finer engine."""
-    state = sieve.states[q]
-    state.limit, state.error, state.patience = np.inf, error + _UNDERFLOW, patience
+    state, underflow = sieve.states[q], np.sqrt(np.finfo(sieve.totals.dtype).tiny)
+    state.limit, state.error, state.patience = np.inf, error + underflow, patience
     state.count, state.due = 0, sieve.k
 
 

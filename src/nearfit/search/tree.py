@@ -1,8 +1,8 @@
 """The engine for data of low intrinsic dimension: a k-d tree whose nodes are tested a vector at a time.
 
-A leaf holds its rows in the lanes, and a node holds its children's boxes in the lanes. Coordinates are
-float32, or float64 for queries that float32 blurs. Each is rounded relative to its distance from the
-centre, and a neighbour is about as far from there as its query, so an outlier blurs no other query.
+A leaf holds its rows in the lanes, and a node holds its children's boxes in the lanes. A float32 coordinate
+is rounded relative to its distance from the centre, and a neighbour is about as far from there as its query,
+so an outlier blurs no other query. Those that it does blur go to a float64 tree of the rows as they are.
 """
 
 from functools import partial
@@ -13,7 +13,7 @@ import numpy as np
 from nearfit.arrays import Codes, Floats, Ints
 from nearfit.search.compiling import as_int, inlined, kernel
 from nearfit.search.frame import Frame
-from nearfit.search.ordering import Placing, coordinate, order_ns, spatial_order
+from nearfit.search.ordering import Placing, coordinate, order_ns, placing_in, spatial_order, unequal
 from nearfit.search.sieve import Sieve, begin, finish, is_due, lower_limit, new_sieve, offer, tighten
 from nearfit.search.simd import (
     LANES,
@@ -74,11 +74,10 @@ def query_ns(space: Space, k: int, visits: float) -> float:
     return 350 + visits * (15 + column_ns * width) + k * (20 + width / 2 + k / 20)
 
 
-def build(space: Space, frame: Frame, dtype: Any) -> Tree:
-    (n, width), n_numbers, unit = space.points.shape, space.n_numbers, 1 / frame.radius
-    centre, steps, weights = np.zeros(width), np.ones(width), space.scale * unit
-    centre[:n_numbers], steps[:n_numbers] = frame.centre, weights[:n_numbers]
-    placing = Placing(centre, steps, weights, n_numbers)
+def build(space: Space, frame: Frame | None) -> Tree:
+    """In float32 within a frame, or else in float64."""
+    (n, width), placing = space.points.shape, placing_in(space, frame)
+    unit, dtype = (1 / frame.radius, np.float32) if frame else (1.0, np.float64)
     counts = [-(-n // LEAF)]
     while len(counts) == 1 or counts[-1] > 1:
         counts.append(-(-counts[-1] // FAN))
@@ -146,7 +145,7 @@ def _added(total: Any, gap: Any, norm: int) -> Any:
 @inlined
 def _gap(placing: Placing, values: Any, point: Any, j: int) -> Any:
     gap = values - read(point, j)
-    return gap if j < placing.n_numbers else where(gap != 0, gap * 0 + read(placing.weights, j), gap)
+    return (gap if j < placing.n_numbers else unequal(gap)) * read(placing.weights, j)
 
 
 @inlined
@@ -161,8 +160,8 @@ def _box_totals(tree: Tree, node: int, point: Any, norm: int) -> Any:
 
 @inlined
 def _leaf_totals(tree: Tree, leaf: int, point: Any, norm: int) -> Any:
-    columns, stride, n_numbers = tree.columns, tree.columns.shape[1], tree.placing.n_numbers
-    total, n_quick = load(columns, leaf * LEAF, LEAF) * 0, n_numbers if norm <= SQUARES else 0
+    columns, stride = tree.columns, tree.columns.shape[1]
+    total, n_quick = load(columns, leaf * LEAF, LEAF) * 0, tree.placing.n_scaled if norm <= SQUARES else 0
     for j in range(n_quick if norm == SQUARES else 0):
         total = _added(total, load(columns, j * stride + leaf * LEAF, LEAF) - point[j], SQUARES)
     for j in range(n_quick if norm == SUM else 0):
@@ -176,11 +175,11 @@ def _leaf_totals(tree: Tree, leaf: int, point: Any, norm: int) -> Any:
 
 @inlined
 def _place_query(tree: Tree, query: Floats, point: Any, norm: int) -> float:
-    """Fill in `point`, and return its distance from the centre."""
+    """Fill in `point`, and return the size of the coordinates that were rounded."""
     size = 0.0
     for j in range(len(query)):
         point[j] = value = coordinate(tree.placing, query[j], j)
-        size += 0.0 if j >= tree.placing.n_numbers else abs(value) if norm == SUM else value * value
+        size += 0.0 if j >= tree.placing.n_scaled else abs(value) if norm == SUM else value * value
     return size if norm == SUM else np.sqrt(size)
 
 
