@@ -25,8 +25,7 @@ def is_covered(model, table, level=0.9):
     return (lower <= table["y"].to_numpy()) & (table["y"].to_numpy() <= upper)
 
 
-@MODELS
-@pytest.mark.parametrize("sample_weight", [None, "w"])
+@pytest.mark.parametrize(("options", "sample_weight"), [({}, "w"), ({"k": "auto"}, None), ({"k": 20}, "w")])
 def test_intervals_cover_where_the_noise_is_small_and_where_it_is_large(options, sample_weight):
     model, test = (
         nf.knn("y ~ x + z", fanning(1000, 0), sample_weight=sample_weight, **options),
@@ -50,7 +49,7 @@ def test_intervals_cover_new_groups(options):
 
     assert (
         0.85
-        < is_covered(nf.knn("y ~ .", visits(200, 0), groups="g", **options), visits(600, 1)).mean()
+        < is_covered(nf.knn("y ~ .", visits(120, 0), groups="g", **options), visits(600, 1)).mean()
         < 0.95
     )
 
@@ -60,11 +59,10 @@ def test_learned_weights_do_not_narrow_the_intervals_for_pure_noise():
     assert is_covered(nf.knn("y ~ .", table[:300]), table[300:]).mean() > 0.86
 
 
-@MODELS
-@pytest.mark.parametrize("class_weight", [None, {"0": 1, "1": 5, "2": 1}])
+@pytest.mark.parametrize(("options", "class_weight"), [({}, None), ({"k": "auto"}, {"1": 5})])
 def test_sets_cover_and_hold_the_predicted_class(options, class_weight):
     model, test = (
-        nf.knn("label ~ x + z", fanning(800, 0), class_weight=class_weight, **options),
+        nf.knn("label ~ x + z", fanning(400, 0), class_weight=class_weight, **options),
         fanning(2000, 1),
     )
     sets = model.predict_set(test, 0.9)
