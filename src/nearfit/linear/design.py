@@ -167,7 +167,8 @@ def numbers_of(variable: Variable, table: Table) -> Floats:
 
 def _conformed(column: Column, kind: Any, name: str) -> Column:
     if kind in get_args(NumberKind):
-        return Numbers(numbers_in(column, kind, name), "real" if kind == "integer" else kind)
+        remainders = column.remainders if isinstance(column, Numbers) else None
+        return Numbers(numbers_in(column, kind, name), "real" if kind == "integer" else kind, remainders)
     if kind == "logical":
         return Categories(_known_codes(column, Factor((False, True), False), name, 0), (False, True), kind)
     return column
