@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import nearfit as nf
-from nearfit.neighbors import pool
+from nearfit.neighbors import merging, pool
 from nearfit.neighbors.ensemble import Pools
 from tests.neighbors import naive
 
@@ -27,12 +27,20 @@ def test_merged_duplicates_give_the_answers_of_unmerged_ones(monkeypatch, kind, 
     monkeypatch.setattr(Pools, "is_crowded", False)
     unmerged = answers(kind, kernel, ties, groups)
     monkeypatch.setattr(Pools, "is_crowded", True)
-    assert_allclose(answers(kind, kernel, ties, groups), unmerged, atol=1e-12)
+    for across_groups in (False, True):
+        monkeypatch.setattr(merging, "is_crowded", lambda _, answer=across_groups: answer)
+        assert_allclose(answers(kind, kernel, ties, groups), unmerged, atol=1e-12)
+
+
+def test_points_that_many_groups_share_are_one_voter_each():
+    X = np.random.default_rng(0).integers(2, size=(4000, 2))
+    model = nf.KNNRegressor().fit(X, X[:, 0], groups=np.arange(4000) // 2).model_
+    assert len(model.core.ensemble.pools[0].get(can_merge=True, leaving_out=True).voters) == 4
 
 
 @pytest.mark.parametrize("ties", naive.TIES)
 def test_the_size_of_the_blocks_changes_nothing(monkeypatch, ties):
     whole = answers(nf.KNNRegressor, "tricube", ties, None)
-    for name, size in [("_SEARCH_SLOTS", 900), ("_CHUNK_SLOTS", 300), ("_PILOT", 4)]:
+    for name, size in [("_SEARCH_SLOTS", 900), ("_CHUNK_SLOTS", 300), ("_WORTH_A_PILOT", 4)]:
         monkeypatch.setattr(pool, name, size)
     assert_allclose(answers(nf.KNNRegressor, "tricube", ties, None), whole)

@@ -47,6 +47,7 @@ AWKWARD = {
     "lognormal": lambda z, rng: np.exp(5 * z),
     "tight clusters": lambda z, rng: z * 1e-6 + rng.integers(3, size=(len(z), 1)),
     "rise and fall": lambda z, rng: np.r_[np.sort(z[::2], axis=0), np.sort(z[1::2], axis=0)[::-1]],
+    "sentinels": lambda z, rng: np.where(z > 1, 1e30, z),
     "far queries": _far_queries,
 }
 

@@ -38,7 +38,8 @@ def test_engine_equals_the_oracle_on_any_table(engine, table, k):
 
 
 @pytest.mark.parametrize(
-    ("engine", "power"), [("scan", 1), ("scan", 2), *((e, p) for e in ("direct", "tree") for p in (1, 2, np.inf))]
+    ("engine", "power"),
+    [("scan", 1), ("scan", 2), *((e, p) for e in ("direct", "tree") for p in (1, 2, np.inf))],
 )
 @pytest.mark.parametrize("n_numbers", [0, 3])
 def test_scales_and_category_codes(engine, power, n_numbers):

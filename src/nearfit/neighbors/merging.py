@@ -1,41 +1,67 @@
-"""Equal rows of one class and group, as one voter with their summed weight and their mean target."""
+"""Equal rows of one class, as one voter with their summed weight and their mean target."""
 
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from nearfit.arrays import Floats
+from nearfit.arrays import Floats, Ints
 from nearfit.neighbors.sample import Sample
-from nearfit.search.duplicates import find_copies
+from nearfit.search.duplicates import find_copies, is_crowded
 
-_MOST = 0.75  # of a voter's weight, which only one of its rows can have
+_MOST = 0.75  # of a voter's weight, which only one of its parts can have
 
 
 class Merger:
+    """Voters keep to one group, so that the search can avoid it, unless most points are in many groups.
+
+    A part is what leaving out takes from a voter: one row, or all its rows of one group.
+    """
+
     def __init__(self, sample: Sample) -> None:
-        labels = [sample.targets] if sample.n_classes else []
-        marks: list[np.ndarray] = [*labels, *([] if sample.groups is None else [sample.groups])]
-        self.voter_of_row, first_rows, _ = find_copies(np.column_stack([sample.matrix, *marks]))
-        self.counts = np.bincount(self.voter_of_row).astype(np.float64)
-        firsts = sample.take(first_rows)
+        self._sample = sample
+        points = np.column_stack([sample.matrix, *([sample.targets] if sample.n_classes else [])])
+        self._voter_of_row, first_rows, _ = find_copies(points)
+        firsts = replace(sample.take(first_rows), groups=None)
+        if sample.groups is not None:
+            by_group = find_copies(np.column_stack([self._voter_of_row * 1.0, sample.groups]))
+            if not is_crowded(points[by_group.first_rows]):
+                self._voter_of_row, firsts = by_group.point_of_row, sample.take(by_group.first_rows)
+        self.counts = np.bincount(self._voter_of_row).astype(np.float64)
         # Measured from a voter's first row, equal targets and class numbers stay exact.
-        self._origins = firsts.targets[self.voter_of_row]
-        self._moments = sample.weights * np.vstack([np.ones(len(sample)), (sample.targets - self._origins).T])
-        mass, targets = _mass_and_mean(self._by_voter(self._moments), firsts.targets)
+        self._origins = firsts.targets
+        offsets = sample.targets - self._origins[self._voter_of_row]
+        self._moments = sample.weights * np.vstack([np.ones(len(sample)), offsets.T])
+        mass, targets = _mass_and_mean(_sums(self._voter_of_row, self._moments), self._origins)
         self.voters = replace(firsts, targets=targets, weights=mass)
 
-    @cached_property
-    def remainders(self) -> tuple[Floats, Floats]:
-        """For each row, the weight and the targets that its voter has without it."""
-        moments, voters = self._moments, self.voter_of_row
-        # Subtracting a row that has most of the weight would lose the others to rounding.
-        is_light = moments[0] <= _MOST * self.voters.weights[voters]
-        whole, light = self._by_voter(moments)[:, voters], self._by_voter(moments * is_light)[:, voters]
-        return _mass_and_mean(np.where(is_light, whole - moments, light), self._origins)
+    def leave_out(self, own: Ints, voters: Ints) -> tuple[tuple[Ints, ...], Floats, Floats, Floats]:
+        """The slots that lose rows when `own` are left out, how many, and their weight and targets then."""
+        keys, counts, mass, targets = self._parts
+        sought = self._keys(own)[:, None] + voters
+        parts = np.minimum(np.searchsorted(keys, sought), len(keys) - 1)
+        slots = np.nonzero(keys[parts] == sought)
+        return slots, counts[parts[slots]], mass[parts[slots]], targets[parts[slots]]
 
-    def _by_voter(self, moments: Floats) -> Floats:
-        return np.array([np.bincount(self.voter_of_row, moment) for moment in moments])
+    @cached_property
+    def _parts(self) -> tuple[Ints, Floats, Floats, Floats]:
+        """Each one's key and number of rows, and the weight and the targets that its voter has without it."""
+        keys = self._keys(np.arange(len(self._sample))) + self._voter_of_row
+        keys, first_rows, part_of_row = np.unique(keys, return_index=True, return_inverse=True)
+        moments, voters = _sums(part_of_row, self._moments), self._voter_of_row[first_rows]
+        # Subtracting a part that has most of the weight would lose the others to rounding.
+        is_light = moments[0] <= _MOST * self.voters.weights[voters]
+        whole, light = _sums(voters, moments)[:, voters], _sums(voters, moments * is_light)[:, voters]
+        rest = _mass_and_mean(np.where(is_light, whole - moments, light), self._origins[voters])
+        return keys, np.bincount(part_of_row).astype(np.float64), *rest
+
+    def _keys(self, rows: Ints) -> Ints:
+        """Adding a voter's number gives the key of its part that leaves with each row."""
+        return (rows if self._sample.groups is None else self._sample.groups[rows].astype(np.int64)) << 32
+
+
+def _sums(keys: Ints, moments: Floats) -> Floats:
+    return np.array([np.bincount(keys, moment) for moment in moments])
 
 
 def _mass_and_mean(moments: Floats, origins: Floats) -> tuple[Floats, Floats]:

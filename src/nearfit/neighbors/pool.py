@@ -26,7 +26,7 @@ _NOBODY = np.empty(0, np.int64)
 
 
 class Pool:
-    """With `merged`, equal rows of one class and group become one voter, which only a linear rule can use.
+    """With `merged`, equal rows become one voter, which only a linear rule can use.
 
     With `apart`, a training row that is left out takes its whole group with it.
     """
@@ -122,16 +122,20 @@ class Pool:
         own: Ints | None,
     ) -> tuple[Neighborhood, Bools]:
         """The neighbourhood of the queries that are settled, and which are not."""
-        geometry, merger, weights = self.geometry, self.merger, self.voters.weights
-        counts = merger.counts if merger else np.empty(0)
-        own_voters = _NOBODY if own is None else merger.voter_of_row[own] if merger else own
+        geometry, merger = self.geometry, self.merger
         slots, is_open = np.empty((3, *voters.shape)), np.empty(len(voters), bool)
+        mass, nearer, tied = slots[0], slots[1], slots[2]
+        targets = self.voters.targets.take(voters, axis=0, mode="clip")
+        self.voters.weights.take(voters, out=mass, mode="clip")
+        tied[:] = merger.counts.take(voters, mode="clip") if merger else 1
+        if own is not None and merger:
+            losers, n_lost, mass_left, targets_left = merger.leave_out(own, voters)
+            mass[losers], targets[losers] = mass_left, targets_left
+            tied[losers] -= n_lost
+        elif own is not None:
+            tied[voters == own[:, None]] = 0
         rounding = (points, geometry.scale[: geometry.n_numbers], geometry.embedding_error)
-        n_open = count_ties(distances, voters, counts, weights, own_voters, rounding, k, slots, is_open)
-        mass, nearer, tied, targets = slots[0], slots[1], slots[2], self.voters.targets.take(voters, axis=0)
-        if merger and own is not None:
-            query, slot = np.nonzero((voters == own_voters[:, None]) & (mass > 0))
-            mass[query, slot], targets[query, slot] = (rest[own[query]] for rest in merger.remainders)
+        n_open = count_ties(distances, voters, len(self.voters), rounding, k, slots, is_open)
         hood = Neighborhood(
             positions=positions,
             queries=queries,

@@ -19,31 +19,27 @@ def _tolerance(rounding: tuple[Floats, Floats, float], q: int) -> float:
 def count_ties(
     distances: Floats,
     voters: Ints,
-    counts: Floats,
-    weights: Floats,
-    own: Ints,
+    n_voters: int,
     rounding: tuple[Floats, Floats, float],
     k: int,
     slots: Floats,
     is_open: Bools,
 ) -> int:
-    """Set tied distances equal, and fill in each slot's mass, nearer and tied. An empty slot joins a tie.
+    """Set tied distances equal, and fill in each slot's nearer and tied. An empty slot joins a tie.
 
+    `slots` is mass, nearer and tied, and the last comes in as each slot's own number of rows.
     A query is open if the tie at its k-th place may run on past the last slot. Returns how many are.
     """
     mass, nearer, tied = slots[0], slots[1], slots[2]
     width, n_open = distances.shape[1], 0
     stretch = 1 + (8 + rounding[0].shape[1]) * EPSILON
     for q in range(len(distances)):
-        tolerance, is_exhausted = _tolerance(rounding, q), width == len(weights) or voters[q, -1] == NO_ROW
+        tolerance, is_exhausted = _tolerance(rounding, q), width == n_voters or voters[q, -1] == NO_ROW
         first, before, in_tie, distance = 0, 0.0, 0.0, 0.0
         for slot in range(width):
-            voter, count = voters[q, slot], 0.0
-            if voter == NO_ROW:
-                voters[q, slot] = 0
-            else:
-                count = (counts[voter] if len(counts) else 1.0) - (len(own) > 0 and own[q] == voter)
-            mass[q, slot] = weights[voter] if count else 0.0
+            count = 0.0 if voters[q, slot] == NO_ROW else tied[q, slot]
+            if not count:
+                voters[q, slot], mass[q, slot] = 0, 0.0
             if count and not in_tie:
                 distance = min(distances[q, slot], 1e308)
             elif count and distances[q, slot] > distance * stretch + tolerance:

@@ -16,7 +16,8 @@ from nearfit.search.frame import Frame, find_frame
 from nearfit.search.space import Job, Space, new_job
 
 _PLANNING_NS = 300_000
-_PROBES = 24
+_PROBES = 16
+_DOUBT = 0.5  # how much a sample may overstate the tree's cost
 _SAMPLE_SHARE = 16
 _FEW_VISITS = 8
 _FINEST_STEPS = 12  # the scan blurs neighbours that are fewer of its errors away than this
@@ -89,13 +90,16 @@ class Planner:
         build_cost = 0 if precision in self._trees else tree.build_ns(space)
         if build_cost + demand * tree.query_ns(space, k, visits) > best.cost:
             return best
-        if space.points.shape[1] > 4:
-            visits, reach = self._probe(job, precision, by_sample=build_cost > best.cost / 10)
+        # A sample's tree is nearly free, and shows whether the whole tree is worth trying.
+        for by_sample in (True, False)[precision in self._trees :] if space.points.shape[1] > 4 else ():
+            visits, reach = self._probe(job, precision, by_sample)
             if (
                 best.precision == Precision.GRID
                 and reach * self._grid.unit < _FINEST_STEPS * self._grid.error
             ):
                 best = unscreened
+            if build_cost + demand * tree.query_ns(space, k, visits) > (1 + _DOUBT) * best.cost:
+                return best
         ns_each = tree.query_ns(space, k, visits)
         cost = (0 if precision in self._trees else build_cost) + demand * ns_each
         return _Plan(cost, precision, partial(self.by_tree, precision, ns_each)) if cost < best.cost else best

@@ -186,7 +186,7 @@ def _place_query(tree: Tree, query: Floats, point: Any, norm: int) -> float:
 @inlined
 def _take_nearest(totals: Any, level: int) -> int:
     boxes = load(totals, level * FAN, FAN)
-    lane = lowest_bit(bits(boxes == smallest(minimum(boxes, np.inf))))
+    lane = lowest_bit(bits(boxes == 0) or bits(boxes == smallest(minimum(boxes, np.inf))))
     store(totals, level * FAN, where(lane_numbers(FAN) == lane, np.nan, boxes))
     return lane
 
@@ -242,6 +242,8 @@ def _search(
     for i in range(len(order)):
         q, upcoming = as_int(order[i]), order[min(i + 2, len(order) - 1)]
         prefetch(job.queries, upcoming * width)
+        prefetch(job.groups, upcoming)
+        prefetch(job.is_answered, upcoming)
         prefetch(job.distances, upcoming * sieve.k)
         prefetch(job.rows, upcoming * sieve.k)
         size = _place_query(tree, job.queries[q], scratch.point, space.norm)
