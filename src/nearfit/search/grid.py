@@ -5,10 +5,9 @@ within √width (Euclidean) or width (Manhattan) of the true one. A point beyond
 in to it, which lengthens no distance.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nearfit.arrays import Bools, Codes, Floats, Ints
 from nearfit.search.compiling import inlined, kernel
@@ -16,21 +15,25 @@ from nearfit.search.frame import Frame
 from nearfit.search.simd import (
     absolute,
     aligned,
+    bits,
+    converted,
+    gather,
     load,
     maximum,
+    minimum,
     multiply_add,
-    prefetch,
-    smallest,
+    root,
     splat,
-    summed,
+    store,
+    where,
 )
-from nearfit.search.space import SQUARES, Space
+from nearfit.search.space import BATCH, SQUARES, Space, prefetch_row
 from nearfit.search.threads import in_chunks
 
 RADIUS = 22_000  # twice this, squared, fits an int32, with room for rounding
 MAX_WIDTH = 2**15
 _SPARE_CODES = 2  # a code may be −1 or −2, for missing and unseen
-_LANES = 8
+_ROUNDER = 1.5 * 2**52  # adding it leaves no room for a fraction
 
 
 class Grid(NamedTuple):
@@ -46,7 +49,7 @@ class Rounded(NamedTuple):
     """Points in tiles. Each int32 packs two neighbouring coordinates."""
 
     pairs: Codes  # (tile, pair, lane)
-    half_norms: Codes  # half of the sum of squares, or of coordinates, rounded down
+    half_norms: Codes  # half of the sum of squares, or of coordinates, cut to a whole number
     rows: Codes
     is_pulled_in: Bools
 
@@ -74,60 +77,68 @@ def round_points(grid: Grid, points: Floats, rows: Codes, lanes: int, sign: floa
     rounded = Rounded(
         aligned((n_tiles, n_pairs, lanes), np.int32), half_norms, rows, np.empty(len(rows), bool)
     )
-    rounded.pairs[-1] = half_norms[len(rows) :] = 0
+    rounded.pairs[-1] = half_norms[len(rows) :] = 0  # the spare lanes of the last tile
 
     def run(start: int, stop: int) -> None:
-        exact, whole = np.zeros(2 * n_pairs + _LANES), np.empty(2 * n_pairs, np.int16)
-        _round(grid, points, rounded, start, stop, sign, exact, whole, whole.view(np.int32))
+        _round(grid, points, rounded, start, stop, sign, np.empty((2 * n_pairs, BATCH)))
 
-    in_chunks(run, len(rows), 20 + 2 * n_pairs, lanes)
+    in_chunks(run, len(rows), 10 + 2 * n_pairs, lanes)
     return rounded
 
 
 @inlined
-def _pull_in(exact: Floats, width: int, is_round: bool) -> bool:
-    squares = largest = splat(0.0, _LANES)
-    for j in range(0, width, _LANES):
-        some = load(exact, j, _LANES)
-        squares, largest = multiply_add(some, some, squares), maximum(absolute(some), largest)
-    length = np.sqrt(summed(squares)) if is_round else -smallest(largest * -1)
-    for j in range(width if length > RADIUS else 0):
-        exact[j] = exact[j] * (RADIUS / length) if is_round else min(max(exact[j], -RADIUS), RADIUS)
-    return length > RADIUS
+def _place(grid: Grid, points: Floats, rows: tuple[int, int, int, int], exact: Floats) -> Any:
+    """Fill in the unrounded coordinates of four rows, one in each lane, and return their lengths."""
+    n_numbers, width = len(grid.centre), points.shape[1]
+    starts = (rows[0] * width, rows[1] * width, rows[2] * width, rows[3] * width)
+    for j in range(n_numbers):
+        values = (converted(gather(points, starts, j), exact) - grid.centre[j]) * grid.steps[j]
+        store(exact, j * BATCH, minimum(maximum(values, -1e100), 1e100))
+    for j in range(n_numbers, len(exact)):
+        store(exact, j * BATCH, splat(0.0, BATCH))
+    for j in range(n_numbers, width):
+        first, end = grid.dummy_starts[j - n_numbers], grid.dummy_starts[j - n_numbers + 1]
+        for lane in range(BATCH):
+            dummy = first + int(points[rows[lane], j]) + _SPARE_CODES
+            exact[dummy if first <= dummy < end else first, lane] = min(grid.steps[j], 1e100)
+    even = odd = splat(0.0, BATCH)
+    for j in range(0, exact.size, 2 * BATCH):
+        a, b = load(exact, j, BATCH), load(exact, j + BATCH, BATCH)
+        if grid.is_round:
+            even, odd = multiply_add(a, a, even), multiply_add(b, b, odd)
+        else:
+            even, odd = maximum(absolute(a), even), maximum(absolute(b), odd)
+    return root(even + odd) if grid.is_round else maximum(even, odd)
+
+
+@inlined
+def _whole(values: Any) -> Any:
+    return minimum(maximum(values, -RADIUS), RADIUS) + _ROUNDER - _ROUNDER
 
 
 @kernel
 def _round(
-    grid: Grid,
-    points: Floats,
-    out: Rounded,
-    start: int,
-    stop: int,
-    sign: float,
-    exact: Floats,
-    whole: NDArray[np.int16],
-    pairs: Codes,
+    grid: Grid, points: Floats, out: Rounded, start: int, stop: int, sign: float, exact: Floats
 ) -> None:
-    n_numbers, width, lanes = len(grid.centre), points.shape[1], out.pairs.shape[2]
-    for i in range(start, stop):
-        for j in range(0, min(width, 128), _LANES):
-            prefetch(points, out.rows[min(i + 4, stop - 1)] * width + j)
-        point = points[out.rows[i]]
-        for j in range(n_numbers):
-            value = (point[j] - grid.centre[j]) * grid.steps[j]
-            exact[j] = (value if value < 1e100 else 1e100) if value > -1e100 else -1e100
-        for j in range(n_numbers, len(whole)):
-            exact[j] = 0.0
-        for j in range(n_numbers, width):
-            first, end = grid.dummy_starts[j - n_numbers], grid.dummy_starts[j - n_numbers + 1]
-            dummy = first + int(point[j]) + _SPARE_CODES
-            exact[dummy if first <= dummy < end else first] = min(grid.steps[j], 1e100)
-        out.is_pulled_in[i], norm = _pull_in(exact, len(whole), grid.is_round), np.int32(0)
-        for j in range(len(whole)):
-            coordinate = np.int32(np.rint(exact[j] * sign))
-            whole[j] = coordinate
-            norm = np.int32(norm + coordinate * (coordinate if grid.is_round else np.int32(1)))
-        out.half_norms[i] = norm >> 1
-        tile = out.pairs[i // lanes, :, i % lanes]
-        for j in range(len(pairs)):
-            tile[j] = pairs[j]
+    (_, n_pairs, lanes), last = out.pairs.shape, stop - 1
+    for i in range(start, stop, BATCH):
+        for ahead in range(i + 2 * BATCH, min(stop, i + 3 * BATCH)):
+            prefetch_row(points, out.rows[ahead])
+        rows = out.rows[i], out.rows[min(i + 1, last)], out.rows[min(i + 2, last)], out.rows[min(i + 3, last)]
+        lengths = _place(grid, points, rows, exact)
+        for lane in range(min(BATCH, stop - i)):
+            out.is_pulled_in[i + lane] = bits(lengths > RADIUS) >> lane & 1
+        factors = splat(sign * RADIUS, BATCH) / (
+            maximum(lengths, RADIUS) if grid.is_round else splat(1.0 * RADIUS, BATCH)
+        )
+        norms, at = splat(0.0, BATCH), i // lanes * n_pairs * lanes + i % lanes
+        for j in range(n_pairs):
+            low = _whole(load(exact, 2 * j * BATCH, BATCH) * factors)
+            high = _whole(load(exact, (2 * j + 1) * BATCH, BATCH) * factors)
+            norms += low * low + high * high if grid.is_round else low + high
+            store(
+                out.pairs,
+                at + j * lanes,
+                converted(high * 2**16 + where(low < 0, low + 2**16, low), out.pairs),
+            )
+        store(out.half_norms, i, converted(norms * 0.5, out.half_norms))

@@ -6,11 +6,10 @@ import numpy as np
 
 from nearfit.arrays import Codes, Floats, Ints
 from nearfit.search.compiling import inlined, shared
-from nearfit.search.simd import count_where, load, prefetch, read, root, splat, store
-from nearfit.search.space import BATCH, Space, distance_of, measure_batch
+from nearfit.search.simd import count_where, load, read, root, splat, store
+from nearfit.search.space import BATCH, Space, distance_of, measure_batch, prefetch_row
 
 _AT_ONCE = 16
-_PREFETCHED = 64  # numbers of each row; the processor follows a longer one by itself
 
 
 class Ranking(NamedTuple):
@@ -28,10 +27,9 @@ def new_ranking(capacity: int) -> Ranking:
 
 @shared
 def rank_exactly(space: Space, query: Floats, rows: Codes, count: int, out: Ranking) -> None:
-    width, last, measured, places = len(query), count - 1, out.measured, out.places
+    last, measured, places = count - 1, out.measured, out.places
     for i in range(count):
-        for j in range(0, min(width, _PREFETCHED), 8):
-            prefetch(space.points, rows[i] * width + j)
+        prefetch_row(space.points, rows[i])
     for i in range(0, count, BATCH):
         b, c, d = read(rows, min(i + 1, last)), read(rows, min(i + 2, last)), read(rows, min(i + 3, last))
         totals = measure_batch(space, query, read(rows, i), b, c, d)

@@ -89,13 +89,17 @@ def lane_numbers(_: Any, lanes: Any) -> Any:
 
 @operation
 def converted(_: Any, a: Any, array: Any) -> Any:
-    """`a` in the floating-point type of `array`."""
+    """`a` in the type of `array`. One of the two must be a floating-point type."""
     vector = Vector(array.dtype, a.lanes)
 
     def emit(e: Emitter) -> Any:
-        widens = a.element.bitwidth < array.dtype.bitwidth
-        cast = e.builder.sitofp if not e.is_float else e.builder.fpext if widens else e.builder.fptrunc
-        return e.values[0] if a == vector else cast(e.values[0], e.context.get_value_type(vector))
+        if a == vector:
+            return e.values[0]
+        if isinstance(array.dtype, types.Integer) or not e.is_float:
+            cast = e.builder.fptosi if e.is_float else e.builder.sitofp
+        else:
+            cast = e.builder.fpext if a.element.bitwidth < array.dtype.bitwidth else e.builder.fptrunc
+        return cast(e.values[0], e.context.get_value_type(vector))
 
     return vector(a, array), emits(emit)
 
@@ -168,18 +172,19 @@ def summed(_: Any, a: Any) -> Any:
     return a.element(a), emits(lambda e: _folded(e, e.builder.fadd))
 
 
-def _compressed(e: Emitter, vector: Any) -> Any:
-    mask = e.builder.bitcast(e.builder.trunc(e.values[1], ir.IntType(LANES)), ir.VectorType(I1, LANES))
-    whole = e.builder.bitcast(vector, ir.VectorType(I32, LANES))
-    packed = e.call(f"llvm.experimental.vector.compress.v{LANES}i32", whole.type, whole, mask, whole)
-    return e.builder.bitcast(packed, vector.type)
-
-
-def _lanes_from_table(e: Emitter) -> Any:
-    lanes = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.int32)
-    table = e.context.insert_const_bytes(e.builder.module, lanes.tobytes(), "packed_lanes")
+def _packed_words(e: Emitter, words: Any) -> Any:
+    if HAS_AVX512:
+        mask = e.builder.bitcast(e.builder.trunc(e.values[1], ir.IntType(LANES)), ir.VectorType(I1, LANES))
+        return e.call(f"llvm.experimental.vector.compress.v{LANES}i32", words.type, words, mask, words)
+    # Elsewhere LLVM would compress a lane at a time, so the order of the lanes is looked up.
+    orders = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.int32)
+    table = e.context.insert_const_bytes(e.builder.module, orders.tobytes(), "packed_lanes")
     row = e.builder.gep(table, [e.builder.mul(e.builder.and_(e.values[1], I64(255)), I64(32))])
-    return e.builder.load(row, typ=ir.VectorType(I32, 8), align=1)
+    order, packed = e.builder.load(row, typ=words.type, align=1), words
+    for lane in map(I32, range(LANES)):
+        word = e.builder.extract_element(words, e.builder.extract_element(order, lane))
+        packed = e.builder.insert_element(packed, word, lane)
+    return packed
 
 
 @operation
@@ -187,15 +192,13 @@ def pack(_: Any, a: Any, kept: Any) -> Any:
     """The lanes of `a` whose bits are set in `kept`, moved to the front. `a` has LANES lanes."""
 
     def emit(e: Emitter) -> Any:
-        # LLVM's own compress is slow without AVX-512, and crashes on more than a register.
-        if HAS_AVX512 and a.element.bitwidth == 32:
-            return _compressed(e, e.values[0])
-        numbers = ir.VectorType(I32, LANES)(list(range(LANES)))
-        order, packed = _compressed(e, numbers) if HAS_AVX512 else _lanes_from_table(e), e.values[0]
-        for lane in map(I32, range(LANES)):
-            value = e.builder.extract_element(e.values[0], e.builder.extract_element(order, lane))
-            packed = e.builder.insert_element(packed, value, lane)
-        return packed
+        words = e.builder.bitcast(e.values[0], ir.VectorType(I32, LANES * a.element.bitwidth // 32))
+        if a.element.bitwidth == 32:
+            return e.builder.bitcast(_packed_words(e, words), e.values[0].type)
+        # By halves, since LLVM's compress crashes on more than a register.
+        low, high = (_packed_words(e, e.pick(words, words, range(half, 2 * LANES, 2))) for half in (0, 1))
+        joined = e.pick(low, high, [lane + half for lane in range(LANES) for half in (0, LANES)])
+        return e.builder.bitcast(joined, e.values[0].type)
 
     return a(a, types.int64), emits(emit)
 

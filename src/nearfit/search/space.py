@@ -6,7 +6,7 @@ import numpy as np
 
 from nearfit.arrays import Bools, Codes, Floats, Ints
 from nearfit.search.compiling import inlined
-from nearfit.search.simd import absolute, converted, gather, maximum, read, splat, where
+from nearfit.search.simd import absolute, converted, gather, maximum, prefetch, read, splat, where
 
 EPSILON = float(np.finfo(np.float64).eps)
 NO_GROUP = -1
@@ -72,6 +72,15 @@ def add_number(total: Any, difference: Any, norm: int) -> Any:
 @inlined
 def add_code(total: Any, unequal: Any, scale: float, norm: int) -> Any:
     return add_number(total, where(unequal, scale, 0.0), norm)
+
+
+@inlined
+def prefetch_row(points: Floats, row: int) -> None:
+    """The start of it: the processor follows a long one by itself."""
+    width = points.shape[1]
+    for j in range(0, min(width, 128), 8):
+        prefetch(points, row * width + j)
+    prefetch(points, row * width + width - 1)
 
 
 @inlined
