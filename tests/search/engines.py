@@ -4,14 +4,17 @@ import numpy as np
 
 from nearfit.search import direct
 from nearfit.search.planner import Planner, Precision
-from nearfit.search.space import make_space, new_job
+from nearfit.search.space import for_unanswered, make_space, new_job
 
 ENGINES = {
     "direct": lambda space, job: direct.search(space, job),
     "sorting": lambda space, job: direct.search_by_sorting(space, job),
     "tree": lambda space, job: Planner(space).by_tree(Precision.SINGLE, 1000, job),
     "fine tree": lambda space, job: Planner(space).by_tree(Precision.DOUBLE, 1000, job),
-    "scan": lambda space, job: Planner(space).by_scan(job),
+    "scan": lambda space, job: Planner(space).by_scan(Precision.SHORT, job),
+    "byte scan": lambda space, job: Planner(space).by_scan(
+        Precision.BYTE if space.power == 2 else Precision.SHORT, job
+    ),
 }
 
 
@@ -22,5 +25,5 @@ def run(engine, X, Q, k, scale=None, n_numbers=None, power=2, groups=None, avoid
     space = make_space(X, scale, width if n_numbers is None else n_numbers, power, groups)
     ENGINES[engine](space, job)
     assert job.is_answered.all() or (may_leave_some and engine != "direct")
-    Planner(space).search_rest(job, Precision.EXACT)
+    for_unanswered(job, lambda rest: direct.search(space, rest))
     return job.distances, job.rows

@@ -51,6 +51,13 @@ def test_scales_and_category_codes(engine, power, n_numbers):
     assert_same(run(engine, X, Q, 12, scale, n_numbers, power), expected)
 
 
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_code_may_outweigh_float32(engine):
+    X, scale = np.random.default_rng(0).integers(3, size=(200, 2)) * 1.0, np.array([1, 1e120])
+    expected = nearest(every_distance(X, X, scale, 1), 5)
+    assert_same(run(engine, X, X, 5, scale, 1, may_leave_some=True), expected)
+
+
 @pytest.mark.parametrize("engine", ["direct", "sorting", "tree"])
 @pytest.mark.parametrize("power", [1.5, 3, 7.5])
 def test_any_power(engine, power):

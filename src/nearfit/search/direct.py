@@ -72,7 +72,7 @@ def _search(space: Space, job: Job, start: int, stop: int, sieve: Sieve, totals:
     n, only = len(space.points), as_int(0)
     for q in range(start, stop):
         query = job.queries[q]
-        begin(sieve, only, 0.0, as_int(-1))
+        begin(sieve, only, 0.0, 0.0, as_int(-1))
         for first in range(0, n, LANES):
             _measure_run(space, query, first, totals)
             estimates = converted(load(totals, 0, LANES), sieve.totals)

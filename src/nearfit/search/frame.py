@@ -16,10 +16,14 @@ class Frame(NamedTuple):
     radius: float
 
 
+def sample_of(space: Space) -> Floats:
+    return space.points[:: len(space.points) // _SAMPLE + 1, : space.n_numbers]
+
+
 def find_frame(space: Space) -> Frame:
     """The radius covers the bulk of the points generously, but no outlier is allowed to widen it."""
     n_numbers = space.n_numbers
-    sample = space.points[:: len(space.points) // _SAMPLE + 1, :n_numbers]
+    sample = sample_of(space)
     centre = np.sort(sample[::4], axis=0)[len(sample) // 8].astype(np.float64)
     centre[np.abs(centre) > _LARGEST_CENTRE] = 0
     codes = space.scale[n_numbers:]
@@ -32,4 +36,4 @@ def find_frame(space: Space) -> Frame:
     lengths.sort()
     radius = min(4 * lengths[-1], 16 * lengths[len(lengths) * 3 // 4] or np.inf)
     radius = radius if 1e-100 < radius < 1e100 else 1.0
-    return Frame(centre, float(max(radius, 1e-300 * space.scale.max())))  # so that no step overflows
+    return Frame(centre, float(max(radius, 1e-290 * space.scale.max())))  # so that no step overflows

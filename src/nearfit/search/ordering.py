@@ -50,7 +50,7 @@ def placing_in(space: Space, frame: Frame | None) -> Placing:
         return Placing(centre, steps, space.scale, np.inf, n_numbers, 0)
     weights = space.scale / frame.radius
     centre[:n_numbers], steps[:n_numbers], weights[:n_numbers] = frame.centre, weights[:n_numbers], 1
-    return Placing(centre, steps, weights, _LARGEST_SINGLE, n_numbers, n_numbers)
+    return Placing(centre, steps, weights.clip(max=_LARGEST_SINGLE), _LARGEST_SINGLE, n_numbers, n_numbers)
 
 
 class Ordered(NamedTuple):

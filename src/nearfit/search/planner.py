@@ -4,36 +4,41 @@ Costs are rough nanoseconds on one core. They decide speed alone, since all engi
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 
-from nearfit.arrays import Ints
+from nearfit.arrays import Floats, Ints
 from nearfit.search import direct, grid, scan, tree
 from nearfit.search.frame import Frame, find_frame
-from nearfit.search.space import Job, Space, new_job
+from nearfit.search.simd import HAS_VNNI
+from nearfit.search.space import Job, Space, for_unanswered, new_job
 
 _PLANNING_NS = 300_000
 _PROBES = 16
-_DOUBT = 0.5  # how much a sample may overstate the tree's cost
+_DOUBT = 1.5  # how much a sample may overstate the visits
 _SAMPLE_SHARE = 16
 _FEW_VISITS = 8
-_FINEST_STEPS = 12  # the scan blurs neighbours that are fewer of its errors away than this
+_FEWEST_BLURS = 8  # the scan cannot tell apart neighbours that are nearer than this
 
 
 class Precision(IntEnum):
-    GRID = 0
-    SINGLE = 1
-    DOUBLE = 2
-    EXACT = 3
+    """The scan's two, the tree's two, and the direct engine's."""
+
+    BYTE = 0
+    SHORT = 1
+    SINGLE = 2
+    DOUBLE = 3
+    EXACT = 4
 
 
-class _Plan(NamedTuple):
+@dataclass(order=True)
+class _Plan:
     cost: float
     precision: Precision
-    run: Callable[[Job], object]
+    run: Callable[[Job], object] = field(compare=False)
 
 
 class Planner:
@@ -42,11 +47,11 @@ class Planner:
     def __init__(self, space: Space) -> None:
         self.space = space
         self._trees: dict[Precision, tree.Tree] = {}
-        self._scan: scan.Scan | None = None
+        self._scans: dict[Precision, scan.Scan] = {}
         self._asked = [0] * len(Precision)
         self._plans: dict[tuple[int, int], tuple[_Plan, int]] = {}
 
-    def search(self, job: Job, upcoming: int = 0, coarsest: Precision = Precision.GRID) -> None:
+    def search(self, job: Job, upcoming: int = 0, coarsest: Precision = Precision.BYTE) -> None:
         self._asked[coarsest] += len(job.queries)
         key, demand = (job.rows.shape[1], coarsest), self._asked[coarsest] + upcoming
         if key not in self._plans or demand > self._plans[key][1]:
@@ -54,18 +59,13 @@ class Planner:
         plan = self._plans[key][0]
         plan.run(job)
         if plan.precision != Precision.EXACT:
-            self.search_rest(job, Precision(plan.precision + 1))
+            for_unanswered(job, lambda rest: self.search(rest, 0, Precision(plan.precision + 1)))
 
-    def search_rest(self, job: Job, coarsest: Precision) -> None:
-        if np.count_nonzero(job.is_answered) < len(job.queries):
-            left = np.flatnonzero(~job.is_answered)
-            rest = new_job(job.queries[left], job.rows.shape[1], job.groups[left])
-            self.search(rest, 0, coarsest)
-            job.distances[left], job.rows[left] = rest.distances, rest.rows
-
-    def by_scan(self, job: Job) -> None:
-        self._scan = self._scan or scan.build(self.space, self._grid)
-        scan.search(self.space, self._scan, job)
+    def by_scan(self, precision: Precision, job: Job) -> None:
+        if precision not in self._scans:
+            its_grid = self._byte_grid if precision == Precision.BYTE else self._short_grid
+            self._scans[precision] = scan.build(self.space, its_grid)
+        scan.search(self.space, self._scans[precision], job)
 
     def by_tree(self, precision: Precision, ns_each: float, job: Job) -> int:
         if precision not in self._trees:
@@ -84,31 +84,59 @@ class Planner:
         best = unscreened = _Plan(cost, Precision.EXACT, partial(direct.search, space))
         if coarsest == Precision.EXACT or cost < _PLANNING_NS:
             return best
-        if coarsest == Precision.GRID and (cost := self._scan_cost(k, demand)) < best.cost:
-            best = _Plan(cost, Precision.GRID, self.by_scan)
-        precision, visits = max(coarsest, Precision.SINGLE), _FEW_VISITS + k / 16
-        build_cost = 0 if precision in self._trees else tree.build_ns(space)
-        if build_cost + demand * tree.query_ns(space, k, visits) > best.cost:
-            return best
-        # A sample's tree is nearly free, and shows whether the whole tree is worth trying.
-        for by_sample in (True, False)[precision in self._trees :] if space.points.shape[1] > 4 else ():
-            visits, reach = self._probe(job, precision, by_sample)
-            if (
-                best.precision == Precision.GRID
-                and reach * self._grid.unit < _FINEST_STEPS * self._grid.error
-            ):
-                best = unscreened
-            if build_cost + demand * tree.query_ns(space, k, visits) > (1 + _DOUBT) * best.cost:
-                return best
-        ns_each = tree.query_ns(space, k, visits)
-        cost = (0 if precision in self._trees else build_cost) + demand * ns_each
-        return _Plan(cost, precision, partial(self.by_tree, precision, ns_each)) if cost < best.cost else best
+        if coarsest <= Precision.SHORT:
+            best = min(best, self._scan_plan(Precision.SHORT, k, demand))
+        by_tree, reach = self._tree_plan(max(coarsest, Precision.SINGLE), job, demand, best.cost)
+        if best.precision == Precision.SHORT and reach < _FEWEST_BLURS * scan.blur(self._short_grid):
+            return min(unscreened, self._tree_plan(Precision.SINGLE, job, demand, unscreened.cost)[0])
+        best = min(best, by_tree)
+        if coarsest == Precision.BYTE and HAS_VNNI and space.power == 2:
+            at_best = self._scan_plan(Precision.BYTE, k, demand, crowd=2).cost + direct.query_ns(space)
+            if at_best < 0.85 * best.cost:
+                best = min(best, self._scan_plan(Precision.BYTE, k, demand, self._byte_crowd(job)))
+        return best
 
-    def _scan_cost(self, k: int, demand: int) -> float:
-        space, width = self.space, self._grid_width
+    def _scan_plan(self, precision: Precision, k: int, demand: int, crowd: float = 1) -> _Plan:
+        space, width, run = self.space, int(self._dummy_starts[-1]), partial(self.by_scan, precision)
         if space.power not in (1, 2) or width > min(grid.MAX_WIDTH, 256 + 8 * space.points.shape[1]):
-            return np.inf
-        return (0 if self._scan else scan.build_ns(space, width)) + demand * scan.query_ns(space, k, width)
+            return _Plan(np.inf, precision, run)
+        ns_each = scan.query_ns(space, k, width, 4 if precision == Precision.BYTE else 2, crowd)
+        return _Plan(
+            (precision not in self._scans) * scan.build_ns(space, width) + demand * ns_each, precision, run
+        )
+
+    def _tree_plan(self, precision: Precision, job: Job, demand: int, to_beat: float) -> tuple[_Plan, float]:
+        """And how far away a k-th neighbour is, if that was probed."""
+        space, k, reach = self.space, job.rows.shape[1], np.inf
+
+        def plan(visits: float) -> _Plan:
+            ns_each = tree.query_ns(space, k, visits)
+            cost = (precision not in self._trees) * tree.build_ns(space) + demand * ns_each
+            return _Plan(cost, precision, partial(self.by_tree, precision, ns_each))
+
+        found = plan(_FEW_VISITS + k / 16)
+        if space.points.shape[1] > 4 and found.cost < to_beat and precision not in self._trees:
+            visits, reach = self._probe(job, precision, by_sample=True)  # nearly free, and rough
+            found = plan(visits / _DOUBT)
+        if space.points.shape[1] > 4 and found.cost < to_beat:
+            visits, reach = self._probe(job, precision, by_sample=False)
+            found = plan(visits)
+        return found, reach
+
+    def _byte_crowd(self, job: Job) -> float:
+        """How many times k rows lie within the byte grid's blur, judged by how fast neighbours multiply."""
+        space = self.space._replace(points=self.space.points[::_SAMPLE_SHARE].copy())
+        probe = new_job(self._probes(job)[::2].copy(), min(16, len(space.points)))
+        direct.search(space, probe)
+        with np.errstate(all="ignore"):
+            dimension = 1 / np.log(probe.distances[:, -1:] / probe.distances[:, :-1]).mean(axis=1)
+            crowd = np.median((1 + scan.blur(self._byte_grid) / probe.distances[:, 0]) ** dimension)
+        return float(crowd) if crowd < scan.BYTE_CROWD else np.inf
+
+    def _probes(self, job: Job) -> Floats:
+        # Too few queries cannot speak for those to come, so points stand in.
+        source = job.queries if len(job.queries) >= _PROBES else self.space.points[1:]
+        return source[:: len(source) // _PROBES + 1].astype(np.float64)
 
     def _probe(self, job: Job, precision: Precision, by_sample: bool) -> tuple[float, float]:
         """How many nodes a query visits in the tree, and how far away its k-th neighbour is."""
@@ -116,9 +144,7 @@ class Planner:
         if by_sample:
             space = space._replace(points=space.points[::_SAMPLE_SHARE].copy())
             k = min(len(space.points), 1 + k // 4)
-        # Too few queries cannot speak for those to come, so points stand in.
-        source = job.queries if len(job.queries) >= _PROBES else self.space.points[1:]
-        probe = new_job(source[:: len(source) // _PROBES + 1].astype(np.float64), k + 1)
+        probe = new_job(self._probes(job), k + 1)
         probe.distances.fill(np.inf)
         if by_sample:
             small = self._build_tree(space, precision)
@@ -137,10 +163,10 @@ class Planner:
     def _dummy_starts(self) -> Ints:
         return grid.dummy_starts(self.space)
 
-    @property
-    def _grid_width(self) -> int:
-        return int(self._dummy_starts[-1])
+    @cached_property
+    def _short_grid(self) -> grid.Grid:
+        return grid.short_grid(self.space, self._frame, self._dummy_starts)
 
     @cached_property
-    def _grid(self) -> grid.Grid:
-        return grid.make_grid(self.space, self._frame, self._dummy_starts)
+    def _byte_grid(self) -> grid.Grid:
+        return grid.byte_grid(self.space, self._frame, self._dummy_starts)

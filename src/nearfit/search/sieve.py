@@ -35,7 +35,15 @@ from nearfit.search.space import NO_GROUP, NO_ROW, SQUARES, Job, Space
 MOST_OFFERED = 64  # between two calls of `tighten`
 TRIALS = 32
 _STATE = np.dtype(
-    [("limit", "f8"), ("error", "f8"), ("count", "i8"), ("due", "i8"), ("patience", "i8")], align=True
+    [
+        ("limit", "f8"),
+        ("error", "f8"),
+        ("shortfall", "f8"),
+        ("count", "i8"),
+        ("due", "i8"),
+        ("patience", "i8"),
+    ],
+    align=True,
 )
 
 
@@ -53,14 +61,18 @@ class Sieve(NamedTuple):
     ranking: Ranking
 
 
-def new_sieve(space: Space, count: int, k: int, unit: float, dtype: Any = np.float32) -> Sieve:
-    """A thread's small sieves are used again, since making one takes longer than a query."""
+def new_sieve(
+    space: Space, count: int, k: int, unit: float, dtype: Any = np.float32, crowd: int = 2
+) -> Sieve:
+    """`crowd` candidates are expected for each neighbour, at most.
+
+    A thread's small sieves are used again, since making one takes longer than a query.
+    """
     make = _kept_sieve if count * k <= 512 else _sieve
-    return make(get_ident(), space.points.shape[1], count, k, unit, dtype)
+    return make(get_ident(), space.points.shape[1], count, k, unit, dtype, crowd * k + 64)
 
 
-def _sieve(thread: int, n_columns: int, count: int, k: int, unit: float, dtype: Any) -> Sieve:
-    room = 2 * k + 64
+def _sieve(thread: int, n_columns: int, count: int, k: int, unit: float, dtype: Any, room: int) -> Sieve:
     width = (room + MOST_OFFERED) // TRIALS * TRIALS + 2 * TRIALS
     arrays = aligned((count, width), dtype), np.empty((count, width), np.int32), np.empty(count, _STATE)
     rounding = (n_columns + 16) * float(np.finfo(dtype).eps)
@@ -71,11 +83,14 @@ _kept_sieve = lru_cache(16)(_sieve)
 
 
 @inlined
-def begin(sieve: Sieve, q: int, error: float, patience: int) -> None:
-    """`patience` is how often the error may crowd the sieve before the query is left to a finer engine."""
+def begin(sieve: Sieve, q: int, error: float, shortfall: float, patience: int) -> None:
+    """An estimated distance is never too long by more than `error`, and seldom too short by over `shortfall`.
+
+    `patience` is how often the error may crowd the sieve before the query is left to a finer engine.
+    """
     state, underflow = sieve.states[q], np.sqrt(np.finfo(sieve.totals.dtype).tiny)
-    state.limit, state.error, state.patience = np.inf, error + underflow, patience
-    state.count, state.due = 0, sieve.k
+    state.error, state.shortfall = error + underflow, shortfall + underflow
+    state.limit, state.count, state.due, state.patience = np.inf, 0, sieve.k, patience
 
 
 @inlined
@@ -142,7 +157,7 @@ def lower_limit(space: Space, sieve: Sieve, q: int, totals: Any, count: int, pla
     """By some estimates of distinct rows that the query does not avoid."""
     state, total = sieve.states[q], np.float64(trial_at(totals, count, place, sieve.trials))
     size = np.sqrt(total) if space.norm == SQUARES else total
-    distance = (size * (1 + sieve.rounding) + state.error) * space.slack
+    distance = (size * (1 + sieve.rounding) + state.shortfall) * space.slack
     state.limit = min(state.limit, _limit_for(space, sieve, q, distance))
     state.due = max(state.due, TRIALS - 8)
 

@@ -1,5 +1,6 @@
 """The one definition of distance that every engine answers to."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,6 +50,18 @@ def new_job(queries: Floats, k: int, groups: Codes | None = None) -> Job:
         groups = np.empty(count, np.int32)
         groups.fill(NO_GROUP)
     return Job(queries, groups, np.empty((count, k)), np.empty((count, k), np.int64), np.zeros(count, bool))
+
+
+def for_unanswered(job: Job, search: Callable[[Job], object]) -> None:
+    if np.count_nonzero(job.is_answered) < len(job.queries):
+        left = np.flatnonzero(~job.is_answered)
+        rest = new_job(job.queries[left], job.rows.shape[1], job.groups[left])
+        search(rest)
+        job.distances[left], job.rows[left], job.is_answered[left] = (
+            rest.distances,
+            rest.rows,
+            rest.is_answered,
+        )
 
 
 def make_space(points: Floats, scale: Floats, n_numbers: int, power: float, groups: Codes | None) -> Space:

@@ -246,8 +246,10 @@ def _search(
         prefetch(job.is_answered, upcoming)
         prefetch(job.distances, upcoming * sieve.k)
         prefetch(job.rows, upcoming * sieve.k)
-        size = _place_query(tree, job.queries[q], scratch.point, space.norm)
-        begin(sieve, only, 4 * np.finfo(tree.boxes.dtype).eps * size, as_int(_PATIENCE))
+        error = (
+            4 * np.finfo(tree.boxes.dtype).eps * _place_query(tree, job.queries[q], scratch.point, space.norm)
+        )
+        begin(sieve, only, error, error, as_int(_PATIENCE))
         visits += _walk(space, tree, job.queries[q], job.groups[q], sieve, scratch)
         finish(space, sieve, only, job, q)
         n_left += not job.is_answered[q]

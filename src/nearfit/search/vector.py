@@ -52,9 +52,6 @@ class Emitter:
     def pick(self, a: Any, b: Any, lanes: Any) -> Any:
         return self.builder.shuffle_vector(a, b, ir.VectorType(I32, len(lanes))(list(lanes)))
 
-    def as_pairs(self, vector: Any) -> Any:
-        return self.builder.bitcast(vector, ir.VectorType(ir.IntType(16), 2 * vector.type.count))
-
     def address(self, offset: Any = None) -> Any:
         array = self.context.make_array(self.types[0])(self.context, self.builder, self.values[0])
         return self.builder.gep(array.data, [self.values[1] if offset is None else offset])
