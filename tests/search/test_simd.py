@@ -14,7 +14,9 @@ SCRIPT = """
         for kind in ("gaussian", "decimals", "outliers"):
             for n, width, k in [(700, 2, 7), (900, 19, 40)]:
                 X, Q = awkward(kind, n, width, 0)
-                print(np.array_equal(run(engine, X, Q, k), nearest(every_distance(X, Q), k)))
+                for power in (1, 2):
+                    found = run(engine, X, Q, k, power=power, may_leave_some=kind == "outliers")
+                    print(np.array_equal(found, nearest(every_distance(X, Q, power=power), k)))
 """
 HAS_AVX2 = platform.machine() in ("x86_64", "AMD64") and get_host_cpu_features()["avx2"]
 
