@@ -55,7 +55,7 @@ class _Cache(caching.FunctionCache):
         self._stem = f"{self._source.stem}.{function.__name__}"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        # Numba would now import all its implementations, and SciPy. Only compiling needs them.
         with suppress(OSError):
             stored = self._path(signature, context.codegen()).read_bytes()
             digest, payload = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
