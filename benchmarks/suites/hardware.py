@@ -28,13 +28,17 @@ def _alone(source, options, label, figures):
 
 
 def _rates(task, ours, rival):
-    rate, peak = task.X.size * len(task.Q) / ours.seconds, NEARFIT.call(_peak)
+    rate = task.X.size * len(task.Q) / ours.seconds
     return [
-        Figure(
-            "the processor's int16 multiply-adds", peak / 1e9, "billion/s", note="all cores, in registers"
-        ),
-        Figure(
-            "the scan's multiply-adds", rate / 1e9, "billion/s", note=f"{rate / peak:.0%}, build included"
+        Figure("the scan's multiply-adds", rate / 1e9, "billion/s", note="building and measuring included"),
+        *(
+            Figure(
+                f"the processor's {kind} multiply-adds",
+                peak / 1e9,
+                "billion/s",
+                note="all cores, in registers",
+            )
+            for kind, peak in NEARFIT.call(_peak).items()
         ),
     ]
 

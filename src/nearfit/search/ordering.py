@@ -157,7 +157,7 @@ def _mark_lowest(values: Any, size: int, count: int, spare: Any, masks: Codes) -
         some = load(values, at, LANES)
         marked, equal = bits(some < median), bits(some == median) if n_equal else 0
         while equal and n_equal:
-            marked, equal, n_equal = marked | equal & -equal, equal & equal - 1, n_equal - 1
+            marked, equal, n_equal = marked | (equal & -equal), equal & (equal - 1), n_equal - 1
         masks[at // LANES] = marked
 
 

@@ -16,11 +16,12 @@ from nearfit.search.frame import Frame, find_frame
 from nearfit.search.simd import HAS_VNNI
 from nearfit.search.space import Job, Space, for_unanswered, new_job
 
-_PLANNING_NS = 300_000
+_PLANNING_NS = 300_000  # less work than this is not worth planning
 _PROBES = 16
 _DOUBT = 1.5  # how much a sample may overstate the visits
 _SAMPLE_SHARE = 16
 _FEW_VISITS = 8
+_ALWAYS_PRUNES = 4  # columns, up to which a tree needs no probing
 _FEWEST_BLURS = 8  # the scan cannot tell apart neighbours that are nearer than this
 
 
@@ -101,9 +102,8 @@ class Planner:
         if space.power not in (1, 2) or width > min(grid.MAX_WIDTH, 256 + 8 * space.points.shape[1]):
             return _Plan(np.inf, precision, run)
         ns_each = scan.query_ns(space, k, width, 4 if precision == Precision.BYTE else 2, crowd)
-        return _Plan(
-            (precision not in self._scans) * scan.build_ns(space, width) + demand * ns_each, precision, run
-        )
+        build_ns = 0 if precision in self._scans else scan.build_ns(space, width)
+        return _Plan(build_ns + demand * ns_each, precision, run)
 
     def _tree_plan(self, precision: Precision, job: Job, demand: int, to_beat: float) -> tuple[_Plan, float]:
         """And how far away a k-th neighbour is, if that was probed."""
@@ -111,14 +111,16 @@ class Planner:
 
         def plan(visits: float) -> _Plan:
             ns_each = tree.query_ns(space, k, visits)
-            cost = (precision not in self._trees) * tree.build_ns(space) + demand * ns_each
+            cost = (0 if precision in self._trees else tree.build_ns(space)) + demand * ns_each
             return _Plan(cost, precision, partial(self.by_tree, precision, ns_each))
 
         found = plan(_FEW_VISITS + k / 16)
-        if space.points.shape[1] > 4 and found.cost < to_beat and precision not in self._trees:
+        if space.points.shape[1] <= _ALWAYS_PRUNES:
+            return found, reach
+        if found.cost < to_beat and precision not in self._trees:
             visits, reach = self._probe(job, precision, by_sample=True)  # nearly free, and rough
             found = plan(visits / _DOUBT)
-        if space.points.shape[1] > 4 and found.cost < to_beat:
+        if found.cost < to_beat:
             visits, reach = self._probe(job, precision, by_sample=False)
             found = plan(visits)
         return found, reach

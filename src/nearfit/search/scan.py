@@ -71,7 +71,7 @@ def build_ns(space: Space, width: int) -> float:
 def query_ns(space: Space, k: int, width: int, per_word: int = 2, crowd: float = 1) -> float:
     """`crowd` rows must be measured for each neighbour."""
     n, steps = len(space.points), width * 2 / per_word if space.power == 2 else 2 * width
-    sieving = 180 * math.log(n) * crowd**0.5 + k * crowd * (60 + width * 0.8 + k / 20)
+    sieving = 180 * math.log(n) * crowd**0.5 + k * crowd * (60 + width * 0.8 + k * crowd / 20)
     return n * (steps + 6) / _MULTIPLY_ADDS_PER_NS + sieving
 
 
@@ -98,16 +98,14 @@ def search(space: Space, scan: Scan, job: Job) -> None:
 
 def _answer(space: Space, scan: Scan, job: Job) -> None:
     (count, k), grid, width = job.rows.shape, scan.grid, scan.grid.width
-    block = min(
-        256, max(4, _BLOCK_BYTES // (4 * width // grid.per_word + 12 * k) // TILE_QUERIES * TILE_QUERIES)
-    )
+    query_bytes = 4 * width // grid.per_word + 12 * k
+    block = TILE_QUERIES * min(64, max(1, _BLOCK_BYTES // (TILE_QUERIES * query_bytes)))
 
     def run(start: int, stop: int) -> None:
         size = min(block, stop - start) + TILE_QUERIES
         sieve = new_sieve(space, size, k, grid.unit, crowd=BYTE_CROWD if grid.per_word == 4 else 2)
-        screen = _Screen(
-            np.empty(size, np.int32), np.empty(size, np.int32), aligned((size, TILE_ROWS), np.int32)
-        )
+        scores = aligned((size, TILE_ROWS), np.int32)
+        screen = _Screen(np.empty(size, np.int32), np.empty(size, np.int32), scores)
         for first in range(start, stop, block):
             rows = np.arange(first, min(stop, first + block), dtype=np.int32)
             queries = round_points(grid, job.queries, rows, TILE_QUERIES, are_queries=True)
@@ -167,7 +165,7 @@ def _offer_hits(
     group, rows = read(job.groups, read(queries.rows, q)), scan.points.rows
     while hits:
         at = lowest_bit(hits) & -LANES
-        hits &= ~(2**LANES - 1 << at)
+        hits &= ~((2**LANES - 1) << at)
         halves = load(screen.scores, i * TILE_ROWS + at, LANES) + read(queries.constants, q)
         totals = converted(maximum(halves, 0), sieve.totals) * 2
         totals = where(lane_numbers(LANES) < len(rows) - tile * TILE_ROWS - at, totals, np.nan)
@@ -178,7 +176,7 @@ def _offer_hits(
 def _screen_tile(scan: Scan, tile: int, queries: Codes, screen: _Screen) -> int:
     """Fill in the hitters and count them, with no branch to mispredict."""
     count, size = 0, queries.shape[1] * TILE_ROWS
-    share = (size // len(queries) | _LINE - 1) + 1
+    share = (size // len(queries) // _LINE + 1) * _LINE
     for group in range(len(queries)):
         for at in range(group * share, min(size, (group + 1) * share), _LINE):  # a part of the next tile
             prefetch(scan.points.words, (tile + 1) * size + at)

@@ -170,7 +170,7 @@ def _narrow(space: Space, sieve: Sieve, q: int, place: int) -> None:
     end = 0
     for at in range(0, count, LANES):
         some = load(totals, at, LANES)
-        kept = bits(some <= limit) & (1 << min(count - at, LANES)) - 1
+        kept = bits(some <= limit) & ((1 << min(count - at, LANES)) - 1)
         store(totals, end, pack(some, kept))
         store(rows, end, pack(load(rows, at, LANES), kept))
         end += count_bits(kept)
