@@ -102,3 +102,11 @@ def test_of_two_classes_the_second_is_the_positive_one():
 def test_an_infinite_prediction_is_refused_with_its_row():
     with pytest.raises(nf.NearfitError, match=r"[Rr]ow 1\b"):
         nf.lm("z ~ log(y)", LINE).evaluate({"y": [1, 0], "z": [1, 2]})
+
+
+@pytest.mark.parametrize("fit", [nf.lm, lambda *given: nf.knn(*given, k=5)])
+def test_a_test_file_may_spell_the_response_in_another_case(fit, tmp_path):
+    cars = pd.read_csv(EXAMPLES / "auto.csv")
+    cars.rename(columns=str.upper).to_csv(tmp_path / "cars.csv", index=False)
+    model = fit("log(mpg) ~ weight + year", cars)
+    assert model.evaluate(tmp_path / "cars.csv").rmse == model.evaluate(cars).rmse

@@ -76,7 +76,8 @@ def compare(
             held_out = [splits.hold_out(training, float(test), settings.seed)]
             contest = on_splits(whole, held_out, held_out)
         else:
-            contest = on_test_table(whole, as_table(test, kinds_to_read(problem)))
+            kinds = kinds_to_read(training.table.kinds, problem.origin.responses, training.classes)
+            contest = on_test_table(whole, as_table(test, kinds))
         return Comparison(contest, n_jobs)
 
 

@@ -19,7 +19,6 @@ from nearfit.data.table import Table, as_table, to_frame
 from nearfit.errors import NearfitError
 from nearfit.linear.model import LinearModel
 from nearfit.neighbors.model import NeighborModel
-from nearfit.neighbors.problem import Problem
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,14 +27,15 @@ MAX_PRINTED_CLASSES, MAX_PRINTED_MATRIX = 30, 12
 
 
 def evaluate_neighbors(model: NeighborModel, test: Any) -> "Evaluation":
-    table = as_table(test, kinds_to_read(Problem(model.origin, model.training)))
+    table = as_table(test, kinds_to_read(model.kinds, model.origin.responses, model.classes))
     require_responses(model.origin.responses, table)
     truth = read_truth(model.origin.responses, model.actual(table), model.classes)
     return _evaluation(table, truth, model.predict(table)[truth.rows])
 
 
 def evaluate_linear(model: LinearModel, test: Any) -> "Evaluation":
-    table, responses = as_table(test, dict(model.design.kinds)), model.design.terms.responses
+    responses = model.design.terms.responses
+    table = as_table(test, kinds_to_read(dict(model.design.kinds), responses))
     require_responses(responses, table)
     truth = read_truth(responses, [Numbers(model.actual(table))])
     return _evaluation(table, truth, model.predict(table)[truth.rows, None])

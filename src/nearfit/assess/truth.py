@@ -1,6 +1,6 @@
 """The true responses of test rows, in the form that predictions are scored against."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,13 +34,14 @@ def training_truth(problem: Problem, rows: Ints | slice = slice(None)) -> Truth:
     return Truth(names, training.rows[rows], training.targets[rows], training.classes)
 
 
-def kinds_to_read(problem: Problem) -> dict[str, Kind]:
-    """The types for a test file's columns. Without the response's, a class named 01 would be read as 1."""
-    name, classes = problem.origin.responses[0].name, problem.training.classes
-    kinds = problem.training.table.kinds
-    if name is not None and classes and isinstance(classes[0], str | bool):
-        kinds[name] = "text" if isinstance(classes[0], str) else "logical"
-    return kinds
+def kinds_to_read(
+    predictors: Mapping[str, Kind], responses: Sequence[Variable], classes: tuple[Label, ...] = ()
+) -> dict[str, Kind | None]:
+    """The columns to find in a test file, with their types where known: a class named 01 must stay text."""
+    kinds: dict[str, Kind | None] = {name: None for response in responses for name in response.columns}
+    if responses[0].name is not None and classes and isinstance(classes[0], str | bool):
+        kinds[responses[0].name] = "text" if isinstance(classes[0], str) else "logical"
+    return kinds | dict(predictors)
 
 
 def require_responses(responses: Sequence[Variable], table: Table) -> None:

@@ -100,7 +100,7 @@ class Table:
         return Table(names, tuple(self[name].copy() for name in names), self.n_rows, self.library)
 
 
-def as_table(data: Any, kinds: Mapping[str, Kind] | None = None) -> Table:
+def as_table(data: Any, kinds: Mapping[str, Kind | None] | None = None) -> Table:
     """Wrap a dataframe, a dict of columns or a file. `kinds` says how to read a file."""
     if isinstance(data, Table):
         return data

@@ -15,7 +15,7 @@ from nearfit.data.files.source import Source, is_blank
 from nearfit.data.files.spellings import spelling, warn_of_stray_spellings
 from nearfit.errors import NearfitError, suggest
 
-Types = Mapping[str, Kind]
+Types = Mapping[str, Kind | None]  # None for a column that is wanted, of whatever type it has
 DEFAULTS = ReadOptions()
 
 
