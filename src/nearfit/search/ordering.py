@@ -29,7 +29,6 @@ from nearfit.search.threads import in_chunks
 
 _LARGEST_SINGLE = 1e18  # its square fits a float32
 _CACHED_RUN = 2**13  # runs this short are finished by one thread, while they are in its cache
-_ALL = 2**LANES - 1
 
 
 class Placing(NamedTuple):
