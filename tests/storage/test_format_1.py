@@ -9,15 +9,20 @@ from numpy.testing import assert_allclose
 import nearfit as nf
 
 KEPT = Path(__file__).parent / "format_1"
-ANSWERS = json.loads((KEPT / "answers.json").read_text())
+ANSWERS = {
+    file.with_name(f"{name}.nf"): answers
+    for file in sorted(KEPT.rglob("answers.json"))
+    for name, answers in json.loads(file.read_text()).items()
+}
 
 
-@pytest.mark.parametrize("name", ANSWERS)
-def test_a_kept_file_gives_its_stored_answers(name):
-    model = nf.load(KEPT / f"{name}.nf")
+@pytest.mark.filterwarnings("ignore:The training rows do not determine")
+@pytest.mark.parametrize("path", ANSWERS, ids=lambda path: path.stem)
+def test_a_kept_file_gives_its_stored_answers(path):
+    model, new = nf.load(path), next(path.parent.glob("new.*"))
     assert str(model)
-    for method, expected in ANSWERS[name].items():
-        found = getattr(model, method)(KEPT / "new.csv")
+    for method, expected in ANSWERS[path].items():
+        found = getattr(model, method)(new)
         if found.dtype.kind == "f":
             assert_allclose(found, expected, rtol=1e-8, atol=1e-10)
         else:
