@@ -7,7 +7,7 @@ from numba import njit
 
 from benchmarks.machine import CORES
 from benchmarks.timing import timed
-from nearfit.search.simd import HAS_AVX512, HAS_VNNI, dot_bytes, dot_pairs, load, store
+from nearfit.runtime.simd import HAS_AVX512, HAS_VNNI, dot_bytes, dot_pairs, load, store
 
 # Six chains of this width fill three quarters of the registers, which hides the instruction's latency.
 _LANES, _CHAINS = 64 if HAS_AVX512 else 16, 6

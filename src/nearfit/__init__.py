@@ -10,7 +10,7 @@ _HOMES = {
     "NearfitError": "errors",
     "Index": "search.index",
     "Minkowski": "search.metrics",
-    "read_table": "data.files",
+    "read_table": "io",
     "LocalPolynomial": "neighbors.local",
     "Quantile": "neighbors.aggregators",
     "TrimmedMean": "neighbors.aggregators",

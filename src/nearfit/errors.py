@@ -1,15 +1,82 @@
 """The one exception that nearfit raises for input that it refuses."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
 from itertools import islice
-from typing import TypeVar
+from typing import SupportsIndex, TypeVar
 
 T = TypeVar("T")
 
 
+Speller = Callable[[str, object], str]
+"""From an option and its value, or `...` for none, to what the user would type."""
+
+
+def _as_keyword(option: str, value: object) -> str:
+    return option if value is ... else f"{option}={value!r}"
+
+
+_speller: ContextVar[Speller] = ContextVar("speller", default=_as_keyword)
+_first_row: ContextVar[int] = ContextVar("first_row", default=0)
+
+
 class NearfitError(ValueError):
-    """A refusal. Its message names the cause and the remedy."""
+    """A refusal. Its message names the cause and the remedy.
+
+    Attributes
+    ----------
+    option, column : str or None
+        The option or the column that is at fault, where there is one.
+
+    Examples
+    --------
+    >>> try:
+    ...     nf.knn("mpg", "examples/auto.csv", k=0)
+    ... except nf.NearfitError as error:
+    ...     print(error.option)
+    k
+    """
+
+    def __init__(self, message: str, *, option: str | None = None, column: str | None = None) -> None:
+        super().__init__(message)
+        self.option, self.column = option, column
+
+    def within(self, context: str) -> "NearfitError":
+        """The same refusal, with where it happened put first."""
+        return NearfitError(f"{context}: {self}", option=self.option, column=self.column)
+
+
+def typed(option: str, value: object = ...) -> str:
+    """An option as this user types it: `k=5` in Python, and `-k 5` on the command line."""
+    return _speller.get()(option, value)
+
+
+def row_number(position: SupportsIndex) -> int:
+    """A row's number in the user's whole table, from its position in the batch at hand."""
+    return _first_row.get() + position.__index__()
+
+
+def bad_value(option: str, value: object, fault: str) -> NearfitError:
+    return NearfitError(f"{typed(option, value)} {fault}", option=option)
+
+
+def options_spelled_by(speller: Speller) -> AbstractContextManager[None]:
+    return holding(_speller, speller)
+
+
+def rows_counted_from(first_row: int) -> AbstractContextManager[None]:
+    return holding(_first_row, first_row)
+
+
+@contextmanager
+def holding(variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
@@ -24,7 +91,7 @@ def suggest(name: str, known: Iterable[str]) -> str:
 def choose(option: str, name: object, choices: Mapping[str, T]) -> T:
     """Look up the value of an option that is given by name."""
     if not isinstance(name, str) or name not in choices:
-        raise NearfitError(f"{option}={name!r} is not known. {suggest(str(name), choices)}")
+        raise bad_value(option, name, f"is not known. {suggest(str(name), choices)}")
     return choices[name]
 
 

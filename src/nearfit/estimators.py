@@ -12,12 +12,13 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from nearfit.api.arrays import array_table, fit_arrays, has_names, is_frame
 from nearfit.arrays import Bools, Floats, Ints
-from nearfit.data.columns import Categories, Column, Numbers, as_categories, numbers_in
-from nearfit.data.convert import to_column
-from nearfit.data.table import Table, as_table
 from nearfit.errors import NearfitError
+from nearfit.io.inputs import as_table
 from nearfit.neighbors.settings import Settings
-from nearfit.search.threads import using_threads
+from nearfit.runtime.threads import using_threads
+from nearfit.tables.columns import Categories, Column, Numbers, as_categories, numbers_in
+from nearfit.tables.convert import to_column
+from nearfit.tables.table import Table
 
 
 class NotFitted(NearfitError, NotFittedError):

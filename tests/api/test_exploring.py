@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import nearfit as nf
-from nearfit.assess import correlations
+from nearfit.validation import correlations
 
 TESTS = Path(__file__).parents[1]
 EXTRA = json.loads((TESTS / "reference/lm_extra.json").read_text(encoding="utf-8"))

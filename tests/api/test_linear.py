@@ -14,8 +14,8 @@ from numpy.testing import assert_array_equal
 import nearfit as nf
 from nearfit import storage
 from nearfit.api.linear import LinearFit
-from nearfit.data.table import as_table
-from nearfit.linear.model import LinearModel
+from nearfit.io.inputs import as_table
+from nearfit.models.linear.model import LinearModel
 from nearfit.storage.codec import decode, encode
 
 PENGUINS = Path(__file__).parents[2] / "examples/penguins.csv"

@@ -69,4 +69,4 @@ def refusal(nearfit, folder):
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr("nearfit.data.files.delimited.BLOCK_CHARS", 2000)
+    monkeypatch.setattr("nearfit.io.delimited.BLOCK_CHARS", 2000)

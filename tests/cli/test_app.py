@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 import nearfit as nf
-from nearfit import progress
 from nearfit.cli import values
 from nearfit.neighbors.aggregators import Aggregator
 from nearfit.neighbors.kernels import Kernel
+from nearfit.runtime import progress
 from nearfit.search.metrics import Metric
 
 PROGRAM = [sys.executable, "-m", "nearfit"]

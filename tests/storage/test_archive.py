@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from nearfit.data.table import as_table
 from nearfit.errors import NearfitError
+from nearfit.io.inputs import as_table
 from nearfit.storage import archive, load, save
 
 TABLE = as_table({"x": [1.5, None, 3.0], "g": ["a", "b", None]}).snapshot(["x", "g"])
@@ -15,7 +15,7 @@ TABLE = as_table({"x": [1.5, None, 3.0], "g": ["a", "b", None]}).snapshot(["x", 
 
 @pytest.fixture
 def path(tmp_path, monkeypatch):
-    monkeypatch.setitem(archive.ROOTS, "Table", "nearfit.data.table")
+    monkeypatch.setitem(archive.ROOTS, "Table", "nearfit.tables.table")
     save(TABLE, tmp_path / "model.nf")
     return tmp_path / "model.nf"
 

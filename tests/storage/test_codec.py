@@ -8,19 +8,19 @@ import pytest
 from typing_extensions import TypeAliasType
 
 from nearfit.arrays import Floats, Ints
-from nearfit.data.columns import Categories, Column, Label, Numbers
 from nearfit.errors import NearfitError
 from nearfit.storage.codec import decode, encode
+from nearfit.tables.columns import Categories, Column, Label, Numbers
 
 
 @dataclass(frozen=True)
 class Shape:
-    __module__ = "nearfit.data.columns"
+    __module__ = "nearfit.tables.columns"
 
 
 @dataclass(frozen=True)
 class Circle(Shape):
-    __module__ = "nearfit.data.columns"
+    __module__ = "nearfit.tables.columns"
     radius: float = 1.0
 
 

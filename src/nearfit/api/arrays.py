@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from nearfit.api.neighbors import KNNModel
-from nearfit.data.columns import Column, numbers_in
-from nearfit.data.convert import library_of, to_column
-from nearfit.data.formula import Variable
-from nearfit.data.table import LazyColumns, MatrixColumns, Table
 from nearfit.errors import NearfitError
+from nearfit.formula import Variable
 from nearfit.neighbors.fitting import fit
 from nearfit.neighbors.problem import Origin, make_problem
 from nearfit.neighbors.settings import Settings
-from nearfit.search.threads import using_threads
+from nearfit.runtime.threads import using_threads
+from nearfit.tables.columns import Column, numbers_in
+from nearfit.tables.convert import library_of, to_column
+from nearfit.tables.table import LazyColumns, MatrixColumns, Table
 
 
 def is_frame(X: Any) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Event, Thread
 
-from nearfit.progress import watched_by
+from nearfit.runtime.progress import watched_by
 
 _PATIENCE_SECONDS = 0.3
 _REFRESH_SECONDS = 0.1

@@ -11,16 +11,17 @@ from threadpoolctl import threadpool_limits
 
 from nearfit.api.display import Result
 from nearfit.api.neighbors import working
-from nearfit.assess import splits, verdict
-from nearfit.assess.contest import Contest, Contestants, on_splits, on_test_table
-from nearfit.assess.formulas import read_contest
-from nearfit.assess.standings import LEVEL, standings_of
-from nearfit.assess.truth import kinds_to_read
-from nearfit.data.layout import align, harmless
-from nearfit.data.table import as_table, to_frame
 from nearfit.errors import NearfitError, choose
+from nearfit.io.inputs import as_table
 from nearfit.neighbors.settings import Settings
-from nearfit.search.threads import thread_count
+from nearfit.runtime.threads import thread_count
+from nearfit.tables.layout import align, harmless
+from nearfit.tables.table import to_frame
+from nearfit.validation import splits, verdict
+from nearfit.validation.contest import Contest, Contestants, on_splits, on_test_table
+from nearfit.validation.formulas import read_contest
+from nearfit.validation.standings import LEVEL, standings_of
+from nearfit.validation.truth import kinds_to_read
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -118,13 +119,13 @@ class Comparison(Result):
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
         """The errors, and the predictions of the linear model and the better KNN against the truth."""
-        from nearfit.plots.comparison import plot_comparison
+        from nearfit.presentation.plots.comparison import plot_comparison
 
         return plot_comparison(self._standings, self.verdict, path)
 
     def report(self, path: str | os.PathLike[str], progress: bool = False) -> None:
         """Write one self-contained HTML page. For it, the models are fitted once more, to all the rows."""
-        from nearfit.report import write_report
+        from nearfit.presentation.report import write_report
 
         with working(self._n_jobs, progress):
             write_report(self._contest, self._standings, path)

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from nearfit.data.layout import harmless
-from nearfit.data.table import Library, to_frame
+from nearfit.tables.layout import harmless
+from nearfit.tables.table import Library, to_frame
 
 
 class Result(ABC):
@@ -17,7 +17,7 @@ class Result(ABC):
 
     @abstractmethod
     def _text(self) -> str:
-        """Lay tables out with `nearfit.data.layout.align`."""
+        """Lay tables out with `nearfit.tables.layout.align`."""
 
     @abstractmethod
     def _facts(self) -> Mapping[str, Any]:

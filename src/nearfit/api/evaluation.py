@@ -10,15 +10,16 @@ import numpy as np
 
 from nearfit.api.display import Result, records
 from nearfit.arrays import Floats
-from nearfit.assess.metrics import ClassScores, NumberScores, Scores, score
-from nearfit.assess.truth import Truth, kinds_to_read, read_truth, require_responses
-from nearfit.assess.wording import amount, counted, listed, percent, share
-from nearfit.data.columns import Numbers, level_text
-from nearfit.data.layout import align, harmless
-from nearfit.data.table import Table, as_table, to_frame
 from nearfit.errors import NearfitError
-from nearfit.linear.model import LinearModel
+from nearfit.io.inputs import as_table
+from nearfit.models.linear.model import LinearModel
 from nearfit.neighbors.model import NeighborModel
+from nearfit.tables.columns import Numbers, level_text
+from nearfit.tables.layout import align, harmless
+from nearfit.tables.table import Table, to_frame
+from nearfit.validation.metrics import ClassScores, NumberScores, Scores, score
+from nearfit.validation.truth import Truth, kinds_to_read, read_truth, require_responses
+from nearfit.validation.wording import amount, counted, listed, percent, share
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -68,7 +69,7 @@ class Evaluation(Result):
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
         """Predicted against actual values, or the confusion matrix and the ROC curves."""
-        from nearfit.plots.scores import plot_scores
+        from nearfit.presentation.plots.scores import plot_scores
 
         return plot_scores(self._scores, path)
 

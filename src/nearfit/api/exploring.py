@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nearfit.api.display import Result
-from nearfit.assess.correlations import MAX_COLUMNS, correlate, numeric_columns
-from nearfit.data.layout import align, harmless
-from nearfit.data.table import Table, as_table, to_frame
+from nearfit.io.inputs import as_table
+from nearfit.tables.layout import align, harmless
+from nearfit.tables.table import Table, to_frame
+from nearfit.validation.correlations import MAX_COLUMNS, correlate, numeric_columns
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,7 +27,7 @@ def pairs(
     data: Any, columns: Sequence[str] | None = None, path: str | os.PathLike[str] | None = None
 ) -> "Figure":
     """Plot each numeric column against each other, and save the figure to `path` if one is given."""
-    from nearfit.plots import pairs as drawing
+    from nearfit.presentation.plots import pairs as drawing
 
     chosen = numeric_columns(as_table(data), columns, drawing.MAX_COLUMNS)
     return drawing.plot_pairs(chosen, correlate(chosen.values)[0], path)
@@ -51,7 +52,7 @@ class Correlations(Result):
         )
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
-        from nearfit.plots.correlations import plot_correlations
+        from nearfit.presentation.plots.correlations import plot_correlations
 
         return plot_correlations(self.columns, self.matrix, path)
 

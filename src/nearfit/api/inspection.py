@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nearfit.api.display import Result, records
-from nearfit.assess.wording import LOSSES, amount, counted
-from nearfit.data.layout import align
-from nearfit.data.table import to_frame
 from nearfit.neighbors.description import column_weights
 from nearfit.neighbors.fitting import tuning_curve
 from nearfit.neighbors.model import NeighborModel
+from nearfit.tables.layout import align
+from nearfit.tables.table import to_frame
+from nearfit.validation.wording import LOSSES, amount, counted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -36,7 +36,7 @@ class Tuning(Result):
         return to_frame(self._columns(), self._library)
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
-        from nearfit.plots.learned import plot_tuning
+        from nearfit.presentation.plots.learned import plot_tuning
 
         return plot_tuning(self._curve, self._k_in_use, path)
 
@@ -86,7 +86,7 @@ class ColumnWeights(Result, Mapping[str, float]):
         return to_frame({"column": list(self), "weight": list(self.values())}, self._library)
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
-        from nearfit.plots.learned import plot_weights
+        from nearfit.presentation.plots.learned import plot_weights
 
         return plot_weights(self, path)
 

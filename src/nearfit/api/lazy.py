@@ -5,8 +5,8 @@ from functools import wraps
 from inspect import signature
 from typing import Any, TypeVar, cast
 
-from nearfit.data.convert import library_of
 from nearfit.errors import NearfitError
+from nearfit.tables.convert import library_of
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

@@ -8,18 +8,24 @@ from typing import TYPE_CHECKING, Any
 from nearfit.api.display import Result, TableResult, records
 from nearfit.api.lazy import in_memory, is_dask, lazy_on_dask
 from nearfit.arrays import Floats
-from nearfit.data.columns import Kind
-from nearfit.data.layout import align, harmless
-from nearfit.data.numerals import format_number
-from nearfit.data.table import as_table, to_frame
 from nearfit.errors import NearfitError
-from nearfit.linear import summary
-from nearfit.linear.anova import nested_anova, sequential_anova
-from nearfit.linear.coefficients import Columns, coefficient_table, confidence_intervals, variance_inflation
-from nearfit.linear.distributions import f_p_value
-from nearfit.linear.fitting import fit_linear
-from nearfit.linear.influence import influence
-from nearfit.linear.model import LinearModel
+from nearfit.io.inputs import as_table
+from nearfit.models.linear import summary
+from nearfit.models.linear.anova import nested_anova, sequential_anova
+from nearfit.models.linear.coefficients import (
+    Columns,
+    coefficient_table,
+    confidence_intervals,
+    variance_inflation,
+)
+from nearfit.models.linear.distributions import f_p_value
+from nearfit.models.linear.fitting import fit_linear
+from nearfit.models.linear.influence import influence
+from nearfit.models.linear.model import LinearModel
+from nearfit.tables.columns import Kind
+from nearfit.tables.layout import align, harmless
+from nearfit.tables.numerals import format_number
+from nearfit.tables.table import to_frame
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -156,8 +162,8 @@ class LinearFit(Result):
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
         """R's four diagnostic panels, saved to `path` if one is given."""
-        from nearfit.assess.residuals import diagnose
-        from nearfit.plots.diagnostics import plot_diagnostics
+        from nearfit.presentation.plots.diagnostics import plot_diagnostics
+        from nearfit.validation.residuals import diagnose
 
         return plot_diagnostics(diagnose(self.core), path)
 

@@ -14,16 +14,17 @@ from nearfit.api.display import Result
 from nearfit.api.lazy import in_memory, is_dask, lazy_on_dask
 from nearfit.api.printout import model_text
 from nearfit.arrays import Bools, Floats
-from nearfit.data.columns import Categories, Column, Kind, Numbers, level_text
-from nearfit.data.table import Table, as_table, to_frame
 from nearfit.errors import NearfitError
+from nearfit.io.inputs import as_table
 from nearfit.neighbors.conformal import Conformal
 from nearfit.neighbors.description import describe
 from nearfit.neighbors.fitting import calibrated, fit
 from nearfit.neighbors.model import NeighborModel
 from nearfit.neighbors.problem import read_problem
 from nearfit.neighbors.settings import Settings
-from nearfit.search.threads import using_threads
+from nearfit.runtime.threads import using_threads
+from nearfit.tables.columns import Categories, Column, Kind, Numbers, level_text
+from nearfit.tables.table import Table, to_frame
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -198,8 +199,8 @@ class KNNModel(Result):
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
         """The predictions over the training rows, along one or two columns; saved to `path` if given."""
-        from nearfit.assess.profiles import profile
-        from nearfit.plots.profiles import plot_profile
+        from nearfit.presentation.plots.profiles import plot_profile
+        from nearfit.validation.profiles import profile
 
         with working(self.n_jobs):
             return plot_profile(profile(self.core), path)

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from nearfit.data.columns import level_text
-from nearfit.data.layout import align, harmless
+from nearfit.tables.columns import level_text
+from nearfit.tables.layout import align, harmless
 
 _SHOWN = 12
 _BAR = 24

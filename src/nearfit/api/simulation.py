@@ -11,13 +11,13 @@ import numpy as np
 from nearfit.api.display import Result, records
 from nearfit.api.neighbors import working
 from nearfit.arrays import Floats
-from nearfit.assess.simulation import Decomposition, World, decompose
-from nearfit.assess.wording import amount, counted
-from nearfit.data.layout import align
-from nearfit.data.table import to_frame
 from nearfit.errors import NearfitError
 from nearfit.neighbors.settings import Settings
 from nearfit.search.index import check_k
+from nearfit.tables.layout import align
+from nearfit.tables.table import to_frame
+from nearfit.validation.simulation import Decomposition, World, decompose
+from nearfit.validation.wording import amount, counted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -88,7 +88,7 @@ class BiasVariance(Result):
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
         """The parts against k, and the error against 1/k. At a single point, each data set's estimate too."""
-        from nearfit.plots.simulation import plot_decomposition
+        from nearfit.presentation.plots.simulation import plot_decomposition
 
         return plot_decomposition(self._parts, self._setting, path)
 

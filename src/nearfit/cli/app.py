@@ -10,8 +10,8 @@ from nearfit import __version__
 from nearfit.cli import fitting, using
 from nearfit.cli.declaring import SectionedCommand, with_flag_groups
 from nearfit.cli.terminal import announcing_compilation, note
-from nearfit.cli.wording import in_flags
-from nearfit.errors import NearfitError
+from nearfit.cli.wording import as_flag, in_flags
+from nearfit.errors import NearfitError, options_spelled_by
 
 _EPILOG = """\b
 From a table to predictions:
@@ -53,7 +53,7 @@ def _nearfit(
 def run(arguments: Sequence[str]) -> int:
     """Run a command, and return its exit status. Typer itself ends a closed pipe or Ctrl-C quietly."""
     try:
-        with announcing_compilation(), warnings.catch_warnings():
+        with options_spelled_by(as_flag), announcing_compilation(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: note(f"Warning: {in_flags(str(message))}")
             _dispatch(arguments)
     except SystemExit as finished:

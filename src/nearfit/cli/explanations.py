@@ -7,14 +7,14 @@ import numpy as np
 import polars as pl
 
 from nearfit.arrays import Ints
-from nearfit.assess.wording import counted
 from nearfit.cli.streaming import Input, Output, rows_counted_from
 from nearfit.cli.tables import cell_text, table_lines
 from nearfit.cli.terminal import note, show_json
-from nearfit.data.files import Batch
-from nearfit.data.layout import harmless
-from nearfit.data.table import Table, to_frame
 from nearfit.errors import NearfitError
+from nearfit.io import Batch
+from nearfit.tables.layout import harmless
+from nearfit.tables.table import Table, to_frame
+from nearfit.validation.wording import counted
 
 SHOWN_ROWS, SHOWN_NEIGHBORS = 20, 10
 _NEIGHBORS_AT_ONCE = 2**18

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from nearfit.cli.values import READERS
 
 if TYPE_CHECKING:
-    from nearfit.data.files import DataFile
+    from nearfit.io import DataFile
 
 # Paths stay text: `Path` would turn `./-` into standard input.
 Data = Annotated[
@@ -55,7 +55,7 @@ class Reading:
     text: Annotated[list[str] | None, _reading(metavar="COLUMN", help="Read it as text. Repeatable.")] = None
 
     def file(self, path: str) -> "DataFile":
-        from nearfit.data.files import DataFile, ReadOptions
+        from nearfit.io import DataFile, ReadOptions
 
         return DataFile(path, ReadOptions(**given(**vars(self))))
 

@@ -7,7 +7,7 @@ from nearfit.errors import NearfitError
 
 
 def check_outputs(inputs: Sequence[str], *files: str | None, plot: str | None = None) -> None:
-    from nearfit.data.files import check_not_an_input, check_writable
+    from nearfit.io import check_not_an_input, check_writable
 
     paths = [path for path in (*files, plot) if path is not None]
     if "-" in paths:
@@ -18,7 +18,7 @@ def check_outputs(inputs: Sequence[str], *files: str | None, plot: str | None = 
         check_not_an_input(path, inputs)
         check_writable(path)
     if plot is not None:
-        from nearfit.plots.canvas import FORMATS
+        from nearfit.presentation.plots.canvas import FORMATS
 
         if not plot.lower().endswith(tuple(f".{suffix}" for suffix in FORMATS)):
             raise NearfitError(f"--plot {plot!r} names no format. End it in .{', .'.join(FORMATS)}.")

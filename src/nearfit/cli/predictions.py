@@ -7,13 +7,13 @@ from typing import Any
 
 import polars as pl
 
-from nearfit.assess.wording import counted
 from nearfit.cli.streaming import Input, Output, rows_counted_from
 from nearfit.cli.tables import table_lines
 from nearfit.cli.terminal import note, show_json
-from nearfit.data.files import Batch
-from nearfit.data.table import Table
 from nearfit.errors import NearfitError
+from nearfit.io import Batch
+from nearfit.tables.table import Table
+from nearfit.validation.wording import counted
 
 PREVIEW_ROWS = 40
 

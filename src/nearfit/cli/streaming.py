@@ -5,21 +5,23 @@ import warnings
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 import polars as pl
 
-from nearfit.assess.wording import counted
 from nearfit.cli.outputs import check_outputs
 from nearfit.cli.terminal import busy
 from nearfit.cli.wording import with_rows_from
-from nearfit.data.columns import Kind
-from nearfit.data.files import Batch, DataFile, read_batches, write_batches
-from nearfit.data.table import Table, as_table
 from nearfit.errors import NearfitError
-from nearfit.progress import Advance, stage
-from nearfit.search.threads import using_threads
+from nearfit.io import Batch, DataFile, read_batches, write_batches
+from nearfit.io.inputs import as_table
+from nearfit.runtime.progress import Advance, stage
+from nearfit.runtime.threads import using_threads
+from nearfit.tables.columns import Kind
+from nearfit.tables.table import Table
+from nearfit.validation.wording import counted
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Input:
             batch = next(batches, None)  # on this thread, so that Ctrl-C can end a wait for standard input
             while batch is not None:
                 _require_columns(batch, kinds)
-                following = reader.submit(next, batches, None)  # read while this one is answered
+                following = reader.submit(copy_context().run, next, batches, None)  # while this is answered
                 yield batch, replace(as_table(batch.typed), n_rows=len(batch.cells))
                 advance(batch.share_read - done)
                 done, batch = batch.share_read, following.result()

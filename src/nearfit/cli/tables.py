@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearfit.data.layout import align, harmless
-from nearfit.data.numerals import format_number, format_numbers
+from nearfit.tables.layout import align, harmless
+from nearfit.tables.numerals import format_number, format_numbers
 
 _DIGITS = 4
 _LONGEST_CELL = 30

@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from nearfit import progress
+from nearfit.runtime import progress
 
 if TYPE_CHECKING:
     from nearfit.api.display import Result
@@ -29,7 +29,7 @@ def show_result(result: "Result", as_json: bool) -> None:
 
 
 def note(text: str) -> None:
-    from nearfit.data.layout import harmless
+    from nearfit.tables.layout import harmless
 
     print(harmless(text, keep="\n"), file=sys.stderr, flush=True)
 

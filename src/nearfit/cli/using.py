@@ -95,7 +95,7 @@ def evaluate(
     \b
       nearfit evaluate cars.nf test.csv --plot errors.png
     """
-    from nearfit.search.threads import using_threads
+    from nearfit.runtime.threads import using_threads
 
     check_outputs([model, data], plot=plot)
     with busy("Evaluating"), using_threads(jobs):

@@ -23,6 +23,13 @@ _OPTION = re.compile(
 _ROW = re.compile(rf"{_THEIRS}|\b(?P<word>[Rr]ow) (?P<number>\d+)\b")
 
 
+def as_flag(option: str, value: object) -> str:
+    """`task='regression'` is typed as `--task regression`."""
+    flag = _FLAGS.get(option, f"--{option.replace('_', '-')}")
+    values = [] if value is ... else value if isinstance(value, list) else [value]
+    return " ".join(f"{flag} {shlex.quote(str(each))}" for each in values) or flag
+
+
 def in_flags(message: str) -> str:
     """`task='regression'` becomes `--task regression`."""
 

@@ -19,7 +19,7 @@ from nearfit.dask.neighbors import SpreadModel
 from nearfit.dask.partitions import in_partition, parts_of
 from nearfit.dask.shards import Rows
 from nearfit.dask.tasks import shared, task
-from nearfit.data.table import as_table
+from nearfit.io.inputs import as_table
 from nearfit.neighbors.training import Training
 
 Answer: TypeAlias = pd.Series | pd.DataFrame

@@ -9,9 +9,9 @@ import pandas as pd
 
 from nearfit.dask.partitions import Partitions
 from nearfit.dask.tasks import folded
-from nearfit.data.columns import Kind
-from nearfit.data.convert import to_column
 from nearfit.neighbors.problem import why_identifier
+from nearfit.tables.columns import Kind
+from nearfit.tables.convert import to_column
 
 
 class Extent(NamedTuple):

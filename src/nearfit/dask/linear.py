@@ -17,12 +17,13 @@ from nearfit.dask.quantiles import quantiles
 from nearfit.dask.tasks import fold, task
 from nearfit.dask.variables import learn_variable
 from nearfit.dask.witnesses import one_of_each, witnesses
-from nearfit.data.formula import Terms, read_formula
-from nearfit.data.table import Library, Table, as_table
 from nearfit.errors import NearfitError
-from nearfit.linear.fitting import fit_rows, typical_rows
-from nearfit.linear.model import LinearModel
-from nearfit.linear.training import CompleteRows, check_request, complete_rows, make_design
+from nearfit.formula import Terms, read_formula
+from nearfit.io.inputs import as_table
+from nearfit.models.linear.fitting import fit_rows, typical_rows
+from nearfit.models.linear.model import LinearModel
+from nearfit.models.linear.training import CompleteRows, check_request, complete_rows, make_design
+from nearfit.tables.table import Library, Table
 
 T = TypeVar("T")
 

@@ -13,8 +13,9 @@ from dask.delayed import Delayed
 
 from nearfit.arrays import Ints
 from nearfit.dask.tasks import folded, task
-from nearfit.data.table import Table, as_table
 from nearfit.errors import NearfitError
+from nearfit.io.inputs import as_table
+from nearfit.tables.table import Table
 
 
 class Partitions:

@@ -12,14 +12,15 @@ from nearfit.dask.identifiers import identifiers
 from nearfit.dask.partitions import Partitions, column_names
 from nearfit.dask.variables import learn_variable
 from nearfit.dask.witnesses import one_of_each, witness_table, witnesses
-from nearfit.data.columns import Categories, Column, Label, Numbers, codes_in
 from nearfit.data.encoding import Encoding, Term, evaluate_term, source_columns
-from nearfit.data.formula import Terms
-from nearfit.data.table import Table, as_table
+from nearfit.formula import Terms
+from nearfit.io.inputs import as_table
 from nearfit.neighbors import problem
 from nearfit.neighbors.problem import Origin, Problem, Task
 from nearfit.neighbors.settings import class_weights
 from nearfit.neighbors.training import Training
+from nearfit.tables.columns import Categories, Column, Label, Numbers, codes_in
+from nearfit.tables.table import Table
 
 
 class Census(NamedTuple):

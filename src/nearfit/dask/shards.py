@@ -15,12 +15,12 @@ from nearfit.dask.problem import Reader, SpreadProblem
 from nearfit.dask.quantiles import quantiles
 from nearfit.dask.tasks import folded, task
 from nearfit.data.encoding import Encoding
-from nearfit.data.table import Table
 from nearfit.neighbors.aggregators import Aggregator
 from nearfit.neighbors.ensemble import Pools, View
 from nearfit.neighbors.sample import Sample
 from nearfit.neighbors.scaling import QUARTILES, MatrixStatistics
 from nearfit.neighbors.training import imputed
+from nearfit.tables.table import Table
 
 _INDEX_BYTES_PER_CELL, _INDEX_BYTES_PER_ROW = (
     6,

@@ -12,10 +12,10 @@ from nearfit.arrays import Floats, Ints
 from nearfit.dask.partitions import Partitions
 from nearfit.dask.tasks import task
 from nearfit.dask.witnesses import one_of_each, witness_table
-from nearfit.data.columns import Column, Label
-from nearfit.data.formula import Variable
-from nearfit.data.formula.values import check_any_present, finite_values, numeric
-from nearfit.data.table import Table
+from nearfit.formula import Variable
+from nearfit.formula.values import check_any_present, finite_values, numeric
+from nearfit.tables.columns import Column, Label
+from nearfit.tables.table import Table
 
 RowChoice = Callable[[Table], Ints]
 

@@ -15,9 +15,10 @@ from dask.delayed import Delayed
 from nearfit.arrays import Ints
 from nearfit.dask.partitions import Partitions
 from nearfit.dask.tasks import folded
-from nearfit.data.columns import Categories, Column
-from nearfit.data.table import Table, as_table
 from nearfit.errors import NearfitError
+from nearfit.io.inputs import as_table
+from nearfit.tables.columns import Categories, Column
+from nearfit.tables.table import Table
 
 MAX_LEVELS = 100_000
 Pick = Callable[[Table], Ints]

@@ -1,1 +1,1 @@
-"""Files, formulas, folds, and the frozen encodings from a table to a matrix."""
+"""Training rows: how a table becomes them, where they are, and which may not see which."""

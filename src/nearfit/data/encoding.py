@@ -11,7 +11,10 @@ from functools import cached_property
 import numpy as np
 
 from nearfit.arrays import Bools, Floats, Ints
-from nearfit.data.columns import (
+from nearfit.errors import NearfitError, require
+from nearfit.formula import Variable
+from nearfit.search.matrices import checked_floats, stacked
+from nearfit.tables.columns import (
     MISSING,
     UNSEEN,
     Categories,
@@ -22,10 +25,7 @@ from nearfit.data.columns import (
     codes_in,
     numbers_in,
 )
-from nearfit.data.formula import Variable
-from nearfit.data.table import MatrixColumns, Table
-from nearfit.errors import NearfitError, require
-from nearfit.search.matrices import checked_floats, stacked
+from nearfit.tables.table import MatrixColumns, Table
 
 Term = tuple[Variable, ...]
 LARGEST = 1e300  # leaves room for sums and differences

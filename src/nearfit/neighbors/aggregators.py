@@ -14,7 +14,7 @@ import numpy as np
 from nearfit.arrays import Floats, Ints
 from nearfit.errors import NearfitError, choose
 from nearfit.neighbors.neighborhood import Neighborhood, call_without_padding
-from nearfit.search.compiling import kernel
+from nearfit.runtime.compiling import kernel
 
 _ROUNDING = 1e-12  # sums of weights that are this close are equal
 

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nearfit.arrays import Floats, Ints
-from nearfit.search.compiling import inlined, kernel, shared
-from nearfit.search.metrics import Axes
-from nearfit.search.simd import (
+from nearfit.runtime.compiling import inlined, kernel, shared
+from nearfit.runtime.simd import (
     lane_numbers,
     load,
     minimum,
@@ -19,6 +18,7 @@ from nearfit.search.simd import (
     summed,
     where,
 )
+from nearfit.search.metrics import Axes
 
 FEW_LEVELS = 12
 LANES = 8

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nearfit.arrays import Codes, Floats, Ints
-from nearfit.search.compiling import kernel
+from nearfit.runtime.compiling import kernel
+from nearfit.runtime.threads import in_chunks
 from nearfit.search.duplicates import cell_hash, mixed
-from nearfit.search.threads import in_chunks
 
 _MAX_ROUNDS = 8
 _MAX_MIRRORS = 3

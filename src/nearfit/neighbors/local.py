@@ -8,11 +8,11 @@ import numpy as np
 from nearfit.arrays import Floats, Ints
 from nearfit.errors import NearfitError
 from nearfit.neighbors.aggregators import Aggregator, check_setting
+from nearfit.neighbors.cholesky import RIDGES, solution, solve
 from nearfit.neighbors.design import LANES, Basis, basis_of, fill_design, fill_designs
 from nearfit.neighbors.neighborhood import Neighborhood
-from nearfit.search.cholesky import RIDGES, solution, solve
-from nearfit.search.compiling import inlined, kernel
-from nearfit.search.simd import aligned, load, multiply_add, splat, store
+from nearfit.runtime.compiling import inlined, kernel
+from nearfit.runtime.simd import aligned, load, multiply_add, splat, store
 
 MAX_TERMS = 1000
 

@@ -8,8 +8,6 @@ import numpy as np
 
 import nearfit.neighbors.automatic.curves  # noqa: F401 - a model file may name its aggregators
 from nearfit.arrays import Bools, Floats, Ints
-from nearfit.data.columns import Column, Kind, Label
-from nearfit.data.table import Table
 from nearfit.errors import require
 from nearfit.neighbors.conformal import Calibration
 from nearfit.neighbors.ensemble import Ensemble, Forecast, View
@@ -21,6 +19,8 @@ from nearfit.neighbors.tuning import Curve
 from nearfit.neighbors.votes import TieBreak, settle
 from nearfit.search.index import check_k
 from nearfit.search.metrics import Metric
+from nearfit.tables.columns import Column, Kind, Label
+from nearfit.tables.table import Table
 
 
 @dataclass(frozen=True, eq=False)

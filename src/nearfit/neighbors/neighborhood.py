@@ -8,7 +8,7 @@ import numpy as np
 
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.errors import NearfitError
-from nearfit.search.compiling import kernel
+from nearfit.runtime.compiling import kernel
 from nearfit.search.metrics import Axes
 
 Ties = Literal["share", "all", "first"]

@@ -11,10 +11,10 @@ from nearfit.neighbors.merging import Merger
 from nearfit.neighbors.neighborhood import Neighborhood
 from nearfit.neighbors.sample import Sample
 from nearfit.neighbors.ties import count_ties
-from nearfit.progress import stage
+from nearfit.runtime.progress import stage
+from nearfit.runtime.threads import in_chunks
 from nearfit.search.metrics import Axes, Geometry
 from nearfit.search.searcher import Searcher
-from nearfit.search.threads import in_chunks
 
 R = TypeVar("R")
 

@@ -7,12 +7,12 @@ from typing import Any, Literal
 import numpy as np
 
 from nearfit.arrays import Bools, Codes, Floats, Ints
-from nearfit.data.columns import Categories, Column, Kind, Label, Numbers, as_categories, numbers_in
 from nearfit.data.encoding import LARGEST, Encoding, Term, source_columns
-from nearfit.data.formula import Terms, Variable, read_formula
-from nearfit.data.table import Table
 from nearfit.errors import NearfitError
+from nearfit.formula import Terms, Variable, read_formula
 from nearfit.neighbors.training import Training
+from nearfit.tables.columns import Categories, Column, Kind, Label, Numbers, as_categories, numbers_in
+from nearfit.tables.table import Table
 
 Task = Literal["regression", "classification"]
 MAX_CLASSES = 10_000

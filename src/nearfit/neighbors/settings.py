@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from nearfit.arrays import Floats
-from nearfit.data.columns import UNSEEN, Categories, Label, codes_in, level_text
 from nearfit.errors import NearfitError, suggest
 from nearfit.neighbors.aggregators import as_aggregator
 from nearfit.neighbors.kernels import as_kernel
@@ -19,6 +18,7 @@ from nearfit.neighbors.training import Training
 from nearfit.neighbors.votes import TieBreak, as_tie_break
 from nearfit.search.index import as_k
 from nearfit.search.metrics import Metric, as_metric
+from nearfit.tables.columns import UNSEEN, Categories, Label, codes_in, level_text
 
 
 @dataclass(frozen=True)

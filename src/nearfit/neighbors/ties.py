@@ -1,7 +1,7 @@
 """Distances tie when they differ by no more than the rounding of their coordinates."""
 
 from nearfit.arrays import Bools, Floats, Ints
-from nearfit.search.compiling import inlined, kernel
+from nearfit.runtime.compiling import inlined, kernel
 from nearfit.search.space import EPSILON, NO_ROW
 
 

@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from nearfit.arrays import Codes, Floats, Ints
-from nearfit.data.columns import Label
 from nearfit.data.encoding import Encoding
-from nearfit.data.table import Table
 from nearfit.errors import require
 from nearfit.neighbors.sample import Sample
+from nearfit.tables.columns import Label
+from nearfit.tables.table import Table
 
 
 @dataclass(frozen=True, eq=False)

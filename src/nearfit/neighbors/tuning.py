@@ -12,8 +12,8 @@ from nearfit.neighbors.ensemble import Pools, as_probabilities, survey
 from nearfit.neighbors.neighborhood import Neighborhood
 from nearfit.neighbors.rule import Rule
 from nearfit.neighbors.sample import Sample
-from nearfit.progress import stage
-from nearfit.search.compiling import kernel
+from nearfit.runtime.compiling import kernel
+from nearfit.runtime.progress import stage
 from nearfit.search.duplicates import find_copies
 
 MAX_ROWS = 10_000

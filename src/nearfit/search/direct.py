@@ -3,11 +3,11 @@
 import numpy as np
 
 from nearfit.arrays import Codes, Floats
-from nearfit.search.compiling import as_int, inlined, kernel
+from nearfit.runtime.compiling import as_int, inlined, kernel
+from nearfit.runtime.simd import LANES, bits, converted, lane_numbers, load, store, where
+from nearfit.runtime.threads import in_chunks
 from nearfit.search.sieve import Sieve, begin, finish, is_due, new_sieve, offer, tighten
-from nearfit.search.simd import LANES, bits, converted, lane_numbers, load, store, where
 from nearfit.search.space import BATCH, NO_GROUP, NO_ROW, Job, Space, distance_of, measure_batch
-from nearfit.search.threads import in_chunks
 
 
 def query_ns(space: Space) -> float:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nearfit.arrays import Codes, Floats, Ints
-from nearfit.search.compiling import inlined, kernel
-from nearfit.search.simd import float_bits
+from nearfit.runtime.compiling import inlined, kernel
+from nearfit.runtime.simd import float_bits
+from nearfit.runtime.threads import in_chunks
 from nearfit.search.space import NO_ROW
-from nearfit.search.threads import in_chunks
 
 _GOLDEN = -0x61C8864680B583EB  # 2⁶⁴ over the golden ratio, a multiplier that spreads bits well
 _WORTH_MERGING = 3  # copies of the typical row

@@ -7,10 +7,10 @@ import numpy as np
 
 from nearfit.arrays import Floats, Ints
 from nearfit.errors import NearfitError
+from nearfit.runtime.threads import check_n_jobs, using_threads
 from nearfit.search.matrices import as_numbers, checked_floats
 from nearfit.search.metrics import Axes, Euclidean, Metric, as_metric
 from nearfit.search.searcher import Searcher
-from nearfit.search.threads import check_n_jobs, using_threads
 
 MAX_ROWS = 2**31 - 2
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from nearfit.arrays import Floats
 from nearfit.errors import NearfitError
-from nearfit.search.compiling import inlined, kernel
-from nearfit.search.threads import in_chunks
+from nearfit.runtime.compiling import inlined, kernel
+from nearfit.runtime.threads import in_chunks
 
 _BLOCK = 2**15  # elements that stay in the cache between being copied and being checked
 _SUMMARY_BLOCK = 2**18

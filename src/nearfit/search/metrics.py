@@ -13,9 +13,9 @@ import numpy as np
 
 from nearfit.arrays import Floats
 from nearfit.errors import NearfitError, choose
-from nearfit.search.compiling import inlined, kernel
+from nearfit.runtime.compiling import inlined, kernel
+from nearfit.runtime.threads import in_chunks
 from nearfit.search.space import EPSILON
-from nearfit.search.threads import in_chunks
 
 MAX_DUMMIES = 1000
 _HUGE = sys.float_info.max

@@ -8,10 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearfit.arrays import Codes, Floats
-from nearfit.search.compiling import inlined, kernel
-from nearfit.search.frame import Frame
-from nearfit.search.sieve import TRIALS, trial_at
-from nearfit.search.simd import (
+from nearfit.runtime.compiling import inlined, kernel
+from nearfit.runtime.simd import (
     LANES,
     absolute,
     aligned,
@@ -24,8 +22,10 @@ from nearfit.search.simd import (
     summed,
     where,
 )
+from nearfit.runtime.threads import in_chunks
+from nearfit.search.frame import Frame
+from nearfit.search.sieve import TRIALS, trial_at
 from nearfit.search.space import Space
-from nearfit.search.threads import in_chunks
 
 _LARGEST_SINGLE = 1e18  # its square fits a float32
 _CACHED_RUN = 2**13  # runs this short are finished by one thread, while they are in its cache

@@ -11,9 +11,9 @@ from functools import cached_property, partial
 import numpy as np
 
 from nearfit.arrays import Floats, Ints
+from nearfit.runtime.simd import HAS_VNNI
 from nearfit.search import direct, grid, scan, tree
 from nearfit.search.frame import Frame, find_frame
-from nearfit.search.simd import HAS_VNNI
 from nearfit.search.space import Job, Space, for_unanswered, new_job
 
 _PLANNING_NS = 300_000  # less work than this is not worth planning

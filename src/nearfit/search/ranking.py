@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nearfit.arrays import Codes, Floats, Ints
-from nearfit.search.compiling import inlined, shared
-from nearfit.search.simd import count_where, load, read, root, splat, store
+from nearfit.runtime.compiling import inlined, shared
+from nearfit.runtime.simd import count_where, load, read, root, splat, store
 from nearfit.search.space import BATCH, Space, distance_of, measure_batch, prefetch_row
 
 _AT_ONCE = 16

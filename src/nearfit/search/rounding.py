@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearfit.arrays import Codes, Floats
-from nearfit.search.compiling import inlined, kernel
-from nearfit.search.grid import SPARE_CODES, Grid
-from nearfit.search.simd import (
+from nearfit.runtime.compiling import inlined, kernel
+from nearfit.runtime.simd import (
     absolute,
     aligned,
     bits,
@@ -26,8 +25,9 @@ from nearfit.search.simd import (
     store,
     where,
 )
+from nearfit.runtime.threads import in_chunks
+from nearfit.search.grid import SPARE_CODES, Grid
 from nearfit.search.space import BATCH, prefetch_row
-from nearfit.search.threads import in_chunks
 
 _ROUNDER = 1.5 * 2**52  # adding it leaves no room for a fraction
 _BIAS = 128  # the processor multiplies an unsigned byte, here a row's, by a signed one

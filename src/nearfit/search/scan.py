@@ -11,11 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearfit.arrays import Codes
-from nearfit.search.compiling import as_int, inlined, kernel, shared
-from nearfit.search.grid import Grid
-from nearfit.search.rounding import Rounded, round_points
-from nearfit.search.sieve import Sieve, begin, finish, give_up, is_due, new_sieve, offer, tighten
-from nearfit.search.simd import (
+from nearfit.runtime.compiling import as_int, inlined, kernel, shared
+from nearfit.runtime.simd import (
     HAS_AVX512,
     LANES,
     aligned,
@@ -34,8 +31,11 @@ from nearfit.search.simd import (
     store,
     where,
 )
+from nearfit.runtime.threads import in_chunks
+from nearfit.search.grid import Grid
+from nearfit.search.rounding import Rounded, round_points
+from nearfit.search.sieve import Sieve, begin, finish, give_up, is_due, new_sieve, offer, tighten
 from nearfit.search.space import Job, Space, for_unanswered
-from nearfit.search.threads import in_chunks
 
 # A tile of scores, TILE_ROWS by TILE_QUERIES, fills half of the vector registers.
 TILE_ROWS = 64 if HAS_AVX512 else 16

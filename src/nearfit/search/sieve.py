@@ -13,9 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearfit.arrays import Codes, Floats
-from nearfit.search.compiling import inlined, shared
-from nearfit.search.ranking import Ranking, new_ranking, rank_exactly
-from nearfit.search.simd import (
+from nearfit.runtime.compiling import inlined, shared
+from nearfit.runtime.simd import (
     LANES,
     aligned,
     bits,
@@ -30,6 +29,7 @@ from nearfit.search.simd import (
     store,
     where,
 )
+from nearfit.search.ranking import Ranking, new_ranking, rank_exactly
 from nearfit.search.space import NO_GROUP, NO_ROW, SQUARES, Job, Space
 
 MOST_OFFERED = 64  # between two calls of `tighten`

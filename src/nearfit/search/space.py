@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearfit.arrays import Bools, Codes, Floats, Ints
-from nearfit.search.compiling import inlined
-from nearfit.search.simd import absolute, converted, gather, maximum, prefetch, read, splat, where
+from nearfit.runtime.compiling import inlined
+from nearfit.runtime.simd import absolute, converted, gather, maximum, prefetch, read, splat, where
 
 EPSILON = float(np.finfo(np.float64).eps)
 NO_GROUP = -1

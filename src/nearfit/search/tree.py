@@ -11,11 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearfit.arrays import Codes, Floats, Ints
-from nearfit.search.compiling import as_int, inlined, kernel
-from nearfit.search.frame import Frame
-from nearfit.search.ordering import Placing, coordinate, order_ns, placing_in, spatial_order, unequal
-from nearfit.search.sieve import Sieve, begin, finish, is_due, lower_limit, new_sieve, offer, tighten
-from nearfit.search.simd import (
+from nearfit.runtime.compiling import as_int, inlined, kernel
+from nearfit.runtime.simd import (
     LANES,
     absolute,
     aligned,
@@ -33,8 +30,11 @@ from nearfit.search.simd import (
     store,
     where,
 )
+from nearfit.runtime.threads import in_chunks
+from nearfit.search.frame import Frame
+from nearfit.search.ordering import Placing, coordinate, order_ns, placing_in, spatial_order, unequal
+from nearfit.search.sieve import Sieve, begin, finish, is_due, lower_limit, new_sieve, offer, tighten
 from nearfit.search.space import NO_GROUP, SQUARES, SUM, Job, Space
-from nearfit.search.threads import in_chunks
 
 LEAF = 64
 FAN = 16

@@ -13,8 +13,8 @@ from zipfile import ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 import numpy as np
 from numpy.lib import format as npy
 
-from nearfit.data.files.atomic import FilePath, written_whole
 from nearfit.errors import NearfitError
+from nearfit.io.atomic import FilePath, written_whole
 from nearfit.storage.codec import decode, encode
 
 FORMAT = 1
@@ -23,7 +23,7 @@ MAX_MANIFEST_BYTES = 2**28
 ARRAY_TYPES = ("<f8", "<i8", "<i4", "|b1")
 
 # Imported on demand, so that loading one family of model does not pay for the other's libraries.
-ROOTS = {"NeighborModel": "nearfit.neighbors.model", "LinearModel": "nearfit.linear.model"}
+ROOTS = {"NeighborModel": "nearfit.neighbors.model", "LinearModel": "nearfit.models.linear.model"}
 
 
 def save(model: object, path: FilePath) -> None:

@@ -19,7 +19,11 @@ from nearfit.errors import NearfitError
 
 _PLAIN = (NoneType, bool, int, float, str)
 # Not nearfit.dask, whose subclasses stand for rows that are elsewhere.
-_STORED_PACKAGES = ("nearfit.data.", "nearfit.search.", "nearfit.neighbors.", "nearfit.linear.")
+_STORED_PACKAGES = tuple(
+    f"nearfit.{name}." for name in ("tables", "formula", "data", "search", "neighbors", "models")
+)
+    f"nearfit.{name}." for name in ("tables", "formula", "data", "search", "neighbors", "models")
+)
 
 
 class Mismatch(NearfitError):

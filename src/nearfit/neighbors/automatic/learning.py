@@ -20,7 +20,7 @@ from nearfit.neighbors.ensemble import Pools, View
 from nearfit.neighbors.kernels import Tricube
 from nearfit.neighbors.rule import Rule
 from nearfit.neighbors.sample import Sample, evenly
-from nearfit.progress import stage
+from nearfit.runtime.progress import stage
 from nearfit.search.metrics import Axes, Euclidean, Manhattan, Metric
 
 # Learning reads no more rows than these, however many there are.

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from nearfit.arrays import Floats, Ints
 from nearfit.data.folds import by_first_appearance
 from nearfit.neighbors.sample import Sample
-from nearfit.search.compiling import kernel
+from nearfit.runtime.compiling import kernel
+from nearfit.runtime.simd import aligned, load, multiply_add, smallest, splat, store, summed, where
+from nearfit.runtime.threads import in_chunks
 from nearfit.search.metrics import Axes, Euclidean
 from nearfit.search.searcher import Searcher
-from nearfit.search.simd import aligned, load, multiply_add, smallest, splat, store, summed, where
 from nearfit.search.space import NO_ROW
-from nearfit.search.threads import in_chunks
 
 Singles = NDArray[np.float32]
 

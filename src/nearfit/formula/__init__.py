@@ -1,0 +1,10 @@
+"""R's formula language, read without ever running code.
+
+Text becomes a tree (`parser`, `syntax`), and the tree's outer operators become `terms`. Each operand is a
+`variable`, which `evaluation` computes from a table with the closed set of `operators` and `functions`.
+"""
+
+from nearfit.formula.terms import Terms, read_formula
+from nearfit.formula.variable import Variable
+
+__all__ = ["Terms", "Variable", "read_formula"]

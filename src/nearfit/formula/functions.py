@@ -1,0 +1,176 @@
+"""Every function that a formula may call. There is no other way from a formula to code."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from nearfit.arrays import Floats
+from nearfit.errors import NearfitError, suggest
+from nearfit.formula.intervals import cut
+from nearfit.formula.operators import positions_in
+from nearfit.formula.polynomials import learn_recurrence, orthogonal_powers
+from nearfit.formula.values import Memory, logical, numeric
+from nearfit.tables.columns import (
+    MISSING,
+    Categories,
+    Column,
+    Label,
+    Numbers,
+    as_categories,
+    codes_in,
+    level_text,
+    numbers_in,
+)
+
+MAX_DEGREE = 25
+Constants = tuple[Label, ...]
+
+
+@dataclass(frozen=True)
+class Option:
+    """An argument that is written out in the formula, and never taken from the table."""
+
+    wanted: str
+    allows: Callable[[Constants], bool]
+    is_list: bool = False
+
+
+@dataclass(frozen=True)
+class Function:
+    """`compute` takes the memory, then the `inputs` as columns, then the options that were given."""
+
+    compute: Callable[..., Column | list[Floats]]
+    inputs: tuple[str, ...] = ("x",)
+    options: Mapping[str, Option] = field(default_factory=dict)
+
+
+def _elementwise(compute: Callable[..., Floats], *inputs: str) -> Function:
+    return Function(lambda _, *columns: Numbers(compute(*map(numeric, columns))), inputs or ("x",))
+
+
+def _statistic(compute: Callable[[Floats], Any]) -> Function:
+    def frozen(memory: Memory, x: Column, **_: bool) -> Column:
+        return Numbers(memory.numbers(1, numeric(x), lambda present: [compute(present)]))
+
+    return Function(frozen, options={"na.rm": _FLAG})
+
+
+def _spread(centred: Floats) -> float:
+    return float(np.sqrt(centred @ centred / max(1, len(centred) - 1)))
+
+
+def _log(_: Memory, x: Column, base: float | None = None) -> Column:
+    if base in (2, 10):
+        return Numbers((np.log2 if base == 2 else np.log10)(numeric(x)))
+    return Numbers(np.log(numeric(x)) / (1.0 if base is None else np.log(base)))
+
+
+def _scale(memory: Memory, x: Column, center: bool | float = True, scale: bool | float = True) -> Column:
+    def learn(present: Floats) -> list[float]:
+        middle = float(present.mean()) if center is True else float(center)
+        spread = _spread(present - middle) if scale is True else 1.0 if scale is False else scale
+        if spread == 0 or (scale is True and center is True and present.min() == present.max()):
+            raise NearfitError(
+                "it would divide by a spread of 0. Leave a constant column out of the formula."
+            )
+        return [middle, spread]
+
+    values = numeric(x)
+    middle, spread = memory.numbers(2, values, learn)
+    return Numbers((values - middle) / spread)
+
+
+def _poly(memory: Memory, x: Column, degree: float = 1, raw: bool = False) -> list[Floats]:
+    values, count = numeric(x), int(degree)
+    if raw:
+        return [values**power for power in range(1, count + 1)]
+    recurrence = memory.numbers(2 * count + 2, values, lambda present: learn_recurrence(present, count))
+    return orthogonal_powers(values, recurrence)
+
+
+def _factor(_: Memory, x: Column, levels: Constants | None = None, ordered: bool | None = None) -> Categories:
+    column = as_categories(x)
+    if levels is not None:
+        column = Categories(np.maximum(codes_in(column, levels), MISSING), levels, column.kind)
+    is_ordered = column.kind == "ordered" if ordered is None else ordered
+    return replace(column, kind="ordered" if is_ordered else "category")
+
+
+def _relevel(memory: Memory, x: Column, ref: Label | None = None) -> Column:
+    column = _factor(memory, x, ordered=False)
+    texts = [level_text(level) for level in column.levels]
+
+    def learn() -> list[str]:
+        if isinstance(ref, float) and ref in range(1, len(texts) + 1):  # in R, a number is a position
+            return [texts[int(ref) - 1]]
+        if not isinstance(ref, str) or ref not in texts:
+            raise NearfitError(f"ref must be one of the levels, in quotes. {suggest(str(ref), texts)}")
+        return [ref]
+
+    first = memory.labels(column, learn)
+    return column.with_levels_at(sorted(range(len(texts)), key=lambda i: texts[i] not in first))
+
+
+def _as_numeric(memory: Memory, x: Column) -> Column:
+    """As in R, a categorical gives the positions of its levels, and text is read as numbers."""
+    is_factor = isinstance(x, Categories) and x.kind in ("category", "ordered")
+    if levels := memory.labels(x, lambda: as_categories(x).levels if is_factor else ()):
+        return Numbers(positions_in(as_categories(x), levels))
+    return Numbers(x.values if isinstance(x, Numbers) else numbers_in(x, "real", "in as.numeric()"))
+
+
+def _if_else(test: Floats, yes: Floats, no: Floats) -> Floats:
+    return np.where(np.isnan(test), np.nan, np.where(test != 0, yes, no))
+
+
+def _is_one(values: Constants, *types: type) -> bool:
+    return len(values) == 1 and type(values[0]) in types
+
+
+_FLAG = Option("TRUE or FALSE", lambda v: _is_one(v, bool))
+_FLAG_OR_NUMBER = Option("TRUE, FALSE or a number", lambda v: _is_one(v, bool, float))
+_BASE = Option("a positive number other than 1", lambda v: _is_one(v, float) and 1 != float(v[0]) > 0)
+_DEGREE = Option(
+    f"a whole number from 1 to {MAX_DEGREE}", lambda v: _is_one(v, float) and v[0] in range(1, MAX_DEGREE + 1)
+)
+_BREAKS = Option("a number, or numbers in c()", lambda v: {*map(type, v)} == {float}, is_list=True)
+_LEVELS = Option(
+    'distinct values, as in c("low", "high")',
+    lambda v: 0 < len(v) == len(set(map(level_text, v))),
+    is_list=True,
+)
+
+FUNCTIONS: dict[str, Function] = {
+    "I": Function(lambda _, x: x),
+    "log": Function(_log, options={"base": _BASE}),
+    **{
+        name: _elementwise(getattr(np, name))
+        for name in ("log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos", "tan", "floor", "sign")
+    },
+    "ceiling": _elementwise(np.ceil),
+    "round": _elementwise(np.rint),
+    "cut": Function(
+        cut, options={"breaks": _BREAKS, "labels": _LEVELS, "include.lowest": _FLAG, "right": _FLAG}
+    ),
+    "pmin": _elementwise(np.minimum, "x", "y"),
+    "pmax": _elementwise(np.maximum, "x", "y"),
+    "ifelse": _elementwise(_if_else, "test", "yes", "no"),
+    "is.na": Function(lambda _, x: logical(x.missing, np.zeros(1, bool))),
+    **{name: _statistic(getattr(np, name)) for name in ("mean", "min", "max")},
+    "median": _statistic(lambda x: np.median(x, axis=0)),  # a Dask array needs the axis
+    "sd": _statistic(lambda x: _spread(x - x.mean())),
+    "scale": Function(_scale, options={"center": _FLAG_OR_NUMBER, "scale": _FLAG_OR_NUMBER}),
+    "poly": Function(_poly, options={"degree": _DEGREE, "raw": _FLAG}),
+    "factor": Function(_factor, options={"levels": _LEVELS, "ordered": _FLAG}),
+    "as.factor": Function(_factor),
+    "ordered": Function(
+        lambda memory, x, levels=None: _factor(memory, x, levels, True), options={"levels": _LEVELS}
+    ),
+    "as.ordered": Function(lambda memory, x: _factor(memory, x, ordered=True)),
+    "relevel": Function(_relevel, options={"ref": Option("a level", lambda v: len(v) == 1)}),
+    "as.numeric": Function(_as_numeric),
+    "as.integer": Function(lambda memory, x: Numbers(np.trunc(numeric(_as_numeric(memory, x))))),
+    "offset": _elementwise(lambda x: x),
+}

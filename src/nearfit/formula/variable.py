@@ -1,0 +1,108 @@
+"""One operand of a formula, such as `x`, `log(x)` or `poly(x, 3)`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nearfit.errors import NearfitError
+from nearfit.formula.evaluation import computation
+from nearfit.formula.functions import MAX_DEGREE
+from nearfit.formula.parser import parse
+from nearfit.formula.syntax import Call, Chain, Constant, Mistake, Name, Node, deparse, quote_name, walk
+from nearfit.formula.values import Learned, Lesson, Memory, Paused
+from nearfit.tables.columns import Column, Numbers
+from nearfit.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Variable:
+    """`learned` freezes what depends on the training rows; until then, each table is its own training."""
+
+    source: str
+    learned: Learned | None = None
+
+    @classmethod
+    def column(cls, name: str) -> "Variable":
+        return cls.from_tree(Name(0, name))
+
+    @classmethod
+    def from_tree(cls, tree: Node) -> "Variable":
+        variable = cls(quote_name(tree.name, True) if isinstance(tree, Name) else deparse(tree, exact=True))
+        variable.__dict__["_tree"] = tree  # spares parsing what has just been parsed
+        return variable
+
+    @cached_property
+    def _tree(self) -> Node:
+        return parse(self.source)
+
+    @cached_property
+    def label(self) -> str:
+        return deparse(self._tree)
+
+    @cached_property
+    def name(self) -> str | None:
+        """The column, if this is nothing but a column."""
+        return self._tree.name if isinstance(self._tree, Name) else None
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        if self.name is not None:
+            return (self.name,)
+        return tuple(dict.fromkeys(node.name for node in walk(self._tree) if isinstance(node, Name)))
+
+    @property
+    def raw_power(self) -> tuple[str, int] | None:
+        """For `I(x^k)` and a learned raw `poly(x)`: the column, and the exponent in the first result."""
+        match self._tree:
+            case Call(_, "I", ((_, Chain(_, Name(_, name), (("^", Constant(_, float(exponent))),))),)):
+                return (name, int(exponent)) if exponent in range(2, MAX_DEGREE + 1) else None
+            case Call(_, "poly", ((_, Name(_, name)), *_)) if self.learned == ():
+                return name, 1
+        return None
+
+    def learn(self, table: Table) -> "Variable":
+        if self.name is not None:
+            return self
+        memory = Memory(None)
+        self._compute(table, memory)
+        return replace(self, learned=memory.learned)
+
+    def next_lesson(self, table: Table) -> Lesson | None:
+        """To learn a step at a time: the first that `learned` does not cover, as it looks from these rows."""
+        try:
+            self._compute(table, Memory(self.learned or (), pauses=True))
+        except Paused as paused:
+            return paused.args[0]
+        return None
+
+    def evaluate(self, table: Table) -> list[tuple[str, Column]]:
+        """Each column with the suffix of its label. Only `poly` gives several."""
+        if self.name is not None:
+            return [("", table[self.name])]
+        value = self._compute(table, Memory(self.learned))
+        columns = [Numbers(power) for power in value] if isinstance(value, list) else [value]
+        if len(columns[0]) != table.n_rows:  # a lone statistic, as in I(mean(x))
+            columns = [column.take(np.zeros(table.n_rows, np.int64)) for column in columns]
+        return [(str(i) if len(columns) > 1 else "", column) for i, column in enumerate(columns, 1)]
+
+    def check(self) -> None:
+        try:
+            computation(self._tree, outermost=True)
+        except Mistake as mistake:
+            raise NearfitError(mistake.shown_in(self.source)) from None
+
+    @contextmanager
+    def named_in_refusals(self) -> Iterator[None]:
+        try:
+            yield
+        except NearfitError as error:
+            raise NearfitError(f"Cannot compute {self.label}: {error}") from None
+
+    def _compute(self, table: Table, memory: Memory) -> Any:
+        # As in R, the log of a negative number is missing.
+        with self.named_in_refusals(), np.errstate(all="ignore"):
+            return computation(self._tree, outermost=True)(table, memory)

@@ -1,0 +1,24 @@
+"""Reading and writing tables.
+
+A file is opened as a `Source` of blocks of cells (`delimited`, `excel`, `parquet`), and `cells` gives the
+columns their types. A whole table and a stream of batches both take that one road.
+"""
+
+from nearfit.io.atomic import check_not_an_input, check_writable, written_whole
+from nearfit.io.options import ReadOptions
+from nearfit.io.reading import Batch, DataFile, Dialect, FileColumns, read_batches, read_table
+from nearfit.io.writing import write_batches
+
+__all__ = [
+    "Batch",
+    "DataFile",
+    "Dialect",
+    "FileColumns",
+    "ReadOptions",
+    "check_not_an_input",
+    "check_writable",
+    "read_batches",
+    "read_table",
+    "write_batches",
+    "written_whole",
+]

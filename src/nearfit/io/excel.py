@@ -1,0 +1,94 @@
+"""One sheet of a workbook, as the cells that a CSV export at full precision would hold."""
+
+import logging
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearfit.errors import NearfitError, suggest
+from nearfit.io.excel_errors import error_cells
+from nearfit.io.header import HEAD_ROWS, Record, column_names, find_header
+from nearfit.io.options import ReadOptions, option
+from nearfit.io.source import Block, Source
+
+# It warns about guessing the types of columns even when they are given.
+logging.getLogger("fastexcel").addHandler(logging.NullHandler())
+
+
+def open_excel(file: Path, name: str, options: ReadOptions) -> Source:
+    grid = _read_grid(file, name, options.sheet)
+    first_row = options.header_row or 1
+    rows = enumerate(grid.slice(first_row - 1, HEAD_ROWS).fill_null("").iter_rows(), first_row)
+    head = [record for line, cells in rows if (record := Record(line, cells)).n_filled]
+    if not head:
+        raise NearfitError(
+            f"{name} has no table at the top of the sheet. "
+            f"Say where it is with {option('sheet')} or {option('header_row')}."
+        )
+    header = find_header(head, name, is_given=options.header_row is not None)
+    names, unnamed = column_names(header.cells, name)
+    cells = pl.DataFrame(dict(zip(names, map(_tidy_dates, grid.slice(header.line)))))
+    block = Block(cells, np.arange(len(cells)) + header.line + 1).without_empty_rows()
+    return Source(name, lambda: iter([block]), "sheet row", unnamed)
+
+
+def _read_grid(file: Path, name: str, sheet: str | int | None) -> pl.DataFrame:
+    import fastexcel  # only workbooks pay for it
+
+    try:
+        workbook = fastexcel.read_excel(file.read_bytes())  # bytes, so that the suffix does not matter
+        chosen = _choose_sheet(workbook, name, sheet)
+        as_text, as_numbers = (
+            workbook.load_sheet(chosen, header_row=None, skip_rows=0, dtypes=dtype)
+            for dtype in ("string", "float")
+        )
+        columns = list(map(_with_all_digits, as_text.to_polars(), as_numbers.to_polars()))
+    except fastexcel.FastExcelError:
+        raise NearfitError(
+            f"{name} is damaged, locked with a password, or not a workbook. Save the table as .xlsx or .csv."
+        ) from None
+    errors = error_cells(file, chosen)
+    for cells, column in zip(columns, as_text.selected_columns):
+        if found := errors.get(column.absolute_index):
+            cells.scatter(list(found), list(found.values()))
+    return pl.DataFrame(columns)
+
+
+def _choose_sheet(workbook: Any, name: str, sheet: str | int | None) -> str:
+    names: list[str] = workbook.sheet_names
+    if sheet is None:
+        return _likeliest_sheet(workbook, name)
+    known = {str(position): each for position, each in enumerate(names, 1)}
+    known |= {each: each for each in names if isinstance(sheet, str)}
+    if str(sheet) not in known:
+        raise NearfitError(f"{name} has no sheet {sheet!r}. {suggest(str(sheet), names)}")
+    return known[str(sheet)]
+
+
+def _likeliest_sheet(workbook: Any, name: str) -> str:
+    """The first that is visible and has several columns: one column is more often a page of notes."""
+    sheets = (workbook.load_sheet(each, header_row=None, n_rows=1) for each in workbook.sheet_names)
+    widths = {each.name: each.width for each in sheets if each.width and each.visible == "visible"}
+    chosen = max(widths, key=lambda each: widths[each] > 1, default=workbook.sheet_names[0])
+    if len(widths) > 1:
+        warnings.warn(
+            f"{name} has {len(widths)} sheets, and {chosen!r} is read. Choose with {option('sheet')}.",
+            stacklevel=1,
+        )
+    return chosen
+
+
+def _with_all_digits(shown: pl.Series, exact: pl.Series) -> pl.Series:
+    """fastexcel rounds to nine places when it gives a number as text."""
+    is_rounded = (shown.cast(pl.Float64, strict=False) != exact).fill_null(False)
+    return exact.cast(pl.String).zip_with(is_rounded, shown).alias(shown.name)
+
+
+def _tidy_dates(cells: pl.Series) -> pl.Series:
+    """Excel gives a date a time of midnight, and a time the day on which its calendar starts."""
+    cells = cells.str.strip_prefix("1899-12-31 ")
+    moments = cells.filter(cells.str.contains(r"^\d{4}-\d\d-\d\d "))
+    return cells.str.strip_suffix(" 00:00:00") if moments.str.ends_with(" 00:00:00").all() else cells

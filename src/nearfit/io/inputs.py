@@ -1,0 +1,69 @@
+"""Whatever a user passes as data, as a `Table`."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearfit.errors import NearfitError
+from nearfit.io.reading import DataFile, FileColumns
+from nearfit.tables.columns import Kind
+from nearfit.tables.convert import library_of, to_column
+from nearfit.tables.table import LazyColumns, Library, Table
+
+
+def as_table(data: Any, kinds: Mapping[str, Kind | None] | None = None) -> Table:
+    """Wrap a dataframe, a dict of columns or a file. `kinds` says how to read a file."""
+    if isinstance(data, Table):
+        return data
+    if isinstance(data, str | os.PathLike):
+        data = DataFile(data)
+    if isinstance(data, DataFile):
+        file = FileColumns(data.path, kinds, data.options)
+        return _lazy(file.names, lambda i: file.read(file.names[i]), file.n_rows, "polars")
+    if isinstance(data, Mapping):
+        return _from_mapping(data)
+    if isinstance(data, pl.LazyFrame):
+        data = data.collect()
+    if isinstance(data, pl.DataFrame):
+        return _lazy(data.columns, data.to_series, len(data), "polars")
+    if library_of(data) == "pandas" and data.ndim == 2:
+        labels = data.columns
+        read = (lambda i: data[labels[i]]) if labels.is_unique else (lambda i: data.iloc[:, i])
+        return _lazy(labels, read, len(data), "pandas")
+    if library_of(data) == "pyarrow" and hasattr(data, "column_names"):
+        return _lazy(data.column_names, data.column, len(data), "pyarrow")
+    if library_of(data) == "dask":
+        raise NearfitError(
+            "This needs all its rows in memory, and a Dask frame's are on the workers. "
+            "Pass frame.compute(), or frame.sample(frac=0.01).compute() if that is too big."
+        )
+    raise NearfitError(
+        f"Cannot use a {type(data).__name__} as a table. "
+        "Pass a pandas, polars or Arrow table, a dict of columns, or a file's path."
+    )
+
+
+def _lazy(labels: Iterable[Any], read: Callable[[int], Any], n_rows: int, library: Library) -> Table:
+    names = tuple(map(str, labels))
+    return Table(names, LazyColumns(len(names), lambda i: to_column(read(i), names[i])), n_rows, library)
+
+
+def _from_mapping(data: Mapping[Any, Any]) -> Table:
+    values = [_as_rows(value) for value in data.values()]
+    for name, column in zip(data, values):
+        if len(column) != len(values[0]):
+            raise NearfitError(
+                f"Column {name!r} has {len(column)} values, but {next(iter(data))!r} has {len(values[0])}. "
+                "Give every column one value for each row."
+            )
+    return _lazy(data, values.__getitem__, len(values[0]) if values else 0, "polars")
+
+
+def _as_rows(value: Any) -> Any:
+    """A lone value stands for a column of one row."""
+    if isinstance(value, np.ndarray):
+        return np.atleast_1d(value)
+    return value if hasattr(value, "__len__") and not isinstance(value, str) else [value]

@@ -1,0 +1,162 @@
+"""Batches to a CSV, TSV, JSON or Parquet file, whole or not at all."""
+
+import gzip
+import io
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from nearfit.errors import NearfitError
+from nearfit.io.atomic import FilePath, written_whole
+from nearfit.io.reading import Batch, Dialect
+
+_PARQUET = (".parquet", ".pq")
+_JSON = ".json"
+_TEXT = (".csv", ".tsv", ".tab", ".txt", "")
+_FORMULA = r"^\s*[-+=@]"
+_HARMLESS = r"^([-+]+|[-+][0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?)$"
+
+
+def write_batches(
+    batches: Iterable[Batch | pl.DataFrame],
+    path: FilePath | None = None,
+    dialect: Dialect | None = None,
+    as_json: bool = False,
+) -> int:
+    """Write in the format that the suffix names, or to standard output. Returns the number of rows.
+
+    A `Batch` gives its cells unchanged and then its added columns, by default in its own dialect.
+    A plain frame counts as all added.
+    """
+    path = None if path == "-" else path
+    suffix, is_gzipped = _format(path)
+    parts = (part if isinstance(part, Batch) else _all_added(part) for part in batches)
+    with written_whole(path) if path else _to_standard_output() as file:
+        if suffix in _PARQUET:
+            return _write_parquet(parts, file)
+        if as_json or suffix == _JSON:
+            return _write_json(parts, file)
+        return _write_text(parts, file, suffix, is_gzipped, dialect)
+
+
+def _format(path: FilePath | None) -> tuple[str, bool]:
+    name = Path(path or "").name.lower()
+    suffix, is_gzipped = Path(name.removesuffix(".gz")).suffix, name.endswith(".gz")
+    if suffix not in _TEXT and (suffix not in (*_PARQUET, _JSON) or is_gzipped):
+        raise NearfitError(
+            f"Cannot write {path} in the format that its name asks for. "
+            "End the name in .csv (which Excel opens), .tsv, .csv.gz, .json or .parquet."
+        )
+    return suffix, is_gzipped
+
+
+def _all_added(frame: pl.DataFrame) -> Batch:
+    return Batch(pl.DataFrame(), pl.DataFrame(), 0, Dialect(), frame)
+
+
+@contextmanager
+def _to_standard_output() -> Iterator[Path]:
+    """Held back until it is whole: the next program in a pipe cannot tell that rows are missing."""
+    with tempfile.TemporaryDirectory(prefix="nearfit-") as folder:
+        file = Path(folder, "output")
+        with written_whole(file) as temporary:
+            yield temporary
+        sys.stdout.flush()
+        with file.open("rb") as finished:
+            shutil.copyfileobj(finished, sys.stdout.buffer)
+        sys.stdout.flush()
+
+
+def _write_parquet(batches: Iterable[Batch], file: Path) -> int:
+    # polars cannot append to a Parquet file, but it can stream several into one.
+    with tempfile.TemporaryDirectory(prefix=".nearfit-", dir=file.parent) as folder:
+        parts, n_rows = list[Path](), 0
+        for batch in batches:
+            frame = batch.joined()
+            parts.append(Path(folder, f"{len(parts)}.parquet"))
+            frame.write_parquet(parts[-1], compression="lz4")
+            n_rows += len(frame)
+        (pl.scan_parquet(parts, glob=False) if parts else pl.LazyFrame()).sink_parquet(file)
+    return n_rows
+
+
+def _write_json(batches: Iterable[Batch], file: Path) -> int:
+    """One array, with an object for each row on a line of its own."""
+    n_rows = 0
+    with file.open("wb") as stream:
+        stream.write(b"[")
+        for frame in (batch.joined() for batch in batches):
+            if pl.Binary in frame.dtypes:  # polars would panic, and print its own traceback
+                raise NearfitError("A column of bytes cannot be written as JSON. Write a .parquet file.")
+            if len(frame):
+                with _refusing_odd_columns():
+                    rows = frame.write_ndjson().removesuffix("\n").replace("\n", ",\n")
+                stream.write(f"{',' * (n_rows > 0)}\n{rows}".encode())
+                n_rows += len(frame)
+        stream.write(b"\n]\n")
+    return n_rows
+
+
+def _write_text(
+    batches: Iterable[Batch], file: Path, suffix: str, is_gzipped: bool, dialect: Dialect | None
+) -> int:
+    n_rows = 0
+    with (
+        file.open("wb") as raw,
+        gzip.GzipFile("", "wb", 3, raw, mtime=0) if is_gzipped else nullcontext(raw) as stream,
+    ):
+        for position, batch in enumerate(batches):
+            frame = batch.with_added(pl.DataFrame(list(map(_inert, batch.added)))).joined()
+            stream.write(_as_text(frame, dialect or _suited(batch.dialect, suffix), is_first=position == 0))
+            n_rows += len(frame)
+    return n_rows
+
+
+def _suited(dialect: Dialect, suffix: str) -> Dialect:
+    if suffix in (".tsv", ".tab"):
+        return replace(dialect, separator="\t")
+    if suffix == ".csv" and dialect.separator == "\t":
+        return replace(dialect, separator=";" if dialect.decimal == "," else ",")
+    return dialect
+
+
+def _as_text(frame: pl.DataFrame, dialect: Dialect, is_first: bool) -> memoryview:
+    buffer = io.BytesIO()
+    with _refusing_odd_columns():
+        frame.write_csv(
+            buffer,
+            include_header=is_first,
+            include_bom=is_first and dialect.has_bom,
+            separator=dialect.separator,
+            decimal_comma=dialect.decimal == ",",
+        )
+    return buffer.getbuffer()
+
+
+@contextmanager
+def _refusing_odd_columns() -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        cause = str(error).partition("\n")[0]
+        raise NearfitError(f"A column cannot be written as text ({cause}). Write a .parquet file.") from None
+
+
+def _inert(column: pl.Series) -> pl.Series:
+    """Text that a spreadsheet would run as a formula gets an apostrophe, be it a value or the name."""
+    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+        column = _with_apostrophes(column.cast(pl.String))
+    return column.alias(_with_apostrophes(pl.Series([column.name]))[0])
+
+
+def _with_apostrophes(text: pl.Series) -> pl.Series:
+    is_formula = text.str.contains(_FORMULA).fill_null(False)
+    if not is_formula.any():
+        return text
+    return ("'" + text).zip_with(is_formula & ~text.str.contains(_HARMLESS), text).alias(text.name)

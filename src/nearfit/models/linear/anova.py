@@ -1,0 +1,82 @@
+"""Analysis of variance: of one model's terms in turn, and of models nested in each other."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from nearfit.errors import NearfitError
+from nearfit.models.linear.aliasing import column_norms
+from nearfit.models.linear.coefficients import Columns
+from nearfit.models.linear.distributions import f_p_value
+from nearfit.models.linear.model import LinearModel
+from nearfit.models.linear.triangle import Triangle, merge, triangle_of
+
+NESTING_TOLERANCE = 1e-5
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def sequential_anova(model: LinearModel) -> Columns:
+    """What each term adds to those before it. A term that is wholly aliased has no row."""
+    solution = model.solution
+    rows = []
+    for label, span in zip(model.design.term_labels, model.design.spans):
+        effects = solution.effects[slice(*np.searchsorted(solution.kept, [span.start, span.stop]))]
+        if len(effects):
+            rows.append((label, len(effects), effects @ effects))
+    labels, df, sum_sq = map(np.array, zip(*rows, ("Residuals", solution.df_residual, solution.rss)))
+    mean_sq = sum_sq / df
+    f = np.append(mean_sq[:-1] / solution.variance, np.nan)
+    p = f_p_value(f, df, solution.df_residual)
+    return {"term": labels.tolist(), "df": df, "sum_sq": sum_sq, "mean_sq": mean_sq, "f": f, "p": p}
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def nested_anova(models: Sequence[LinearModel]) -> Columns:
+    """Each model against the one before, with the variance of the largest."""
+    for pair in pairwise(models):
+        _check_comparable(*sorted(pair, key=lambda model: model.solution.rank))
+    largest = max((model.solution for model in models), key=lambda solution: solution.rank)
+    df_residual = np.array([model.solution.df_residual for model in models])
+    rss = np.array([model.solution.rss for model in models])
+    df, sum_sq = 0.0 - np.diff(df_residual, prepend=np.nan), 0.0 - np.diff(rss, prepend=np.nan)
+    f = np.where(df * sum_sq >= 0, sum_sq / np.where(df == 0, np.nan, df) / largest.variance, np.nan)
+    p = f_p_value(f, np.abs(df), largest.df_residual)
+    formulas = [model.design.terms.text for model in models]
+    return {
+        "formula": formulas,
+        "df_residual": df_residual,
+        "rss": rss,
+        "df": df,
+        "sum_sq": sum_sq,
+        "f": f,
+        "p": p,
+    }
+
+
+def _check_comparable(smaller: LinearModel, larger: LinearModel) -> None:
+    texts = f"{smaller.design.terms.text!r} and {larger.design.terms.text!r}"
+    if smaller.rows.table.n_rows != larger.rows.table.n_rows:
+        raise NearfitError(
+            f"{texts} were fitted to {smaller.rows.table.n_rows:,} and {larger.rows.table.n_rows:,} rows. "
+            "Drop the incomplete rows first, and fit both to the same table."
+        )
+    if not np.array_equal(smaller.actual(smaller.rows.table), larger.actual(larger.rows.table)):
+        raise NearfitError(f"{texts} have different responses. Fit both to the same response and rows.")
+    if not np.array_equal(smaller.weights, larger.weights):
+        raise NearfitError(f"{texts} have different weights. Fit both with the same weights.")
+    r, rank = merge(_joint_triangles(smaller, larger)).r, larger.solution.rank
+    if (column_norms(r[rank:, rank:]) > NESTING_TOLERANCE * column_norms(r[:, rank:])).any():
+        raise NearfitError(f"{texts} are not nested, so no F test applies. Compare their `aic` instead.")
+
+
+def _joint_triangles(smaller: LinearModel, larger: LinearModel) -> Iterator[Triangle]:
+    """The larger model's columns, then all that they must span: the smaller one's, and any extra offset."""
+    size, weights = larger.design.block_rows, larger.weights
+    outer, inner = larger.solution, smaller.solution
+    shift = np.concatenate([outer.shift[outer.kept], inner.shift[inner.kept], [0.0]])
+    blocks = (model.design.blocks(model.rows.table, size=size) for model in (larger, smaller))
+    for (rows, wide), (_, narrow) in zip(*blocks):
+        yield triangle_of(
+            np.vstack([wide[outer.kept], narrow[inner.kept], wide[-1] - narrow[-1]]), shift, weights[rows]
+        )

@@ -1,0 +1,151 @@
+"""The fitted linear model, and its predictions."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from nearfit.arrays import Floats
+from nearfit.errors import NearfitError, choose
+from nearfit.formula.values import numeric
+from nearfit.models.linear.design import Block, Design, numbers_of
+from nearfit.models.linear.distributions import t_multiplier
+from nearfit.models.linear.solution import Solution
+from nearfit.models.linear.training import CompleteRows
+from nearfit.tables.columns import Kind
+from nearfit.tables.table import Table
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class LinearModel:
+    design: Design
+    solution: Solution
+    rows: CompleteRows
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        """The columns that a prediction reads."""
+        kinds = dict(self.design.kinds)
+        return {name: kinds[name] for name in self.design.predictor_columns}
+
+    @property
+    def weights(self) -> Floats:
+        weights = self.rows.weights(self.design.weights)
+        return np.ones(self.rows.table.n_rows) if weights is None else weights
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """Of the complete rows, and not weighted."""
+        return np.concatenate([self.solution.residuals(matrix) for _, matrix in self.training_blocks()])
+
+    @property
+    def weighted_residuals(self) -> Floats:
+        return self.residuals * np.sqrt(self.weights)
+
+    @cached_property
+    def residual_quartiles(self) -> Floats:
+        """Of the weighted residuals, from the least to the greatest."""
+        residuals = self._on_part(lambda model: model.weighted_residuals)
+        return self.rows.quantiles(residuals, (0, 0.25, 0.5, 0.75, 1))
+
+    @cached_property
+    def has_unequal_weights(self) -> bool:
+        if self.design.weights is None:
+            return False
+        return bool(np.ptp(self.fold(lambda model: np.quantile(model.weights, [0, 1]), np.hstack)))
+
+    def without_rows(self) -> "LinearModel":
+        """All that predicting needs."""
+        return LinearModel(self.design, self.solution, CompleteRows(Table((), (), 0), np.empty(0, np.int64)))
+
+    def fold(self, measure: Callable[["LinearModel"], T], combine: Callable[[list[T]], T]) -> T:
+        """`CompleteRows.fold`, where `measure` gets this model with only a part of its rows."""
+        return self.rows.fold(self._on_part(measure), combine)
+
+    def _on_part(self, measure: Callable[["LinearModel"], T]) -> Callable[[CompleteRows], T]:
+        design, solution = self.design, self.solution  # so that a task does not carry `self.rows`
+        return lambda part: measure(LinearModel(design, solution, part))
+
+    def training_blocks(self) -> Iterator[Block]:
+        return map(self._shifted, self.design.blocks(self.rows.table))
+
+    def actual(self, table: Table) -> Floats:
+        """The response, on the scale of the predictions."""
+        return numbers_of(self.design.response, self.design.conform(table, self.design.response.columns))
+
+    def predict(self, table: Table) -> Floats:
+        """NaN where a predictor is missing."""
+        predictions = np.empty(table.n_rows)
+        for rows, matrix in self._new_blocks(table):
+            predictions[rows] = self._predictions(matrix)
+        return predictions
+
+    def predict_interval(self, table: Table, level: float, kind: str, weights: str | None = None) -> Floats:
+        """A new row has weight 1, as in R, unless `weights` names a column."""
+        has_noise = choose("kind", kind, {"prediction": True, "confidence": False})
+        reach = t_multiplier(level, self.solution.df_residual) * np.sqrt(self.solution.variance)
+        noise = _noise(table, weights) if has_noise else np.zeros(table.n_rows)
+        limits = np.empty((table.n_rows, 2))
+        for rows, matrix in self._new_blocks(table):
+            margin = reach * np.sqrt(self.solution.leverage(matrix) + noise[rows])
+            limits[rows] = self._predictions(matrix)[:, None] + margin[:, None] * [-1, 1]
+        return limits
+
+    def _predictions(self, matrix: Floats) -> Floats:
+        # New blocks have a response of zero, which leaves minus the prediction as the residual.
+        return 0.0 - self.solution.residuals(matrix)
+
+    def _shifted(self, block: Block) -> Block:
+        block.matrix[:] -= self.solution.shift[:, None]
+        return block
+
+    def _new_blocks(self, table: Table) -> Iterator[Block]:
+        table = self.design.conform(table, self.design.predictor_columns)
+        doubtful: list[int] = []
+        for block in map(self._shifted, self.design.blocks(table, with_response=False)):
+            if np.isinf(block.matrix).any():
+                row, column = np.argwhere(np.isinf(block.matrix.T))[0]
+                label = (*self.design.names, "The offset")[column]
+                raise NearfitError(
+                    f"{label} is infinite in row {block.rows.start + row}. Correct it, or make it missing."
+                )
+            if self.solution.rank < self.design.width:
+                doubtful += (
+                    block.rows.start + np.flatnonzero(self.solution.not_estimable(block.matrix))
+                ).tolist()
+            yield block
+        if doubtful:
+            warnings.warn(
+                f"The training rows do not determine {len(doubtful):,} of these predictions, first that of "
+                f"row {doubtful[0]}: they depend on aliased coefficients, which count as 0.",
+                stacklevel=4,
+            )
+
+    def check(self) -> None:
+        design, solution, table = self.design, self.solution, self.rows.table
+        agrees = (design.width, design.terms.intercept) == (len(solution.estimates), solution.intercept)
+        if (
+            not agrees
+            or table.kinds != dict(design.kinds)
+            or any(len(c) != table.n_rows for c in table.columns)
+        ):
+            raise NearfitError("The design, the solution and the rows of the linear model do not agree.")
+        if not (self.weights >= 0).all() or np.count_nonzero(self.weights) != solution.n:
+            raise NearfitError("The weights of the linear model do not agree with its number of rows.")
+        next(design.blocks(table, size=1))  # replays every variable, which checks what it has learned
+
+
+def _noise(table: Table, weights: str | None) -> Floats:
+    """The variance of each new row's own error, as a multiple of σ²."""
+    if weights is None:
+        return np.ones(table.n_rows)
+    if not isinstance(weights, str) or (numeric(table[weights]) <= 0).any():
+        raise NearfitError(
+            "The weights of new rows must be positive. Give the name of a column of such numbers."
+        )
+    return 1 / numeric(table[weights])

@@ -1,0 +1,189 @@
+"""The least-squares solution, and the inference that needs no row of the data."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from nearfit.arrays import Bools, Floats, Ints
+from nearfit.errors import NearfitError
+from nearfit.models.linear.aliasing import R_TOLERANCE, TOLERANCE, column_norms, eliminate, unshifted
+from nearfit.models.linear.triangle import Triangle
+
+LARGEST_NORM = 1e140  # so that sums of squares and their inverses stay within float64
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """With an intercept, each column is shifted by a typical value, which keeps the digits of timestamps."""
+
+    estimates: Floats  # for the columns as they are, not shifted; NaN where aliased
+    r: Floats  # (rank, coefficients + 1): Q' times the shifted, weighted matrix and response
+    shift: Floats
+    rss: float
+    n: int
+    log_weights: float
+    intercept: bool
+
+    @cached_property
+    def kept(self) -> Ints:
+        return np.flatnonzero(~np.isnan(self.estimates))
+
+    @property
+    def rank(self) -> int:
+        return len(self.r)
+
+    @property
+    def df_residual(self) -> int:
+        return self.n - self.rank
+
+    @property
+    def df_model(self) -> int:
+        return self.rank - self.intercept
+
+    @property
+    def effects(self) -> Floats:
+        """The square of each is what its column takes off the residual sum of squares."""
+        return self.r[:, -1]
+
+    @cached_property
+    def factor(self) -> Floats:
+        return self.r[:, self.kept]
+
+    @cached_property
+    def inverse(self) -> Floats:
+        return solve_triangular(self.factor, np.eye(self.rank), check_finite=False)
+
+    @cached_property
+    def covariance_root(self) -> Floats:
+        """Times its own transpose and σ², the covariance of the estimates that are kept."""
+        root = self.inverse.copy()
+        root[:1] -= self.shift[self.kept] @ self.inverse
+        return root
+
+    @property
+    def variance(self) -> float:
+        return self.rss / self.df_residual if self.df_residual else math.nan
+
+    @property
+    def standard_errors(self) -> Floats:
+        return self.spread_out(column_norms(self.covariance_root.T) * math.sqrt(self.variance))
+
+    @property
+    def explained(self) -> float:
+        """The sum of squares about the mean, or about zero when there is no intercept."""
+        return float(np.square(self.effects[int(self.intercept) :]).sum())
+
+    @property
+    def r2(self) -> float:
+        return ratio(self.explained, self.explained + self.rss) if self.df_model else 0.0
+
+    @property
+    def adj_r2(self) -> float:
+        return (
+            1 - ratio((1 - self.r2) * (self.n - self.intercept), self.df_residual) if self.df_model else 0.0
+        )
+
+    @property
+    def f_statistic(self) -> float:
+        return ratio(self.explained, self.df_model * self.variance)
+
+    @property
+    def log_likelihood(self) -> float:
+        log_variance = math.log(self.rss) - math.log(self.n) if self.rss else -math.inf
+        return (self.log_weights - self.n * (math.log(2 * math.pi) + 1 + log_variance)) / 2
+
+    def information_criterion(self, penalty: float) -> float:
+        return penalty * (self.rank + 1) - 2 * self.log_likelihood  # the variance is a parameter too
+
+    @property
+    def is_perfect(self) -> bool:
+        """Whether the residuals are no more than rounding."""
+        return bool(math.sqrt(self.rss) <= 1e-15 * column_norms(unshifted(self.r, self.shift)[:, -1]))
+
+    @property
+    def nearly_collinear(self) -> Ints:
+        """The columns that are kept here, but that R's looser tolerance drops."""
+        return np.setdiff1d(self.kept, eliminate(self.r, self.shift, self.rank, R_TOLERANCE)[1])
+
+    def spread_out(self, values: Floats) -> Floats:
+        """From one value for each kept column to one for each column, NaN where aliased."""
+        spread = np.full(len(self.estimates), np.nan)
+        spread[self.kept] = values
+        return spread
+
+    def residuals(self, shifted: Floats) -> Floats:
+        return shifted[-1] - self._shifted_estimates @ shifted[self.kept]
+
+    def rotated(self, shifted: Floats) -> Floats:
+        """A block in the orthonormal basis."""
+        return solve_triangular(self.factor, shifted[self.kept], trans="T", check_finite=False)
+
+    @np.errstate(over="ignore")  # far enough from the training rows, it is infinite
+    def leverage(self, shifted: Floats) -> Floats:
+        """The variance of each row's fitted value as a multiple of σ², which is its leverage at weight 1."""
+        return np.square(self.rotated(shifted)).sum(axis=0)
+
+    def not_estimable(self, shifted: Floats) -> Bools:
+        """The rows of a block that break a dependency between columns which held in training."""
+        aliased = np.flatnonzero(np.isnan(self.estimates))
+        combinations, kept = (self.inverse @ self.r[:, aliased]).T, shifted[self.kept]
+        typical = column_norms(self.r[:, aliased]) / math.sqrt(self.n) + np.abs(self.shift[aliased])
+        allowed = 1e-6 * (np.abs(combinations) @ np.abs(kept) + typical[:, None])
+        return (np.abs(shifted[aliased] - combinations @ kept) > allowed).any(axis=0)
+
+    @cached_property
+    def _shifted_estimates(self) -> Floats:
+        estimates = self.estimates[self.kept]
+        if self.intercept:
+            estimates[0] = (self.effects[0] - self.factor[0, 1:] @ estimates[1:]) / self.factor[0, 0]
+        return estimates
+
+    def check(self) -> None:
+        width = self.estimates.size
+        shapes = (self.estimates.shape, self.shift.shape, self.r.shape)
+        if shapes != ((width,), (width + 1,), (len(self.kept), width + 1)):
+            raise NearfitError("The arrays of the solution do not agree in shape.")
+        is_finite = all(
+            np.isfinite(a).all()
+            for a in (self.r, self.shift, self.estimates[self.kept], self.rss, self.log_weights)
+        )
+        has_intercept = not self.intercept or 0 in self.kept
+        if not (
+            is_finite
+            and has_intercept
+            and self.factor.diagonal().all()
+            and self.rss >= 0
+            and self.n >= max(1, self.rank)
+        ):
+            raise NearfitError("The solution holds numbers that no fit could give.")
+
+
+def solve(triangle: Triangle, shift: Floats, intercept: bool, labels: Sequence[str]) -> Solution:
+    """`labels` names the columns and then the response, for refusals."""
+    _check_range(triangle.r, shift, labels)
+    r, kept = eliminate(triangle.r, shift, triangle.n, TOLERANCE)
+    r, unexplained = r[: len(kept)], r[len(kept) :, -1]
+    estimates = np.full(len(shift) - 1, np.nan)
+    estimates[kept] = solve_triangular(r[:, kept], r[:, -1], check_finite=False)
+    if intercept:
+        estimates[0] += shift[-1] - shift[kept] @ estimates[kept]
+    rss = float(unexplained @ unexplained) if triangle.n > len(kept) else 0.0
+    return Solution(estimates, r, shift, rss, triangle.n, triangle.log_weights, intercept)
+
+
+def ratio(top: float, bottom: float) -> float:
+    """Division as in R: by zero it gives infinity or NaN."""
+    return top / bottom if bottom else top * math.inf
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _check_range(r: Floats, shift: Floats, labels: Sequence[str]) -> None:
+    for label, norm in zip(labels, column_norms(unshifted(r, shift))):
+        if norm != 0 and not 1 / LARGEST_NORM < norm < LARGEST_NORM:
+            raise NearfitError(
+                f"The values of {label} are too {'small' if norm < 1 else 'large'} to square. Rescale them."
+            )

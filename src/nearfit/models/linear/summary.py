@@ -1,0 +1,147 @@
+"""The text of R's `summary` and `anova` for a linear model."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from nearfit.arrays import Floats
+from nearfit.models.linear.coefficients import Columns
+from nearfit.models.linear.distributions import f_p_value
+from nearfit.models.linear.model import LinearModel
+from nearfit.models.linear.printing import (
+    format_estimates,
+    format_p_values,
+    format_rounded,
+    format_zapped,
+    starred_table,
+)
+from nearfit.models.linear.solution import Solution
+from nearfit.tables.layout import align, harmless
+from nearfit.tables.numerals import format_number, format_numbers
+
+DIGITS, ANOVA_DIGITS = 4, 5
+QUARTILES = ("Min", "1Q", "Median", "3Q", "Max")
+RESIDUALS_PER_LINE = 10
+
+
+def summary_text(model: LinearModel, coefficients: Columns, se: str) -> str:
+    weights = "" if model.design.weights is None else f", weights = {model.design.weights}"
+    sections = [
+        ["Call:", harmless(f"lm(formula = {model.design.terms.text}{weights})")],
+        _residual_lines(model),
+        _coefficient_lines(coefficients),
+        _fit_lines(model.solution, model.rows.n_dropped),
+        *(textwrap.wrap(harmless(note), 80, break_long_words=False) for note in notes(model, se)),
+    ]
+    return "\n\n".join("\n".join(lines) for lines in sections)
+
+
+def notes(model: LinearModel, se: str = "classical") -> list[str]:
+    """What a reader of R's summary would not expect."""
+    found = []
+    if names := [model.design.names[column] for column in model.solution.nearly_collinear]:
+        verb, them = ("is", "it") if len(names) == 1 else ("are", "them")
+        found.append(
+            f"Note: {', '.join(names)} {verb} nearly collinear with earlier terms, and R would drop {them}. "
+            "Centring the predictors, or poly() for powers, usually avoids this."
+        )
+    if model.solution.df_residual and model.solution.is_perfect:
+        found.append("Note: the fit is essentially perfect, so its tests are unreliable.")
+    if se != "classical":
+        found.append(f"Note: the standard errors and t tests are {se.upper()}; the F test is classical.")
+    return found
+
+
+def _residual_lines(model: LinearModel) -> list[str]:
+    title = "Weighted Residuals:" if model.has_unequal_weights else "Residuals:"
+    if model.solution.df_residual == 0:
+        return [title, f"ALL {model.solution.rank} residuals are 0: no residual degrees of freedom!"]
+    if model.solution.df_residual > 5:
+        return [
+            title,
+            *align([QUARTILES, format_zapped(model.residual_quartiles, DIGITS + 1, DIGITS)], left=()),
+        ]
+    numbers, residuals = model.fold(lambda m: np.array([m.rows.numbers, m.weighted_residuals]), np.hstack)
+    rows = [[f"{number:.0f}" for number in numbers], format_numbers(residuals, DIGITS)]
+    lines = [title]
+    for start in range(0, len(rows[0]), RESIDUALS_PER_LINE):
+        lines += align([row[start : start + RESIDUALS_PER_LINE] for row in rows], left=())
+    return lines
+
+
+def _coefficient_lines(table: Columns) -> list[str]:
+    count, aliased = len(table["term"]), np.isnan(table["estimate"])
+    if not count:
+        return ["No Coefficients"]
+    shared = format_estimates(np.concatenate([table["estimate"], table["se"]]), DIGITS)
+    cells = {
+        "Estimate": shared[:count],
+        "Std. Error": shared[count:],
+        "t value": format_rounded(table["t"], DIGITS - 1, DIGITS),
+        "Pr(>|t|)": format_p_values(table["p"], DIGITS - 1),
+    }
+    cells = {title: np.where(aliased, "NA", column).tolist() for title, column in cells.items()}
+    singular = f" ({aliased.sum()} not defined because of singularities)" if aliased.any() else ""
+    return [f"Coefficients:{singular}", *starred_table(table["term"], cells, table["p"])]
+
+
+def _fit_lines(solution: Solution, n_dropped: int) -> list[str]:
+    sigma = format_number(float(_brief(solution.variance**0.5)), DIGITS)
+    lines = [f"Residual standard error: {sigma} on {solution.df_residual} degrees of freedom"]
+    if n_dropped:
+        lines.append(f"  ({n_dropped} observation{'s' * (n_dropped > 1)} deleted due to missingness)")
+    if solution.df_model:
+        p = f_p_value(np.array([solution.f_statistic]), solution.df_model, solution.df_residual)
+        df = f"{solution.df_model} and {solution.df_residual} DF"
+        lines += [
+            f"Multiple R-squared:  {_brief(solution.r2)},\tAdjusted R-squared:  {_brief(solution.adj_r2)}",
+            f"F-statistic: {_brief(solution.f_statistic)} on {df},"
+            f"  p-value: {format_p_values(p, DIGITS)[0].replace('NaN', 'NA')}",
+        ]
+    return lines
+
+
+def _brief(value: float) -> str:
+    return f"{value:.{DIGITS}g}" if np.isfinite(value) else format_number(value, DIGITS)
+
+
+def sequential_anova_text(table: Columns, response: str) -> str:
+    titles = {"df": "Df", "sum_sq": "Sum Sq", "mean_sq": "Mean Sq", "f": "F value", "p": "Pr(>F)"}
+    return _anova_text([f"Response: {response}"], table["term"], table, titles)
+
+
+def nested_anova_text(table: Columns) -> str:
+    titles = {
+        "df_residual": "Res.Df",
+        "rss": "RSS",
+        "df": "Df",
+        "sum_sq": "Sum of Sq",
+        "f": "F",
+        "p": "Pr(>F)",
+    }
+    numbers = [str(number) for number in range(1, len(table["formula"]) + 1)]
+    heading = [f"Model {number}: {formula}" for number, formula in zip(numbers, table["formula"])]
+    return _anova_text(heading, numbers, table, titles)
+
+
+def _anova_text(
+    heading: Sequence[str], labels: Sequence[str], table: Columns, titles: Mapping[str, str]
+) -> str:
+    cells = {
+        title: np.where(np.isnan(table[key]), "", _anova_cells(key, table[key])).tolist()
+        for key, title in titles.items()
+    }
+    return "\n".join(
+        ["Analysis of Variance Table", "", *map(harmless, heading), *starred_table(labels, cells, table["p"])]
+    )
+
+
+def _anova_cells(key: str, values: Floats) -> list[str]:
+    if key == "p":
+        return format_p_values(values, ANOVA_DIGITS - 1)
+    if key == "f":
+        return format_rounded(values, ANOVA_DIGITS - 1, ANOVA_DIGITS)
+    if key.startswith("df"):
+        return [f"{value:.0f}" for value in values]
+    return format_zapped(values, ANOVA_DIGITS, ANOVA_DIGITS)

@@ -1,0 +1,147 @@
+"""The figure and the style that every plot shares. Nothing here touches pyplot or matplotlib's settings."""
+
+import io
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis, XAxis
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import LinearSegmentedColormap, LogNorm
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
+
+from nearfit.arrays import Floats, Ints
+from nearfit.errors import NearfitError
+from nearfit.io.atomic import written_whole
+from nearfit.tables.layout import harmless
+
+PlotPath = str | os.PathLike[str] | None
+# Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
+POINTS, ACCENT = PALETTE[:2]
+INK, MUTED, GRID = "#222222", "#777777", "#E8E8E8"
+FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "webp")
+MAX_POINTS = 5_000
+PANEL = (4.4, 3.7)  # inches: legible when it fills a phone's width
+_DENSITY = LinearSegmentedColormap.from_list("density", ["#8FC1E3", POINTS, "#03263B"])
+
+
+class NotebookFigure(Figure):
+    """Shows itself in Jupyter, which a figure made without pyplot otherwise does not."""
+
+    def _repr_png_(self) -> bytes:
+        picture = io.BytesIO()
+        self.savefig(picture, format="png")
+        return picture.getvalue()
+
+
+def new_figure(
+    rows: int = 1, columns: int = 1, size: tuple[float, float] = (7, 4.5), constrained: bool = True
+) -> tuple[Figure, Any]:
+    """A figure of `size` inches, and its styled axes as a (rows, columns) array."""
+    figure = NotebookFigure(
+        figsize=size, dpi=110, layout="constrained" if constrained else None, facecolor="white"
+    )
+    FigureCanvasAgg(figure)
+    grid = figure.subplots(rows, columns, squeeze=False)
+    for axes in grid.flat:
+        axes.set_prop_cycle(color=PALETTE)
+        axes.set(facecolor="white", axisbelow=True)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.spines[:].set_color(MUTED)
+        axes.tick_params(color=MUTED, labelcolor=INK, labelsize=8)
+        axes.grid(color=GRID, linewidth=0.6)
+    return figure, grid
+
+
+def new_panels(count: int, per_row: int = 3, size: tuple[float, float] = PANEL) -> tuple[Figure, list[Axes]]:
+    """A figure with `count` axes of `size` inches each, in rows of at most `per_row`."""
+    rows = -(-count // per_row)
+    columns = -(-count // rows)
+    figure, grid = new_figure(rows, columns, (size[0] * columns, size[1] * rows))
+    for spare in grid.flat[count:]:
+        spare.remove()
+    return figure, list(grid.flat[:count])
+
+
+def finish(figure: Figure, path: PlotPath) -> Figure:
+    """Save the figure if there is a path, in the format that its suffix names."""
+    if path is not None:
+        suffix = Path(path).suffix.lower().removeprefix(".")
+        if suffix not in FORMATS:
+            raise NearfitError(
+                f"Cannot tell the format of the plot {path}. End its name in .{', .'.join(FORMATS)}."
+            )
+        with written_whole(path) as temporary:
+            figure.savefig(temporary, format=suffix)
+    return figure
+
+
+def plain(text: object, limit: int = 40) -> str:
+    """A user's text as a label: shortened, and never read as mathematics."""
+    text = harmless(str(text))
+    return (text if len(text) <= limit else text[: limit - 1] + "…").replace("$", r"\$")
+
+
+def describe(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:
+    axes.set_title(title, loc="left", fontsize=10, fontweight="bold", color=INK)
+    axes.set_xlabel(x, fontsize=9, color=INK)
+    axes.set_ylabel(y, fontsize=9, color=INK)
+
+
+def legend(axes: Axes, entries: Sequence[tuple[Any, str]], **placement: Any) -> None:
+    """From artists and their labels. Left to find them, matplotlib skips a label that starts with _."""
+    style = {"fontsize": 8, "framealpha": 0.85, "edgecolor": "#CCCCCC", "labelcolor": INK}
+    axes.legend(*zip(*entries), **style, **placement)
+
+
+def name_ticks(axis: Axis, names: Sequence[str]) -> None:
+    """Users' names at 0, 1, 2 and so on, slanted if they would collide."""
+    names = [plain(name, 16) for name in names]
+    slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    is_crowded = isinstance(axis, XAxis) and len(names) * max(map(len, names)) > 36
+    axis.set_ticks(range(len(names)), names, **(slant if is_crowded else {}))
+
+
+def log_axis(axes: Axes) -> None:
+    """A logarithmic x axis with ticks such as 2, 5 and 10, in plain digits."""
+    axes.set_xscale("log")
+    low, high = axes.dataLim.intervalx
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low <= 300 else (1,)))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_locator(NullLocator())
+
+
+def scatter(axes: Axes, x: Floats, y: Floats, size: float = 14, cells: int = 130) -> None:
+    """Points, or when they are too many to tell apart, a grid shaded by count in which a lone row shows."""
+    if not (present := np.isfinite(x) & np.isfinite(y)).all():
+        x, y = x[present], y[present]
+    if len(x) <= MAX_POINTS:
+        axes.scatter(x, y, s=size, color=POINTS, alpha=0.7 if len(x) < 500 else 0.35, linewidths=0)
+        return
+    (column, left, right), (row, bottom, top) = cell_numbers(x, cells), cell_numbers(y, cells)
+    counts = np.bincount(row * cells + column, minlength=cells**2).reshape(cells, cells)
+    axes.use_sticky_edges = False
+    axes.imshow(
+        np.ma.masked_equal(counts, 0),
+        cmap=_DENSITY,
+        norm=LogNorm(1, max(2, counts.max())),
+        extent=(left, right, bottom, top),
+        origin="lower",
+        aspect="auto",
+        interpolation="nearest",
+        zorder=1,
+    )
+    axes.autoscale()
+
+
+def cell_numbers(values: Floats, cells: int) -> tuple[Ints, float, float]:
+    """Which of equal cells each value is in, and the cells' outer edges."""
+    low, high = float(values.min()), float(values.max())
+    if low == high:
+        low, high = low - (abs(low) or 1) / 20, high + (abs(high) or 1) / 20
+    return np.minimum(((values - low) * (cells / (high - low))).astype(np.int64), cells - 1), low, high

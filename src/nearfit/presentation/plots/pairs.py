@@ -1,0 +1,97 @@
+"""A scatter plot of every pair of columns."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from nearfit.arrays import Floats
+from nearfit.presentation.plots.canvas import (
+    INK,
+    MUTED,
+    POINTS,
+    PlotPath,
+    cell_numbers,
+    finish,
+    new_figure,
+    plain,
+    scatter,
+)
+from nearfit.presentation.plots.correlations import correlation_colours, correlation_text
+from nearfit.validation.correlations import NumericColumns
+
+MAX_COLUMNS = 15
+PANEL_INCHES, MARGIN_INCHES = 1.35, 0.85
+BARS = 20
+
+
+def plot_pairs(columns: NumericColumns, correlations: Floats, path: PlotPath = None) -> Figure:
+    """Scatter plots below the diagonal, histograms on it, and correlations above."""
+    count = len(columns.names)
+    side = max(5.0, count * PANEL_INCHES) + MARGIN_INCHES
+    # Fixed margins: a constrained layout would measure every one of up to 225 panels.
+    figure, grid = new_figure(count, count, (side, side), constrained=False)
+    figure.subplots_adjust(MARGIN_INCHES / side, MARGIN_INCHES / side, 0.985, 0.985, 0.1, 0.1)
+    limits = [_limits(values) for values in columns.values]
+    for (row, column), axes in np.ndenumerate(grid):
+        if column > row:
+            _draw_correlation(axes, float(correlations[row, column]))
+            continue
+        if column == row:
+            _draw_histogram(axes, columns.values[row])
+        else:
+            scatter(axes, columns.values[column], columns.values[row], size=7, cells=50)
+            axes.set_ylim(limits[row])
+        axes.set_xlim(limits[column])
+        _label_edges(
+            axes,
+            columns.names[column] if row == count - 1 else None,
+            columns.names[row] if column == 0 else None,
+        )
+        if column == row:
+            axes.set_yticks([])
+    if columns.left_out:
+        figure.text(
+            0.01,
+            0.05 / side,
+            plain(f"Not numeric, so left out: {', '.join(columns.left_out)}", 80),
+            fontsize=8,
+            color=MUTED,
+        )
+    return finish(figure, path)
+
+
+def _limits(values: Floats) -> tuple[float, float]:
+    present = values[~np.isnan(values)]
+    _, low, high = cell_numbers(present if len(present) else np.zeros(1), 1)
+    return low - (high - low) / 20, high + (high - low) / 20
+
+
+def _draw_histogram(axes: Axes, values: Floats) -> None:
+    if len(present := values[~np.isnan(values)]):
+        bars, low, high = cell_numbers(present, BARS)
+        axes.stairs(
+            np.bincount(bars, minlength=BARS),
+            np.linspace(low, high, BARS + 1),
+            fill=True,
+            color=POINTS,
+            alpha=0.55,
+        )
+
+
+def _draw_correlation(axes: Axes, value: float) -> None:
+    background, ink = correlation_colours(value)
+    axes.set(xticks=[], yticks=[], facecolor=background)
+    axes.spines[:].set_visible(False)
+    axes.text(0.5, 0.5, correlation_text(value), ha="center", va="center", fontsize=11, color=ink)
+
+
+def _label_edges(axes: Axes, below: str | None, beside: str | None) -> None:
+    axes.grid(False)
+    for axis, name in ((axes.xaxis, below), (axes.yaxis, beside)):
+        if name is None:
+            axis.set_ticks([])
+        else:
+            axis.set_major_locator(MaxNLocator(3))
+            axis.set_label_text(plain(name, 18), fontsize=9, color=INK)
+            axis.get_offset_text().set_fontsize(7)

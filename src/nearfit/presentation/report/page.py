@@ -1,0 +1,109 @@
+"""Gathers what the page shows, and writes it."""
+
+from contextlib import suppress
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from nearfit import __version__
+from nearfit.errors import NearfitError
+from nearfit.io.atomic import FilePath, written_whole
+from nearfit.models.linear.coefficients import coefficient_table
+from nearfit.models.linear.summary import summary_text
+from nearfit.neighbors.description import column_weights
+from nearfit.neighbors.fitting import tuning_curve
+from nearfit.presentation.plots.comparison import draw_errors, draw_finalists
+from nearfit.presentation.plots.diagnostics import draw_diagnostics
+from nearfit.presentation.plots.learned import MAX_BARS, draw_tuning, draw_weights
+from nearfit.presentation.plots.scores import draw_roc
+from nearfit.presentation.report.pictures import Picture, picture, pictures
+from nearfit.runtime.progress import stage
+from nearfit.tables.columns import level_text
+from nearfit.tables.layout import harmless
+from nearfit.validation import verdict
+from nearfit.validation.baselines import LinearBaseline, LogisticBaseline
+from nearfit.validation.contest import Contest, Contestants
+from nearfit.validation.metrics import ClassScores
+from nearfit.validation.overview import summarise
+from nearfit.validation.residuals import diagnose
+from nearfit.validation.standings import Standings
+
+MAX_LISTED, MAX_CLASSES = 60, 8
+
+
+def write_report(contest: Contest, standings: Standings, path: FilePath) -> None:
+    # The file is opened first, so that a bad path is refused before the models are fitted.
+    with written_whole(path) as temporary, stage("Writing the report", 1):
+        page = _templates().get_template("report.html").render(_content(contest, standings))
+        temporary.write_text(page, encoding="utf-8")
+
+
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("nearfit.presentation.report", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["text"] = harmless
+    return templates
+
+
+def _content(contest: Contest, standings: Standings) -> dict[str, Any]:
+    whole, problem = contest.whole, contest.whole.problem
+    heading, *rows = verdict.scoreboard(standings)
+    return {
+        "version": __version__,
+        "formula": problem.origin.formula,
+        "is_classification": bool(problem.training.classes),
+        "verdict": verdict.verdict(contest, standings),
+        "method": verdict.method(contest),
+        "notes": verdict.notes(contest),
+        "n_rows": f"{len(problem.training.rows):,}",
+        "n_columns": len(problem.training.table.names),
+        "columns": summarise(problem, MAX_LISTED),
+        "scoreboard": {"heading": heading, "rows": rows, "best": verdict.title_of(standings.best)},
+        "errors": picture(draw_errors, standings, height=2.6),
+        "predictions": _predictions(standings),
+        **_neighbors(whole),
+        "linear": _linear(whole.linear) if isinstance(whole.linear, LinearBaseline) else None,
+        "logistic": _logistic(whole.linear) if isinstance(whole.linear, LogisticBaseline) else None,
+    }
+
+
+def _predictions(standings: Standings) -> list[Picture]:
+    shown = pictures(2, draw_finalists, standings)
+    for model in standings.finalists:
+        if isinstance(scores := standings.scores[model], ClassScores):
+            shown.append(picture(draw_roc, scores, verdict.title_of(model)))
+    return shown
+
+
+def _neighbors(whole: Contestants) -> dict[str, Picture]:
+    weights = column_weights(whole.automatic)
+    return {
+        "tuning": picture(draw_tuning, tuning_curve(whole.textbook), whole.textbook.views[0].k, height=3.2),
+        "weights": picture(draw_weights, weights, height=max(3.2, 1 + 0.2 * min(len(weights), MAX_BARS))),
+    }
+
+
+def _linear(baseline: LinearBaseline) -> dict[str, Any]:
+    model, diagnostics = baseline.model, []
+    with suppress(NearfitError):  # an exact fit has no residuals
+        diagnostics = pictures(4, draw_diagnostics, diagnose(model, baseline.row_numbers))
+    summary = summary_text(model, coefficient_table(model, "classical"), "classical")
+    _call, summary = summary.split("\n\n", 1)  # the call only spells out the formula at the top
+    return {"summary": harmless(summary, keep="\n\t"), "diagnostics": diagnostics}
+
+
+def _logistic(baseline: LogisticBaseline) -> dict[str, Any] | None:
+    if baseline.coefficients is None:
+        return None
+    names, classes, values = baseline.coefficients
+    shown = values[:MAX_LISTED, :MAX_CLASSES]
+    return {
+        "heading": ["Predictor", *map(level_text, classes[:MAX_CLASSES])],
+        "rows": [[name, *(f"{value:z.2f}" for value in row)] for name, row in zip(names, shown)],
+        "is_cut": shown.shape != values.shape,
+    }

@@ -1,0 +1,288 @@
+"""What kernels can do with a vector, beyond its operators.
+
+Offsets count elements from the start of a C-contiguous array of any shape. Nothing is bounds-checked.
+"""
+
+import math
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils, codegen
+
+from nearfit.runtime.vector import I1, I32, I64, Emitter, Vector, emits, operation
+
+_chosen = vars(config)["CPU_FEATURES"]
+_features = codegen.get_host_cpu_features() if _chosen is None else _chosen
+HAS_AVX512 = "+avx512bw" in _features
+HAS_VNNI = HAS_AVX512 and "+avx512vnni" in _features
+LANES = 16 if HAS_AVX512 else 8  # of 32 bits, in one register
+
+
+def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
+    """An empty array that starts on a cache line, so that no vector load straddles two."""
+    count = math.prod(shape)
+    if count < 512:  # not worth the microseconds that finding its address takes
+        return np.empty(shape, dtype)
+    size = count * np.dtype(dtype).itemsize
+    raw = np.empty(size + 64, np.uint8)
+    return np.ndarray(shape, dtype, raw.data, -raw.__array_interface__["data"][0] % 64)
+
+
+@operation
+def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    vector = Vector(array.dtype, lanes.literal_value)
+    emit = emits(lambda e: e.builder.load(e.address(), typ=e.context.get_value_type(vector), align=1))
+    return vector(array, types.intp, lanes), emit
+
+
+@operation
+def read(_: Any, array: Any, offset: Any) -> Any:
+    """One element, without the test for a negative index that Numba would add."""
+    return array.dtype(array, types.intp), emits(lambda e: e.builder.load(e.address()))
+
+
+@operation
+def gather(_: Any, array: Any, offsets: Any, shift: Any) -> Any:
+    """One lane for each of a tuple of offsets, all moved along by `shift`."""
+
+    def emit(e: Emitter) -> Any:
+        lanes = e.context.get_value_type(e.result)(None)
+        for lane, offset in enumerate(cgutils.unpack_tuple(e.builder, e.values[1])):
+            value = e.builder.load(e.address(e.builder.add(offset, e.values[2])))
+            lanes = e.builder.insert_element(lanes, value, I32(lane))
+        return lanes
+
+    return Vector(array.dtype, len(offsets))(array, offsets, types.intp), emits(emit)
+
+
+@operation
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    def emit(e: Emitter) -> None:
+        e.builder.store(e.values[2], e.builder.bitcast(e.address(), e.values[2].type.as_pointer()), align=1)
+
+    return types.void(array, types.intp, vector), emits(emit)
+
+
+@operation
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    def emit(e: Emitter) -> None:
+        address = e.builder.bitcast(e.address(), cgutils.voidptr_t)
+        e.call("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
+
+    return types.void(array, types.intp), emits(emit)
+
+
+@operation
+def splat(_: Any, scalar: Any, lanes: Any) -> Any:
+    vector = Vector(types.unliteral(scalar), lanes.literal_value)
+    return vector(scalar, lanes), emits(lambda e: e.spread(e.values[0], e.types[0], vector))
+
+
+@operation
+def lane_numbers(_: Any, lanes: Any) -> Any:
+    vector = Vector(types.int32, lanes.literal_value)
+    return vector(lanes), emits(lambda e: ir.VectorType(I32, vector.lanes)(list(range(vector.lanes))))
+
+
+@operation
+def converted(_: Any, a: Any, array: Any) -> Any:
+    """`a` in the type of `array`. One of the two must be a floating-point type."""
+    vector = Vector(array.dtype, a.lanes)
+
+    def emit(e: Emitter) -> Any:
+        if a == vector:
+            return e.values[0]
+        if isinstance(array.dtype, types.Integer) or not e.is_float:
+            cast = e.builder.fptosi if e.is_float else e.builder.sitofp
+        else:
+            cast = e.builder.fpext if a.element.bitwidth < array.dtype.bitwidth else e.builder.fptrunc
+        return cast(e.values[0], e.context.get_value_type(vector))
+
+    return vector(a, array), emits(emit)
+
+
+@operation
+def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
+    vector = a if isinstance(a, Vector) else b if isinstance(b, Vector) else Vector(a, mask.lanes)
+    return vector(mask, a, b), emits(lambda e: e.builder.select(e.values[0], *e.operands(vector, 1)))
+
+
+@operation
+def count_where(_: Any, mask: Any, counts: Any) -> Any:
+    """Add 1 in the lanes of the mask."""
+
+    def emit(e: Emitter) -> Any:
+        one = I64(1)
+        if HAS_AVX512:  # hidden in a variable, or LLVM makes two instructions of the masked addition
+            variable = ir.GlobalVariable(e.builder.module, I64, e.builder.module.get_unique_name("one"))
+            variable.linkage, variable.initializer = "weak", one
+            one = e.builder.load(variable)
+        mask, before = e.values
+        return e.builder.select(mask, e.builder.add(before, e.spread(one, types.int64, counts)), before)
+
+    return counts(mask, counts), emits(emit)
+
+
+@operation
+def minimum(_: Any, a: Any, b: Any) -> Any:
+    """Gives `b` where either is NaN."""
+    return a(a, b), emits(lambda e: e.extreme("<", *e.operands(a)))
+
+
+@operation
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    """Gives `b` where either is NaN."""
+    return a(a, b), emits(lambda e: e.extreme(">", *e.operands(a)))
+
+
+@operation
+def absolute(_: Any, a: Any) -> Any:
+    return a(a), emits(lambda e: e.math("fabs", *e.values))
+
+
+@operation
+def root(_: Any, a: Any) -> Any:
+    return a(a), emits(lambda e: e.math("sqrt", *e.values))
+
+
+@operation
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a × b + c, rounded once or twice as the processor prefers: never for a distance."""
+    return a(a, b, c), emits(lambda e: e.math("fmuladd", *e.operands(a)))
+
+
+def _folded(e: Emitter, combine: Callable[[Any, Any], Any], until: int = 1) -> Any:
+    vector, lanes = e.values[0], e.types[0].lanes
+    while (lanes := lanes // 2) >= until:
+        low, high = e.pick(vector, vector, range(lanes)), e.pick(vector, vector, range(lanes, 2 * lanes))
+        vector = combine(low, high)
+    return vector if until > 1 else e.builder.extract_element(vector, I32(0))
+
+
+@operation
+def smallest(_: Any, a: Any) -> Any:
+    return a.element(a), emits(lambda e: _folded(e, lambda x, y: e.extreme("<", x, y)))
+
+
+@operation
+def summed(_: Any, a: Any) -> Any:
+    return a.element(a), emits(lambda e: _folded(e, e.builder.fadd))
+
+
+def _packed_words(e: Emitter, words: Any) -> Any:
+    if HAS_AVX512:
+        mask = e.builder.bitcast(e.builder.trunc(e.values[1], ir.IntType(LANES)), ir.VectorType(I1, LANES))
+        return e.call(f"llvm.experimental.vector.compress.v{LANES}i32", words.type, words, mask, words)
+    # Elsewhere LLVM would compress a lane at a time, so the order of the lanes is looked up.
+    orders = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.int32)
+    table = e.context.insert_const_bytes(e.builder.module, orders.tobytes(), "packed_lanes")
+    row = e.builder.gep(table, [e.builder.mul(e.builder.and_(e.values[1], I64(255)), I64(32))])
+    order, packed = e.builder.load(row, typ=words.type, align=1), words
+    for lane in map(I32, range(LANES)):
+        word = e.builder.extract_element(words, e.builder.extract_element(order, lane))
+        packed = e.builder.insert_element(packed, word, lane)
+    return packed
+
+
+@operation
+def pack(_: Any, a: Any, kept: Any) -> Any:
+    """The lanes of `a` whose bits are set in `kept`, moved to the front. `a` has LANES lanes."""
+
+    def emit(e: Emitter) -> Any:
+        words = e.builder.bitcast(e.values[0], ir.VectorType(I32, LANES * a.element.bitwidth // 32))
+        if a.element.bitwidth == 32:
+            return e.builder.bitcast(_packed_words(e, words), e.values[0].type)
+        # By halves, since LLVM's compress crashes on more than a register.
+        low, high = (_packed_words(e, e.pick(words, words, range(half, 2 * LANES, 2))) for half in (0, 1))
+        joined = e.pick(low, high, [lane + half for lane in range(LANES) for half in (0, LANES)])
+        return e.builder.bitcast(joined, e.values[0].type)
+
+    return a(a, types.int64), emits(emit)
+
+
+@operation
+def bits(_: Any, mask: Any) -> Any:
+    """A mask as an integer, with the first lane in the lowest bit."""
+    packed = ir.IntType(mask.lanes)
+    return types.int64(mask), emits(lambda e: e.builder.zext(e.builder.bitcast(e.values[0], packed), I64))
+
+
+@operation
+def lowest_bit(_: Any, integer: Any) -> Any:
+    return types.int64(types.int64), emits(lambda e: e.builder.cttz(e.values[0], I1(1)))
+
+
+@operation
+def count_bits(_: Any, integer: Any) -> Any:
+    return types.int64(types.int64), emits(lambda e: e.builder.ctpop(e.values[0]))
+
+
+@operation
+def float_bits(_: Any, number: Any) -> Any:
+    return types.int64(types.float64), emits(lambda e: e.builder.bitcast(e.values[0], I64))
+
+
+def _dot_portably(e: Emitter, per_word: int) -> Any:
+    first, second, total = e.operands(e.result)
+    narrow, wide = (
+        ir.VectorType(kind, per_word * e.result.lanes) for kind in (ir.IntType(32 // per_word), I32)
+    )
+    first = (e.builder.sext if per_word == 2 else e.builder.zext)(e.builder.bitcast(first, narrow), wide)
+    products = e.builder.mul(first, e.builder.sext(e.builder.bitcast(second, narrow), wide))
+    parts = [e.pick(products, products, range(start, wide.count, per_word)) for start in range(per_word)]
+    return e.builder.add(total, reduce(e.builder.add, parts))
+
+
+def _dot_by_vnni(e: Emitter, per_word: int) -> Any:
+    # The saturating forms, because LLVM splits the plain one into two instructions for Intel.
+    name = f"llvm.x86.avx512.{'vpdpwssds' if per_word == 2 else 'vpdpbusds'}.512"
+    narrow, operands, parts = (
+        ir.VectorType(ir.IntType(32 // per_word), per_word * LANES),
+        e.operands(e.result),
+        [],
+    )
+    for start in range(0, e.result.lanes, LANES):
+        x, y, total = (e.pick(vector, vector, range(start, start + LANES)) for vector in operands)
+        parts.append(
+            e.call(name, total.type, total, e.builder.bitcast(x, narrow), e.builder.bitcast(y, narrow))
+        )
+    while len(parts) > 1:
+        parts = [e.pick(x, y, range(2 * x.type.count)) for x, y in zip(parts[::2], parts[1::2])]
+    return parts[0]
+
+
+_dot = _dot_by_vnni if HAS_VNNI else _dot_portably
+
+
+@operation
+def dot_pairs(_: Any, a: Any, b: Any, total: Any) -> Any:
+    """Read each int32 of `a` and `b` as two int16, and add both products to `total`, without overflow."""
+    return a(a, b, total), emits(lambda e: _dot(e, 2))
+
+
+@operation
+def dot_bytes(_: Any, a: Any, b: Any, total: Any) -> Any:
+    """The same for four bytes, unsigned in `a` and signed in `b`. It is quick only with VNNI."""
+    return a(a, b, total), emits(lambda e: _dot(e, 4))
+
+
+@operation
+def smaller_pairs(_: Any, a: Any, b: Any) -> Any:
+    """Read each int32 of `a` and `b` as two int16, and take the smaller of each."""
+
+    def emit(e: Emitter) -> Any:
+        pairs = (e.builder.bitcast(v, ir.VectorType(ir.IntType(16), 2 * a.lanes)) for v in e.operands(a))
+        return e.builder.bitcast(e.extreme("<", *pairs), e.values[0].type)
+
+    return a(a, b), emits(emit)
+
+
+@operation
+def lowest_lanes(_: Any, a: Any, lanes: Any) -> Any:
+    """Fold `a` in half until it has so many lanes, keeping the lower of each two."""
+    vector = Vector(a.element, lanes.literal_value)
+    return vector(a, lanes), emits(lambda e: _folded(e, lambda x, y: e.extreme("<", x, y), vector.lanes))

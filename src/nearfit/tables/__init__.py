@@ -1,0 +1,1 @@
+"""Tables of named columns, whatever library they came from, and their text."""

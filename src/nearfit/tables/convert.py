@@ -1,0 +1,191 @@
+"""Columns to and from pandas, polars, Arrow and NumPy."""
+
+import datetime as dt
+from collections.abc import Callable
+from numbers import Number
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearfit.arrays import Floats
+from nearfit.errors import NearfitError
+from nearfit.tables.columns import MISSING, Categories, Column, Label, NumberKind, Numbers
+
+_EXACT = 2**53  # float64 holds every integer below this
+
+
+class MixedTypes(NearfitError, TypeError):
+    pass
+
+
+def library_of(value: object) -> str:
+    """The package that defines a value's type or a base of it, found without importing any."""
+    packages = [base.__module__.partition(".")[0] for base in type(value).__mro__]
+    return next((name for name in packages if name in ("pandas", "polars", "pyarrow")), packages[0])
+
+
+def to_column(values: Any, name: str) -> Column:
+    """The result may share memory with `values`."""
+    if isinstance(values, Numbers | Categories):
+        return values
+    read = {"pandas": _from_pandas, "polars": _from_polars, "pyarrow": _from_arrow}
+    return read.get(library_of(values), _from_sequence)(values, name)
+
+
+def to_series(column: Column) -> pl.Series:
+    if isinstance(column, Categories):
+        alike = len({type(level) for level in column.levels}) == 1
+        levels = column.levels if alike else map(str, column.levels)
+        return pl.Series([*levels, None]).gather(column.codes)
+    values = pl.Series(column.values, nan_to_null=True)
+    try:
+        typed = _in_own_type(values, column.kind)
+        return typed if column.remainders is None else typed + pl.Series(column.remainders).cast(pl.Int64)
+    except pl.exceptions.InvalidOperationError:  # beyond that type's range, as a 20-digit integer is
+        return values
+
+
+def _in_own_type(values: pl.Series, kind: NumberKind) -> pl.Series:
+    if kind == "real":
+        return values
+    if kind in ("integer", "date"):
+        return values.cast(pl.Int64).cast(pl.Date if kind == "date" else pl.Int64)
+    microseconds = (values * 1e6).round().cast(pl.Int64)
+    if kind == "time":
+        return (microseconds * 1000).cast(pl.Time)
+    return microseconds.cast(pl.Datetime("us") if kind == "datetime" else pl.Duration("us"))
+
+
+def _from_sequence(values: Any, name: str) -> Column:
+    array = values if isinstance(values, np.ndarray) else np.asarray(values, dtype=object)
+    if array.ndim != 1:
+        raise NearfitError(f"Column {name!r} has shape {array.shape}. Give one value for each row.")
+    if isinstance(array, np.ma.MaskedArray):
+        is_masked = np.ma.getmaskarray(array)
+        return _from_objects([None if gone else value for value, gone in zip(array.data, is_masked)], name)
+    match array.dtype.kind:
+        case "f":
+            return Numbers(array.astype(np.float64, copy=False))
+        case "i" | "u":
+            return _integers(array.astype(np.float64), array.tolist)
+        case "b":
+            return Categories(array.astype(np.int32), (False, True), "logical")
+        case "M" if array.dtype == "M8[D]":
+            return Numbers((array - np.datetime64(0, "D")) / np.timedelta64(1, "D"), "date")
+        case "M":
+            return Numbers((array - np.datetime64(0, "s")) / np.timedelta64(1, "s"), "datetime")
+        case "m":
+            return Numbers(array / np.timedelta64(1, "s"), "duration")
+    return _from_objects(array.tolist(), name)
+
+
+def _integers(rounded: Floats, exact: Callable[[], list]) -> Numbers:
+    """`exact` is slow, and is called only if `rounded` may have lost digits."""
+    if np.fmax.reduce(rounded, initial=0) < _EXACT and np.fmin.reduce(rounded, initial=0) > -_EXACT:
+        return Numbers(rounded, "integer")
+    remainders = [int(n) - int(near) if near == near else 0 for n, near in zip(exact(), rounded.tolist())]
+    return Numbers(rounded, "integer", np.array(remainders, np.float64))
+
+
+def _from_objects(values: list, name: str) -> Column:
+    plain = [_plain(value) for value in values]
+    types = {type(value) for value in plain if value is not None}
+    if types == {int}:
+        return _integers(np.array(plain, np.float64), lambda: plain)
+    if all(issubclass(kind, Number) and kind is not complex for kind in types) and types != {bool}:
+        return Numbers(np.array(plain, np.float64))
+    if all(issubclass(kind, dt.date) or kind.__name__ == "Period" for kind in types) and types != {dt.date}:
+        return _from_sequence(np.array([_in_utc(moment) for moment in plain], "M8[us]"), name)
+    for base in (str, bool, dt.date, dt.time, dt.timedelta):
+        if all(issubclass(kind, base) for kind in types):
+            return _from_polars(pl.Series(plain), name)
+    raise MixedTypes(
+        f"Column {name!r} holds values of type {' and '.join(sorted(kind.__name__ for kind in types))}. "
+        "Convert it: each column of the argument must be all strings, all numbers, all logicals or all dates."
+    )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.datetime64 | np.timedelta64) and isinstance(value.item(), int):
+        value = value.astype(f"{value.dtype.kind}8[us]")  # or nanoseconds would become a bare count
+    if isinstance(value, np.generic):
+        value = value.item()
+    is_missing = type(value).__name__ in ("NAType", "NaTType") or (
+        isinstance(value, float) and value != value
+    )
+    return None if is_missing else value
+
+
+def _in_utc(moment: Any) -> Any:
+    """Without its time zone. A pandas Period counts from its start."""
+    moment = getattr(moment, "start_time", moment)
+    return moment.astimezone(dt.UTC).replace(tzinfo=None) if getattr(moment, "tzinfo", None) else moment
+
+
+def _label(value: Any) -> Label:
+    value = _plain(value)
+    return value if isinstance(value, Label) else str(value)
+
+
+def _from_pandas(series: Any, name: str) -> Column:
+    dtype = series.dtype
+    if dtype.name == "category":
+        categorical = getattr(series, "array", series)
+        levels = tuple(map(_label, dtype.categories.tolist()))
+        return Categories(
+            categorical.codes.astype(np.int32), levels, "ordered" if dtype.ordered else "category"
+        )
+    if hasattr(dtype, "pyarrow_dtype"):
+        return _from_arrow(series.array.__arrow_array__(), name)
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return _from_sequence(series.to_numpy(), name)
+    if dtype.kind in "fiu":
+        values = series.to_numpy(np.float64, na_value=np.nan)
+        return Numbers(values) if dtype.kind == "f" else _integers(values, series.tolist)
+    if dtype.kind == "M":
+        return _from_sequence(series.to_numpy("M8[us]"), name)
+    try:
+        codes, distinct = series.factorize()
+    except TypeError:  # unhashable cells, which the slow path names
+        return _from_objects(series.tolist(), name)
+    return _from_objects([*distinct.tolist(), None], name).take(codes)
+
+
+def _from_arrow(array: Any, name: str) -> Column:
+    if not hasattr(array.type, "ordered"):
+        return _from_polars(pl.Series(array), name)
+    # polars would forget the order of a dictionary's levels, and Arrow cannot join those that hold a null.
+    known: dict[Label, int] = {}
+    codes = [np.empty(0, np.int32)]
+    for chunk in getattr(array, "chunks", [array]):
+        levels = map(_plain, chunk.dictionary.to_pylist())
+        new = [MISSING if level is None else known.setdefault(_label(level), len(known)) for level in levels]
+        positions = chunk.indices.cast("int32").fill_null(MISSING).to_numpy()
+        codes.append(np.array([*new, MISSING], np.int32)[positions])
+    return Categories(np.concatenate(codes), tuple(known), "ordered" if array.type.ordered else "category")
+
+
+def _from_polars(series: pl.Series, name: str) -> Column:
+    dtype = series.dtype
+    if dtype.is_numeric() or dtype == pl.Null:
+        values = series.cast(pl.Float64).to_numpy()
+        return _integers(values, series.to_list) if dtype.is_integer() else Numbers(values)
+    if dtype == pl.Boolean:
+        return Categories(_codes(series), (False, True), "logical")
+    if isinstance(dtype, pl.Enum):
+        return Categories(_codes(series), tuple(dtype.categories), "ordered")
+    if dtype in (pl.String, pl.Categorical):
+        text = series.cast(pl.String)
+        levels = tuple(text.drop_nulls().unique())
+        kind = "text" if dtype == pl.String else "category"
+        return Categories(_codes(text.cast(pl.Enum(levels))), levels, kind).sorted()  # type: ignore[arg-type]
+    if dtype == pl.Time:
+        return Numbers(series.to_physical().cast(pl.Float64).to_numpy() / 1e9, "time")
+    if dtype.is_temporal():
+        return _from_sequence(series.to_numpy(), name)
+    return _from_objects(series.to_list(), name)
+
+
+def _codes(series: pl.Series) -> Any:
+    return series.to_physical().cast(pl.Int32).fill_null(MISSING).to_numpy()

@@ -1,0 +1,115 @@
+"""The linear and the logistic model, on the rows and columns that the neighbours get."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import softmax
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+
+from nearfit.arrays import Floats
+from nearfit.formula import Terms, read_formula
+from nearfit.models.linear.fitting import fit_linear
+from nearfit.models.linear.training import learn_design
+from nearfit.neighbors.problem import Problem
+from nearfit.neighbors.sample import Sample
+from nearfit.tables.columns import Label
+from nearfit.tables.table import Table
+from nearfit.validation.predictors import Predictors
+
+_SPARSE_SHARE = 1 / 3  # of cells that are not zero, below which a sparse matrix is the smaller by half
+
+
+class LinearBaseline:
+    """Least squares."""
+
+    def __init__(self, problem: Problem, terms: Terms) -> None:
+        predictors = self._predictors = Predictors(problem, terms)
+        self.row_numbers = problem.training.rows
+        weights = problem.origin.weight_column and predictors.weights
+        self.model = fit_linear(predictors.formula, predictors.table, weights)
+
+    def predict(self, table: Table) -> Floats:
+        with warnings.catch_warnings():
+            # A fold often aliases a column. Whatever that costs shows in the error.
+            warnings.filterwarnings("ignore", "The training rows do not determine")
+            return self._predictors.score(table, self.model.predict)[:, None]
+
+
+class LogisticBaseline:
+    """Multinomial, on standardised predictors, with scikit-learn's ridge so that separation does no harm."""
+
+    def __init__(self, problem: Problem, terms: Terms) -> None:
+        training = self._training = problem.training
+        self._model: Any = None
+        if not np.ptp(training.sample.labels):
+            return
+        self._predictors = Predictors(problem, terms)
+        table = self._predictors.table
+        self._design, _ = learn_design(read_formula(self._predictors.formula, table.names), table, None)
+        self._centre, self._spread, filled = self._measure(table)
+        if filled.mean() < _SPARSE_SHARE:
+            # Dummies keep their zeros. The intercept has no penalty, so it takes up the difference.
+            self._centre[filled < 0.5] = 0
+            matrix = sparse.vstack([sparse.csr_array(block) for block in self._standardised(table)])
+        else:
+            matrix = np.vstack(list(self._standardised(table)))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            self._model = LogisticRegression(max_iter=300, fit_intercept=terms.intercept).fit(
+                matrix, training.sample.labels, training.weights / training.weights.mean()
+            )
+
+    def predict(self, table: Table) -> Floats:
+        if self._model is None:
+            return constant_guess(self._training.sample, table.n_rows)
+        log_odds = self._predictors.score(table, self._log_odds)
+        if log_odds.ndim == 1:  # of the second class against the first
+            log_odds = np.column_stack([np.zeros(len(log_odds)), log_odds])
+        probabilities = np.zeros((table.n_rows, len(self._training.classes)))
+        probabilities[:, self._model.classes_] = softmax(log_odds, axis=1)
+        return probabilities
+
+    @property
+    def coefficients(self) -> tuple[tuple[str, ...], tuple[Label, ...], Floats] | None:
+        """Predictors, classes, and log-odds per standard deviation; of two classes, only the second's."""
+        if self._model is None:
+            return None
+        classes = tuple(self._training.classes[i] for i in self._model.classes_[-len(self._model.coef_) :])
+        return self._design.names[self._design.terms.intercept :], classes, self._model.coef_.T
+
+    def _blocks(self, table: Table) -> Iterator[Floats]:
+        """The model matrix without its intercept, some rows at a time."""
+        for _, matrix in self._design.blocks(table, with_response=False):
+            yield matrix[int(self._design.terms.intercept) : -1].T
+
+    def _measure(self, table: Table) -> tuple[Floats, Floats, Floats]:
+        """Each column's centre, its spread (infinite if it is constant), and the share that is not zero."""
+        n_rows, has_intercept = table.n_rows, self._design.terms.intercept
+        filled = np.sum([np.count_nonzero(block, axis=0) for block in self._blocks(table)], axis=0) / n_rows
+        mean = np.sum([block.sum(axis=0) for block in self._blocks(table)], axis=0) / n_rows
+        centre = mean if has_intercept else np.zeros_like(mean)
+        # hypot, because the squares could overflow.
+        norms = [np.hypot.reduce(block - centre, axis=0, initial=0) for block in self._blocks(table)]
+        spread = np.hypot.reduce(norms, axis=0) / np.sqrt(n_rows)
+        return centre, np.where(spread > 1e-13 * np.abs(centre), spread, np.inf), filled
+
+    def _standardised(self, table: Table) -> Iterator[Floats]:
+        return ((block - self._centre) / self._spread for block in self._blocks(table))
+
+    def _log_odds(self, table: Table) -> Floats:
+        return np.concatenate([self._model.decision_function(block) for block in self._standardised(table)])
+
+
+def constant_guess(sample: Sample, n_rows: int) -> Floats:
+    """The mean, or each class's share."""
+    guess: np.ndarray
+    if sample.n_classes:
+        guess = np.bincount(sample.labels, sample.weights, sample.n_classes)
+    else:
+        guess = sample.weights @ sample.targets
+    return np.tile(guess / sample.weights.sum(), (n_rows, 1))

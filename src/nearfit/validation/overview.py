@@ -1,0 +1,46 @@
+"""One line about each column that a model learns from."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearfit.neighbors.problem import Problem
+from nearfit.tables.columns import CALENDAR, Categories, Column, Numbers, as_categories, level_text
+from nearfit.validation.truth import training_truth
+from nearfit.validation.wording import amount, listed, percent
+
+_LEVELS_SHOWN = 4
+
+
+class ColumnSummary(NamedTuple):
+    name: str
+    kind: str
+    n_missing: int
+    values: str
+
+
+def summarise(problem: Problem, limit: int) -> list[ColumnSummary]:
+    """The response, and then at most `limit` columns."""
+    training, truth = problem.training, training_truth(problem)
+    columns = [(name, training.table[name]) for name in training.table.names[:limit]]
+    return [
+        ColumnSummary(truth.names[0], "response", 0, _values(truth.column(truth.values[:, 0]))),
+        *(ColumnSummary(name, c.kind, int(c.missing.sum()), _values(c)) for name, c in columns),
+    ]
+
+
+def _values(column: Column) -> str:
+    column = column.take(~column.missing)
+    if not len(column):
+        return ""
+    if isinstance(column, Categories):
+        column = column.without_empty_levels()
+        shares = np.bincount(column.codes) / len(column)
+        order = np.argsort(-shares, kind="stable")
+        return listed(
+            [f"{level_text(column.levels[i])} ({percent(shares[i])})" for i in order], _LEVELS_SHOWN
+        )
+    low, median, high = column.values.min(), np.median(column.values), column.values.max()
+    if column.kind in CALENDAR:
+        return " to ".join(map(str, as_categories(Numbers(np.array([low, high]), column.kind)).levels))
+    return f"{amount(low)} to {amount(high)}, median {amount(median)}"

@@ -1,0 +1,183 @@
+"""The neighbours' matrix as predictors for a linear model, so that both can predict every row.
+
+Missing numbers are already the median and a flag. What is left to decide is how levels enter.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from nearfit.arrays import Floats, Ints
+from nearfit.data.folds import make_folds
+from nearfit.formula import Terms
+from nearfit.formula.syntax import quote_name
+from nearfit.neighbors.problem import Problem
+from nearfit.neighbors.sample import Sample
+from nearfit.neighbors.training import Training
+from nearfit.tables.columns import Categories, Column, Numbers, level_text
+from nearfit.tables.table import Table
+from nearfit.validation.formulas import key_of
+from nearfit.validation.truth import names_of
+
+MAX_DUMMIES = 50
+_PRIOR_ROWS, _FOLDS, _MAX_OUTPUTS = 5, 5, 20
+
+
+class _Source(NamedTuple):
+    """A column of the neighbours' matrix."""
+
+    label: str
+    levels: tuple[str, ...]
+    term: int | None  # of the encoding; None for a flag
+
+
+class _Predictor(NamedTuple):
+    """Numbers as they are, a factor with each level's share, or each level's mean response."""
+
+    position: int  # in the matrix
+    levels: tuple[str, ...] = ()
+    by_level: Floats | None = None  # the last entry is for an unseen level
+
+    def column(self, matrix: Floats) -> Column:
+        values = matrix[:, self.position]
+        if self.by_level is None:
+            return Numbers(values)
+        if not self.levels:
+            return Numbers(self.by_level[_codes(values)])
+        codes = np.where(self.is_unseen(matrix), self.by_level.argmax(), values)
+        return Categories(codes.astype(np.int32), self.levels, "category")
+
+    def is_unseen(self, matrix: Floats) -> np.ndarray:
+        assert self.by_level is not None
+        return self.by_level[_codes(matrix[:, self.position])] == 0
+
+
+class Predictors:
+    """A `table` of the training rows that has no gaps, and the `formula` and `weights` to fit it by."""
+
+    def __init__(self, problem: Problem, terms: Terms) -> None:
+        training = self._training = problem.training
+        learned = [
+            (source, *each)
+            for position, source in enumerate(_sources(training))
+            for each in _learn(source, position, training.sample)
+        ]
+        sources, labels, predictors, columns = zip(*learned)
+        response, self.weights, *names = _distinct(
+            [*names_of(problem.origin.responses), problem.origin.weight_column or "(weights)", *labels]
+        )
+        self._predictors: dict[str, _Predictor] = dict(zip(names, predictors))
+        self.formula = (
+            f"{quote_name(response, exact=True)} ~ {_right_side(terms, training, zip(sources, names))}"
+        )
+        outcomes = [Numbers(training.targets[:, 0]), Numbers(training.weights)]
+        self.table = Table((response, self.weights, *names), [*outcomes, *columns], len(training.rows))
+
+    def score(self, table: Table, linear: Callable[[Table], Floats]) -> Floats:
+        """`linear` of the predictors of new rows. A level that training lacked gets the average effect."""
+        matrix = self._training.encode(table)
+        scores = linear(self._of(matrix))
+        at_commonest = scores.copy()
+        for predictor in self._predictors.values():
+            if predictor.levels and len(rows := np.flatnonzero(predictor.is_unseen(matrix))):
+                changed, shares = matrix[rows], np.asarray(predictor.by_level)
+                for level in np.flatnonzero(shares):
+                    changed[:, predictor.position] = level
+                    scores[rows] += shares[level] * (linear(self._of(changed)) - at_commonest[rows])
+        return scores
+
+    def _of(self, matrix: Floats) -> Table:
+        columns = [predictor.column(matrix) for predictor in self._predictors.values()]
+        return Table(tuple(self._predictors), columns, len(matrix))
+
+
+def many_levelled(training: Training) -> list[str]:
+    return [source.label for source in _sources(training) if len(source.levels) > MAX_DUMMIES]
+
+
+def _sources(training: Training) -> Iterator[_Source]:
+    encoding, features = training.encoding, training.encoding.features
+    for feature in (features[i] for i in encoding.numbers):
+        # Too many ordered levels for dummies can enter by their rank.
+        levels = feature.levels if len(feature.levels) <= MAX_DUMMIES else ()
+        yield _Source(feature.label, tuple(_distinct(map(level_text, levels))), feature.term)
+    for feature in (features[i] for i in encoding.flagged):
+        yield _Source(f"{feature.label}.missing", (), None)
+    for feature in (features[i] for i in encoding.coded):
+        levels = (*map(level_text, feature.levels), *[".missing"] * feature.has_missing)
+        yield _Source(feature.label, tuple(_distinct(levels)), feature.term)
+
+
+def _learn(source: _Source, position: int, sample: Sample) -> Iterator[tuple[str, _Predictor, Column]]:
+    """The predictors that one source gives, each with its label and its values in the training rows."""
+    n_levels, predictor = len(source.levels), _Predictor(position)
+    if n_levels > MAX_DUMMIES:
+        lookups, means = _mean_outcomes(_codes(sample.matrix[:, position]), n_levels, sample)
+        for i, (lookup, values) in enumerate(zip(lookups, means), 1):
+            label = f"{source.label}.mean{i if len(means) > 1 else ''}"
+            yield label, _Predictor(position, (), lookup), Numbers(values)
+        return
+    if n_levels:
+        shares = np.bincount(_codes(sample.matrix[:, position]), sample.weights, n_levels + 1)
+        predictor = _Predictor(position, source.levels, shares / shares.sum())
+        if np.count_nonzero(shares) < 2:  # a lone level has no contrasts
+            predictor = _Predictor(position, (), np.ones(n_levels + 1))
+    yield source.label, predictor, predictor.column(sample.matrix)
+
+
+def _right_side(terms: Terms, training: Training, named: Iterable[tuple[_Source, str]]) -> str:
+    """The user's terms, with each variable replaced by its predictors, and then the flags."""
+    names = defaultdict(list)
+    for source, name in named:
+        key = None if source.term is None else key_of(training.encoding.terms[source.term])
+        names[key].append(quote_name(name, exact=True))
+    parts = []
+    for term in terms.terms:
+        if key_of(term) in names:
+            parts += names[key_of(term)]
+        else:
+            parts += map(":".join, product(*(names[key_of((variable,))] for variable in term)))
+    return " + ".join([*parts, *names[None]]) + ("" if terms.intercept else " - 1")
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    """The flag of column a is named as a column a.missing would be."""
+    taken: dict[str, None] = {}
+    for name in names:
+        while name in taken or not name:
+            name += "_"
+        taken[name] = None
+    return list(taken)
+
+
+def _codes(values: Floats) -> Ints:
+    return np.maximum(values, -1).astype(np.int64)
+
+
+def _mean_outcomes(codes: Ints, n_levels: int, sample: Sample) -> tuple[Floats, Floats]:
+    """Each level's mean response, shrunk to the overall mean; and the same for each training row.
+
+    A row's own value comes from other folds. Otherwise a rare level would merely repeat the response.
+    """
+    outcomes = sample.targets.T
+    if sample.n_classes:
+        commonest = np.argsort(-np.bincount(sample.labels), kind="stable")
+        outcomes = 1.0 * (sample.labels == commonest[: np.clip(sample.n_classes - 1, 1, _MAX_OUTPUTS), None])
+    order, folds = sample.content_order[0], np.empty(len(sample), np.int64)
+    folds[order] = make_folds(
+        len(order), _FOLDS, groups=None if sample.groups is None else sample.groups[order]
+    )
+    overall = np.average(outcomes, axis=1, weights=sample.weights)[:, None]
+
+    def means(weights: Floats) -> Floats:
+        sums = [np.bincount(codes, weights * deviations, n_levels + 1) for deviations in outcomes - overall]
+        sizes = np.bincount(codes, weights, n_levels + 1) + _PRIOR_ROWS * sample.weights.mean()
+        return overall + np.reshape(sums, (len(outcomes), n_levels + 1)) / sizes
+
+    held_out = np.empty(outcomes.shape)
+    for fold in range(_FOLDS):
+        held_out[:, folds == fold] = means(sample.weights * (folds != fold))[:, codes[folds == fold]]
+    return means(sample.weights), held_out

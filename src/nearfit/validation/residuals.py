@@ -1,0 +1,87 @@
+"""The numbers behind R's four diagnostic panels for a linear model."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import ndtri
+
+from nearfit.arrays import Floats, Ints
+from nearfit.errors import NearfitError
+from nearfit.models.linear.influence import influence
+from nearfit.models.linear.model import LinearModel
+from nearfit.validation.smoothing import Curve, lowess
+
+LABELLED_ROWS = 3
+COOKS_LEVELS = (0.5, 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    x: Floats
+    y: Floats
+    extremes: dict[int, tuple[float, float]]  # by row number, the most extreme first
+    guide: Curve
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnostics:
+    formula: str
+    residuals: Panel
+    quantiles: Panel
+    spread: Panel
+    leverage: Panel
+    cooks_contours: dict[float, Curve]  # the upper half of each
+    exact_rows: Ints  # of leverage 1; they have no standardised residual, so only the first panel has them
+
+
+def diagnose(model: LinearModel, row_numbers: Ints | None = None) -> Diagnostics:
+    """Rows of weight 0 are left out, and residuals are weighted.
+
+    `row_numbers` are the user's, if the model was given only some rows of their table.
+    """
+    rows = influence(model)
+    if row_numbers is not None:
+        rows = replace(rows, row=row_numbers[rows.row])
+    used, scaled = ~np.isnan(rows.hat), np.isfinite(rows.rstandard)
+    if not scaled.any():
+        raise NearfitError(
+            "The model fits every row exactly, so it has no residuals to plot. Add rows or remove terms."
+        )
+    residuals = (rows.residual * np.sqrt(model.weights))[used]
+    numbers, standard = rows.row[scaled], rows.rstandard[scaled]
+    return Diagnostics(
+        model.design.terms.text,
+        _panel(rows.fitted[used], residuals, rows.row[used], np.abs(residuals)),
+        _normal_quantiles(standard, numbers),
+        _panel(rows.fitted[scaled], np.sqrt(np.abs(standard)), numbers, np.abs(standard)),
+        _panel(rows.hat[scaled], standard, numbers, np.nan_to_num(rows.cooks_distance[scaled])),
+        _cooks_contours(float(rows.hat[scaled].max()), model.solution.rank),
+        rows.row[rows.hat == 1],
+    )
+
+
+def _panel(x: Floats, y: Floats, numbers: Ints, severity: Floats, guide: Curve | None = None) -> Panel:
+    worst = np.argpartition(-severity, np.arange(min(LABELLED_ROWS, len(x))))[:LABELLED_ROWS]
+    extremes = {int(numbers[i]): (float(x[i]), float(y[i])) for i in worst}
+    if np.ptp(x) <= 1e-12 * np.abs(x).max():  # constant but for rounding, as leverage is in a balanced design
+        x = np.full(len(x), x[0])
+    return Panel(x, y, extremes, guide or lowess(x, y))
+
+
+def _normal_quantiles(values: Floats, numbers: Ints) -> Panel:
+    """R's `qqnorm`, and the line of `qqline` through the quartiles."""
+    order, count = np.argsort(values), len(values)
+    values = values[order]
+    inset = 3 / 8 if count <= 10 else 1 / 2
+    expected = ndtri((np.arange(1, count + 1) - inset) / (count + 1 - 2 * inset))
+    low, high = np.quantile(values, [0.25, 0.75])
+    ends = expected[[0, -1]]
+    line = Curve(ends, (low + high) / 2 + ends * (high - low) / (2 * ndtri(0.75)))
+    return _panel(expected, values, numbers[order], np.abs(values), line)
+
+
+def _cooks_contours(largest_hat: float, rank: int) -> dict[float, Curve]:
+    if not largest_hat:
+        return {}
+    hat = np.linspace(0, min(1.0, 1.05 * largest_hat), 201)[1:]
+    return {level: Curve(hat, np.sqrt(level * rank * (1 - hat) / hat)) for level in COOKS_LEVELS}

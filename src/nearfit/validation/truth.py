@@ -1,0 +1,88 @@
+"""The true responses of test rows, in the form that predictions are scored against."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearfit.arrays import Floats, Ints
+from nearfit.errors import NearfitError
+from nearfit.formula import Variable
+from nearfit.neighbors.problem import Problem
+from nearfit.tables.columns import UNSEEN, Categories, Column, Kind, Label, Numbers, as_categories, codes_in
+from nearfit.tables.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    names: tuple[str, ...]
+    rows: Ints  # those of the table that have a response
+    values: Floats  # (row, target); for classes, one column of positions in `classes`
+    classes: tuple[Label, ...] = ()  # those of training, and then any that it lacked
+
+    @property
+    def labels(self) -> Ints:
+        return self.values[:, 0].astype(np.int64)
+
+    def column(self, values: np.ndarray) -> Column:
+        """Numbers, or positions in `classes`, as the user knows them."""
+        return Categories(values.astype(np.int32), self.classes) if self.classes else Numbers(values)
+
+
+def training_truth(problem: Problem, rows: Ints | slice = slice(None)) -> Truth:
+    training, names = problem.training, names_of(problem.origin.responses)
+    return Truth(names, training.rows[rows], training.targets[rows], training.classes)
+
+
+def kinds_to_read(
+    predictors: Mapping[str, Kind], responses: Sequence[Variable], classes: tuple[Label, ...] = ()
+) -> dict[str, Kind | None]:
+    """The columns to find in a test file, with their types where known: a class named 01 must stay text."""
+    kinds: dict[str, Kind | None] = {name: None for response in responses for name in response.columns}
+    if responses[0].name is not None and classes and isinstance(classes[0], str | bool):
+        kinds[responses[0].name] = "text" if isinstance(classes[0], str) else "logical"
+    return kinds | dict(predictors)
+
+
+def require_responses(responses: Sequence[Variable], table: Table) -> None:
+    for name in (name for response in responses for name in response.columns):
+        if name not in table:
+            raise NearfitError(
+                f"The test table has no column {name!r}, so there is no truth to score against. "
+                "Add it, or use predict for rows whose response is unknown."
+            )
+    if not table.n_rows:
+        raise NearfitError("The test table has no rows. Pass one with at least one row to score.")
+
+
+def read_truth(
+    responses: Sequence[Variable], columns: Sequence[Column], classes: tuple[Label, ...] = ()
+) -> Truth:
+    """`columns` are the values of the `responses`, and `classes` are those that the model knows."""
+    names = names_of(responses)
+    rows = np.flatnonzero(~np.any([column.missing for column in columns], axis=0))
+    if not len(rows):
+        raise NearfitError(f"No test row has a value of {', '.join(names)}. Supply rows that do.")
+    if classes:
+        labels, classes = _labels(columns[0].take(rows), classes)
+        return Truth(names, rows, labels[:, None].astype(np.float64), classes)
+    values = np.column_stack([column.values[rows] for column in columns])  # type: ignore[union-attr]
+    if len(faults := np.argwhere(np.isinf(values))):
+        row, target = faults[0]
+        raise NearfitError(
+            f"{names[target]} is infinite in test row {rows[row]}. Correct it, or make it a missing value."
+        )
+    return Truth(names, rows, values)
+
+
+def names_of(responses: Sequence[Variable]) -> tuple[str, ...]:
+    return tuple(response.name or response.label for response in responses)
+
+
+def _labels(column: Column, known: tuple[Label, ...]) -> tuple[Ints, tuple[Label, ...]]:
+    found = as_categories(column)
+    labels = codes_in(found, known).astype(np.int64)
+    is_new = labels == UNSEEN
+    new = found.take(is_new).without_empty_levels().sorted()
+    labels[is_new] = len(known) + new.codes
+    return labels, (*known, *new.levels)

@@ -1,0 +1,69 @@
+import datetime as dt
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_array_equal
+
+import nearfit as nf
+from nearfit.io.inputs import as_table
+from nearfit.tables.columns import as_categories
+from nearfit.tables.convert import to_column, to_series
+
+DAY = 86_400
+LONG = [2**53, 2**53 + 1, -(2**62) - 1]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [np.datetime64("1970-01-02", "ns"), np.datetime64("NaT", "ns"), np.datetime64("1970-01-03", "ns")],
+        np.ma.array(np.array(["1970-01-02", "1980", "1970-01-03"], "M8[ns]"), mask=[0, 1, 0]),
+        [pd.Timestamp("1970-01-02"), pd.NaT, dt.datetime(1970, 1, 3)],
+        [pd.Timestamp("1970-01-02 01:00+01:00"), None, dt.date(1970, 1, 3)],
+        pd.Series(["1970-01-02", None, "1970-01-03"], dtype="period[D]"),
+    ],
+)
+def test_moments_count_seconds_however_they_are_held(values):
+    column = to_column(values, "t")
+    assert column.kind == "datetime"
+    assert_array_equal(column.values, [DAY, np.nan, 2 * DAY])
+
+
+def test_durations_count_seconds():
+    column = to_column([np.timedelta64(10**9, "ns"), pd.Timedelta(2, "s"), dt.timedelta(seconds=3)], "t")
+    assert (column.kind, column.values.tolist()) == ("duration", [1, 2, 3])
+
+
+def test_a_null_in_an_arrow_dictionary_is_missing():
+    chunks = [pa.array(part).dictionary_encode("encode") for part in (["b", None], ["a", None, "b"])]
+    column = to_column(pa.chunked_array(chunks), "g")
+    assert (column.levels, column.codes.tolist()) == (("b", "a"), [0, -1, 1, -1, 0])
+
+
+@pytest.mark.parametrize("holder", [list, pl.Series, pa.array, lambda rows: pd.Series(rows, dtype="Int64")])
+def test_long_integers_keep_their_last_digits(holder):
+    column = to_column(holder([*LONG, None]), "id")
+    assert as_categories(column).levels == tuple(sorted(LONG))
+    assert to_series(column).to_list() == [*LONG, None]
+
+
+def test_long_integers_stay_apart_as_classes_and_levels(tmp_path):
+    data = {"x": [0.0, 1, 2], "id": np.array(LONG)}
+    assert nf.knn("factor(id) ~ x", data, k=1).predict(data).tolist() == LONG
+    nf.knn("x ~ factor(id)", data, k=1).save(tmp_path / "model.nf")
+    model = nf.load(tmp_path / "model.nf")
+    assert model.predict(data).tolist() == [0, 1, 2]
+    assert model.predict({"id": float(LONG[2])}).tolist() == [2]
+
+
+def test_an_array_without_dimensions_is_one_row():
+    assert as_table({"x": np.array(1.5), "g": np.array("a")})["x"].values.tolist() == [1.5]
+
+
+def test_a_dask_frame_is_refused_with_the_way_out():
+    frame = type("DataFrame", (), {"__module__": "dask.dataframe"})()
+    with pytest.raises(nf.NearfitError, match=r"Dask frame.*compute\(\)"):
+        as_table(frame)
