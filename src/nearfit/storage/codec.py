@@ -22,8 +22,6 @@ _PLAIN = (NoneType, bool, int, float, str)
 _STORED_PACKAGES = tuple(
     f"nearfit.{name}." for name in ("tables", "formula", "data", "search", "neighbors", "models")
 )
-    f"nearfit.{name}." for name in ("tables", "formula", "data", "search", "neighbors", "models")
-)
 
 
 class Mismatch(NearfitError):
