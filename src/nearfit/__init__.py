@@ -8,8 +8,8 @@ __version__ = "0.1.0"
 # Names load on first use, so that `import nearfit` pays for no heavy library.
 _HOMES = {
     "NearfitError": "errors",
-    "Index": "search.index",
-    "Minkowski": "search.metrics",
+    "Index": "api.index",
+    "Minkowski": "neighbors.metrics",
     "read_table": "io",
     "LocalPolynomial": "neighbors.local",
     "Quantile": "neighbors.aggregators",

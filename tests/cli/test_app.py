@@ -11,8 +11,8 @@ import nearfit as nf
 from nearfit.cli import values
 from nearfit.neighbors.aggregators import Aggregator
 from nearfit.neighbors.kernels import Kernel
+from nearfit.neighbors.transform import Metric
 from nearfit.runtime import progress
-from nearfit.search.metrics import Metric
 
 PROGRAM = [sys.executable, "-m", "nearfit"]
 HEAVY = {"numpy", "polars", "numba", "scipy", "sklearn", "matplotlib", "pandas", "rich"}

@@ -10,11 +10,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 import nearfit as nf
 from nearfit.neighbors.automatic import learning, weighting
 from nearfit.neighbors.automatic.curves import LocalCurve
+from nearfit.neighbors.axes import Axes
 from nearfit.neighbors.ensemble import Pools, survey
 from nearfit.neighbors.kernels import Tricube
+from nearfit.neighbors.metrics import Euclidean
 from nearfit.neighbors.rule import Rule
 from nearfit.neighbors.sample import Sample
-from nearfit.search.metrics import Axes, Euclidean
 
 RENAMED = {"p": "z", "q": "y", "r": "x"}
 

@@ -13,7 +13,7 @@ from nearfit.api.neighbors import working
 from nearfit.arrays import Floats
 from nearfit.errors import NearfitError
 from nearfit.neighbors.settings import Settings
-from nearfit.search.index import check_k
+from nearfit.options import check_k
 from nearfit.tables.layout import align
 from nearfit.tables.table import to_frame
 from nearfit.validation.simulation import Decomposition, World, decompose

@@ -17,8 +17,8 @@ from nearfit.dask.tasks import folded, task
 from nearfit.errors import NearfitError
 from nearfit.neighbors.ensemble import View, survey
 from nearfit.neighbors.neighborhood import Neighborhood
+from nearfit.neighbors.transform import Transform
 from nearfit.search.duplicates import find_copies
-from nearfit.search.metrics import Geometry
 from nearfit.search.space import EPSILON
 
 MAX_PAIRS = 2**25
@@ -99,11 +99,11 @@ def _trimmed(part: Candidates) -> Candidates:
     return Candidates(rows, part.nearest, part.margins, part.queries, members, part.distances)
 
 
-def _margins(geometry: Geometry, queries: Floats) -> Floats:
+def _margins(geometry: Transform, queries: Floats) -> Floats:
     """Well above the tolerance by which a `Pool` ties distances, since that pool has the last word."""
-    numbers = slice(geometry.n_numbers)
-    sizes = (EPSILON * np.abs(geometry.embed(queries)[:, numbers])) @ geometry.scale[numbers]
-    return 64 * (sizes + geometry.embedding_error)
+    numbers = slice(geometry.norm.n_numbers)
+    sizes = (EPSILON * np.abs(geometry.points(queries)[:, numbers])) @ geometry.norm.scale[numbers]
+    return 64 * (sizes + geometry.rounding)
 
 
 def _check_size(n_pairs: int) -> None:

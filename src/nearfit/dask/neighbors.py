@@ -22,7 +22,7 @@ from nearfit.neighbors.sample import Sample
 from nearfit.neighbors.scaling import make_axes
 from nearfit.neighbors.settings import Settings
 from nearfit.neighbors.training import Training
-from nearfit.search.index import check_k
+from nearfit.options import check_k
 
 _IN_MEMORY = "Fit a part that is in memory, such as frame.sample(frac=0.01).compute()."
 

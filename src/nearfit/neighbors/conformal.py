@@ -11,11 +11,12 @@ import numpy as np
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.errors import NearfitError, require
 from nearfit.neighbors.aggregators import Mean
+from nearfit.neighbors.axes import Axes
 from nearfit.neighbors.ensemble import Ensemble, View
 from nearfit.neighbors.kernels import Uniform
+from nearfit.neighbors.metrics import Euclidean
 from nearfit.neighbors.rule import Rule
 from nearfit.neighbors.sample import Sample
-from nearfit.search.metrics import Axes, Euclidean
 
 FEWEST_ROWS = 3  # a smaller model has an empty calibration
 _SPREAD_FLOOR = 0.05  # of the mean error, so that a lucky patch does not get intervals of no width

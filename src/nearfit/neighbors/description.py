@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from nearfit.neighbors.automatic.standardising import bulk_spans, standard_axes
+from nearfit.neighbors.metrics import Euclidean
 from nearfit.neighbors.model import NeighborModel
 from nearfit.neighbors.rule import Rule
 from nearfit.neighbors.scaling import constant_columns, learn_axes
-from nearfit.search.metrics import Euclidean
 
 
 def describe(model: NeighborModel) -> dict[str, Any]:

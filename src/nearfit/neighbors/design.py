@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearfit.arrays import Floats, Ints
+from nearfit.neighbors.axes import Axes
 from nearfit.runtime.compiling import inlined, kernel, shared
 from nearfit.runtime.simd import (
     lane_numbers,
@@ -18,7 +19,6 @@ from nearfit.runtime.simd import (
     summed,
     where,
 )
-from nearfit.search.metrics import Axes
 
 FEW_LEVELS = 12
 LANES = 8

@@ -8,12 +8,13 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from nearfit.arrays import Floats, Ints
+from nearfit.neighbors.axes import Axes
 from nearfit.neighbors.neighborhood import Neighborhood
 from nearfit.neighbors.pool import Pool
 from nearfit.neighbors.rule import Rule
 from nearfit.neighbors.sample import Sample
+from nearfit.neighbors.transform import Metric, Transform
 from nearfit.search.duplicates import find_copies, is_crowded
-from nearfit.search.metrics import Axes, Geometry, Metric
 
 R = TypeVar("R")
 
@@ -66,7 +67,7 @@ class Pools:
 
     def __init__(self, sample: Sample, metric: Metric, axes: Axes) -> None:
         self.sample, self.metric, self.axes = sample, metric, axes
-        self.geometry: Geometry = metric.geometry(sample.matrix, axes)
+        self.geometry: Transform = axes.transform(metric, sample.matrix)
         self._pools: dict[tuple[bool, bool], Pool] = {}
 
     @cached_property

@@ -18,7 +18,7 @@ def familiar_distance(pools: Pools) -> float:
     if len(distinct) == len(sample):
         searcher = pools.get(can_merge=False).searcher
     else:
-        searcher = Searcher(geometry.embed(sample.matrix[distinct]), geometry)
-    queries = geometry.embed(sample.matrix[sample.spread_rows(_ROWS)])
+        searcher = Searcher(geometry.points(sample.matrix[distinct]), geometry.norm)
+    queries = geometry.points(sample.matrix[sample.spread_rows(_ROWS)])
     distances, _ = searcher.nearest(queries, min(len(distinct), 1 + _PLACE))
-    return _MARGIN * float(np.quantile(geometry.report(distances[:, -1]), 0.99, method="lower"))
+    return _MARGIN * float(np.quantile(geometry.distances(distances[:, -1]), 0.99, method="lower"))

@@ -17,8 +17,8 @@ from nearfit.neighbors.scaling import learn_axes
 from nearfit.neighbors.settings import Settings
 from nearfit.neighbors.training import Training
 from nearfit.neighbors.tuning import Curve, choose_k, largest_k, leave_one_out, tie_width
+from nearfit.options import check_k
 from nearfit.runtime.progress import stage
-from nearfit.search.index import check_k
 
 CALIBRATION_ROWS = 4000
 _FEWEST_CALIBRATION_ROWS = 500

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-import nearfit.neighbors.automatic.curves  # noqa: F401 - a model file may name its aggregators
+import nearfit.neighbors.automatic.curves
+import nearfit.neighbors.metrics  # noqa: F401
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.errors import require
 from nearfit.neighbors.conformal import Calibration
@@ -15,10 +16,10 @@ from nearfit.neighbors.familiarity import familiar_distance
 from nearfit.neighbors.problem import Origin
 from nearfit.neighbors.scaling import SCALINGS
 from nearfit.neighbors.training import Training
+from nearfit.neighbors.transform import Metric
 from nearfit.neighbors.tuning import Curve
 from nearfit.neighbors.votes import TieBreak, settle
-from nearfit.search.index import check_k
-from nearfit.search.metrics import Metric
+from nearfit.options import check_k
 from nearfit.tables.columns import Column, Kind, Label
 from nearfit.tables.table import Table
 
@@ -81,14 +82,14 @@ class NeighborModel:
         """Exactly k distances and rows for each row of `table`, or for each training row without itself."""
         pool, n = self.ensemble.pools[0].get(can_merge=False), len(self.training.rows)
         check_k(k, n - (table is None))
-        points = pool.searcher.points if table is None else pool.geometry.embed(self.training.encode(table))
+        points = pool.searcher.points if table is None else pool.geometry.points(self.training.encode(table))
         distances, rows = pool.searcher.nearest(points, k + (table is None))
         if table is None:
             is_other = rows != np.arange(n)[:, None]
             is_other[is_other.all(axis=1), -1] = False  # more than k copies came before the row itself
             distances, rows = distances[is_other].reshape(n, k), rows[is_other].reshape(n, k)
         has_dropped_rows = self.training.rows[-1] != n - 1
-        return pool.geometry.report(distances), self.training.rows[rows] if has_dropped_rows else rows
+        return pool.geometry.distances(distances), self.training.rows[rows] if has_dropped_rows else rows
 
     def is_unfamiliar(self, table: Table, forecast: Forecast) -> Bools:
         return (forecast.nearest > self.familiar_distance) | self.training.encoding.is_strange(table)

@@ -8,8 +8,8 @@ import numpy as np
 
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.errors import NearfitError
+from nearfit.neighbors.axes import Axes
 from nearfit.runtime.compiling import kernel
-from nearfit.search.metrics import Axes
 
 Ties = Literal["share", "all", "first"]
 _BY_SLOT = ("distances", "voters", "targets", "mass", "nearer", "tied")

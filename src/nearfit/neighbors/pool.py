@@ -7,13 +7,14 @@ from typing import TypeVar
 import numpy as np
 
 from nearfit.arrays import Bools, Floats, Ints
+from nearfit.neighbors.axes import Axes
 from nearfit.neighbors.merging import Merger
 from nearfit.neighbors.neighborhood import Neighborhood
 from nearfit.neighbors.sample import Sample
 from nearfit.neighbors.ties import count_ties
+from nearfit.neighbors.transform import Transform
 from nearfit.runtime.progress import stage
 from nearfit.runtime.threads import in_chunks
-from nearfit.search.metrics import Axes, Geometry
 from nearfit.search.searcher import Searcher
 
 R = TypeVar("R")
@@ -32,13 +33,13 @@ class Pool:
     """
 
     def __init__(
-        self, sample: Sample, axes: Axes, geometry: Geometry, merged: bool, apart: bool = False
+        self, sample: Sample, axes: Axes, geometry: Transform, merged: bool, apart: bool = False
     ) -> None:
         self.sample, self.axes, self.geometry = sample, axes, geometry
         voters = sample if apart else replace(sample, groups=None)
         self.merger = Merger(voters) if merged else None
         self.voters = self.merger.voters if self.merger else voters
-        self.searcher = Searcher(geometry.embed(self.voters.matrix), geometry, self.voters.groups)
+        self.searcher = Searcher(geometry.points(self.voters.matrix), geometry.norm, self.voters.groups)
 
     def survey(
         self,
@@ -59,7 +60,7 @@ class Pool:
 
         def visit(positions: Ints, width: int, upcoming: int) -> None:
             asked, left_out = queries.take(positions, axis=0), None if own is None else own[positions]
-            points = self.geometry.embed(asked)
+            points = self.geometry.points(asked)
             distances, voters = self._nearest(points, width, left_out, upcoming)
 
             def run(start: int, stop: int) -> None:
@@ -97,7 +98,7 @@ class Pool:
             return width
         positions, extra = np.arange(0, len(queries), max(16, len(queries) // _PILOT)), 2 + k // 16
         asked, left_out = queries[positions], None if own is None else own[positions]
-        points = self.geometry.embed(asked)
+        points = self.geometry.points(asked)
         while width < len(self.voters):
             found = self._nearest(points, width, left_out, len(queries))
             _, is_open = self._arrange(positions, asked, points, *found, k, left_out)
@@ -134,12 +135,12 @@ class Pool:
             tied[losers] -= n_lost
         elif own is not None:
             tied[voters == own[:, None]] = 0
-        rounding = (points, geometry.scale[: geometry.n_numbers], geometry.embedding_error)
+        rounding = (points, geometry.norm.scale[: geometry.norm.n_numbers], geometry.rounding)
         n_open = count_ties(distances, voters, len(self.voters), rounding, k, slots, is_open)
         hood = Neighborhood(
             positions=positions,
             queries=queries,
-            distances=geometry.report(distances),
+            distances=geometry.distances(distances),
             voters=voters,
             targets=targets,
             mass=mass,

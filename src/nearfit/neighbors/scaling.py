@@ -9,8 +9,9 @@ import numpy as np
 from nearfit.arrays import Bools, Floats
 from nearfit.data.encoding import Encoding
 from nearfit.errors import NearfitError
+from nearfit.neighbors.axes import Axes
+from nearfit.neighbors.transform import Metric
 from nearfit.search.matrices import column_moments
-from nearfit.search.metrics import Axes, Metric
 
 QUARTILES = (0.25, 0.5, 0.75)
 

@@ -12,12 +12,13 @@ from nearfit.arrays import Floats
 from nearfit.errors import NearfitError, suggest
 from nearfit.neighbors.aggregators import as_aggregator
 from nearfit.neighbors.kernels import as_kernel
+from nearfit.neighbors.metrics import as_metric
 from nearfit.neighbors.rule import Rule, as_ties
 from nearfit.neighbors.scaling import as_scaling
 from nearfit.neighbors.training import Training
+from nearfit.neighbors.transform import Metric
 from nearfit.neighbors.votes import TieBreak, as_tie_break
-from nearfit.search.index import as_k
-from nearfit.search.metrics import Metric, as_metric
+from nearfit.options import as_k
 from nearfit.tables.columns import UNSEEN, Categories, Label, codes_in, level_text
 
 

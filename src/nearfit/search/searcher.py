@@ -2,13 +2,13 @@
 
 import math
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from nearfit.arrays import Codes, Floats, Ints
 from nearfit.search import direct
 from nearfit.search.duplicates import Copies, find_copies, is_crowded, rows_of_points
-from nearfit.search.metrics import Geometry
 from nearfit.search.planner import Planner
 from nearfit.search.space import NO_ROW, Job, Space, make_space, new_job
 
@@ -16,12 +16,20 @@ _FEW_QUERIES = 16  # looking for duplicates would cost more than answering this 
 _SHRINK = 2.0**-560  # brings the square of any difference into range
 
 
-class Searcher:
-    """Takes embedded points, and gives their p-norms: see `Geometry.embed` and `Geometry.report`."""
+class Norm(NamedTuple):
+    """How to measure between points: see `Space`."""
 
-    def __init__(self, points: Floats, geometry: Geometry, groups: Codes | None = None) -> None:
-        self.points, self.geometry, self.groups = points, geometry, groups
-        self._unit = _unit(points, geometry)
+    scale: Floats
+    n_numbers: int
+    power: float
+
+
+class Searcher:
+    """The nearest of some points, by a p-norm."""
+
+    def __init__(self, points: Floats, norm: Norm, groups: Codes | None = None) -> None:
+        self.points, self.norm, self.groups = points, norm, groups
+        self._unit = _unit(points, norm)
         self._asked = 0
 
     def nearest(
@@ -40,7 +48,7 @@ class Searcher:
             with np.errstate(over="ignore"):
                 distances /= self._unit
         if np.count_nonzero(distances[:, -1] == np.inf):
-            _mend_overflow(planner.space._replace(scale=self.geometry.scale), job)
+            _mend_overflow(planner.space._replace(scale=self.norm.scale), job)
         return rows_of_points(copies, distances, rows, k) if copies else (distances, rows)
 
     @cached_property
@@ -59,20 +67,18 @@ class Searcher:
         )
 
     def _planner(self, points: Floats, groups: Codes | None) -> Planner:
-        geometry = self.geometry
-        return Planner(
-            make_space(points, geometry.scale * self._unit, geometry.n_numbers, geometry.power, groups)
-        )
+        norm = self.norm
+        return Planner(make_space(points, norm.scale * self._unit, norm.n_numbers, norm.power, groups))
 
 
-def _unit(points: Floats, geometry: Geometry) -> float:
+def _unit(points: Floats, norm: Norm) -> float:
     """A power of two, which rounds nothing, that keeps the squares of typical differences in range."""
-    sample = np.abs(points[:: len(points) // 8 + 1, : geometry.n_numbers])
+    sample = np.abs(points[:: len(points) // 8 + 1, : norm.n_numbers])
     if not sample.any():
-        sample = np.abs(points[:, : geometry.n_numbers])
-    sizes = np.sort((sample * geometry.scale[: geometry.n_numbers]).max(axis=1, initial=0))
+        sample = np.abs(points[:, : norm.n_numbers])
+    sizes = np.sort((sample * norm.scale[: norm.n_numbers]).max(axis=1, initial=0))
     size = sizes[len(sizes) // 2] or sizes[-1]
-    if size == 0 or 1e-60 < size < 1e60 or geometry.n_numbers < points.shape[1]:
+    if size == 0 or 1e-60 < size < 1e60 or norm.n_numbers < points.shape[1]:
         return 1.0
     return 2.0 ** min(1000, -math.frexp(size)[1])
 

@@ -9,7 +9,7 @@ import numpy as np
 from nearfit.arrays import Floats, Ints
 from nearfit.errors import NearfitError
 from nearfit.runtime.progress import stage
-from nearfit.search.index import Index
+from nearfit.search.searcher import Norm, Searcher
 
 
 @dataclass(frozen=True)
@@ -83,12 +83,13 @@ def _estimates(
     world: World, points: Floats, ks: Ints, n_rows: int, n_datasets: int, rng: np.random.Generator
 ) -> Iterator[Floats]:
     """For each data set, (point, model). Its columns share one scale, and its distances do not tie."""
-    centre = np.mean(world.domain)
+    centre, width = np.mean(world.domain), points.shape[1]
+    norm, points = Norm(np.ones(width), width, 2.0), np.ascontiguousarray(points)
     with stage("Simulating", n_datasets) as advance:
         for _ in range(n_datasets):
             rows = world.draw(n_rows, rng)
             responses = world.truth(rows) + rng.normal(0, world.noise, n_rows)
-            nearest = responses[Index(rows).query(points, int(ks[-1]))[1]]
+            nearest = responses[Searcher(rows, norm).nearest(points, int(ks[-1]))[1]]
             line = np.linalg.lstsq(_with_intercept(rows - centre), responses)[0]
             yield np.c_[nearest.cumsum(axis=1)[:, ks - 1] / ks, _with_intercept(points - centre) @ line]
             advance(1)

@@ -7,11 +7,11 @@ import numpy as np
 from nearfit.arrays import Floats, Ints
 from nearfit.errors import require
 from nearfit.neighbors.aggregators import Aggregator
+from nearfit.neighbors.axes import Axes
 from nearfit.neighbors.cholesky import RIDGES
 from nearfit.neighbors.design import Basis, basis_of
 from nearfit.neighbors.local import MAX_TERMS, ridge_weights
 from nearfit.neighbors.neighborhood import Neighborhood
-from nearfit.search.metrics import Axes
 
 MAX_SLOPES, MAX_BENDS = 64, 16
 

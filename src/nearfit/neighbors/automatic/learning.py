@@ -16,12 +16,14 @@ from nearfit.neighbors.automatic.curves import LocalCurve
 from nearfit.neighbors.automatic.standardising import bulk_spans, standard_axes
 from nearfit.neighbors.automatic.tidying import Tidy, thinned
 from nearfit.neighbors.automatic.weighting import learn_stretches
+from nearfit.neighbors.axes import Axes
 from nearfit.neighbors.ensemble import Pools, View
 from nearfit.neighbors.kernels import Tricube
+from nearfit.neighbors.metrics import Euclidean, Manhattan
 from nearfit.neighbors.rule import Rule
 from nearfit.neighbors.sample import Sample, evenly
+from nearfit.neighbors.transform import Metric
 from nearfit.runtime.progress import stage
-from nearfit.search.metrics import Axes, Euclidean, Manhattan, Metric
 
 # Learning reads no more rows than these, however many there are.
 WEIGHTING_ROWS, BLENDING_ROWS = 16_000, 64_000

@@ -4,9 +4,10 @@ import numpy as np
 
 from nearfit.arrays import Floats
 from nearfit.data.encoding import Encoding
+from nearfit.neighbors.axes import Axes
+from nearfit.neighbors.metrics import Euclidean
 from nearfit.neighbors.sample import Sample
 from nearfit.neighbors.scaling import learn_axes
-from nearfit.search.metrics import Axes, Euclidean
 
 _ROWS = 1000
 _LARGEST_BOOST = 1e12

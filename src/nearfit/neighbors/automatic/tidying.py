@@ -11,9 +11,9 @@ from nearfit.arrays import Floats, Ints
 from nearfit.data.encoding import Encoding
 from nearfit.data.folds import by_first_appearance
 from nearfit.neighbors.automatic.curves import LocalCurve
+from nearfit.neighbors.axes import Axes
 from nearfit.neighbors.sample import Sample, evenly
 from nearfit.neighbors.tuning import largest_k
-from nearfit.search.metrics import Axes
 
 
 class Tidy:

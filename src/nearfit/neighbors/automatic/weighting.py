@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from nearfit.arrays import Floats, Ints
 from nearfit.data.folds import by_first_appearance
+from nearfit.neighbors.axes import Axes
+from nearfit.neighbors.metrics import Euclidean
 from nearfit.neighbors.sample import Sample
 from nearfit.runtime.compiling import kernel
 from nearfit.runtime.simd import aligned, load, multiply_add, smallest, splat, store, summed, where
 from nearfit.runtime.threads import in_chunks
-from nearfit.search.metrics import Axes, Euclidean
 from nearfit.search.searcher import Searcher
 from nearfit.search.space import NO_ROW
 
@@ -60,12 +61,12 @@ def learn_stretches(sample: Sample, axes: Axes, owners: Ints, anchors: Ints) -> 
 
 
 def _find_pairs(sample: Sample, axes: Axes, stretches: Floats, owners: Ints, anchors: Ints) -> _Pairs:
-    plain = Euclidean().geometry(sample.matrix, axes)
-    stretched = Euclidean().geometry(sample.matrix, Axes(axes.centre, axes.scale * stretches, axes.n_levels))
+    plain = axes.transform(Euclidean(), sample.matrix)
+    stretched = Axes(axes.centre, axes.scale * stretches, axes.n_levels).transform(Euclidean(), sample.matrix)
     groups = np.arange(len(sample), dtype=np.int32) if sample.groups is None else sample.groups
     rows = np.full((len(anchors), NEIGHBORS), NO_ROW)
     k = min(NEIGHBORS, len(sample))
-    rows[:, :k] = Searcher(sample.matrix, stretched, groups).nearest(
+    rows[:, :k] = Searcher(sample.matrix, stretched.norm, groups).nearest(
         sample.matrix[anchors], k, groups[anchors]
     )[1]
     is_there = rows != NO_ROW
@@ -74,7 +75,7 @@ def _find_pairs(sample: Sample, axes: Axes, stretches: Floats, owners: Ints, anc
 
     def fill(start: int, stop: int) -> None:
         gaps[start:stop] = 0
-        found = anchors[start:stop], rows[start:stop], plain.scale, plain.n_numbers, owners
+        found = anchors[start:stop], rows[start:stop], plain.norm.scale, plain.n_numbers, owners
         _fill_gaps(sample.matrix, *found, gaps[start:stop])
 
     in_chunks(fill, len(anchors), 2 * NEIGHBORS * len(owners))

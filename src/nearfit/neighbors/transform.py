@@ -1,0 +1,88 @@
+"""From encoded rows to points, among which a distance is a plain p-norm."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from nearfit.arrays import Floats
+from nearfit.options import Choice
+from nearfit.search.searcher import Norm
+
+
+class Whitening(NamedTuple):
+    centre: Floats
+    matrix: Floats
+    rounding: float
+
+
+@dataclass(frozen=True, eq=False)
+class Transform:
+    """Numbers count as (x − centre) × scale, and are followed by columns of codes with so many levels.
+
+    A subclass may place the rows in another way, by replacing the last four members.
+    """
+
+    metric: "Metric"
+    centre: Floats
+    scale: Floats
+    n_levels: tuple[int, ...] = ()
+    whitening: Whitening | None = None  # for a metric that learns from the rows
+
+    @classmethod
+    def plain(cls, metric: "Metric", width: int) -> "Transform":
+        return cls(metric, np.zeros(width), np.ones(width))
+
+    @property
+    def n_numbers(self) -> int:
+        return len(self.scale) - len(self.n_levels)
+
+    @cached_property
+    def norm(self) -> Norm:
+        """How the search measures between points."""
+        return self.metric.norm(self)
+
+    def points(self, matrix: Floats) -> Floats:
+        """Equal rows give equal points, whatever their batch."""
+        return self.metric.points(self, matrix)
+
+    def distances(self, norms: Floats) -> Floats:
+        """What users are shown, from what the search found."""
+        return self.metric.distances(self, norms)
+
+    @cached_property
+    def rounding(self) -> float:
+        """How far rounding, in the rows and in `points`, may move a point."""
+        return self.metric.rounding(self)
+
+
+class Metric(Choice):
+    """A user's choice of distance. As it stands, the p-norm of the scaled differences."""
+
+    power: ClassVar[float] = 2.0
+    scaling: ClassVar[str] = "standard"  # what scale="auto" means
+    ignores_constants: ClassVar[bool] = True
+    learns_from_rows: ClassVar[bool] = False
+
+    def column_order(self, names: Sequence[str]) -> list[int]:
+        return list(range(len(names)))
+
+    def fitted(self, scaled: Transform, rows: Floats) -> Transform:
+        """Refuses columns that do not suit it."""
+        return scaled
+
+    def norm(self, transform: Transform) -> Norm:
+        scale = transform.scale.copy()
+        scale[transform.n_numbers :] *= 2 ** (1 / self.power)  # unequal codes stand for two unequal dummies
+        return Norm(scale, transform.n_numbers, self.power)
+
+    def points(self, transform: Transform, matrix: Floats) -> Floats:
+        return matrix
+
+    def distances(self, transform: Transform, norms: Floats) -> Floats:
+        return norms
+
+    def rounding(self, transform: Transform) -> float:
+        return 0.0
