@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from nearfit import __version__
-from nearfit.cli import fitting, using
+from nearfit.cli import fitting, linear, using
 from nearfit.cli.declaring import SectionedCommand, with_flag_groups
 from nearfit.cli.terminal import announcing_compilation, note
 from nearfit.cli.wording import as_flag, in_flags
@@ -31,7 +31,7 @@ app = typer.Typer(
     context_settings=_SETTINGS,
     epilog=_EPILOG,
 )
-for _command in (fitting.fit, using.predict, using.explain, using.evaluate, fitting.lm, fitting.compare):
+for _command in (fitting.fit, using.predict, using.explain, using.evaluate, linear.lm, fitting.compare):
     app.command(cls=SectionedCommand, context_settings=_SETTINGS)(with_flag_groups(_command))
 
 
