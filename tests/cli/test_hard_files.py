@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 import nearfit as nf
@@ -74,3 +75,28 @@ def test_a_ragged_row_is_refused_with_its_line(refusal, row):
 def test_a_stray_spelling_is_pointed_out(nearfit):
     Path("d.csv").write_text("y,shelf\n" + "1.5,Good\n2.5,Bad\n" * 5 + "3.5,good\n")
     assert "Warning: d.csv: column 'shelf' has both 'Good' and 'good'" in nearfit("fit d.csv y -k 1").err
+
+
+def test_answers_come_in_parts_sized_by_their_bytes(fitted, nearfit, monkeypatch):
+    fitted("y,x\n" + "".join(f"c{i % 50},{i / 2}\n" for i in range(600)))
+    whole = nearfit("predict m.nf d.csv").out
+    monkeypatch.setattr("nearfit.cli.predictions.PART_BYTES", 50 * 8 * 40)
+    monkeypatch.setattr("nearfit.cli.predictions.FIRST_PART_ROWS", 10)
+    assert nearfit("predict m.nf d.csv").out == whole
+    nearfit("predict m.nf d.csv -o out.parquet")
+    written = pq.read_metadata("out.parquet")
+    assert written.num_rows == 600
+    assert max(written.row_group(i).num_rows for i in range(written.num_row_groups)) <= 40
+
+
+@pytest.mark.parametrize("name", ["out.parquet", "out.csv"])
+def test_a_full_disk_is_named_and_leaves_no_file(refusal, name):
+    resource = pytest.importorskip("resource")
+    nf.load("cars.nf").predict("auto.csv")  # so that nothing else is written under the limit
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
+    try:
+        message = refusal("predict cars.nf auto.csv -o", name)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert f"Cannot write {name}: File too large" in message

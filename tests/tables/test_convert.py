@@ -1,4 +1,5 @@
 import datetime as dt
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -67,3 +68,19 @@ def test_a_dask_frame_is_refused_with_the_way_out():
     frame = type("DataFrame", (), {"__module__": "dask.dataframe"})()
     with pytest.raises(nf.NearfitError, match=r"Dask frame.*compute\(\)"):
         as_table(frame)
+
+
+def test_arrow_types_that_polars_lacks_are_read():
+    stamps = pa.array([DAY * 10**6, None], pa.timestamp("us", "+05:30"))
+    table = as_table(pa.table({"t": stamps, "d": pa.array([Decimal("1.25"), None], pa.decimal256(50, 2))}))
+    assert table.kinds == {"t": "datetime", "d": "real"}
+    assert_array_equal([table["t"].values, table["d"].values], [[DAY, np.nan], [1.25, np.nan]])
+
+
+def test_a_pandas_row_and_a_list_of_dicts_are_predicted():
+    frame = pd.DataFrame({"x": [0, 5, 9], "g": list("aab"), "y": [0.5, 1.5, 2.5]})
+    model = nf.knn("y", frame, k=1)
+    assert model.predict(frame.iloc[2]).tolist() == [2.5]
+    assert model.predict([{"x": 5, "g": "a"}, {"g": "b", "x": 9, "note": 1}]).tolist() == [1.5, 2.5]
+    with pytest.raises(nf.NearfitError, match="Cannot use a Series"):
+        model.predict(frame["x"])

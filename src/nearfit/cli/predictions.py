@@ -16,6 +16,8 @@ from nearfit.tables.table import Table
 from nearfit.validation.wording import counted
 
 PREVIEW_ROWS = 40
+PART_BYTES = 2**24
+FIRST_PART_ROWS = 512  # whose answers show how many bytes a row takes
 
 
 def predict_file(model: Any, source: Input, output: Output, level: float | None, is_for_mean: bool) -> None:
@@ -62,12 +64,21 @@ def _linear_table(fit: Any, level: float | None, kind: str, table: Table) -> pl.
 def _answered(
     batches: Iterable[tuple[Batch, Table]], answer: Callable[[Table], pl.DataFrame], tally: Counter[str]
 ) -> Iterator[Batch]:
+    """In parts of about PART_BYTES: with thousands of classes, the answers dwarf the rows."""
+    part_rows = FIRST_PART_ROWS
     for batch, table in batches:
-        with rows_counted_from(batch.first_row):
-            added = answer(table)
-        unfamiliar = int(added["unfamiliar"].sum()) if "unfamiliar" in added else 0
-        tally.update(rows=len(added), unfamiliar=unfamiliar, missing=added.to_series().null_count())
-        yield batch.with_added(added)
+        start = 0
+        while start < max(table.n_rows, 1):  # a table without rows still gives the names
+            stop = start + part_rows
+            part = batch.rows(start, stop)
+            with rows_counted_from(part.first_row):
+                added = answer(table.take(slice(start, stop)))
+            unfamiliar = int(added["unfamiliar"].sum()) if "unfamiliar" in added else 0
+            tally.update(rows=len(added), unfamiliar=unfamiliar, missing=added.to_series().null_count())
+            yield part.with_added(added)
+            if len(added):
+                part_rows = int(PART_BYTES * len(added) / max(added.estimated_size(), 1)) + 1
+            start = stop
 
 
 def _preview(batches: Iterator[Batch]) -> list[str]:

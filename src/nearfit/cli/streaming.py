@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from contextvars import copy_context
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import partial
 
 import polars as pl
 
@@ -19,7 +20,7 @@ from nearfit.io import Batch, DataFile, read_batches, write_batches
 from nearfit.io.inputs import as_table
 from nearfit.runtime.progress import Advance, stage
 from nearfit.runtime.threads import using_threads
-from nearfit.tables.columns import Kind
+from nearfit.tables.columns import ReadKind
 from nearfit.tables.table import Table
 from nearfit.validation.wording import counted
 
@@ -30,7 +31,9 @@ class Input:
     n_jobs: int | None
 
     @contextmanager
-    def opened(self, kinds: Mapping[str, Kind], title: str) -> Iterator[Iterator[tuple[Batch, Table]]]:
+    def opened(
+        self, kinds: Mapping[str, ReadKind | None], title: str
+    ) -> Iterator[Iterator[tuple[Batch, Table]]]:
         """Each batch, with the columns that a model reads from it."""
         with (
             using_threads(self.n_jobs),
@@ -40,16 +43,19 @@ class Input:
         ):
             yield batches
 
-    def _batches(self, kinds: Mapping[str, Kind], advance: Advance) -> Generator[tuple[Batch, Table]]:
+    def _batches(
+        self, kinds: Mapping[str, ReadKind | None], advance: Advance
+    ) -> Generator[tuple[Batch, Table]]:
         done = 0.0
         with (
             closing(read_batches(self.file.path, kinds, self.file.options)) as batches,
             ThreadPoolExecutor(1) as reader,
         ):
-            batch = next(batches, None)  # on this thread, so that Ctrl-C can end a wait for standard input
+            read_next = partial(next, batches, None)
+            batch = read_next()  # on this thread, so that Ctrl-C can end a wait for standard input
             while batch is not None:
                 _require_columns(batch, kinds)
-                following = reader.submit(copy_context().run, next, batches, None)  # while this is answered
+                following = reader.submit(copy_context().run, read_next)  # while this is answered
                 yield batch, replace(as_table(batch.typed), n_rows=len(batch.cells))
                 advance(batch.share_read - done)
                 done, batch = batch.share_read, following.result()
@@ -87,7 +93,7 @@ def rows_counted_from(first_row: int) -> Iterator[None]:
         warnings.warn(with_rows_from(first_row, str(warning.message)), stacklevel=1)
 
 
-def _require_columns(batch: Batch, kinds: Mapping[str, Kind]) -> None:
+def _require_columns(batch: Batch, kinds: Mapping[str, ReadKind | None]) -> None:
     if missing := [name for name in kinds if name not in batch.typed]:
         spare = [name for name in batch.cells.columns if name not in kinds]
         close = get_close_matches(missing[0], spare, n=1)

@@ -14,17 +14,11 @@ from nearfit.errors import NearfitError
 from nearfit.io import dates, numbers
 from nearfit.io.options import DateOrder, Decimal, ReadOptions, option
 from nearfit.io.source import Source
-from nearfit.tables.columns import CALENDAR, Kind
+from nearfit.tables.columns import CALENDAR, Kind, ReadKind
+from nearfit.tables.levels import LOGICALS, MISSING_TEXT, MISSING_VALUES
 
 SAMPLE_CELLS = 1_000
 FEW_LABELS, MANY_PREFIXES = 15, 4
-
-# In text, case matters: Na is an element and Nan is a name.
-MISSING_TEXT = ["", "?", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N"]
-# Among numbers, dates and logicals these can mean nothing else, in any case.
-MISSING_VALUES = [*map(str.lower, MISSING_TEXT), "none", "nat", "n.a.", "-nan", ".", "-", "--", "–", "—"]
-LOGICALS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True)
-LOGICALS |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False)
 
 
 class CellReader:
@@ -34,8 +28,10 @@ class CellReader:
         self._source, self._options = source, options
         self._orders: dict[str, DateOrder | None] = {}
 
-    def read(self, cells: pl.Series, lines: Ints, kind: Kind | None) -> pl.Series:
+    def read(self, cells: pl.Series, lines: Ints, kind: ReadKind | None) -> pl.Series:
         """One column as `kind`, or as the kind that it looks like."""
+        if kind == "verbatim":
+            return cells.cast(pl.String).str.strip_chars().replace("", None)
         if cells.name in self._options.text and kind is None:
             return _as_text(cells.cast(pl.String))
         if cells.dtype != pl.String:

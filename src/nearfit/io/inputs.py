@@ -9,13 +9,14 @@ import polars as pl
 
 from nearfit.errors import NearfitError
 from nearfit.io.reading import DataFile, FileColumns
-from nearfit.tables.columns import Kind
+from nearfit.tables.columns import ReadKind
 from nearfit.tables.convert import library_of, to_column
+from nearfit.tables.forks import require_polars_threads
 from nearfit.tables.table import LazyColumns, Library, Table
 
 
-def as_table(data: Any, kinds: Mapping[str, Kind | None] | None = None) -> Table:
-    """Wrap a dataframe, a dict of columns or a file. `kinds` says how to read a file."""
+def as_table(data: Any, kinds: Mapping[str, ReadKind | None] | None = None) -> Table:
+    """Wrap a dataframe, columns in a dict, rows as dicts, a pandas row, or a file to read by `kinds`."""
     if isinstance(data, Table):
         return data
     if isinstance(data, str | os.PathLike):
@@ -25,7 +26,11 @@ def as_table(data: Any, kinds: Mapping[str, Kind | None] | None = None) -> Table
         return _lazy(file.names, lambda i: file.read(file.names[i]), file.n_rows, "polars")
     if isinstance(data, Mapping):
         return _from_mapping(data)
+    if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
+        names = dict.fromkeys(name for row in data for name in row)
+        return _from_mapping({name: [row.get(name) for row in data] for name in names})
     if isinstance(data, pl.LazyFrame):
+        require_polars_threads("collect a LazyFrame")
         data = data.collect()
     if isinstance(data, pl.DataFrame):
         return _lazy(data.columns, data.to_series, len(data), "polars")
@@ -33,6 +38,8 @@ def as_table(data: Any, kinds: Mapping[str, Kind | None] | None = None) -> Table
         labels = data.columns
         read = (lambda i: data[labels[i]]) if labels.is_unique else (lambda i: data.iloc[:, i])
         return _lazy(labels, read, len(data), "pandas")
+    if library_of(data) == "pandas" and _is_row(data):
+        return _lazy(data.index, lambda i: [data.iloc[i]], 1, "pandas")
     if library_of(data) == "pyarrow" and hasattr(data, "column_names"):
         return _lazy(data.column_names, data.column, len(data), "pyarrow")
     if library_of(data) == "dask":
@@ -42,8 +49,13 @@ def as_table(data: Any, kinds: Mapping[str, Kind | None] | None = None) -> Table
         )
     raise NearfitError(
         f"Cannot use a {type(data).__name__} as a table. "
-        "Pass a pandas, polars or Arrow table, a dict of columns, or a file's path."
+        "Pass a pandas, polars or Arrow table, a dict of columns, a list of dicts, or a file's path."
     )
+
+
+def _is_row(series: Any) -> bool:
+    """Whether a Series is labelled by the names of columns, as `frame.iloc[0]` is."""
+    return hasattr(series, "iloc") and any(isinstance(label, str) for label in series.index)
 
 
 def _lazy(labels: Iterable[Any], read: Callable[[int], Any], n_rows: int, library: Library) -> Table:

@@ -19,6 +19,7 @@ from nearfit.io.header import refusing_totals
 from nearfit.io.options import ReadOptions
 from nearfit.io.parquet import open_parquet
 from nearfit.io.source import Source
+from nearfit.tables.forks import require_polars_threads
 
 
 @contextmanager
@@ -26,6 +27,7 @@ def opened(path: FilePath, options: ReadOptions) -> Iterator[Source]:
     if not isinstance(path, str | os.PathLike):
         raise NearfitError(f"Cannot read a {type(path).__name__}. Give a file's path.")
     name = "standard input" if path == "-" else str(path)
+    require_polars_threads(f"read {name}")
     try:
         with _rereadable(path) as file:
             yield _open_source(file, name, options)

@@ -13,9 +13,10 @@ from nearfit.io.opening import opened
 from nearfit.io.options import Decimal, ReadOptions, option
 from nearfit.io.source import Source, is_blank
 from nearfit.io.spellings import spelling, warn_of_stray_spellings
-from nearfit.tables.columns import Kind
+from nearfit.tables.columns import ReadKind
+from nearfit.tables.names import unique_name
 
-Types = Mapping[str, Kind | None]  # None for a column that is wanted, of whatever type it has
+Types = Mapping[str, ReadKind | None]  # None for a column that is wanted, of whatever type it has
 DEFAULTS = ReadOptions()
 
 
@@ -92,15 +93,15 @@ class Batch:
         """The batch with results, which `write_batches` puts after the user's own columns."""
         return replace(self, added=columns)
 
+    def rows(self, start: int, stop: int) -> "Batch":
+        cells, typed = self.cells[start:stop], self.typed[start:stop]
+        return replace(self, cells=cells, typed=typed, first_row=self.first_row + start)
+
     def joined(self) -> pl.DataFrame:
         """Side by side. Where the user already has a `prediction`, ours becomes `prediction_2`."""
         columns = {column.name: column for column in self.cells}
         for column in self.added:
-            name, copy = column.name, 1
-            while name in columns:
-                copy += 1
-                name = f"{column.name}_{copy}"
-            columns[name] = column
+            columns[unique_name(column.name, columns)] = column
         return pl.DataFrame(columns)
 
 

@@ -2,12 +2,14 @@
 
 import gzip
 import io
+import re
 import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import polars as pl
@@ -73,16 +75,20 @@ def _to_standard_output() -> Iterator[Path]:
         sys.stdout.flush()
 
 
-def _write_parquet(batches: Iterable[Batch], file: Path) -> int:
-    # polars cannot append to a Parquet file, but it can stream several into one.
-    with tempfile.TemporaryDirectory(prefix=".nearfit-", dir=file.parent) as folder:
-        parts, n_rows = list[Path](), 0
-        for batch in batches:
-            frame = batch.joined()
-            parts.append(Path(folder, f"{len(parts)}.parquet"))
-            frame.write_parquet(parts[-1], compression="lz4")
-            n_rows += len(frame)
-        (pl.scan_parquet(parts, glob=False) if parts else pl.LazyFrame()).sink_parquet(file)
+def _write_parquet(batches: Iterator[Batch], file: Path) -> int:
+    """A row group for each batch. polars cannot append, and hides a full disk in an error of its own."""
+    from pyarrow.parquet import ParquetWriter
+
+    tables = (batch.joined().to_arrow() for batch in batches)
+    first, n_rows = next(tables, pl.DataFrame().to_arrow()), 0
+    # The writer holds each column's statistics for every row group until it closes.
+    with (
+        file.open("wb") as stream,
+        ParquetWriter(stream, first.schema, compression="zstd", write_statistics=False) as writer,
+    ):
+        for table in chain([first], tables):
+            writer.write_table(table.cast(first.schema))
+            n_rows += len(table)
     return n_rows
 
 
@@ -152,7 +158,9 @@ def _inert(column: pl.Series) -> pl.Series:
     """Text that a spreadsheet would run as a formula gets an apostrophe, be it a value or the name."""
     if column.dtype in (pl.String, pl.Categorical, pl.Enum):
         column = _with_apostrophes(column.cast(pl.String))
-    return column.alias(_with_apostrophes(pl.Series([column.name]))[0])
+    if re.match(_FORMULA, column.name) and not re.match(_HARMLESS, column.name):
+        return column.alias(f"'{column.name}")
+    return column
 
 
 def _with_apostrophes(text: pl.Series) -> pl.Series:

@@ -1,7 +1,6 @@
 """The two kinds of column that every table is reduced to, whatever library it came from."""
 
 import datetime as dt
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -9,17 +8,20 @@ from typing import Literal
 import numpy as np
 
 from nearfit.arrays import Bools, Codes, Floats, Ints
-from nearfit.errors import NearfitError, require
+from nearfit.errors import NearfitError, require, row_number
+from nearfit.tables.levels import MISSING_TEXT, MISSING_VALUES, match_levels
+from nearfit.tables.levels import Label as Label
+from nearfit.tables.levels import level_order as level_order
+from nearfit.tables.levels import level_text as level_text
 
-Label = bool | int | float | str
 NumberKind = Literal["real", "integer", "date", "datetime", "time", "duration"]
 CategoryKind = Literal["text", "logical", "category", "ordered"]
 Kind = NumberKind | CategoryKind
+ReadKind = Kind | Literal["verbatim"]  # text in which only an empty cell is missing
 
 MISSING, UNSEEN = -1, -2
 SECONDS_PER_DAY = 86_400
 CALENDAR = ("date", "datetime")
-_PUNCTUATION = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"  # in Unicode's collation order, which R follows
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,31 +96,13 @@ class Categories:
 Column = Numbers | Categories
 
 
-def level_order(level: Label) -> tuple:
-    """Sort as R does in an English locale: numbers by size, and text as `a A b B`."""
-    if not isinstance(level, str):
-        return (0, level)
-    letters = unicodedata.normalize("NFD", level)
-    plain = [c for c in letters.lower() if not unicodedata.combining(c)]
-    return (
-        1,
-        [(c.isalpha(), c.isalnum(), _PUNCTUATION.find(c), c) for c in plain],
-        letters.lower(),
-        letters.swapcase(),
-    )
-
-
-def level_text(level: Label) -> str:
-    """A level as R prints it, which is also how levels of different types are matched."""
-    if isinstance(level, bool):
-        return "TRUE" if level else "FALSE"
-    if isinstance(level, float):
-        return str(int(level)) if level.is_integer() and abs(level) < 2**63 else f"{level:.15g}"
-    return str(level)
+def kind_to_read(kind: Kind, levels: Sequence[Label]) -> ReadKind:
+    """How a file must be read for a training column: where `NA` was North America, it still is."""
+    return kind if set(MISSING_TEXT[1:]).isdisjoint(levels) else "verbatim"
 
 
 def as_categories(column: Column) -> Categories:
-    """R's `factor`: each distinct number becomes a level."""
+    """R's `factor`: each number becomes a level, and those that print alike become one."""
     if isinstance(column, Categories):
         return column
     present = ~column.missing
@@ -130,9 +114,23 @@ def as_categories(column: Column) -> Categories:
         levels = np.array([int(key.real) + int(key.imag) for key in distinct], object)
     elif column.kind in CALENDAR:
         levels = distinct.astype(np.int64).astype("M8[D]" if column.kind == "date" else "M8[s]").astype(str)
+    elif column.kind == "integer":
+        levels = distinct.astype(np.int64)
     else:
-        levels = distinct.astype(np.int64) if column.kind == "integer" else distinct
+        levels, merged = np.unique(_as_printed_if_alike(distinct), return_inverse=True)
+        codes[present] = merged[positions]
     return Categories(codes, tuple(levels.tolist()), "category")
+
+
+def _as_printed_if_alike(ascending: Floats) -> Floats:
+    """0.1 + 0.2 beside 0.3 becomes 0.3. Only close neighbours are printed, since printing is slow."""
+    values = ascending.copy()
+    with np.errstate(over="ignore"):
+        are_close = np.isclose(ascending[:-1], ascending[1:], rtol=1e-13, atol=0)
+    for i in np.flatnonzero(are_close):
+        if (text := level_text(ascending[i].item())) == level_text(ascending[i + 1].item()):
+            values[i : i + 2] = float(text)
+    return values
 
 
 def codes_in(column: Column, levels: Sequence[Label]) -> Codes:
@@ -140,15 +138,7 @@ def codes_in(column: Column, levels: Sequence[Label]) -> Codes:
     column = as_categories(column)
     if column.levels == levels:
         return column.codes
-    known = {level_text(level): code for code, level in enumerate(levels)}
-    if column.levels and isinstance(column.levels[0], float):  # which may be long integers, rounded
-        known |= {
-            level_text(float(n)): code
-            for code, n in enumerate(levels)
-            if type(n) is int and n.bit_length() < 100
-        }
-    known |= {level: code for code, level in enumerate(levels)}  # type: ignore[misc]
-    new_codes = [known.get(level, known.get(level_text(level), UNSEEN)) for level in column.levels]  # type: ignore[arg-type]
+    new_codes = [UNSEEN if found is None else found for found in match_levels(column.levels, levels)]
     return np.array([*new_codes, MISSING], np.int32)[column.codes]
 
 
@@ -158,7 +148,9 @@ def numbers_in(column: Column, kind: NumberKind, name: str) -> Floats:
         return _levels_as_numbers(column, kind, name)
     if (column.kind in CALENDAR) != (kind in CALENDAR) and not column.missing.all():
         held, wanted = ("numbers", "dates") if kind in CALENDAR else ("dates", "numbers")
-        raise NearfitError(f"Column {name!r} holds {held}, where the model needs {wanted}. Convert it.")
+        raise NearfitError(
+            f"Column {name!r} holds {held}, where the model needs {wanted}. Convert it.", column=name
+        )
     if (column.kind, kind) == ("date", "datetime"):
         return column.values * SECONDS_PER_DAY
     if (column.kind, kind) == ("datetime", "date"):
@@ -175,15 +167,16 @@ def _levels_as_numbers(column: Categories, kind: NumberKind, name: str) -> Float
         except ValueError:
             wanted = "dates" if kind in CALENDAR else "times of day" if kind == "time" else "numbers"
             raise NearfitError(
-                f"Column {name!r} must hold {wanted}, but row {np.argmax(column.codes == code)} has "
-                f"{level!r}. Correct it, or make it a missing value."
+                f"Column {name!r} must hold {wanted}, but row {row_number(np.argmax(column.codes == code))} "
+                f"has {level!r}. Correct it, or make it a missing value.",
+                column=name,
             ) from None
     return values[column.codes]
 
 
 def _as_number(level: Label, kind: NumberKind) -> float:
     """Dates and times must be in ISO form. Those with a time zone count in UTC, as typed columns do."""
-    if isinstance(level, str) and level.strip() in ("", "NaT"):
+    if isinstance(level, str) and level.strip().lower() in MISSING_VALUES:
         return np.nan
     if kind not in (*CALENDAR, "time"):
         return float(level)

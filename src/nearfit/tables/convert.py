@@ -1,16 +1,22 @@
-"""Columns to and from pandas, polars, Arrow and NumPy."""
+"""Columns from pandas, polars, Arrow and NumPy.
+
+Only polars' own columns go through polars, and with none of its threads after a fork (see `forks`).
+"""
 
 import datetime as dt
 from collections.abc import Callable
+from dataclasses import replace
 from numbers import Number
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from nearfit.arrays import Floats
+from nearfit.arrays import Codes, Floats
 from nearfit.errors import NearfitError
-from nearfit.tables.columns import MISSING, Categories, Column, Label, NumberKind, Numbers
+from nearfit.tables.columns import MISSING, Categories, CategoryKind, Column, Label, Numbers, as_categories
+from nearfit.tables.forks import polars_would_hang
+from nearfit.tables.frames import to_series as to_series
 
 _EXACT = 2**53  # float64 holds every integer below this
 
@@ -27,34 +33,10 @@ def library_of(value: object) -> str:
 
 def to_column(values: Any, name: str) -> Column:
     """The result may share memory with `values`."""
-    if isinstance(values, Numbers | Categories):
+    if isinstance(values, Column):
         return values
     read = {"pandas": _from_pandas, "polars": _from_polars, "pyarrow": _from_arrow}
     return read.get(library_of(values), _from_sequence)(values, name)
-
-
-def to_series(column: Column) -> pl.Series:
-    if isinstance(column, Categories):
-        alike = len({type(level) for level in column.levels}) == 1
-        levels = column.levels if alike else map(str, column.levels)
-        return pl.Series([*levels, None]).gather(column.codes)
-    values = pl.Series(column.values, nan_to_null=True)
-    try:
-        typed = _in_own_type(values, column.kind)
-        return typed if column.remainders is None else typed + pl.Series(column.remainders).cast(pl.Int64)
-    except pl.exceptions.InvalidOperationError:  # beyond that type's range, as a 20-digit integer is
-        return values
-
-
-def _in_own_type(values: pl.Series, kind: NumberKind) -> pl.Series:
-    if kind == "real":
-        return values
-    if kind in ("integer", "date"):
-        return values.cast(pl.Int64).cast(pl.Date if kind == "date" else pl.Int64)
-    microseconds = (values * 1e6).round().cast(pl.Int64)
-    if kind == "time":
-        return (microseconds * 1000).cast(pl.Time)
-    return microseconds.cast(pl.Datetime("us") if kind == "datetime" else pl.Duration("us"))
 
 
 def _from_sequence(values: Any, name: str) -> Column:
@@ -89,17 +71,29 @@ def _integers(rounded: Floats, exact: Callable[[], list]) -> Numbers:
 
 
 def _from_objects(values: list, name: str) -> Column:
-    plain = [_plain(value) for value in values]
-    types = {type(value) for value in plain if value is not None}
+    plain: list = [value if type(value) is str else _plain(value) for value in values]
+    types = set(map(type, plain)) - {type(None)}
+
+    def are(base: type) -> bool:
+        return all(issubclass(kind, base) for kind in types)
+
     if types == {int}:
         return _integers(np.array(plain, np.float64), lambda: plain)
-    if all(issubclass(kind, Number) and kind is not complex for kind in types) and types != {bool}:
+    if types == {bool}:
+        return Categories(_as_codes(np.array(plain, np.float64)), (False, True), "logical")
+    if are(Number) and complex not in types:
         return Numbers(np.array(plain, np.float64))
-    if all(issubclass(kind, dt.date) or kind.__name__ == "Period" for kind in types) and types != {dt.date}:
-        return _from_sequence(np.array([_in_utc(moment) for moment in plain], "M8[us]"), name)
-    for base in (str, bool, dt.date, dt.time, dt.timedelta):
-        if all(issubclass(kind, base) for kind in types):
-            return _from_polars(pl.Series(plain), name)
+    if are(str):
+        known: dict[str, int] = {}
+        codes = [MISSING if text is None else known.setdefault(text, len(known)) for text in plain]
+        return Categories(np.array(codes, np.int32), tuple(map(str.__str__, known))).sorted()
+    if all(issubclass(kind, dt.date) or kind.__name__ == "Period" for kind in types):
+        unit = "M8[D]" if types == {dt.date} else "M8[us]"
+        return _from_sequence(np.array([_in_utc(moment) for moment in plain], unit), name)
+    if are(dt.timedelta):
+        return _from_sequence(np.array(plain, "m8[us]"), name)
+    if are(dt.time):
+        return Numbers(np.array([np.nan if t is None else _since_midnight(t) for t in plain]), "time")
     raise MixedTypes(
         f"Column {name!r} holds values of type {' and '.join(sorted(kind.__name__ for kind in types))}. "
         "Convert it: each column of the argument must be all strings, all numbers, all logicals or all dates."
@@ -121,6 +115,10 @@ def _in_utc(moment: Any) -> Any:
     """Without its time zone. A pandas Period counts from its start."""
     moment = getattr(moment, "start_time", moment)
     return moment.astimezone(dt.UTC).replace(tzinfo=None) if getattr(moment, "tzinfo", None) else moment
+
+
+def _since_midnight(time: dt.time) -> float:
+    return (time.hour * 3600 + time.minute * 60 + time.second) + time.microsecond / 1e6
 
 
 def _label(value: Any) -> Label:
@@ -153,9 +151,30 @@ def _from_pandas(series: Any, name: str) -> Column:
 
 
 def _from_arrow(array: Any, name: str) -> Column:
-    if not hasattr(array.type, "ordered"):
-        return _from_polars(pl.Series(array), name)
-    # polars would forget the order of a dictionary's levels, and Arrow cannot join those that hold a null.
+    from pyarrow import types
+
+    dtype = array.type
+    if types.is_dictionary(dtype):
+        return _from_arrow_dictionary(array)
+    if types.is_string(dtype) or types.is_large_string(dtype):
+        return replace(_from_arrow_dictionary(array.dictionary_encode()), kind="text").sorted()
+    if types.is_boolean(dtype):
+        return Categories(_as_codes(_arrow_floats(array)), (False, True), "logical")
+    if types.is_integer(dtype):
+        return _integers(_arrow_floats(array), array.to_pylist)
+    if types.is_floating(dtype):
+        return Numbers(_arrow_floats(array))
+    if types.is_timestamp(dtype) or types.is_date(dtype) or types.is_duration(dtype):
+        return _from_sequence(array.to_numpy(zero_copy_only=False), name)
+    return _from_objects(array.to_pylist(), name)
+
+
+def _arrow_floats(array: Any) -> Floats:
+    return array.cast("float64", safe=False).to_numpy(zero_copy_only=False)
+
+
+def _from_arrow_dictionary(array: Any) -> Categories:
+    """Chunk by chunk, because Arrow cannot join dictionaries that hold a null."""
     known: dict[Label, int] = {}
     codes = [np.empty(0, np.int32)]
     for chunk in getattr(array, "chunks", [array]):
@@ -177,9 +196,11 @@ def _from_polars(series: pl.Series, name: str) -> Column:
         return Categories(_codes(series), tuple(dtype.categories), "ordered")
     if dtype in (pl.String, pl.Categorical):
         text = series.cast(pl.String)
+        kind: CategoryKind = "text" if dtype == pl.String else "category"
+        if polars_would_hang():
+            return replace(as_categories(_from_objects(text.to_list(), name)), kind=kind)
         levels = tuple(text.drop_nulls().unique())
-        kind = "text" if dtype == pl.String else "category"
-        return Categories(_codes(text.cast(pl.Enum(levels))), levels, kind).sorted()  # type: ignore[arg-type]
+        return Categories(_codes(text.cast(pl.Enum(levels))), levels, kind).sorted()
     if dtype == pl.Time:
         return Numbers(series.to_physical().cast(pl.Float64).to_numpy() / 1e9, "time")
     if dtype.is_temporal():
@@ -187,5 +208,10 @@ def _from_polars(series: pl.Series, name: str) -> Column:
     return _from_objects(series.to_list(), name)
 
 
-def _codes(series: pl.Series) -> Any:
-    return series.to_physical().cast(pl.Int32).fill_null(MISSING).to_numpy()
+def _codes(series: pl.Series) -> Codes:
+    return _as_codes(series.to_physical().cast(pl.Int32).to_numpy())
+
+
+def _as_codes(positions: np.ndarray) -> Codes:
+    """From numbers in which NaN is missing."""
+    return np.nan_to_num(positions, nan=MISSING).astype(np.int32, copy=False)

@@ -1,28 +1,28 @@
 """A table of named columns: what users pass in, and what they get back."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-import polars as pl
 
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.errors import NearfitError, suggest
-from nearfit.tables.columns import Categories, Column, Kind, Numbers
-from nearfit.tables.convert import to_series
+from nearfit.tables.columns import Column, Kind, Numbers, ReadKind, kind_to_read
+from nearfit.tables.frames import Library as Library
+from nearfit.tables.frames import to_frame as to_frame
 
-Library = Literal["pandas", "polars", "pyarrow"]
+Notes = Callable[[], tuple[str, ...]]
 
 
 class LazyColumns(Sequence[Column]):
     """Converts a column when it is first used, so that unused ones cost nothing and may hold anything."""
 
-    def __init__(self, count: int, read: Callable[[int], Column]) -> None:
+    def __init__(self, count: int, read: Callable[[int], Column], notes: Notes = tuple) -> None:
         self._columns: list[Column | None] = [None] * count
-        self._read = read
+        self._read, self.notes = read, notes
 
     def __len__(self) -> int:
         return len(self._columns)
@@ -31,6 +31,15 @@ class LazyColumns(Sequence[Column]):
         if self._columns[position] is None:
             self._columns[position] = self._read(position)
         return self._columns[position]
+
+
+class CopiedColumns(tuple[Column, ...]):
+    """Keeps what was noted in reading them, and no longer the file."""
+
+    noted: tuple[str, ...] = ()
+
+    def notes(self) -> tuple[str, ...]:
+        return self.noted
 
 
 class MatrixColumns(Sequence[Column]):
@@ -57,9 +66,13 @@ class Table:
 
     def __getitem__(self, name: str) -> Column:
         if name not in self._positions:
-            raise NearfitError(f"The table has no column {name!r}. {suggest(str(name), self.names)}")
+            raise NearfitError(
+                f"The table has no column {name!r}. {suggest(str(name), self.names)}", column=name
+            )
         if name in self._repeated:
-            raise NearfitError(f"The table has more than one column named {name!r}. Rename all but one.")
+            raise NearfitError(
+                f"The table has more than one column named {name!r}. Rename all but one.", column=name
+            )
         return self.columns[self._positions[name]]
 
     def __contains__(self, name: str) -> bool:
@@ -77,6 +90,16 @@ class Table:
     def kinds(self) -> dict[str, Kind]:
         return {name: self[name].kind for name in self.names}
 
+    @property
+    def reading_kinds(self) -> dict[str, ReadKind]:
+        """How to read a file of new rows, so that its columns agree with these."""
+        return {name: kind_to_read(self[name].kind, getattr(self[name], "levels", ())) for name in self.names}
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a file's reader left out, or converted in the columns that have been used so far."""
+        return getattr(self.columns, "notes", tuple)()
+
     def check(self) -> None:
         lengths = {len(column) for column in self.columns}
         if len(self.names) != len(self.columns) or self.n_rows < 0 or lengths - {self.n_rows}:
@@ -87,7 +110,7 @@ class Table:
         if isinstance(self.columns, MatrixColumns):
             columns = MatrixColumns(self.columns.matrix[rows])
         else:
-            columns = LazyColumns(len(self.names), lambda position: self.columns[position].take(rows))
+            columns = LazyColumns(len(self.names), lambda i: self.columns[i].take(rows), lambda: self.notes)
         return Table(self.names, columns, len(np.broadcast_to(False, self.n_rows)[rows]), self.library)
 
     def snapshot(self, names: Iterable[str]) -> "Table":
@@ -95,16 +118,6 @@ class Table:
         names = tuple(names)
         if isinstance(self.columns, MatrixColumns) and names == self.names:
             return Table(names, MatrixColumns(self.columns.matrix.copy()), self.n_rows, self.library)
-        return Table(names, tuple(self[name].copy() for name in names), self.n_rows, self.library)
-
-
-def to_frame(columns: Mapping[str, Any], library: Library) -> Any:
-    """A result in the caller's dataframe library, from arrays, lists or columns."""
-    series = {name: to_series(c) if isinstance(c, Numbers | Categories) else c for name, c in columns.items()}
-    if library == "pandas":  # by way of NumPy, because pyarrow may not be installed
-        import narwhals as nw
-
-        plain = {name: s.to_numpy() if isinstance(s, pl.Series) else s for name, s in series.items()}
-        return nw.from_dict(plain, backend="pandas").to_native()
-    frame = pl.DataFrame(series)
-    return frame.to_arrow() if library == "pyarrow" else frame
+        columns = CopiedColumns(self[name].copy() for name in names)
+        columns.noted = self.notes
+        return Table(names, columns, self.n_rows, self.library)
