@@ -26,6 +26,8 @@ def test_a_bare_column_is_not_copied():
     "source",
     [
         "poly(x, 2)",
+        "ns(x, 3)",
+        "bs(x, df = 4)",
         "log(2 + scale(x))",
         "I((x - mean(x))/sd(x))",
         "I(x > median(x))",
@@ -60,6 +62,10 @@ def test_a_constant_keeps_all_its_digits_but_prints_as_in_r():
     [
         ("log(g)", r"log\(g\): it needs numbers, but got categories such as 'c'"),
         ("I(g > 1)", "needs numbers"),
+        ("month(x)", "needs dates"),
+        ("bs(x, df = 2)", "df must be 3 or more"),
+        ("ns(x, knots = c(3, 12))", "strictly between 1 and 9"),
+        ("ns(same, 2)", "few distinct values"),
         ("poly(x, 4)", "more than 4 distinct values"),
         ("scale(same)", "spread of 0"),
         ("scale(1/(x - 2))", "row 1 is infinite"),
@@ -76,3 +82,33 @@ def test_refusals_name_the_variable_and_the_cause(source, message):
 def test_damaged_state_is_never_learned_afresh(learned):
     with pytest.raises(NearfitError, match="learned"):
         replace(Variable("scale(x)"), learned=learned).evaluate(TABLE)
+
+
+def test_the_parts_of_a_date_are_those_of_pandas():
+    seconds = np.random.default_rng(0).integers(-4e9, 4e9, 500)
+    stamps = pd.Series([*pd.to_datetime(seconds, unit="s"), pd.NaT])
+    parts = stamps.dt
+    expected = {"weekday": (parts.day_of_week + 1) % 7 + 1, "month": parts.month, "year": parts.year}
+    for dates in (stamps, stamps.to_numpy("M8[D]"), parts.strftime("%Y-%m-%d")):
+        for part, numbers in expected.items():
+            assert_allclose(values(Variable(f"{part}(d)"), as_table({"d": dates}))[0], numbers)
+    assert_allclose(values(Variable("hour(d)"), as_table({"d": stamps}))[0], parts.hour)
+    assert Variable("factor(weekday(d))").evaluate(as_table({"d": stamps}))[0][1].levels == (*range(1, 8),)
+
+
+@pytest.mark.parametrize(
+    "source",
+    ["log(x)", "log(base = 0.5, x)", "log2(x)", "log10(2 + x)", "log1p(x)", "sqrt(x - 1)", "log(x + 1, 3)"],
+)
+def test_an_inverse_gives_back_the_column(source):
+    variable = Variable(source)
+    assert variable.inverse.column == "x"
+    assert_allclose(variable.inverse(values(variable, TABLE)[0]), TABLE["x"].values)
+    assert np.diff(variable.inverse.limits(np.array([[-2.0, 1.0]]))) > 0
+
+
+@pytest.mark.parametrize("source", ["log(x/same)", "exp(x)", "log(log(x))", "I(log(x) + 1)"])
+def test_the_original_scale_is_refused_where_there_is_no_inverse(source):
+    assert Variable(source).inverse is Variable("x").inverse_for("original") is None
+    with pytest.raises(NearfitError, match="convert the predictions yourself"):
+        Variable(source).inverse_for("original")

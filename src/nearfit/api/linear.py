@@ -9,6 +9,7 @@ from nearfit.api.display import Result, TableResult, records
 from nearfit.api.lazy import in_memory, is_dask, lazy_on_dask
 from nearfit.arrays import Floats
 from nearfit.errors import NearfitError
+from nearfit.formula.inverse import ResponseScale
 from nearfit.io.inputs import as_table
 from nearfit.models.linear import summary
 from nearfit.models.linear.anova import nested_anova, sequential_anova
@@ -140,19 +141,28 @@ class LinearFit(Result):
         return TableResult(table, text, self.core.rows.library)
 
     @lazy_on_dask
-    def predict(self, new: Any) -> Floats:
-        """One prediction for each row, on the scale of the response; NaN where a predictor is missing."""
-        return self.core.predict(as_table(new, self.kinds))
+    def predict(self, new: Any, scale: ResponseScale = "response") -> Floats:
+        """One prediction for each row; NaN where a predictor is missing."""
+        inverse = self.core.design.response.inverse_for(scale)
+        predictions = self.core.predict(as_table(new, self.kinds))
+        return inverse(predictions) if inverse else predictions
 
     @lazy_on_dask
     def predict_interval(
-        self, new: Any, level: float = 0.95, kind: str = "prediction", weights: str | None = None
+        self,
+        new: Any,
+        level: float = 0.95,
+        kind: str = "prediction",
+        weights: str | None = None,
+        scale: ResponseScale = "response",
     ) -> Floats:
         """(n, 2) limits for a new row's value, or with kind="confidence" for its mean.
 
         A new row has weight 1, as in R, unless `weights` names a column of `new`.
         """
-        return self.core.predict_interval(as_table(new, self.kinds), level, kind, weights)
+        inverse = self.core.design.response.inverse_for(scale)
+        limits = self.core.predict_interval(as_table(new, self.kinds), level, kind, weights)
+        return inverse.limits(limits) if inverse else limits
 
     def evaluate(self, test: Any) -> "Evaluation":
         """Score the predictions for a table or file that holds the true response too."""

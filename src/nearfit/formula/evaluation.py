@@ -12,7 +12,7 @@ from nearfit.tables.columns import Column
 from nearfit.tables.table import Table
 
 MAX_RANGE = 1_000
-# Only `poly` gives anything but a Column: a list of arrays.
+# Only `poly`, `ns` and `bs` give anything but a Column: a list of arrays.
 Computation = Callable[[Table, Memory], Any]
 
 
@@ -29,7 +29,7 @@ def computation(node: Node, outermost: bool = False) -> Computation:
             return lambda table, memory: apply_prefix(operator, compute(table, memory))
         case Chain():
             return _chain(node)
-        case Call(at, "poly" | "offset" as name) if not outermost:
+        case Call(at, "poly" | "ns" | "bs" | "offset" as name) if not outermost:
             raise Mistake(at, f"{name}() cannot be part of an expression. Make it a term of its own.")
         case Call():
             return _call(node)
@@ -68,17 +68,17 @@ def _call(node: Call) -> Computation:
             + suggest(node.function, FUNCTIONS),
         )
     function = FUNCTIONS[node.function]
-    given = _match_arguments(node, function)
+    given = match_arguments(node, function)
     inputs = [computation(given[name]) for name in function.inputs]
     options = {
-        name.replace(".", "_"): _option(name, option, given[name])
+        name.replace(".", "_").lower(): _option(name, option, given[name])
         for name, option in function.options.items()
         if name in given
     }
     return lambda table, memory: function.compute(memory, *(x(table, memory) for x in inputs), **options)
 
 
-def _match_arguments(node: Call, function: Function) -> dict[str, Node]:
+def match_arguments(node: Call, function: Function) -> dict[str, Node]:
     """As R does: first by a name or the start of one, and the rest by position."""
     free = [*function.inputs, *function.options]
     usage = f"{node.function}({', '.join(free)})"

@@ -1,5 +1,6 @@
 """Every function that a formula may call. There is no other way from a formula to code."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,11 +9,15 @@ import numpy as np
 
 from nearfit.arrays import Floats
 from nearfit.errors import NearfitError, suggest
+from nearfit.formula import sums
 from nearfit.formula.intervals import cut
 from nearfit.formula.operators import positions_in
 from nearfit.formula.polynomials import learn_recurrence, orthogonal_powers
+from nearfit.formula.splines import b_splines, natural_splines
 from nearfit.formula.values import Memory, logical, numeric
+from nearfit.tables import calendar
 from nearfit.tables.columns import (
+    CALENDAR,
     MISSING,
     Categories,
     Column,
@@ -24,7 +29,7 @@ from nearfit.tables.columns import (
     numbers_in,
 )
 
-MAX_DEGREE = 25
+MAX_DEGREE, MAX_SPLINE_DF = 25, 200
 Constants = tuple[Label, ...]
 
 
@@ -52,13 +57,24 @@ def _elementwise(compute: Callable[..., Floats], *inputs: str) -> Function:
 
 def _statistic(compute: Callable[[Floats], Any]) -> Function:
     def frozen(memory: Memory, x: Column, **_: bool) -> Column:
-        return Numbers(memory.numbers(1, numeric(x), lambda present: [compute(present)]))
+        return Numbers(memory.numbers(1, numeric(x), lambda present: [compute(present) + 0.0]))  # never -0
 
     return Function(frozen, options={"na.rm": _FLAG})
 
 
+def _calendar(part: str) -> Function:
+    def compute(_: Memory, x: Column) -> Column:
+        is_clock = part == "hour" and x.kind == "time"
+        if isinstance(x, Numbers) and not (x.kind in CALENDAR or is_clock or x.missing.all()):
+            raise NearfitError("it needs dates. Use a column of dates, or of text such as 2024-01-31.")
+        seconds = numbers_in(x, "time" if is_clock else "datetime", f"in {part}()")
+        return Numbers(getattr(calendar, part)(seconds), "integer")
+
+    return Function(compute)
+
+
 def _spread(centred: Floats) -> float:
-    return float(np.sqrt(centred @ centred / max(1, len(centred) - 1)))
+    return math.sqrt(sums.total(centred * centred) / max(1, len(centred) - 1))
 
 
 def _log(_: Memory, x: Column, base: float | None = None) -> Column:
@@ -69,7 +85,7 @@ def _log(_: Memory, x: Column, base: float | None = None) -> Column:
 
 def _scale(memory: Memory, x: Column, center: bool | float = True, scale: bool | float = True) -> Column:
     def learn(present: Floats) -> list[float]:
-        middle = float(present.mean()) if center is True else float(center)
+        middle = sums.mean(present) if center is True else float(center)
         spread = _spread(present - middle) if scale is True else 1.0 if scale is False else scale
         if spread == 0 or (scale is True and center is True and present.min() == present.max()):
             raise NearfitError(
@@ -129,12 +145,25 @@ def _is_one(values: Constants, *types: type) -> bool:
     return len(values) == 1 and type(values[0]) in types
 
 
+def _whole_number(most: int) -> Option:
+    return Option(
+        f"a whole number from 1 to {most}", lambda v: _is_one(v, float) and v[0] in range(1, most + 1)
+    )
+
+
+def _finite_numbers(wanted: str, counts: range) -> Option:
+    def allows(values: Constants) -> bool:
+        return len(values) in counts and all(type(v) is float and math.isfinite(v) for v in values)
+
+    return Option(wanted, allows, is_list=True)
+
+
 _FLAG = Option("TRUE or FALSE", lambda v: _is_one(v, bool))
 _FLAG_OR_NUMBER = Option("TRUE, FALSE or a number", lambda v: _is_one(v, bool, float))
 _BASE = Option("a positive number other than 1", lambda v: _is_one(v, float) and 1 != float(v[0]) > 0)
-_DEGREE = Option(
-    f"a whole number from 1 to {MAX_DEGREE}", lambda v: _is_one(v, float) and v[0] in range(1, MAX_DEGREE + 1)
-)
+_DEGREE, _DF = _whole_number(MAX_DEGREE), _whole_number(MAX_SPLINE_DF)
+_KNOTS = _finite_numbers(f"up to {MAX_SPLINE_DF} numbers, as in c(25, 40)", range(1, MAX_SPLINE_DF + 1))
+_SPLINE_ENDS = {"intercept": _FLAG, "Boundary.knots": _finite_numbers("two numbers in c()", range(2, 3))}
 _BREAKS = Option("a number, or numbers in c()", lambda v: {*map(type, v)} == {float}, is_list=True)
 _LEVELS = Option(
     'distinct values, as in c("low", "high")',
@@ -158,11 +187,16 @@ FUNCTIONS: dict[str, Function] = {
     "pmax": _elementwise(np.maximum, "x", "y"),
     "ifelse": _elementwise(_if_else, "test", "yes", "no"),
     "is.na": Function(lambda _, x: logical(x.missing, np.zeros(1, bool))),
-    **{name: _statistic(getattr(np, name)) for name in ("mean", "min", "max")},
+    **{name: _calendar(name) for name in ("hour", "weekday", "month", "year")},
+    "mean": _statistic(sums.mean),
+    "min": _statistic(np.min),
+    "max": _statistic(np.max),
     "median": _statistic(lambda x: np.median(x, axis=0)),  # a Dask array needs the axis
-    "sd": _statistic(lambda x: _spread(x - x.mean())),
+    "sd": _statistic(lambda x: _spread(x - sums.mean(x))),
     "scale": Function(_scale, options={"center": _FLAG_OR_NUMBER, "scale": _FLAG_OR_NUMBER}),
     "poly": Function(_poly, options={"degree": _DEGREE, "raw": _FLAG}),
+    "ns": Function(natural_splines, options={"df": _DF, "knots": _KNOTS, **_SPLINE_ENDS}),
+    "bs": Function(b_splines, options={"df": _DF, "knots": _KNOTS, "degree": _DEGREE, **_SPLINE_ENDS}),
     "factor": Function(_factor, options={"levels": _LEVELS, "ordered": _FLAG}),
     "as.factor": Function(_factor),
     "ordered": Function(

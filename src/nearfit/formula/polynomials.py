@@ -4,6 +4,7 @@ import numpy as np
 
 from nearfit.arrays import Floats
 from nearfit.errors import NearfitError
+from nearfit.formula import sums
 
 
 def learn_recurrence(x: Floats, degree: int) -> list[float]:
@@ -11,13 +12,13 @@ def learn_recurrence(x: Floats, degree: int) -> list[float]:
     distinct = _count_distinct(x, degree + 1)
     if degree >= distinct:
         raise NearfitError(f"degree {degree} needs more than {distinct} distinct values. Lower the degree.")
-    recurrence = [float(x.mean()), len(x) ** -0.5]
+    recurrence = [sums.mean(x), len(x) ** -0.5]
     x = x - recurrence[0]
     previous, current, norm = np.zeros_like(x), np.full_like(x, recurrence[1]), 0.0
     for _ in range(degree):
-        shift = float((x * current) @ current)
+        shift = sums.total(x * current * current)
         following = (x - shift) * current - norm * previous
-        norm = float(np.linalg.norm(following))
+        norm = sums.norm(following)
         previous, current = current, following / norm
         recurrence += [shift, norm]
     return recurrence

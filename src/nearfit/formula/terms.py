@@ -105,7 +105,7 @@ def _response_nodes(node: Node) -> list[Node]:
     if isinstance(node, Call) and node.function == "cbind" and node.arguments:
         nodes = [value for _, value in node.arguments]
     for response in nodes:
-        computation(response)  # refuses poly() and offset()
+        computation(response)  # refuses poly(), splines and offset()
     return nodes
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearfit.arrays import Bools, Floats
-from nearfit.errors import NearfitError
+from nearfit.errors import NearfitError, row_number
 from nearfit.tables.columns import MISSING, Categories, Column, Label, Numbers
 
 Learned = tuple[tuple[Label, ...], ...]
@@ -92,7 +92,9 @@ def _present(x: Floats) -> Floats:
 def finite_values(x: Floats) -> Floats:
     """Without the missing ones. Infinity is refused."""
     if np.isinf(x).any():
-        raise NearfitError(f"row {np.argmax(np.isinf(x))} is infinite. Correct or remove that row.")
+        raise NearfitError(
+            f"row {row_number(np.argmax(np.isinf(x)))} is infinite. Correct or remove that row."
+        )
     return x[~np.isnan(x)]
 
 

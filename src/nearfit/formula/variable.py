@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from nearfit.errors import NearfitError
+from nearfit.errors import NearfitError, bad_value, choose
 from nearfit.formula.evaluation import computation
 from nearfit.formula.functions import MAX_DEGREE
+from nearfit.formula.inverse import Inverse, inverse_of
 from nearfit.formula.parser import parse
 from nearfit.formula.syntax import Call, Chain, Constant, Mistake, Name, Node, deparse, quote_name, walk
 from nearfit.formula.values import Learned, Lesson, Memory, Paused
@@ -64,6 +65,24 @@ class Variable:
                 return name, 1
         return None
 
+    @property
+    def inverse(self) -> Inverse | None:
+        """For the logarithm or root of a column, perhaps plus a constant: the way back to the column."""
+        return inverse_of(self._tree)
+
+    def inverse_for(self, scale: str) -> Inverse | None:
+        """What takes predictions of this response to the `scale` that a user asks for, if anything must."""
+        if not choose("scale", scale, {"response": False, "original": True}) or self.name is not None:
+            return None
+        if self.inverse is None:
+            raise bad_value(
+                "scale",
+                scale,
+                f"undoes the log(), log2(), log10(), log1p() or sqrt() of a column, but the response is "
+                f"{self.label}. Leave it out, and convert the predictions yourself.",
+            )
+        return self.inverse
+
     def learn(self, table: Table) -> "Variable":
         if self.name is not None:
             return self
@@ -80,7 +99,7 @@ class Variable:
         return None
 
     def evaluate(self, table: Table) -> list[tuple[str, Column]]:
-        """Each column with the suffix of its label. Only `poly` gives several."""
+        """Each column with the suffix of its label. Only `poly`, `ns` and `bs` give several."""
         if self.name is not None:
             return [("", table[self.name])]
         value = self._compute(table, Memory(self.learned))
@@ -100,7 +119,7 @@ class Variable:
         try:
             yield
         except NearfitError as error:
-            raise NearfitError(f"Cannot compute {self.label}: {error}") from None
+            raise error.within(f"Cannot compute {self.label}") from None
 
     def _compute(self, table: Table, memory: Memory) -> Any:
         # As in R, the log of a negative number is missing.

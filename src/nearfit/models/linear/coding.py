@@ -13,7 +13,7 @@ from nearfit.tables.columns import Label, level_text
 
 @dataclass(frozen=True)
 class Numeric:
-    """Numbers enter as they are; only `poly` has more than one suffix."""
+    """Numbers enter as they are; only `poly` and splines have more than one suffix."""
 
     suffixes: tuple[str, ...]
 
