@@ -69,3 +69,32 @@ def test_an_install_with_nowhere_to_write_still_runs(search):
     (search.parents[1] / "home").touch()
     assert run(search, SCRIPT + "    from nearfit import Index") == ["1"]
     assert not list(search.parents[1].rglob("*.nbc"))
+
+
+def test_python_says_once_on_stderr_that_it_is_compiling(search):
+    script = """
+        import contextlib, io
+        from nearfit.search.trial import answer, constant, kernel
+        with contextlib.redirect_stderr(io.StringIO()) as said:
+            answer(), kernel(constant.py_func)()
+        print(said.getvalue().count("compiling"))
+    """
+    assert run(search, script) == ["1"]
+    assert run(search, script) == ["0"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    ["del caching.FunctionCache, codegen.JITCodeLibrary", "caching.CompileResultCacheImpl.reduce = None"],
+)
+def test_kernels_compile_plainly_if_private_classes_of_numba_change(search, change):
+    script = f"""
+        import numba
+        numba.njit(lambda: 0)()  # so that Numba has imported all that it needs itself
+        from numba.core import caching, codegen
+        {change}
+        from nearfit.search.trial import answer
+        print(answer())
+    """
+    assert run(search, script) == ["1"]
+    assert not list(search.parents[1].rglob("*.nbc"))

@@ -63,6 +63,24 @@ def test_ctrl_c_stops_a_search_of_many_minutes_and_leaves_the_index_usable():
     assert output_of(script) == ["interrupted", "True"]
 
 
+@pytest.mark.parametrize("has_pool", [True, False])
+def test_a_thread_that_outlives_the_main_thread_searches_serially(has_pool):
+    script = f"""
+        import threading
+        import numpy as np
+        import nearfit as nf
+
+        def search():
+            threading.main_thread().join()
+            print(np.array_equal(nf.Index(X, n_jobs=2).query(X, 5), expected))
+
+        X = np.random.default_rng(0).normal(size=(5000, 3))
+        expected = nf.Index(X, n_jobs={1 + has_pool}).query(X, 5)
+        threading.Thread(target=search).start()
+    """
+    assert output_of(script) == ["True"]
+
+
 def test_an_error_on_any_thread_reaches_the_caller():
     with using_threads(3), pytest.raises(ZeroDivisionError):
         each(lambda item: 1 / item, range(-50, 50))

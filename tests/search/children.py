@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 from textwrap import dedent
 
+from nearfit.runtime.progress import COMPILING
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -19,5 +21,5 @@ def output_of(script, **environment):
         text=True,
         timeout=600,  # only so that a deadlock ends
     )
-    assert (child.returncode, child.stderr) == (0, "")
+    assert (child.returncode, child.stderr.replace(COMPILING + "\n", "", 1)) == (0, "")
     return child.stdout.split()

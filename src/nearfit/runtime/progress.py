@@ -1,8 +1,10 @@
 """How long work tells whoever is watching how far it has come."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
+from functools import cache
 
 Advance = Callable[[float], None]
 Watcher = Callable[[str, float, float], None]
@@ -10,8 +12,20 @@ Watcher = Callable[[str, float, float], None]
 
 watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 on_compile: list[Callable[[], None]] = []
-"""Called before a kernel is compiled, which happens once for each installation."""
+"""Called, in place of a line on stderr, before a kernel is compiled: once for each installation."""
+COMPILING = "nearfit is compiling for this processor. It takes some seconds, and later runs reuse the result."
 _UNWATCHED = nullcontext(lambda amount: None)
+
+
+def announce_compiling() -> None:
+    for listener in on_compile or [_say_compiling]:
+        listener()
+
+
+@cache
+def _say_compiling() -> None:
+    if sys.stderr:  # a windowed program has none
+        print(COMPILING, file=sys.stderr, flush=True)
 
 
 @contextmanager

@@ -16,9 +16,9 @@ from numba.core import cgutils, codegen
 from nearfit.runtime.vector import I1, I32, I64, Emitter, Vector, emits, operation
 
 _chosen = vars(config)["CPU_FEATURES"]
-_features = codegen.get_host_cpu_features() if _chosen is None else _chosen
-HAS_AVX512 = "+avx512bw" in _features
-HAS_VNNI = HAS_AVX512 and "+avx512vnni" in _features
+FEATURES = frozenset((codegen.get_host_cpu_features() if _chosen is None else _chosen).split(","))
+HAS_AVX512 = "+avx512bw" in FEATURES
+HAS_VNNI = HAS_AVX512 and "+avx512vnni" in FEATURES
 LANES = 16 if HAS_AVX512 else 8  # of 32 bits, in one register
 
 
@@ -37,6 +37,21 @@ def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     vector = Vector(array.dtype, lanes.literal_value)
     emit = emits(lambda e: e.builder.load(e.address(), typ=e.context.get_value_type(vector), align=1))
     return vector(array, types.intp, lanes), emit
+
+
+@operation
+def load_first(_: Any, array: Any, offset: Any, count: Any, lanes: Any) -> Any:
+    """Reads no more than `count` elements. The other lanes are 0."""
+    vector = Vector(array.dtype, lanes.literal_value)
+
+    def emit(e: Emitter) -> Any:
+        numbers = ir.VectorType(I32, vector.lanes)(list(range(vector.lanes)))
+        counts = e.spread(e.values[2], types.intp, Vector(types.int32, vector.lanes))
+        mask, zeros = e.builder.icmp_signed("<", numbers, counts), e.context.get_value_type(vector)(None)
+        name = f"llvm.masked.load.v{vector.lanes}f{array.dtype.bitwidth}.p0"
+        return e.call(name, zeros.type, e.address(), I32(1), mask, zeros)
+
+    return vector(array, types.intp, types.intp, lanes), emits(emit)
 
 
 @operation
@@ -90,16 +105,19 @@ def lane_numbers(_: Any, lanes: Any) -> Any:
 
 @operation
 def converted(_: Any, a: Any, array: Any) -> Any:
-    """`a` in the type of `array`. One of the two must be a floating-point type."""
+    """`a` in the type of `array`. An integer that is too large for it loses its high bits."""
     vector = Vector(array.dtype, a.lanes)
 
     def emit(e: Emitter) -> Any:
         if a == vector:
             return e.values[0]
-        if isinstance(array.dtype, types.Integer) or not e.is_float:
+        is_wider = a.element.bitwidth < array.dtype.bitwidth
+        if isinstance(array.dtype, types.Integer) and not e.is_float:
+            cast = e.builder.sext if is_wider else e.builder.trunc
+        elif isinstance(array.dtype, types.Integer) or not e.is_float:
             cast = e.builder.fptosi if e.is_float else e.builder.sitofp
         else:
-            cast = e.builder.fpext if a.element.bitwidth < array.dtype.bitwidth else e.builder.fptrunc
+            cast = e.builder.fpext if is_wider else e.builder.fptrunc
         return cast(e.values[0], e.context.get_value_type(vector))
 
     return vector(a, array), emits(emit)
@@ -170,7 +188,7 @@ def smallest(_: Any, a: Any) -> Any:
 
 @operation
 def summed(_: Any, a: Any) -> Any:
-    return a.element(a), emits(lambda e: _folded(e, e.builder.fadd))
+    return a.element(a), emits(lambda e: _folded(e, e.builder.fadd if e.is_float else e.builder.add))
 
 
 def _packed_words(e: Emitter, words: Any) -> Any:

@@ -7,14 +7,14 @@ threading layer. Short chunks also let Ctrl-C through.
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent import futures
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
 from numbers import Integral
 from typing import Any, TypeVar
 
-from nearfit.errors import NearfitError
+from nearfit.errors import bad_value
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -28,9 +28,7 @@ _n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=None)
 
 def check_n_jobs(n_jobs: Any) -> None:
     if n_jobs is not None and (not isinstance(n_jobs, int | Integral) or n_jobs == 0):
-        raise NearfitError(
-            f"n_jobs={n_jobs!r} is not a number of threads. Use 1 or more, or None for all cores."
-        )
+        raise bad_value("n_jobs", n_jobs, "is not a number of threads. Use 1 or more, or -1 for all cores.")
 
 
 def using_threads(n_jobs: int | None) -> AbstractContextManager[None]:
@@ -88,9 +86,12 @@ def each(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
         finally:
             waiting.clear()  # after an error or Ctrl-C, the others stop too
 
-    futures = [_pool().submit(copy_context().run, drain) for _ in range(helpers)]
+    started = []
+    with suppress(RuntimeError):  # once the main thread has ended, the pool takes no more work
+        for _ in range(helpers):
+            started.append(_pool().submit(copy_context().run, drain))
     copy_context().run(drain)
-    for future in futures:
+    for future in started:
         if not future.cancel():
             future.result()
     return results
@@ -103,8 +104,9 @@ def _next(waiting: deque[T]) -> T | None:
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(MAX_THREADS, "nearfit")
+def _pool() -> futures.Executor:
+    # Looked up late, since importing it also fails once the main thread has ended.
+    return futures.ThreadPoolExecutor(MAX_THREADS, "nearfit")
 
 
 if hasattr(os, "register_at_fork"):

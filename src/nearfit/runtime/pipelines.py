@@ -1,0 +1,52 @@
+"""Numba's compiler, less the work that kernels do not need.
+
+Numba optimises every function twice and makes machine code of it, and does it all again in each caller.
+Here that happens once, in the kernel that Python calls.
+"""
+
+from typing import Any
+
+from llvmlite.binding import Linkage
+from numba.core import codegen, compiler
+
+
+class _KernelLibrary(codegen.JITCodeLibrary):
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _InnerLibrary(codegen.JITCodeLibrary):
+    def _optimize_final_module(self) -> None:
+        """Callers get a copy of the code as it is, and the original is marked as needing no machine code."""
+        self._shared_module = self._final_module.clone()
+        for module, linkage in (
+            (self._shared_module, Linkage.linkonce_odr),
+            (self._final_module, Linkage.available_externally),
+        ):
+            for function in module.functions:
+                if not function.is_declaration and function.linkage != Linkage.internal:
+                    function.linkage = linkage
+
+
+class KernelPipeline(compiler.Compiler):
+    library_class: Any = _KernelLibrary
+
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = self.library_class(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
+class InnerPipeline(KernelPipeline):
+    library_class = _InnerLibrary
+
+
+# Each raises AttributeError if Numba has changed.
+_RELIED_ON = (
+    codegen.JITCodeLibrary._optimize_final_module,
+    codegen.JITCodeLibrary._get_module_for_linking,
+    codegen.JITCodeLibrary.enable_object_caching,
+    codegen.JITCPUCodegen._module_pass_manager,
+    compiler.Compiler.compile_extra,
+)
