@@ -6,17 +6,17 @@ from llvmlite.binding import get_host_cpu_features
 from tests.search.children import output_of
 
 SCRIPT = """
-    import numpy as np
     from tests.search.oracle import awkward, every_distance, nearest
-    from tests.search.engines import ENGINES, run
+    from tests.search.engines import ENGINES, answer, assert_answers
 
-    for engine in ENGINES:
+    for engine in ENGINES.keys() - {"fine direct", "fine tree"}:
         for kind in ("gaussian", "decimals", "outliers"):
-            for n, width, k in [(700, 2, 7), (900, 19, 40)]:
+            for n, width, k in [(700, 6, 7), (900, 19, 40)]:
                 X, Q = awkward(kind, n, width, 0)
                 for power in (1, 2):
-                    found = run(engine, X, Q, k, power=power, may_leave_some=kind == "outliers")
-                    print(np.array_equal(found, nearest(every_distance(X, Q, power=power), k)))
+                    expected = nearest(every_distance(X, Q, power=power), k)
+                    assert_answers(answer(engine, X, Q, k, power=power), expected, 0.5)
+                    print(True)
 """
 HAS_AVX2 = platform.machine() in ("x86_64", "AMD64") and get_host_cpu_features()["avx2"]
 

@@ -19,6 +19,12 @@ def nearest(distances, k):
     return np.take_along_axis(distances, rows, axis=1), rows
 
 
+def within(distances, radius):
+    distances, rows = nearest(distances, distances.shape[1])
+    is_within = distances <= radius
+    return np.r_[0, is_within.sum(axis=1).cumsum()], distances[is_within], rows[is_within]
+
+
 def _with_outliers(z, rng):
     z[rng.integers(len(z), size=3)] *= 1e9
     return z

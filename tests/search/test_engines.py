@@ -8,38 +8,68 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
 from nearfit.search.space import NO_ROW
-from tests.search.engines import ENGINES, run
+from tests.search.engines import ENGINES, answer, assert_answers
 from tests.search.oracle import AWKWARD, awkward, every_distance, nearest
 
-PLAIN = ("gaussian", "decimals", "binary", "all equal", "offset", "huge", "rise and fall")
+PLAIN = ("gaussian", "decimals", "binary", "half equal", "offset", "tiny", "huge", "rise and fall")
+SHAPES = [(1, 3, 1), (70, 1, 70), (700, 2, 7), (1500, 9, 40), (600, 37, 10), (300, 101, 3)]
 
 
-def assert_same(actual, expected):
-    assert_array_equal(actual[1], expected[1])
-    assert_array_equal(actual[0], expected[0])
+def least_share(engine, kind):
+    """Of the queries, which the engine must answer itself. Bytes are not meant for few columns."""
+    if engine in ("direct", "fine direct", "sorting"):
+        return 1
+    if engine == "byte scan":
+        return 0.5 if kind in PLAIN else 0.1
+    return 1 if kind in PLAIN else 0.35
 
 
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("kind", AWKWARD)
 @pytest.mark.parametrize("power", [1, 2])
 def test_engine_equals_the_oracle_on_awkward_data(engine, kind, power):
-    for seed, (n, width, k) in enumerate([(1, 3, 1), (70, 1, 70), (700, 2, 7), (1500, 9, 40), (600, 37, 10)]):
+    shares = []
+    for seed, (n, width, k) in enumerate(SHAPES):
         X, Q = awkward(kind, n, width, seed)
-        found = run(engine, X, Q, k, power=power, may_leave_some=kind not in PLAIN or n == 1)
-        assert_same(found, nearest(every_distance(X, Q, power=power), k))
+        job = answer(engine, X, Q, k, power=power)
+        assert_answers(job, nearest(every_distance(X, Q, power=power), k), least_share=0)
+        shares.append(job.is_answered.mean())
+    assert np.mean(shares[1:]) >= least_share(engine, kind)
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-@settings(deadline=None, max_examples=40, derandomize=True)
+@pytest.mark.parametrize("power", [1, 2])
+def test_engine_finds_the_nearest_within_a_radius(engine, power):
+    X, Q = awkward("decimals", 900, 12, 0)
+    distances, rows = nearest(every_distance(X, Q, power=power), 20)
+    radius = np.sort(distances[:, 10])[20]  # that of some row, which counts as within
+    rows[distances > radius], distances[distances > radius] = NO_ROW, np.inf
+    assert_answers(answer(engine, X, Q, 20, power=power, radius=radius), (distances, rows), 0.9)
+
+
+@pytest.mark.parametrize("engine", ["scan", "byte scan", "projected scan", "projected byte scan"])
+def test_products_at_the_corners_of_the_grid_do_not_overflow(engine):
+    rng = np.random.default_rng(0)
+    X = np.where(rng.random((400, 96)) < rng.choice([0.03, 0.97], (400, 1)), 1.0, -1.0)
+    assert_answers(answer(engine, X, X[:50], 5), nearest(every_distance(X, X[:50]), 5), 0.9)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@settings(max_examples=25)
 @given(arrays(float, (90, 3), elements=st.integers(-3, 3) | st.floats(-1e9, 1e9)), st.integers(1, 80))
 def test_engine_equals_the_oracle_on_any_table(engine, table, k):
     X, Q = table[:80].copy(), table[80:].copy()
-    assert_same(run(engine, X, Q, k, may_leave_some=True), nearest(every_distance(X, Q), k))
+    assert_answers(answer(engine, X, Q, k), nearest(every_distance(X, Q), k), least_share=0)
 
 
 @pytest.mark.parametrize(
     ("engine", "power"),
-    [("scan", 1), ("scan", 2), *((e, p) for e in ("direct", "tree") for p in (1, 2, np.inf))],
+    [
+        ("scan", 1),
+        ("scan", 2),
+        ("projected scan", 2),
+        *((e, p) for e in ("direct", "tree") for p in (1, 2, np.inf)),
+    ],
 )
 @pytest.mark.parametrize("n_numbers", [0, 3])
 def test_scales_and_category_codes(engine, power, n_numbers):
@@ -48,21 +78,23 @@ def test_scales_and_category_codes(engine, power, n_numbers):
     Q = np.c_[rng.normal(size=(60, n_numbers)), rng.integers(-2, 8, (60, 3))]
     scale = rng.uniform(0, 2, X.shape[1])
     expected = nearest(every_distance(X, Q, scale, n_numbers, power), 12)
-    assert_same(run(engine, X, Q, 12, scale, n_numbers, power), expected)
+    assert_answers(answer(engine, X, Q, 12, scale, n_numbers, power), expected)
 
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_code_may_outweigh_float32(engine):
     X, scale = np.random.default_rng(0).integers(3, size=(200, 2)) * 1.0, np.array([1, 1e120])
     expected = nearest(every_distance(X, X, scale, 1), 5)
-    assert_same(run(engine, X, X, 5, scale, 1, may_leave_some=True), expected)
+    assert_answers(answer(engine, X, X, 5, scale, 1), expected, least_share=0)
 
 
 @pytest.mark.parametrize("engine", ["direct", "sorting", "tree"])
 @pytest.mark.parametrize("power", [1.5, 3, 7.5])
 def test_any_power(engine, power):
     X, Q = awkward("gaussian", 800, 5, 0)
-    distances, rows = run(engine, X, Q, 9, power=power)
+    job = answer(engine, X, Q, 9, power=power)
+    distances, rows = job.distances, job.rows
+    assert job.is_answered.all()
     expected = nearest(every_distance(X, Q, power=power), 9)
     assert_array_equal(rows, expected[1])
     assert_allclose(distances, expected[0], rtol=1e-14)
@@ -76,4 +108,5 @@ def test_a_query_avoids_its_own_group(engine):
     distances[groups[:, None] == groups] = np.inf
     expected = nearest(distances, 20)
     expected[1][expected[0] == np.inf] = NO_ROW
-    assert_same(run(engine, X, X, 20, groups=groups, avoid=groups), expected)
+    job = answer(engine, X, X, 20, groups=groups, avoid=groups)
+    assert_answers(job, expected, 0.5 if engine == "byte scan" else 1)

@@ -87,6 +87,23 @@ def test_any_layout_and_type_of_number_gives_the_same_answer(convert):
     assert_array_equal(nf.Index(convert(whole)).query(convert(whole), 4), nf.Index(whole).query(whole, 4))
 
 
+def test_columns_of_tables_are_matched_by_name():
+    table, new = pd.DataFrame(X, columns=list("abc")), pd.DataFrame(Q, columns=list("abc"))
+    assert_array_equal(nf.Index(table).query(new[list("cab")], 3), nearest(every_distance(X, Q), 3))
+    with pytest.raises(nf.NearfitError, match="Q has the columns"):
+        nf.Index(table).query(new.rename(columns={"a": "z"}))
+
+
+def test_longitude_may_come_first_if_it_is_named():
+    places = pd.DataFrame({"lon": X[:, 0] * 0.9, "lat": X[:, 1] * 0.4})
+    expected = nf.Index(places[["lat", "lon"]].to_numpy(), "haversine").query(
+        places[["lat", "lon"]].to_numpy(), 4
+    )
+    index = nf.Index(places, "haversine")
+    for new in (places, places[["lat", "lon"]], places.to_numpy()):
+        assert_array_equal(index.query(new, 4), expected)
+
+
 def test_no_queries_give_no_rows():
     distances, rows = nf.Index(X).query(Q[:0], 2)
     assert distances.shape == rows.shape == (0, 2)
@@ -140,7 +157,7 @@ def test_one_value_that_is_not_finite_is_refused_by_its_place(value, word):
         ([["a"]], "matrix of real numbers"),
         (X * 1j, "matrix of real numbers"),
         (np.ma.masked_less(X, -1), "NaN"),
-        (sparse.csr_array(X), "toarray"),
+        (sparse.csr_array(X * 1j), "matrix of real numbers"),
     ],
 )
 def test_what_is_no_matrix_of_numbers_is_refused(matrix, message):

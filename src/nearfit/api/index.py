@@ -1,18 +1,21 @@
 """The bare exact search that users hold."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nearfit.arrays import Floats, Ints
-from nearfit.errors import NearfitError
-from nearfit.neighbors.metrics import Euclidean, as_metric
+from nearfit.errors import NearfitError, bad_value
+from nearfit.neighbors.metrics import Cosine, Euclidean, as_metric
 from nearfit.neighbors.transform import Transform
 from nearfit.options import Distance, check_k
 from nearfit.runtime.threads import check_n_jobs, using_threads
-from nearfit.search.matrices import as_numbers, checked_floats
+from nearfit.search.matrices import as_numbers, as_sparse, checked_floats, is_sparse
+from nearfit.search.radius import largest_norm
 from nearfit.search.searcher import Searcher
+from nearfit.search.sparse import LARGEST_VALUE, SparseSearcher, directions
 
 MAX_ROWS = 2**31 - 2
 
@@ -24,10 +27,10 @@ class Index:
 
     Parameters
     ----------
-    X : array or table of finite numbers, (n_rows, n_columns)
+    X : array, table or SciPy sparse matrix of finite numbers, (n_rows, n_columns)
         It is copied. If it and the queries both have column names, they are matched by name.
     metric : str or Minkowski
-        Any of the metrics of `knn`.
+        Any of the metrics of `knn`. A sparse `X` is never made dense, and takes "euclidean" or "cosine".
     n_jobs : int, optional
         Threads. The default is all the cores that the process may use.
 
@@ -41,27 +44,21 @@ class Index:
     def __init__(self, X: ArrayLike, metric: Distance = "euclidean", n_jobs: int | None = None) -> None:
         check_n_jobs(n_jobs)
         self.metric, self.n_jobs, self._names = as_metric(metric), n_jobs, _names_of(X)
-        array = as_numbers(X, "X")
-        if not array.size or len(array) > MAX_ROWS:
+        array = as_sparse(X, "X") if is_sparse(X) else as_numbers(X, "X")
+        if 0 in array.shape or array.shape[0] > MAX_ROWS:
             raise NearfitError(
                 f"X has shape {array.shape}. Pass from 1 to {MAX_ROWS:,} rows, and at least one column."
             )
+        self._shape = array.shape
         with using_threads(n_jobs):
-            is_narrow = np.can_cast(array.dtype, np.float32) and isinstance(self.metric, Euclidean)
-            rows = _finite(self._in_order(array, None), "X", True, np.float32 if is_narrow else np.float64)
-            scaled = Transform.plain(self.metric, array.shape[1])
-            if self.metric.scaling == "range":  # the ranges are part of the metric's definition
-                spans = np.ptp(rows, axis=0)
-                np.divide(spans > 0, np.maximum(spans, 1e-300), out=scaled.scale)
-            self._transform = self.metric.fitted(scaled, rows)
-            self._searcher = Searcher(self._transform.points(rows), self._transform.norm)
+            self._searcher = self._sparse_searcher(array) if is_sparse(X) else self._dense_searcher(array)
 
     def query(self, Q: ArrayLike, k: int = 1) -> tuple[Floats, Ints]:
         """Find the k nearest rows to each row of `Q`.
 
         Parameters
         ----------
-        Q : array or table of finite numbers, (n_queries, n_columns)
+        Q : array, table or sparse matrix of finite numbers, (n_queries, n_columns)
         k : int
             From 1 to the number of rows.
 
@@ -75,14 +72,81 @@ class Index:
         >>> nf.Index([[0], [10]]).query([[9], [2]])[1].tolist()
         [[1], [0]]
         """
-        check_k(k, len(self._searcher.points))
-        array, width = as_numbers(Q, "Q"), len(self._transform.scale)
-        if array.shape[1] != width:
-            raise NearfitError(f"Q has {array.shape[1]} columns, but X has {width}. Pass the same columns.")
+        check_k(k, self._shape[0])
         with using_threads(self.n_jobs):
-            queries = _finite(self._in_order(array, _names_of(Q)), "Q", copy=False)
-            norms, rows = self._searcher.nearest(self._transform.points(queries), int(k))
+            norms, rows = self._searcher.nearest(self._points_of(Q), int(k))
         return self._transform.distances(norms), rows
+
+    def within(self, Q: ArrayLike, radius: float) -> tuple[Ints, Floats, Ints]:
+        """Find every row no farther than `radius` from each row of `Q`.
+
+        An answer that would not fit in memory is refused, with its size.
+
+        Parameters
+        ----------
+        Q : array, table or sparse matrix of finite numbers, (n_queries, n_columns)
+        radius : float
+            0 or more, in the units of the distances that `query` gives.
+
+        Returns
+        -------
+        starts : array, (n_queries + 1,)
+            Query i has the places from `starts[i]` up to `starts[i + 1]`, as in a CSR matrix.
+        distances, rows : arrays, (n_pairs,)
+            Each query's are ordered by distance, and then by row number.
+
+        Examples
+        --------
+        >>> [part.tolist() for part in nf.Index([[0], [1], [5]]).within([[1], [9]], 1)]
+        [[0, 2, 2], [0.0, 1.0], [1, 0]]
+        """
+        if not isinstance(radius, Real) or isinstance(radius, bool) or not radius >= 0:
+            raise bad_value("radius", radius, "is not a distance. Choose a number, 0 or more.")
+        with using_threads(self.n_jobs):
+            reach = largest_norm(self._transform.distances, float(radius))
+            starts, norms, rows = self._searcher.within(self._points_of(Q), reach)
+        return starts, self._transform.distances(norms), rows
+
+    def _dense_searcher(self, array: np.ndarray) -> Searcher:
+        is_narrow = np.can_cast(array.dtype, np.float32) and isinstance(self.metric, Euclidean)
+        rows = _finite(self._in_order(array, None), "X", True, np.float32 if is_narrow else np.float64)
+        scaled = Transform.plain(self.metric, array.shape[1])
+        if self.metric.scaling == "range":  # the ranges are part of the metric's definition
+            spans = np.ptp(rows, axis=0)
+            np.divide(spans > 0, np.maximum(spans, 1e-300), out=scaled.scale)
+        self._transform = self.metric.fitted(scaled, rows)
+        return Searcher(self._transform.points(rows), self._transform.norm)
+
+    def _sparse_searcher(self, matrix: Any) -> SparseSearcher:
+        if not isinstance(self.metric, Euclidean | Cosine):
+            fault = "cannot search a sparse matrix. Choose euclidean or cosine, or pass X.toarray()."
+            raise bad_value("metric", self.metric.name, fault)
+        self._transform = Transform.plain(self.metric, 1)  # only to turn norms into distances
+        points = self._sparse_points(matrix, "X")
+        if 0 < np.abs(points.data).max(initial=0) < 1 / LARGEST_VALUE:
+            raise NearfitError(
+                f"X is sparse, and all its values are below {1 / LARGEST_VALUE}. Scale them up."
+            )
+        return SparseSearcher(points)
+
+    def _sparse_points(self, matrix: Any, name: str) -> Any:
+        if len(faults := np.flatnonzero(~(np.abs(matrix.data) <= LARGEST_VALUE))):
+            row = np.searchsorted(matrix.indptr, faults[0], "right") - 1
+            raise NearfitError(
+                f"{name} has {matrix.data[faults[0]]} in row {row}, column {matrix.indices[faults[0]]}. "
+                f"A sparse search takes numbers within ±{LARGEST_VALUE}: remove or scale such values."
+            )
+        return directions(matrix) if isinstance(self.metric, Cosine) else matrix
+
+    def _points_of(self, Q: Any) -> Any:
+        is_dense = isinstance(self._searcher, Searcher)
+        array = as_numbers(Q, "Q") if is_dense and not is_sparse(Q) else as_sparse(Q, "Q")
+        if array.shape[1] != (width := self._shape[1]):
+            raise NearfitError(f"Q has {array.shape[1]} columns, but X has {width}. Pass the same columns.")
+        if not is_dense:
+            return self._sparse_points(array, "Q")
+        array = self._in_order(array.toarray() if is_sparse(array) else array, _names_of(Q))  # type: ignore[union-attr]
+        return self._transform.points(_finite(array, "Q", copy=False))
 
     def _in_order(self, array: np.ndarray, names: list[Any] | None) -> np.ndarray:
         """The columns as the metric wants them. Without `names`, they are those of X."""
@@ -96,10 +160,10 @@ class Index:
         return array if order == sorted(order) else array[:, order]
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_searcher": Searcher(self._searcher.points, self._transform.norm)}
+        return vars(self) | {"_searcher": self._searcher.unbuilt()}
 
     def __repr__(self) -> str:
-        n_rows, width = len(self._searcher.points), len(self._transform.scale)
+        n_rows, width = self._shape[0], self._shape[1]
         return f"<Index: {n_rows:,} rows, {width:,} columns, {self.metric}>"
 
 

@@ -1,33 +1,79 @@
 """The engine that measures every row. It needs no building, and it answers every query."""
 
+from functools import partial
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from nearfit.arrays import Codes, Floats
 from nearfit.runtime.compiling import as_int, inlined, kernel
-from nearfit.runtime.simd import LANES, bits, converted, lane_numbers, load, store, where
+from nearfit.runtime.simd import (
+    LANES,
+    aligned,
+    bits,
+    converted,
+    gather,
+    lane_numbers,
+    load,
+    multiply_add,
+    read,
+    splat,
+    store,
+    where,
+)
 from nearfit.runtime.threads import in_chunks
 from nearfit.search.sieve import Sieve, begin, finish, is_due, new_sieve, offer, tighten
-from nearfit.search.space import BATCH, NO_GROUP, NO_ROW, Job, Space, distance_of, measure_batch
+from nearfit.search.space import (
+    BATCH,
+    NO_GROUP,
+    NO_ROW,
+    SQUARES,
+    Job,
+    Space,
+    add_code,
+    add_number,
+    distance_of,
+    for_unanswered,
+    measure_batch,
+)
+
+_RUN = 32  # rows, turned into columns once for a block of queries
+_BLOCK = 64
+_PATIENCE = 4
 
 
-def query_ns(space: Space) -> float:
+class _Scratch(NamedTuple):
+    columns: Floats  # (column, _RUN)
+    rows: Codes
+    estimates: Any
+    n_plain: int  # the first so many columns add their squared differences, unscaled
+
+
+def query_ns(space: Space, count: int = _BLOCK) -> float:
+    """When `count` queries are asked together."""
     n, width = space.points.shape
-    return n * (1.5 + (0.7 if space.stretch == space.slack == 1 else 4) * width)
+    column_ns = 1.2 / LANES + 0.5 / min(count or 1, _BLOCK) if space.stretch == space.slack == 1 else 4
+    return n * (0.3 + column_ns * width)
 
 
 def sorting_ns(space: Space, k: int) -> float:
-    return query_ns(space) + 8 * len(space.points) + 100 * k
+    return query_ns(space, 1) + 8 * len(space.points) + 100 * k
 
 
-def search(space: Space, job: Job) -> None:
-    k = job.rows.shape[1]
+def search(space: Space, job: Job, dtype: Any = np.float32) -> None:
+    """Sieves in `dtype`. Queries with too many rows that it cannot tell apart are answered by sorting."""
+    (count, k), width = job.rows.shape, len(space.scale)
+    n_plain = space.n_numbers if space.norm == SQUARES and not np.count_nonzero(space.scale != 1) else 0
+    most = max(1, min(_BLOCK, 2**14 // k))
 
     def run(start: int, stop: int) -> None:
-        _search(
-            space, job, start, stop, new_sieve(space, 1, k, 1.0), np.empty(LANES), np.empty(LANES, np.int32)
-        )
+        scratch = _Scratch(aligned((width, _RUN)), np.empty(_RUN, np.int32), np.empty(_RUN, dtype), n_plain)
+        sieve = new_sieve(space, min(most, stop - start), k, 1.0, dtype)
+        for first in range(start, stop, most):
+            _search(space, job, first, min(stop, first + most), sieve, scratch)
 
-    in_chunks(run, len(job.queries), query_ns(space) + 100 * k)
+    in_chunks(run, count, query_ns(space, count) + 100 * k, min(most, count // 8 + 1))
+    for_unanswered(job, partial(search_by_sorting, space))
 
 
 def search_by_sorting(space: Space, job: Job) -> None:
@@ -35,7 +81,7 @@ def search_by_sorting(space: Space, job: Job) -> None:
     n, k = len(space.points), job.rows.shape[1]
 
     def run(start: int, stop: int) -> None:
-        padded = np.empty(n + LANES)
+        padded = np.empty(n + BATCH)
         distances = padded[:n]
         for q in range(start, stop):
             _measure_all(space, job.queries[q], padded)
@@ -50,36 +96,58 @@ def search_by_sorting(space: Space, job: Job) -> None:
     job.is_answered[:] = True
 
 
-@inlined
-def _measure_run(space: Space, query: Floats, first: int, totals: Floats) -> None:
-    """LANES rows from `first` on. The last row stands in for any beyond it."""
-    last = len(space.points) - 1
-    for row in range(first, first + LANES, BATCH):
-        a, b, c, d = min(row, last), min(row + 1, last), min(row + 2, last), min(row + 3, last)
-        store(totals, row - first, measure_batch(space, query, a, b, c, d))
-
-
 @kernel
 def _measure_all(space: Space, query: Floats, distances: Floats) -> None:
-    for first in range(0, len(space.points), LANES):
-        _measure_run(space, query, first, distances[first:])
-    for row in range(len(space.points)):
+    last = len(space.points) - 1
+    for row in range(0, last + 1, BATCH):
+        b, c, d = min(row + 1, last), min(row + 2, last), min(row + 3, last)
+        store(distances, row, measure_batch(space, query, row, b, c, d))
+    for row in range(last + 1):
         distances[row] = distance_of(space, query, row, distances[row])
 
 
+@inlined
+def _turn(points: Floats, first: int, columns: Floats) -> None:
+    """The last row stands in for any beyond it."""
+    last, width = len(points) - 1, points.shape[1]
+    for row in range(first, first + _RUN, BATCH):
+        a, b, c, d = min(row, last), min(row + 1, last), min(row + 2, last), min(row + 3, last)
+        for j in range(width):
+            values = gather(points, (a * width, b * width, c * width, d * width), j)
+            store(columns, j * _RUN + row - first, converted(values, columns))
+
+
+@inlined
+def _totals(space: Space, scratch: _Scratch, query: Floats) -> Any:
+    total, columns, norm = splat(0.0, _RUN), scratch.columns, space.norm
+    for j in range(scratch.n_plain):
+        gap = load(columns, j * _RUN, _RUN) - read(query, j)
+        total = multiply_add(gap, gap, total)
+    for j in range(scratch.n_plain, space.n_numbers):
+        total = add_number(
+            total, (load(columns, j * _RUN, _RUN) - read(query, j)) * read(space.scale, j), norm
+        )
+    for j in range(space.n_numbers, len(query)):
+        total = add_code(total, load(columns, j * _RUN, _RUN) != read(query, j), read(space.scale, j), norm)
+    return total
+
+
 @kernel
-def _search(space: Space, job: Job, start: int, stop: int, sieve: Sieve, totals: Floats, rows: Codes) -> None:
-    n, only = len(space.points), as_int(0)
-    for q in range(start, stop):
-        query = job.queries[q]
-        begin(sieve, only, 0.0, 0.0, as_int(-1))
-        for first in range(0, n, LANES):
-            _measure_run(space, query, first, totals)
-            estimates = converted(load(totals, 0, LANES), sieve.totals)
-            estimates = where(lane_numbers(LANES) < n - first, estimates, np.nan)
-            if bits(estimates <= sieve.states[0].limit):
-                store(rows, 0, lane_numbers(LANES) + first)
-                offer(space, sieve, only, job.groups[q], estimates, rows, only)
-                if is_due(sieve, only):
-                    tighten(space, sieve, only, query, sieve.k)
-        finish(space, sieve, only, job, q)
+def _search(space: Space, job: Job, start: int, stop: int, sieve: Sieve, scratch: _Scratch) -> None:
+    n = len(space.points)
+    for q in range(stop - start):
+        begin(space, sieve, q, job.radius, 0.0, 0.0, as_int(_PATIENCE))
+    for first in range(0, n, _RUN):
+        _turn(space.points, first, scratch.columns)
+        store(scratch.rows, 0, lane_numbers(_RUN) + first)
+        for q in range(stop - start):
+            query, group = job.queries[start + q], read(job.groups, start + q)
+            estimates = converted(_totals(space, scratch, query), sieve.totals)
+            if bits(estimates <= sieve.states[q].limit):
+                store(scratch.estimates, 0, where(lane_numbers(_RUN) < n - first, estimates, np.nan))
+                for at in range(0, _RUN, LANES):
+                    offer(space, sieve, q, group, load(scratch.estimates, at, LANES), scratch.rows, at)
+                if is_due(sieve, q):
+                    tighten(space, sieve, q, query, sieve.k)
+    for q in range(stop - start):
+        finish(space, sieve, q, job, start + q)

@@ -6,27 +6,46 @@ import numpy as np
 
 from nearfit.arrays import Floats, Ints
 from nearfit.search.frame import Frame, sample_of
+from nearfit.search.processors import PROCESSOR, Product
 from nearfit.search.space import SQUARES, Space
+from nearfit.search.tiles import BYTES, LARGER, SHORTS
 
 MAX_WIDTH = 2**15
 SPARE_CODES = 2  # a code may be −1 or −2, for missing and unseen
-_SHORT_RADIUS = 22_000  # twice this, squared, fits an int32, with room for rounding
-_BYTE_RADIUS = 127
-_BYTE_MARGIN = 1.15  # beyond the sample's range
+CHUNK = 8  # coordinates that are rounded at once
+_COVERED = 0.97  # of the rows fit a byte grid whole
 
 
 class Grid(NamedTuple):
-    centre: Floats
-    steps: Floats  # grid steps to a unit of each number, or the height of a code's dummy
+    centre: Floats  # of the numbers, padded with zeros to whole chunks
+    steps: Floats  # grid steps to a unit of each number, padded likewise
+    heights: Floats  # of each code's dummy
     dummy_starts: Ints  # where each code column's dummies begin, and where the last ones end
     unit: float  # grid steps to a distance of 1
     radius: float
-    per_word: int  # coordinates in an int32
-    is_euclidean: bool  # or else Manhattan
+    kind: int  # of its tiles; LARGER is for Manhattan distance, and the others for Euclidean
+    n_words: int
 
     @property
     def width(self) -> int:
         return int(self.dummy_starts[-1])
+
+
+def product_for(kind: int) -> Product:
+    return (PROCESSOR.bytes if kind == BYTES else None) or PROCESSOR.shorts
+
+
+def per_word(kind: int) -> int:
+    return 4 if kind == BYTES else 2
+
+
+def word_count(width: int, kind: int) -> int:
+    run = product_for(kind).run
+    return -(-width // (per_word(kind) * run)) * run
+
+
+def short_kind(space: Space) -> int:
+    return SHORTS if space.norm == SQUARES else LARGER
 
 
 def dummy_starts(space: Space) -> Ints:
@@ -36,21 +55,26 @@ def dummy_starts(space: Space) -> Ints:
 
 def short_grid(space: Space, frame: Frame, starts: Ints) -> Grid:
     """Of int16. A Euclidean one is a ball, so that no sum of squares overflows. The others are cubes."""
-    return _grid(space, frame, starts, _SHORT_RADIUS, 2)
+    return _grid(space, frame, starts, short_kind(space))
 
 
 def byte_grid(space: Space, frame: Frame, starts: Ints) -> Grid:
-    """Of int8, for Euclidean distance. It has no steps to spare, so it fits the points closely."""
-    sample, scale = sample_of(space).astype(np.float64), space.scale
-    low, high = sample.min(axis=0).clip(-1e290, 1e290) / 2, sample.max(axis=0).clip(-1e290, 1e290) / 2
+    """Of int8, for Euclidean distance. It has no steps to spare, so it cuts the tails off a few rows."""
+    sample, scale = sample_of(space).astype(np.float64).clip(-1e290, 1e290), space.scale
+    ordered, tail = np.sort(sample, axis=0), len(sample) // 100
+    centre = (ordered[tail] + ordered[-1 - tail]) / 2
     with np.errstate(over="ignore"):
-        spans = np.r_[(high - low) * scale[: space.n_numbers], scale[space.n_numbers :]]
-    radius = np.clip(_BYTE_MARGIN * spans.max(), frame.radius / 1e4, frame.radius)
-    return _grid(space, Frame(low + high, float(radius)), starts, _BYTE_RADIUS, 4)
+        offsets = np.abs(sample - centre) * scale[: space.n_numbers]
+    sizes = np.sort(offsets.max(axis=1, initial=scale[space.n_numbers :].max(initial=0)))
+    radius = np.clip(sizes[int(_COVERED * len(sizes))], frame.radius / 1e4, frame.radius)
+    return _grid(space, Frame(centre, float(radius)), starts, BYTES)
 
 
-def _grid(space: Space, frame: Frame, starts: Ints, radius: float, per_word: int) -> Grid:
-    is_euclidean, unit = space.norm == SQUARES, radius / frame.radius
-    steps = space.scale * unit
-    steps[space.n_numbers :] /= np.sqrt(2) if is_euclidean else 2  # unequal codes differ in two dummies
-    return Grid(frame.centre, steps, starts, unit, float(radius), per_word, is_euclidean)
+def _grid(space: Space, frame: Frame, starts: Ints, kind: int) -> Grid:
+    n_numbers, radius = space.n_numbers, float(product_for(kind).radius)
+    unit = radius / frame.radius
+    centre, steps = np.zeros((2, -(-n_numbers // CHUNK) * CHUNK))
+    centre[:n_numbers], steps[:n_numbers] = frame.centre, space.scale[:n_numbers] * unit
+    # Unequal codes differ in two dummies.
+    heights = np.minimum(space.scale[n_numbers:] * unit / (2 if kind == LARGER else np.sqrt(2)), 1e100)
+    return Grid(centre, steps, heights, starts, unit, radius, kind, word_count(int(starts[-1]), kind))

@@ -17,10 +17,8 @@ _SUMMARY_BLOCK = 2**18
 
 def as_numbers(values: Any, name: str) -> np.ndarray:
     """A two-dimensional array of real numbers, not copied and not yet converted to float64."""
-    if hasattr(values, "tocsr"):
-        raise NearfitError(
-            f"{name} is sparse, and nearfit needs dense data. Convert it with {name}.toarray()."
-        )
+    if is_sparse(values):
+        raise NearfitError(f"{name} is sparse, and this needs dense data. Convert it with {name}.toarray().")
     try:
         array = np.asarray(values)
         if isinstance(values, np.ma.MaskedArray):
@@ -38,6 +36,30 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
             "Use reshape(-1, 1) for one column, or reshape(1, -1) for one row."
         )
     return array
+
+
+def is_sparse(values: Any) -> bool:
+    return hasattr(values, "tocsr")
+
+
+def as_sparse(values: Any, name: str) -> Any:
+    """A copy in CSR form, of float64, with sorted columns and no duplicate or zero entry."""
+    from scipy.sparse import csr_array
+
+    if not is_sparse(values):
+        values = as_numbers(values, name).astype(np.float64, copy=False)
+    if values.ndim != 2 or values.dtype.kind not in "biuf":
+        raise NearfitError(
+            f"{name} must be a matrix of real numbers, but it is {values.dtype} of shape {values.shape}."
+        )
+    matrix = csr_array(values, dtype=np.float64, copy=True)
+    try:
+        matrix.check_format(full_check=True)  # the kernels trust its indices
+    except ValueError as error:
+        raise NearfitError(f"{name} is a damaged sparse matrix: {error}. Build it again.") from None
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return matrix
 
 
 def checked_floats(

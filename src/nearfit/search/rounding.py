@@ -13,118 +13,150 @@ from nearfit.runtime.compiling import inlined, kernel
 from nearfit.runtime.simd import (
     absolute,
     aligned,
-    bits,
     converted,
-    gather,
     load,
+    load_first,
     maximum,
     minimum,
     multiply_add,
-    root,
+    read,
     splat,
     store,
-    where,
+    summed,
 )
 from nearfit.runtime.threads import in_chunks
-from nearfit.search.grid import SPARE_CODES, Grid
-from nearfit.search.space import BATCH, prefetch_row
+from nearfit.search.grid import CHUNK, SPARE_CODES, Grid, per_word, product_for
+from nearfit.search.space import prefetch_row
+from nearfit.search.tiles import BYTES, LARGER, SHORTS, TILE_QUERIES
 
 _ROUNDER = 1.5 * 2**52  # adding it leaves no room for a fraction
-_BIAS = 128  # the processor multiplies an unsigned byte, here a row's, by a signed one
+_AHEAD = 8  # rows
 
 
 class Rounded(NamedTuple):
-    """Points in tiles. A Euclidean query is negated."""
+    """Points in tiles of so many lanes, or one after another if there is one lane."""
 
-    words: Codes  # (tile, word, lane); each packs neighbouring coordinates
+    words: Codes  # (tile, word, lane)
     constants: Codes  # what each adds to half of a total: see `scan`
     rows: Codes
     errors: Floats
     excesses: Floats  # how far each was pulled in
 
 
-def round_points(grid: Grid, points: Floats, rows: Codes, lanes: int, are_queries: bool) -> Rounded:
-    n_tiles, n_words = -(-len(rows) // lanes), -(-grid.width // grid.per_word)
-    words, constants = aligned((n_tiles, n_words, lanes), np.int32), aligned((n_tiles * lanes,), np.int32)
-    words[-1] = constants[len(rows) :] = 0  # the spare lanes of the last tile
-    rounded = Rounded(words, constants, rows, np.zeros(len(constants)), np.zeros(len(constants)))
+class _Scratch(NamedTuple):
+    exact: Floats
+    words: Codes
+    shorts: Any  # the same memory as `words`
+    bytes: Any
+
+
+def rounding_ns(width: int) -> float:
+    return 25 + 0.6 * width
+
+
+def round_rows(grid: Grid, points: Floats, rows: Codes, lanes: int) -> Rounded:
+    return _round_all(grid, points, rows, lanes, 1.0, product_for(grid.kind).bias)
+
+
+def round_queries(grid: Grid, queries: Floats, rows: Codes) -> Rounded:
+    """A Euclidean query is negated. It also cancels what the rows' bias adds to its products."""
+    rounded = _round_all(grid, queries, rows, 1, 1.0 if grid.kind == LARGER else -1.0, 0)
+    product, words = product_for(grid.kind), rounded.words
+    if product.run > 1:
+        values = words.view(np.int8).reshape(len(words), -1, 2)
+        sums = np.add(values[:, :, 0], values[:, :, 1], dtype=np.int16).reshape(
+            len(words), -1, product.run, 2
+        )
+        starts = sum(sums[:, :, word] for word in range(product.run)) * np.int16(-product.bias)
+        return rounded._replace(words=np.concatenate([words, starts.view(np.int32)], axis=1))
+    if product.bias:
+        rounded.constants[:] -= product.bias * words.view(np.int8).sum(axis=(1, 2), dtype=np.int32)
+    return rounded
+
+
+def _round_all(grid: Grid, points: Floats, rows: Codes, lanes: int, sign: float, bias: int) -> Rounded:
+    multiple = max(lanes, TILE_QUERIES)
+    count = -(-len(rows) // multiple) * multiple
+    words, constants = aligned((count // lanes, grid.n_words, lanes), np.int32), aligned((count,), np.int32)
+    words[len(rows) // lanes :] = constants[len(rows) :] = 0
+    rounded = Rounded(words, constants, rows, np.empty(len(rows)), np.empty(len(rows)))
+    width = -(-grid.n_words * per_word(grid.kind) // CHUNK) * CHUNK
 
     def run(start: int, stop: int) -> None:
-        _round(grid, points, rounded, start, stop, are_queries, np.empty((n_words * grid.per_word, BATCH)))
+        packed = np.empty(width, np.int32)
+        scratch = _Scratch(np.zeros(width), packed, packed.view(np.int16), packed.view(np.int8))
+        _round(grid, points, rounded, start, stop, sign, float(bias), scratch)
 
-    in_chunks(run, len(rows), 10 + grid.width, lanes)
+    in_chunks(run, len(rows), rounding_ns(grid.width), lanes)
     return rounded
 
 
 @kernel
 def _round(
-    grid: Grid, points: Floats, out: Rounded, start: int, stop: int, are_queries: bool, exact: Floats
+    grid: Grid,
+    points: Floats,
+    out: Rounded,
+    start: int,
+    stop: int,
+    sign: float,
+    bias: float,
+    scratch: _Scratch,
 ) -> None:
-    """Four rows at a time, one in each lane."""
-    rows, last = out.rows, stop - 1
-    for i in range(start, stop, BATCH):
-        for ahead in range(i + 2 * BATCH, min(stop, i + 3 * BATCH)):
-            prefetch_row(points, rows[ahead])
-        four = rows[i], rows[min(i + 1, last)], rows[min(i + 2, last)], rows[min(i + 3, last)]
-        _place(grid, points, four, exact)
-        store(out.excesses, i, _pull_in(grid, exact))
-        _pack(grid, exact, are_queries, out, i)
+    lanes = out.words.shape[2]
+    for i in range(start, stop):
+        if i + _AHEAD < stop:
+            prefetch_row(points, read(out.rows, i + _AHEAD))
+        length = _place(grid, points, read(out.rows, i), scratch.exact)
+        if grid.kind != SHORTS or length < grid.radius:
+            length = grid.radius
+        size, error, excess = _pack(grid, scratch, sign * grid.radius / length, bias)
+        out.constants[i], out.errors[i], out.excesses[i] = size / 2, error, excess + length - grid.radius
+        lane = i & (lanes - 1)
+        for word in range(grid.n_words):
+            store(out.words, (i - lane) * grid.n_words + word * lanes + lane, load(scratch.words, word, 1))
 
 
 @inlined
-def _place(grid: Grid, points: Floats, rows: tuple[int, int, int, int], exact: Floats) -> None:
-    n_numbers, width = len(grid.centre), points.shape[1]
-    starts = (rows[0] * width, rows[1] * width, rows[2] * width, rows[3] * width)
-    for j in range(n_numbers):
-        values = (converted(gather(points, starts, j), exact) - grid.centre[j]) * grid.steps[j]
-        store(exact, j * BATCH, minimum(maximum(values, -1e100), 1e100))
-    for j in range(n_numbers, len(exact)):
-        store(exact, j * BATCH, splat(0.0, BATCH))
-    for j in range(n_numbers, width):
-        first, end = grid.dummy_starts[j - n_numbers], grid.dummy_starts[j - n_numbers + 1]
-        for lane in range(BATCH):
-            dummy = first + int(points[rows[lane], j]) + SPARE_CODES
-            exact[dummy if first <= dummy < end else first, lane] = min(grid.steps[j], 1e100)
+def _place(grid: Grid, points: Floats, row: int, exact: Floats) -> float:
+    """Fill in a row's coordinates, and return their length."""
+    start, n_numbers, squares = row * points.shape[1], read(grid.dummy_starts, 0), splat(0.0, CHUNK)
+    for j in range(0, n_numbers, CHUNK):
+        left = points.size - start - j
+        values = (
+            load(points, start + j, CHUNK) if left >= CHUNK else load_first(points, start + j, left, CHUNK)
+        )
+        values = (converted(values, exact) - load(grid.centre, j, CHUNK)) * load(grid.steps, j, CHUNK)
+        values = minimum(maximum(values, -1e100), 1e100)
+        squares = multiply_add(values, values, squares)
+        store(exact, j, values)
+    total = summed(squares)
+    for j in range(len(grid.heights)):
+        first, end, height = grid.dummy_starts[j], grid.dummy_starts[j + 1], grid.heights[j]
+        for dummy in range(first, end):
+            exact[np.uint64(dummy)] = 0
+        dummy = first + np.int64(read(points, start + n_numbers + j)) + SPARE_CODES
+        exact[dummy if first <= dummy < end else first] = height
+        total += height * height
+    return np.sqrt(total)
 
 
 @inlined
-def _pull_in(grid: Grid, exact: Floats) -> Any:
-    """Returns how far."""
-    even = odd = splat(0.0, BATCH)
-    if grid.is_euclidean and grid.per_word == 2:
-        for at in range(0, exact.size, 2 * BATCH):
-            a, b = load(exact, at, BATCH), load(exact, at + BATCH, BATCH)
-            even, odd = multiply_add(a, a, even), multiply_add(b, b, odd)
-        lengths = maximum(root(even + odd), grid.radius)
-        for at in range(0, exact.size if bits(lengths > grid.radius) else 0, BATCH):
-            store(exact, at, load(exact, at, BATCH) * grid.radius / lengths)
-        return lengths - grid.radius
-    for at in range(0, exact.size, BATCH):
-        values = load(exact, at, BATCH)
+def _pack(grid: Grid, scratch: _Scratch, factor: float, bias: float) -> tuple[float, float, float]:
+    """Round the coordinates into words. Returns twice the constant, the error, and how far it was clipped."""
+    sizes = errors = excesses = splat(0.0, CHUNK)
+    for j in range(0, len(scratch.exact), CHUNK):
+        values = load(scratch.exact, j, CHUNK) * factor
         inside = minimum(maximum(values, -grid.radius), grid.radius)
-        even = multiply_add(values - inside, values - inside, even)
-        store(exact, at, inside)
-    return root(even)
-
-
-@inlined
-def _pack(grid: Grid, exact: Floats, are_queries: bool, out: Rounded, i: int) -> None:
-    (_, n_words, lanes), are_bytes = out.words.shape, grid.per_word == 4
-    sign = -1.0 if are_queries and grid.is_euclidean else 1.0
-    base, bias = 2.0**8 if are_bytes else 2.0**16, _BIAS * (are_bytes and not are_queries)
-    squares = sums = errors = splat(0.0, BATCH)
-    at = i // lanes * n_words * lanes + i % lanes
-    for w in range(n_words):
-        word = splat(0.0, BATCH)
-        for j in range((w + 1) * grid.per_word - 1, w * grid.per_word - 1, -1):
-            values = load(exact, j * BATCH, BATCH) * sign
-            whole = values + _ROUNDER - _ROUNDER
-            squares, sums, error = multiply_add(whole, whole, squares), sums + whole, absolute(whole - values)
-            errors = multiply_add(error, error, errors) if grid.is_euclidean else errors + error
-            word = multiply_add(word, base, whole + where(whole + bias < 0, base, 1.0 * bias))
-        store(out.words, at + w * lanes, converted(where(word >= 2.0**31, word - 2.0**32, word), out.words))
-    constants = converted((squares if grid.is_euclidean else sums) * 0.5, out.constants)
-    store(
-        out.constants, i, constants - converted(sums * (_BIAS * (are_bytes and are_queries)), out.constants)
-    )
-    store(out.errors, i, root(errors) if grid.is_euclidean else errors)
+        whole, excess = inside + _ROUNDER - _ROUNDER, values - inside
+        error, excesses = whole - inside, multiply_add(excess, excess, excesses)
+        if grid.kind == LARGER:
+            sizes, errors = sizes - whole, errors + absolute(error)
+        else:
+            sizes, errors = multiply_add(whole, whole, sizes), multiply_add(error, error, errors)
+        integers = converted(whole + bias, scratch.words)
+        if grid.kind == BYTES:
+            store(scratch.bytes, j, converted(integers, scratch.bytes))
+        else:
+            store(scratch.shorts, j, converted(integers, scratch.shorts))
+    error = summed(errors)
+    return summed(sizes), error if grid.kind == LARGER else np.sqrt(error), np.sqrt(summed(excesses))

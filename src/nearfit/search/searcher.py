@@ -10,6 +10,7 @@ from nearfit.arrays import Codes, Floats, Ints
 from nearfit.search import direct
 from nearfit.search.duplicates import Copies, find_copies, is_crowded, rows_of_points
 from nearfit.search.planner import Planner
+from nearfit.search.radius import rows_within
 from nearfit.search.space import NO_ROW, Job, Space, make_space, new_job
 
 _FEW_QUERIES = 16  # looking for duplicates would cost more than answering this many
@@ -33,15 +34,15 @@ class Searcher:
         self._asked = 0
 
     def nearest(
-        self, queries: Floats, k: int, groups: Codes | None = None, upcoming: int = 0
+        self, queries: Floats, k: int, groups: Codes | None = None, upcoming: int = 0, radius: float = np.inf
     ) -> tuple[Floats, Ints]:
-        """A query avoids the rows of its group. Places that no row is left to fill hold NO_ROW.
+        """A query avoids the rows of its group, and those beyond `radius`. Unfilled places hold NO_ROW.
 
         `upcoming` is the number of queries that will follow, for which it may pay to build now.
         """
         self._asked += len(queries)
         copies, planner = self._merged if self._asked + upcoming > _FEW_QUERIES else (None, self._plain)
-        job = new_job(queries, min(k, len(planner.space.points)), groups)
+        job = new_job(queries, min(k, len(planner.space.points)), groups, float(radius) * self._unit)
         planner.search(job, upcoming)
         distances, rows = job.distances, job.rows
         if self._unit != 1:
@@ -49,7 +50,19 @@ class Searcher:
                 distances /= self._unit
         if np.count_nonzero(distances[:, -1] == np.inf):
             _mend_overflow(planner.space._replace(scale=self.norm.scale), job)
+        if radius < np.inf:
+            is_beyond = distances > radius
+            distances[is_beyond], rows[is_beyond] = np.inf, NO_ROW
         return rows_of_points(copies, distances, rows, k) if copies else (distances, rows)
+
+    def within(
+        self, queries: Floats, radius: float, groups: Codes | None = None
+    ) -> tuple[Ints, Floats, Ints]:
+        """Starts, distances and rows: query i has places `starts[i]` to `starts[i + 1]`, nearest first."""
+        return rows_within(self, queries, radius, groups)
+
+    def unbuilt(self) -> "Searcher":
+        return Searcher(self.points, self.norm, self.groups)
 
     @cached_property
     def _plain(self) -> Planner:
@@ -86,6 +99,8 @@ def _unit(points: Floats, norm: Norm) -> float:
 def _mend_overflow(space: Space, job: Job) -> None:
     """Rank again, on a smaller scale, the rows whose totals were too large for a float."""
     overflowed = (job.distances == np.inf) & (job.rows != NO_ROW)
+    if not overflowed.any():
+        return
     again = overflowed.any(axis=1)
     smaller = new_job(job.queries[again], job.rows.shape[1], job.groups[again])
     direct.search_by_sorting(space._replace(scale=space.scale * _SHRINK), smaller)

@@ -18,6 +18,7 @@ from nearfit.runtime.simd import (
     LANES,
     aligned,
     bits,
+    converted,
     count_bits,
     count_where,
     load,
@@ -42,6 +43,7 @@ _STATE = np.dtype(
         ("count", "i8"),
         ("due", "i8"),
         ("patience", "i8"),
+        ("allowance", "i8"),
     ],
     align=True,
 )
@@ -57,6 +59,7 @@ class Sieve(NamedTuple):
     room: int
     unit: float  # of the engine's, to a distance of 1
     rounding: float  # an estimate's relative error; each query has an absolute `error` too
+    underflow: float  # a distance whose square is too small for `totals`
     trials: Any
     ranking: Ranking
 
@@ -76,21 +79,27 @@ def _sieve(thread: int, n_columns: int, count: int, k: int, unit: float, dtype: 
     width = (room + MOST_OFFERED) // TRIALS * TRIALS + 2 * TRIALS
     arrays = aligned((count, width), dtype), np.empty((count, width), np.int32), np.empty(count, _STATE)
     rounding = (n_columns + 16) * float(np.finfo(dtype).eps)
-    return Sieve(*arrays, k, room, unit, rounding, np.empty(TRIALS, dtype), new_ranking(width))
+    underflow = float(np.sqrt(np.finfo(dtype).tiny))
+    return Sieve(*arrays, k, room, unit, rounding, underflow, np.empty(TRIALS, dtype), new_ranking(width))
 
 
 _kept_sieve = lru_cache(16)(_sieve)
 
 
 @inlined
-def begin(sieve: Sieve, q: int, error: float, shortfall: float, patience: int) -> None:
+def begin(
+    space: Space, sieve: Sieve, q: int, radius: float, error: float, shortfall: float, patience: int
+) -> None:
     """An estimated distance is never too long by more than `error`, and seldom too short by over `shortfall`.
 
     `patience` is how often the error may crowd the sieve before the query is left to a finer engine.
     """
-    state, underflow = sieve.states[q], np.sqrt(np.finfo(sieve.totals.dtype).tiny)
+    state, underflow = sieve.states[q], sieve.underflow
     state.error, state.shortfall = error + underflow, shortfall + underflow
-    state.limit, state.count, state.due, state.patience = np.inf, 0, sieve.k, patience
+    state.count, state.due, state.patience = 0, sieve.k, patience
+    state.limit = _limit_for(space, sieve, q, radius * sieve.unit)
+    # Sorting all the rows would take about so many tenths of a nanosecond.
+    state.allowance = 400_000 + len(space.points) * (100 + 7 * len(space.scale))
 
 
 @inlined
@@ -112,6 +121,15 @@ def offer(space: Space, sieve: Sieve, q: int, group: int, totals: Any, rows: Cod
     store(sieve.totals, end, pack(totals, kept))
     store(sieve.rows, end, pack(load(rows, at, LANES), kept))
     state.count += count_bits(kept)
+
+
+@inlined
+def offer_one(space: Space, sieve: Sieve, q: int, group: int, total: float, row: int) -> None:
+    state = sieve.states[np.uint64(q)]
+    end = q * sieve.rows.shape[1] + state.count
+    store(sieve.totals, end, converted(splat(total, 1), sieve.totals))
+    store(sieve.rows, end, splat(row, 1))
+    state.count += (total <= state.limit) & (group == NO_GROUP or read(space.groups, row) != group)
 
 
 @inlined
@@ -142,7 +160,8 @@ def finish(space: Space, sieve: Sieve, q: int, job: Job, position: int) -> None:
         is_filled = place < state.count
         distances[place] = ranking.distances[place] if is_filled else np.inf
         rows[place] = ranking.rows[place] if is_filled else NO_ROW
-    job.is_answered[position] = _limit_for(space, sieve, q, distances[k - 1] * sieve.unit) <= state.limit
+    reach = distances[k - 1] if distances[k - 1] < job.radius else job.radius
+    job.is_answered[position] = _limit_for(space, sieve, q, reach * sieve.unit) <= state.limit
 
 
 @inlined
@@ -153,12 +172,18 @@ def _limit_for(space: Space, sieve: Sieve, q: int, distance: float) -> float:
 
 
 @inlined
+def _lower_to(space: Space, sieve: Sieve, q: int, distance: float) -> None:
+    state, limit = sieve.states[q], _limit_for(space, sieve, q, distance)
+    state.limit = limit if limit < state.limit else state.limit
+
+
+@inlined
 def lower_limit(space: Space, sieve: Sieve, q: int, totals: Any, count: int, place: int) -> None:
     """By some estimates of distinct rows that the query does not avoid."""
     state, total = sieve.states[q], np.float64(trial_at(totals, count, place, sieve.trials))
     size = np.sqrt(total) if space.norm == SQUARES else total
     distance = (size * (1 + sieve.rounding) + state.shortfall) * space.slack
-    state.limit = min(state.limit, _limit_for(space, sieve, q, distance))
+    _lower_to(space, sieve, q, distance)
     state.due = max(state.due, TRIALS - 8)
 
 
@@ -197,10 +222,16 @@ def trial_at(values: Any, count: int, place: int, trials: Any) -> Any:
 def _thin_crowd(space: Space, sieve: Sieve, q: int, query: Floats) -> None:
     """The estimates cannot tell these rows apart, so they are measured now, and only the nearest k stay."""
     state, k, distances = sieve.states[q], sieve.k, sieve.ranking.distances
+    state.allowance -= state.count * (200 + state.count)
+    if state.allowance < 0:  # as when a query is so far away that all rows tie
+        state.count = 0
+        give_up(sieve, q)
+        return
     rank_exactly(space, query, sieve.rows[q], state.count, sieve.ranking)
     kth, spread = distances[k - 1], distances[(k + state.count) // 2] - distances[k - 1]
     is_blurred = 1e-12 * kth < spread < 4 * (state.error / sieve.unit + sieve.rounding * kth)  # and not tied
-    state.count, state.limit = k, min(state.limit, _limit_for(space, sieve, q, kth * sieve.unit))
+    state.count = k
+    _lower_to(space, sieve, q, kth * sieve.unit)
     state.patience -= is_blurred
     if state.patience == 0:
         give_up(sieve, q)

@@ -42,20 +42,22 @@ class Job(NamedTuple):
     distances: Floats
     rows: Ints
     is_answered: Bools  # an engine leaves a query that it is too coarse for
+    radius: float  # rows beyond it need not be found
 
 
-def new_job(queries: Floats, k: int, groups: Codes | None = None) -> Job:
+def new_job(queries: Floats, k: int, groups: Codes | None = None, radius: float = np.inf) -> Job:
     count = len(queries)
     if groups is None:
         groups = np.empty(count, np.int32)
         groups.fill(NO_GROUP)
-    return Job(queries, groups, np.empty((count, k)), np.empty((count, k), np.int64), np.zeros(count, bool))
+    answers = np.empty((count, k)), np.empty((count, k), np.int64), np.zeros(count, bool)
+    return Job(queries, groups, *answers, float(radius))
 
 
 def for_unanswered(job: Job, search: Callable[[Job], object]) -> None:
     if np.count_nonzero(job.is_answered) < len(job.queries):
         left = np.flatnonzero(~job.is_answered)
-        rest = new_job(job.queries[left], job.rows.shape[1], job.groups[left])
+        rest = new_job(job.queries[left], job.rows.shape[1], job.groups[left], job.radius)
         search(rest)
         job.distances[left], job.rows[left], job.is_answered[left] = (
             rest.distances,

@@ -249,7 +249,7 @@ def _search(
         error = (
             4 * np.finfo(tree.boxes.dtype).eps * _place_query(tree, job.queries[q], scratch.point, space.norm)
         )
-        begin(sieve, only, error, error, as_int(_PATIENCE))
+        begin(space, sieve, only, job.radius, error, error, as_int(_PATIENCE))
         visits += _walk(space, tree, job.queries[q], job.groups[q], sieve, scratch)
         finish(space, sieve, only, job, q)
         n_left += not job.is_answered[q]

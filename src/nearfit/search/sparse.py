@@ -1,0 +1,185 @@
+"""Exact Euclidean search over sparse matrices.
+
+A query adds up its products with all rows, through the columns that it uses, and so bounds each distance from
+below. The few rows that this cannot rule out are measured as `space` defines it, so the answer is, bit for
+bit, that for the dense matrix.
+"""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearfit.arrays import Codes, Floats, Ints
+from nearfit.runtime.compiling import as_int, inlined, kernel, shared
+from nearfit.runtime.simd import bits, load, lowest_bit, multiply_add, read, splat, store
+from nearfit.runtime.threads import in_chunks
+from nearfit.search.radius import rows_within
+from nearfit.search.space import EPSILON, NO_GROUP, NO_ROW, Job, new_job
+
+LARGEST_VALUE = 1e100  # so that no sum of squares overflows
+_RUN = 16
+_TINY = 1e-300  # more than underflow can take from a total
+
+
+class _Lines(NamedTuple):
+    """A matrix's rows, or its columns."""
+
+    starts: Ints
+    places: Any
+    values: Floats
+
+
+class _Rows(NamedTuple):
+    by_row: _Lines
+    by_column: _Lines
+    squares: Floats  # of their lengths, less their share of the error; NaN pads the last run
+    groups: Codes
+
+
+class SparseSearcher:
+    """Like `Searcher`, for CSR matrices as `as_sparse` gives them, with no value beyond LARGEST_VALUE."""
+
+    def __init__(self, points: Any, groups: Codes | None = None) -> None:
+        self.points, self.groups = points, groups
+
+    def nearest(
+        self, queries: Any, k: int, groups: Codes | None = None, upcoming: int = 0, radius: float = np.inf
+    ) -> tuple[Floats, Ints]:
+        (n, _), count, rows = self.points.shape, queries.shape[0], self._rows
+        job = new_job(_lowered_squares(queries)[:, None], k, groups, radius)
+        by_row, columns = _lines(queries), self._numbered(queries.indices)
+
+        def run(start: int, stop: int) -> None:
+            _search(rows, by_row, columns, job, start, stop, np.zeros(len(rows.squares)))
+
+        n_products = np.diff(rows.by_column.starts)[columns].sum()
+        in_chunks(run, count, n / 2 + n_products / max(1, count) + 2000 * k)
+        return job.distances, job.rows
+
+    def within(self, queries: Any, radius: float, groups: Codes | None = None) -> tuple[Ints, Floats, Ints]:
+        return rows_within(self, queries, radius, groups)
+
+    def unbuilt(self) -> "SparseSearcher":
+        return SparseSearcher(self.points, self.groups)
+
+    @cached_property
+    def _used_columns(self) -> Ints | None:
+        """Hashed features leave nearly all columns empty, and those are then given no memory."""
+        points = self.points
+        return np.r_[np.unique(points.indices), points.shape[1]] if points.shape[1] > 4 * points.nnz else None
+
+    def _numbered(self, columns: Ints) -> Ints:
+        if (used := self._used_columns) is None:
+            return columns.astype(np.int64)
+        places = np.searchsorted(used, columns)
+        return np.where(used[places] == columns, places, len(used) - 1)
+
+    @cached_property
+    def _rows(self) -> _Rows:
+        points = narrow = self.points
+        if (used := self._used_columns) is not None:
+            parts = points.data, self._numbered(points.indices), points.indptr
+            narrow = type(points)(parts, shape=(points.shape[0], len(used)))
+        by_column = _lines(narrow.tocsc(), np.uint32)
+        squares = np.r_[_lowered_squares(points), np.full(-points.shape[0] % _RUN, np.nan)]
+        return _Rows(
+            _lines(points), by_column, squares, np.empty(0, np.int32) if self.groups is None else self.groups
+        )
+
+
+def directions(matrix: Any) -> Any:
+    """Rows of length 1. A row of zeros points along one more column, at a right angle to all the others."""
+    counts = np.diff(matrix.indptr)
+    values = matrix.data / np.repeat(_by_row(matrix, np.abs(matrix.data), np.maximum), counts)
+    values /= np.repeat(np.sqrt(_by_row(matrix, values**2)), counts)
+    (n, width), empty = matrix.shape, matrix.indptr[:-1][counts == 0]
+    columns, starts = (
+        np.insert(matrix.indices.astype(np.int64), empty, width),
+        np.r_[0, counts.clip(1).cumsum()],
+    )
+    return type(matrix)((np.insert(values, empty, 1.0), columns, starts), shape=(n, width + 1))
+
+
+def _by_row(matrix: Any, values: Floats, reduce: np.ufunc = np.add) -> Floats:
+    """`values` has one for each stored entry of a CSR matrix. An empty row gets 0."""
+    totals, is_filled = np.zeros(matrix.shape[0]), np.diff(matrix.indptr) > 0
+    totals[is_filled] = reduce.reduceat(values, matrix.indptr[:-1][is_filled])
+    return totals
+
+
+def _lines(matrix: Any, dtype: Any = np.int64) -> _Lines:
+    return _Lines(matrix.indptr.astype(np.int64), matrix.indices.astype(dtype), matrix.data)
+
+
+def _lowered_squares(matrix: Any) -> Floats:
+    """A product has no more terms than either of its rows, and 2|q·x| ≤ |q|² + |x|²."""
+    return _by_row(matrix, matrix.data**2) * (1 - 4 * (np.diff(matrix.indptr) + 4) * EPSILON)
+
+
+@kernel
+def _search(
+    rows: _Rows, queries: _Lines, columns: Ints, job: Job, start: int, stop: int, products: Floats
+) -> None:
+    """`job.queries` holds the queries' lowered squares. The nearest so far are a heap, farthest first."""
+    (starts, places, values), k = rows.by_column, job.rows.shape[1]
+    for q in range(start, stop):
+        for entry in range(queries.starts[q], queries.starts[q + 1]):
+            value, column = queries.values[entry], columns[entry]
+            for i in range(starts[column], starts[column + 1]):
+                products[read(places, i)] += value * read(values, i)
+        distances, found, group = job.distances[q], job.rows[q], job.groups[q]
+        for place in range(k):
+            distances[place], found[place] = job.radius, NO_ROW
+        # A measured total is rounded too, once or twice for each column.
+        growth = 1 + 4 * (len(places) + len(columns) + 4) * EPSILON
+        limit = job.radius * job.radius * growth + _TINY
+        for first in range(0, len(products), _RUN):
+            bounds = multiply_add(load(products, first, _RUN), -2.0, load(rows.squares, first, _RUN))
+            store(products, first, splat(0.0, _RUN))
+            hits = bits(bounds + job.queries[q, 0] <= limit)
+            while hits:
+                row, hits = first + lowest_bit(hits), hits & (hits - 1)
+                if group == NO_GROUP or rows.groups[row] != group:
+                    distance = _measure(rows.by_row, row, queries, q)
+                    if _is_nearer(distance, row, distances[0], found[0]):
+                        _sift(distances, found, k, distance, row)
+                        limit = distances[0] * distances[0] * growth + _TINY
+        for last in range(k - 1, -1, -1):
+            distance, row = distances[0], found[0]
+            _sift(distances, found, last, distances[last], found[last])
+            distances[last], found[last] = np.inf if row == NO_ROW else distance, row
+
+
+@inlined
+def _measure(rows: _Lines, row: int, queries: _Lines, q: int) -> float:
+    i, j, i_end, j_end = rows.starts[row], queries.starts[q], rows.starts[row + 1], queries.starts[q + 1]
+    total = 0.0
+    while i < i_end and j < j_end:
+        a, b = read(rows.places, i), read(queries.places, j)
+        gap = read(rows.values, i) * (a <= b) - read(queries.values, j) * (b <= a)
+        total, i, j = total + gap * gap, i + (a <= b), j + (b <= a)
+    for rest in range(i, i_end):
+        total += read(rows.values, rest) * read(rows.values, rest)
+    for rest in range(j, j_end):
+        total += read(queries.values, rest) * read(queries.values, rest)
+    return np.sqrt(total)
+
+
+@inlined
+def _is_nearer(distance: float, row: int, other_distance: float, other_row: int) -> bool:
+    return distance < other_distance or (distance == other_distance and row < other_row)
+
+
+@shared
+def _sift(distances: Floats, rows: Ints, size: int, distance: float, row: int) -> None:
+    """Put a row in place of the heap's farthest."""
+    place, child = as_int(0), as_int(1)
+    while child < size:
+        if child + 1 < size:
+            child += _is_nearer(distances[child], rows[child], distances[child + 1], rows[child + 1])
+        if not _is_nearer(distance, row, distances[child], rows[child]):
+            break
+        distances[place], rows[place] = distances[child], rows[child]
+        place, child = child, 2 * child + 1
+    distances[place], rows[place] = distance, row

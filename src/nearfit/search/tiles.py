@@ -1,0 +1,133 @@
+"""The scan's inner loop: score a tile of rows against four queries.
+
+It is a function of its own in LLVM's IR, so that no code around it competes for its registers, and so that a
+test can compile it for any processor.
+"""
+
+from itertools import product as every
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from nearfit.runtime.vector import I32, I64, Emitter, Vector, emits, operation
+from nearfit.search.processors import I16, PROCESSOR, Processor, pairs_added, viewed
+
+TILE_ROWS, TILE_QUERIES = 64, 4
+SHORTS, BYTES, LARGER = 0, 1, 2  # a score sums products of int16 or of int8, or the larger of two int16
+WORD_LANES = PROCESSOR.lanes
+_ONES = 0x10001  # as a pair of int16
+_WORDS = I32.as_pointer()
+
+
+def define_tile(module: Any, processor: Processor, kind: int) -> Any:
+    """`tile(rows, constants, queries, limits, scores, n_words, stride)`.
+
+    Rows are (word, TILE_ROWS), a query is `stride` words long, and scores are (TILE_QUERIES, TILE_ROWS).
+    It returns a bit for each query that has a score within its limit.
+    """
+    signature = ir.FunctionType(I64, [_WORDS] * 5 + [I64] * 2)
+    function = cgutils.get_or_insert_function(module, signature, f"score_tile_{kind}")
+    if function.is_declaration:
+        function.linkage = "linkonce_odr"
+        function.attributes.add("noinline")
+        _TileWriter(function, processor, kind).write()
+    return function
+
+
+class _TileWriter:
+    def __init__(self, function: Any, processor: Processor, kind: int) -> None:
+        self.b = ir.IRBuilder(function.append_basic_block())
+        self.rows, self.constants, self.queries, self.limits, self.scores = function.args[:5]
+        self.n_words, self.stride = function.args[5:]
+        self.processor, self.kind, self.register = processor, kind, ir.VectorType(I32, processor.lanes)
+        self.product = (processor.bytes if kind == BYTES else None) or processor.shorts
+        self.slots = list(every(range(TILE_QUERIES), range(0, self.product.strip, processor.lanes)))
+
+    def write(self) -> None:
+        b, hits = self.b, I64(0)
+        lowest = [cgutils.alloca_once_value(b, self.register(2**31 - 1)) for _ in range(TILE_QUERIES)]
+        with cgutils.for_range(b, I64(TILE_ROWS // self.product.strip)) as loop:
+            first = b.mul(loop.index, I64(self.product.strip))
+            for (q, row), scores in zip(self.slots, self._strip(first)):
+                b.store(scores, self._address(self.scores, first, q * TILE_ROWS + row), align=4)
+                b.store(self._extreme("<", b.load(lowest[q]), scores), lowest[q])
+        for q, scores in enumerate(lowest):
+            within = b.icmp_signed("<=", b.load(scores), self._spread(self.limits, I64(q)))
+            lanes = b.bitcast(within, ir.IntType(self.register.count))
+            hits = b.or_(hits, b.select(b.icmp_unsigned("!=", lanes, lanes.type(0)), I64(1 << q), I64(0)))
+        b.ret(hits)
+
+    def _strip(self, first: Any) -> list[Any]:
+        b, product = self.b, self.product
+        starts = [self._load(self.constants, first, row) for _, row in self.slots]
+        if product.spread == 2:
+            starts = [viewed(b, b.zext(v, ir.VectorType(I64, v.type.count)), I32) for v in starts]
+        cells = [cgutils.alloca_once_value(b, start) for start in starts]
+        with cgutils.for_range(b, b.udiv(self.n_words, I64(product.run))) as loop:
+            add = self._add_word if product.run == 1 else self._add_run
+            for cell, total in zip(cells, add([b.load(cell) for cell in cells], first, loop.index)):
+                b.store(total, cell)
+        return [pairs_added(b, b.load(cell)) if product.spread == 2 else b.load(cell) for cell in cells]
+
+    def _add_word(self, totals: list[Any], first: Any, word: Any) -> list[Any]:
+        b, added = self.b, []
+        for total, (q, row) in zip(totals, self.slots):
+            rows, query = (
+                self._load(self.rows, b.add(b.mul(word, I64(TILE_ROWS)), first), row),
+                self._word(q, word),
+            )
+            if self.kind == LARGER:
+                larger = self._extreme(">", viewed(b, rows, I16), viewed(b, query, I16))
+                rows, query = viewed(b, larger, I32), self.register(_ONES)
+            added.append(self.product.step(b, total, rows, query))
+        return added
+
+    def _add_run(self, totals: list[Any], first: Any, run: Any) -> list[Any]:
+        """The sums start at what cancels the rows' bias, which follows the query's words."""
+        b, length, ones = self.b, self.product.run, self.register(_ONES)
+        sums = [viewed(b, self._word(q, b.add(self.n_words, run)), I16) for q, _ in self.slots]
+        for word in range(length):
+            sums = self._add_word(sums, first, b.add(b.mul(run, I64(length)), I64(word)))
+        return [self.processor.shorts.step(b, total, part, ones) for total, part in zip(totals, sums)]
+
+    def _word(self, q: int, word: Any) -> Any:
+        return self._spread(self.queries, self.b.add(self.b.mul(self.stride, I64(q)), word))
+
+    def _spread(self, words: Any, at: Any) -> Any:
+        single = self.b.insert_element(self.register(None), self.b.load(self.b.gep(words, [at])), I32(0))
+        return self.b.shuffle_vector(single, single, self.register(0))
+
+    def _address(self, words: Any, at: Any, more: int) -> Any:
+        return self.b.bitcast(self.b.gep(words, [self.b.add(at, I64(more))]), self.register.as_pointer())
+
+    def _load(self, words: Any, at: Any, more: int) -> Any:
+        return self.b.load(self._address(words, at, more), typ=self.register, align=4)
+
+    def _extreme(self, symbol: str, x: Any, y: Any) -> Any:
+        return self.b.select(self.b.icmp_signed(symbol, x, y), x, y)
+
+
+@operation
+def score_tile(_: Any, kind: Any, arrays: Any, offsets: Any, n_words: Any, stride: Any) -> Any:
+    """Call the function of `define_tile`, on five arrays from these offsets on."""
+    which = kind.literal_value
+
+    def emit(e: Emitter) -> Any:
+        parts = zip(arrays, *(cgutils.unpack_tuple(e.builder, values) for values in e.values[1:3]))
+        pointers = [
+            e.builder.gep(e.context.make_array(array_type)(e.context, e.builder, array).data, [offset])
+            for array_type, array, offset in parts
+        ]
+        return e.builder.call(define_tile(e.builder.module, PROCESSOR, which), [*pointers, *e.values[3:]])
+
+    return types.int64(kind, arrays, types.UniTuple(types.intp, 5), types.intp, types.intp), emits(emit)
+
+
+@operation
+def dot_shorts(_: Any, a: Any, b: Any, total: Any) -> Any:
+    """Add to `total` the products of two registers of int16 words."""
+    return Vector(types.int32, WORD_LANES)(a, b, total), emits(
+        lambda e: PROCESSOR.shorts.step(e.builder, e.values[2], *e.values[:2])
+    )
