@@ -69,4 +69,4 @@ def refusal(nearfit, folder):
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr("nearfit.io.delimited.BLOCK_CHARS", 2000)
+    monkeypatch.setattr("nearfit.io.text.BLOCK_CHARS", 2000)

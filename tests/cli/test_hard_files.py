@@ -100,3 +100,23 @@ def test_a_full_disk_is_named_and_leaves_no_file(refusal, name):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert f"Cannot write {name}: File too large" in message
+
+
+def test_flags_read_a_bare_file_with_its_own_missing_marker(nearfit, refusal):
+    Path("d.csv").write_text(f"{ROWS}9.5,**\n")
+    assert "--header-row 0" in refusal("fit d.csv column_1")
+    assert "--missing '**'" in refusal("fit d.csv column_1 --header-row 0")
+    nearfit("fit d.csv column_1 -k 1 -o m.nf --header-row 0 --missing **")
+    assert (
+        nearfit("predict m.nf d.csv --header-row 0 --missing **")
+        .out.splitlines()[-1]
+        .startswith("9.5,**,9.5")
+    )
+
+
+def test_predict_says_what_it_left_out(fitted, nearfit):
+    fitted(f"y,x\n{ROWS}")
+    Path("new.csv").write_text("Offers,,\nid,x,town\na,$4,b\n")
+    outcome = nearfit("predict m.nf new.csv")
+    assert outcome.out.splitlines()[1].startswith("a,$4,b,1.0,")
+    assert "Reading: skipped 1 line above the header; left out the unit '$' of 'x'." in outcome.err

@@ -7,7 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from nearfit.errors import NearfitError
-from nearfit.io import ReadOptions, delimited
+from nearfit.io import ReadOptions, delimited, text
 
 PIECES = st.sampled_from(["x", "1", ",", '"', "\n", "x,y\n", '"p,q",', '"r\ns"', ",\n", "x^"])
 
@@ -23,8 +23,8 @@ def test_blocks_agree_with_the_csv_module(tmp_path_factory, body, block_chars):
         expected = [row for row in csv.reader(io.StringIO(body), strict=True) if "".join(row).strip()]
     except csv.Error:
         expected = [[]]
-    source = delimited.open_delimited(path, "pieces", ReadOptions(separator=",", header_row=1), False)
-    with patch.object(delimited, "BLOCK_CHARS", block_chars):
+    source = delimited.open_delimited(text.Text(path, "pieces"), ReadOptions(separator=",", header_row=1))
+    with patch.object(text, "BLOCK_CHARS", block_chars):
         if any(len(row) != 2 for row in expected):
             with pytest.raises(NearfitError, match="line"):
                 list(source.blocks())
@@ -34,8 +34,8 @@ def test_blocks_agree_with_the_csv_module(tmp_path_factory, body, block_chars):
 
 
 def test_an_endless_line_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "HEAD_CHARS", 10)
-    monkeypatch.setattr(delimited, "MAX_LINE_CHARS", 100)
+    monkeypatch.setattr(text, "HEAD_CHARS", 10)
+    monkeypatch.setattr(text, "MAX_LINE_CHARS", 100)
     (tmp_path / "d.csv").write_text("x" * 500)
     with pytest.raises(NearfitError, match="over 100 characters"):
-        delimited.open_delimited(tmp_path / "d.csv", "d.csv", ReadOptions(), False)
+        delimited.open_delimited(text.Text(tmp_path / "d.csv", "d.csv"), ReadOptions())

@@ -64,3 +64,14 @@ def test_a_page_of_notes_is_passed_over_with_a_warning(tmp_path):
         book.add_worksheet("Data").write_row(0, 0, ["x", "y"])
     with pytest.warns(UserWarning, match="2 sheets, and 'Data' is read"):
         assert read_table(tmp_path / "book.xlsx").columns == ["x", "y"]
+
+
+def test_durations_may_pass_a_day(tmp_path):
+    durations = [dt.timedelta(hours=12), dt.timedelta(hours=30, seconds=1.5), None, dt.timedelta(days=70)]
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["n", 1, 2, 3, 4])
+        days = [each and each / dt.timedelta(days=1) for each in durations]
+        sheet.write_column(0, 1, ["took", *days], book.add_format({"num_format": "[h]:mm:ss"}))
+    assert read_table(tmp_path / "book.xlsx")["took"].to_list() == durations
+    assert read_table(tmp_path / "book.xlsx", types={"took": "duration"})["took"].to_list() == durations

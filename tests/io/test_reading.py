@@ -10,7 +10,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from nearfit.errors import NearfitError
-from nearfit.io import ReadOptions, delimited, read_batches, read_table
+from nearfit.io import ReadOptions, read_batches, read_table
 from nearfit.io.inputs import as_table
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -56,21 +56,6 @@ VARIANTS = {
 }
 
 
-@pytest.fixture
-def file(tmp_path):
-    def write(content):
-        path = tmp_path / "d[1].csv"  # which must not be taken for a glob
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return path
-
-    return write
-
-
-@pytest.fixture
-def tiny_blocks(monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_CHARS", 4)
-
-
 def streamed(path, types, **options):
     batches = read_batches(path, types, ReadOptions(**options))
     return pl.concat([batch.typed for batch in batches], how="vertical_relaxed")
@@ -91,7 +76,7 @@ def test_standard_input(monkeypatch):
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
 def test_another_encoding_must_be_named(file, encoding):
     path = file(CLEAN.encode(encoding))
-    with pytest.raises(NearfitError, match="--encoding"):
+    with pytest.raises(NearfitError, match="encoding="):
         read_table(path)
     assert_frame_equal(read_table(path, encoding=encoding), EXPECTED)
 
@@ -129,30 +114,30 @@ def test_a_column_is_what_its_cells_look_like(file, cells, values):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("a,b\n1,2\n3,12..5\n5,6\n", r"line 3: column 'b' has '12\.\.5'.*--text"),
+        ("a,b\n1,2\n3,12..5\n5,6\n", r"line 3: column 'b' has '12\.\.5'.*text="),
         ("a,b\n1,2\n3,12..5\n", r"line 3: column 'b' has '12\.\.5'"),
         ("a,b\n1,2\n3\n5,6\n", "line 3: '3' has 1 cell, but the header has 2"),
         ("a,b\n1,2\n3,4,\n5,6\n", "line 3: '3,4,' has 3 cells"),
         ('a,b\n"x,y",\n"p,q"\nz,6\n', "line 3"),
         ('a,b\n"two\nlines",2\n\nx,3\ny,oops\n', "line 6: column 'b'"),
         ('a,b\n1,"open\n3,4\n', "line 2: a quotation mark"),
-        ("a,b\n1,$5\n2,$6\n", "Remove the unit"),
+        ("a,b\n1,$5\n2,$6\n3,7 €\n", "line 4.*one unit"),
         ("a,b\nkg,m\n1,2\n3,4\n", "units"),
         ("a,b\nx,2\ny,3\nTotal,5\n", "line 4: 'Total' looks like a row of totals"),
-        ("a,b\n1,01/02/2024\n", "line 2.*--date-order"),
+        ("a,b\n1,01/02/2024\n", "line 2.*date_order="),
         ("a,b\n1,13/02/2024\n1,02/13/2024\n", "line 3.*not a valid date"),
         ("a,b\n1,2023-02-29\n", "not a valid date"),
-        ('a,b\n1,"1,234"\n', "--decimal"),
-        ("a;b\n1;1.234\n", "--decimal"),
+        ('a,b\n1,"1,234"\n', "decimal="),
+        ("a;b\n1;1.234\n", "decimal="),
         ("x\n1,5\n2,5\n", "line 2 should name the columns"),
         ("1.5,2\n3,4\n", "line 1 should name the columns"),
         ("^a$,b\n1,2\n", "Rename it"),
         ('a,b\n1,"x"y"z"\n', "line 2: a quotation mark"),
         ("a,a\n1,2\n", "more than one column named 'a'"),
         (" \n", "is empty"),
-        (gzip.compress(CLEAN.encode())[:-9], "incomplete gzip"),
+        (gzip.compress(CLEAN.encode())[:-9], "incomplete archive"),
         (b"PAR1\x15\x00", "Parquet"),
-        (b"PK\x03\x04", "not a workbook"),
+        (b"PK\x03\x04", "incomplete zip"),
     ],
 )
 def test_a_refusal_names_the_place_and_the_remedy(file, content, message):
@@ -187,7 +172,7 @@ def test_options_settle_it(file, content, options, value):
         {"separator": ";;"},
         {"decimal": "x"},
         {"encoding": "hex"},
-        {"header_row": 0},
+        {"header_row": -1},
         {"text": "z"},
     ],
 )

@@ -4,13 +4,13 @@ import polars as pl
 import pytest
 
 from nearfit.errors import NearfitError
-from nearfit.io import delimited, read_batches, write_batches
+from nearfit.io import read_batches, write_batches
 
 
 @pytest.fixture
 def answer(tmp_path, monkeypatch):
     """Pass a file through in many batches, adding half of its column x."""
-    monkeypatch.setattr(delimited, "BLOCK_CHARS", 4)
+    monkeypatch.setattr("nearfit.io.text.BLOCK_CHARS", 4)
 
     def run(content, name="out.csv"):
         (tmp_path / "in.csv").write_bytes(content.encode())

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 # Paths stay text: `Path` would turn `./-` into standard input.
 Data = Annotated[
-    str, Argument(metavar="DATA", help="A CSV, TSV, Parquet or Excel file, or - for standard input.")
+    str,
+    Argument(metavar="DATA", help="A table's file, such as CSV, Excel or Parquet, or - for standard input."),
 ]
 Formula = Annotated[
     str,
@@ -51,8 +52,13 @@ class Reading:
     encoding: Annotated[str | None, _reading(metavar="NAME", help="If not Unicode, such as cp1252.")] = None
     date_order: Annotated[Literal["dmy", "mdy"] | None, _reading(help="For dates like 01/02/2024.")] = None
     sheet: Annotated[str | None, _reading(metavar="NAME", help="A sheet's name, or position from 1.")] = None
-    header_row: Annotated[int | None, _reading(metavar="N", help="The line of column names, from 1.")] = None
+    header_row: Annotated[
+        int | None, _reading(metavar="N", help="The line of column names, or 0 if none.")
+    ] = None
     text: Annotated[list[str] | None, _reading(metavar="COLUMN", help="Read it as text. Repeatable.")] = None
+    missing: Annotated[list[str] | None, _reading(metavar="CELL", help="It means missing. Repeatable.")] = (
+        None
+    )
 
     def file(self, path: str) -> "DataFile":
         from nearfit.io import DataFile, ReadOptions

@@ -22,8 +22,9 @@ FIRST_PART_ROWS = 512  # whose answers show how many bytes a row takes
 
 def predict_file(model: Any, source: Input, output: Output, level: float | None, is_for_mean: bool) -> None:
     answer, tally = _answerer(model, level, is_for_mean), Counter(rows=0, unfamiliar=0, missing=0)
+    notes: list[str] = []
     with source.opened(model.kinds, "Predicting") as batches:
-        answered = _answered(batches, answer, tally)
+        answered = _answered(batches, answer, tally, notes)
         if output.is_for_the_eye:
             preview = _preview(answered)
         else:
@@ -36,6 +37,8 @@ def predict_file(model: Any, source: Input, output: Output, level: float | None,
         show_json({"output": output.path, **tally})
     elif output.path:
         note(f"Wrote {counted(tally['rows'], 'row')} to {output.path}.")
+    if notes:
+        note(f"Reading: {'; '.join(notes)}.")
     if tally["unfamiliar"] and not output.as_json:
         note(
             f"Unfamiliar: {counted(tally['unfamiliar'], 'row')}, "
@@ -62,12 +65,15 @@ def _linear_table(fit: Any, level: float | None, kind: str, table: Table) -> pl.
 
 
 def _answered(
-    batches: Iterable[tuple[Batch, Table]], answer: Callable[[Table], pl.DataFrame], tally: Counter[str]
+    batches: Iterable[tuple[Batch, Table]],
+    answer: Callable[[Table], pl.DataFrame],
+    tally: Counter[str],
+    notes: list[str],
 ) -> Iterator[Batch]:
     """In parts of about PART_BYTES: with thousands of classes, the answers dwarf the rows."""
     part_rows = FIRST_PART_ROWS
     for batch, table in batches:
-        start = 0
+        start, notes[:] = 0, batch.notes
         while start < max(table.n_rows, 1):  # a table without rows still gives the names
             stop = start + part_rows
             part = batch.rows(start, stop)

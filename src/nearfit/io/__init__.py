@@ -1,7 +1,7 @@
 """Reading and writing tables.
 
-A file is opened as a `Source` of blocks of cells (`delimited`, `excel`, `parquet`), and `cells` gives the
-columns their types. A whole table and a stream of batches both take that one road.
+`opening` tells a file's format and opens it as a `Source` of blocks of cells, and `cells` gives the columns
+their types. A whole table and a stream of batches both take that one road.
 """
 
 from nearfit.io.atomic import check_not_an_input, check_writable, written_whole

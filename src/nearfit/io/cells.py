@@ -1,24 +1,25 @@
 """From cells of text to typed columns.
 
 A column is of the kind that most of its cells are, or that a model says it is, and then every cell must be.
-What a cell leaves open (the decimal mark, the order of day and month) is settled once, from the top of the
-file, so that no batch is read differently from another.
+What a cell leaves open (the decimal mark, the order of day and month, a unit) is settled once, from the top
+of the file, so that no batch is read differently from another.
 """
 
+from collections.abc import Iterator
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 
 from nearfit.arrays import Ints
-from nearfit.errors import NearfitError
-from nearfit.io import dates, numbers
-from nearfit.io.options import DateOrder, Decimal, ReadOptions, option
-from nearfit.io.source import Source
+from nearfit.errors import NearfitError, typed
+from nearfit.io import dates, kinds, numbers, units
+from nearfit.io.options import DateOrder, Decimal, ReadOptions
+from nearfit.io.source import Block, Source
 from nearfit.tables.columns import CALENDAR, Kind, ReadKind
-from nearfit.tables.levels import LOGICALS, MISSING_TEXT, MISSING_VALUES
+from nearfit.tables.levels import LOGICALS, MISSING_TEXT, level_text
 
-SAMPLE_CELLS = 1_000
-FEW_LABELS, MANY_PREFIXES = 15, 4
+_WORDS = ("text", "category", "ordered", "verbatim")
 
 
 class CellReader:
@@ -27,30 +28,38 @@ class CellReader:
     def __init__(self, source: Source, options: ReadOptions) -> None:
         self._source, self._options = source, options
         self._orders: dict[str, DateOrder | None] = {}
+        self._units: dict[str, str] = {}
+        self._has_one_century: set[str] = set()
 
-    def read(self, cells: pl.Series, lines: Ints, kind: ReadKind | None) -> pl.Series:
-        """One column as `kind`, or as the kind that it looks like."""
-        if kind == "verbatim":
-            return cells.cast(pl.String).str.strip_chars().replace("", None)
-        if cells.name in self._options.text and kind is None:
-            return _as_text(cells.cast(pl.String))
-        if cells.dtype != pl.String:
+    def read(self, block: Block, name: str, kind: ReadKind | None, is_strict: bool = True) -> pl.Series:
+        """One column as `kind`, or as the kind that it looks like. Unless strict, a fault makes it text."""
+        cells = self._without_given_missing(block.cells[name])
+        if name in self._source.labels and kind in (None, *_WORDS):
+            return self._labelled(cells, is_wanted=kind is not None)
+        if name in self._options.text and kind in (None, *_WORDS) and not cells.dtype.is_nested():
+            cells, kind = cells.cast(pl.String, strict=False), "verbatim"
+        if cells.dtype != pl.String or (self._source.has_types and kind in (None, *_WORDS)):
             return cells
-        if self._source.has_types and kind in (None, "text", "category", "ordered"):
-            return cells
-        wanted = kind or _likely_kind(cells)
-        if wanted in ("text", "category", "ordered"):
-            return _as_text(cells)
-        values, is_bad = self._parse(cells, lines, wanted)
-        if is_bad.any():
-            if kind is None and values.dtype.is_integer() and _are_labels(cells, is_bad):
-                return _as_text(cells)
-            raise self._refusal(cells, lines, is_bad, wanted, is_inferred=kind is None)
-        if kind is None and values.dtype.is_integer() and _are_codes(cells.filter(values.is_not_null())):
-            return _as_text(cells)
-        if kind in ("real", "duration", "datetime"):
+        wanted = kind or kinds.likely_kind(cells)
+        if wanted in ("text", "category", "ordered", "verbatim"):
+            return self._as_text(cells, block, is_verbatim=wanted == "verbatim")
+        try:
+            values, is_bad = self._parse(cells, block.lines, wanted)
+        except NearfitError:
+            if is_strict:
+                raise
+            return self._as_text(cells, block)
+        if kind is None and self._are_words(cells, values, is_bad):
+            return self._as_text(cells, block)
+        if is_bad.any() and is_strict:
+            raise self._refusal(cells, block.lines, is_bad, wanted, is_inferred=kind is None)
+        if is_bad.any():  # so that whoever does need numbers names the cell that is at fault
+            return cells.zip_with(is_bad, values.cast(pl.String, strict=False))
+        if unit := self._units.get(name):
+            self._source.notes.add(f"left out the unit {unit!r} of", name)
+        if kind in ("real", "datetime"):
             values = values.cast(pl.Datetime("us") if kind == "datetime" else pl.Float64)
-        return values.alias(cells.name)
+        return values.alias(name)
 
     @cached_property
     def decimal(self) -> Decimal:
@@ -66,23 +75,77 @@ class CellReader:
         # Between commas, "1,2" is as likely a list as a number.
         return None if found == self._source.separator else found
 
+    def _without_given_missing(self, cells: pl.Series) -> pl.Series:
+        """By its text or by its value: -99 is also `-99.0`."""
+        given = pl.Series(self._options.missing, dtype=pl.String)
+        if given.is_empty() or not (
+            cells.dtype.is_numeric() or cells.dtype in (pl.String, pl.Categorical, pl.Enum)
+        ):
+            return cells
+        text = cells.cast(pl.String).str.strip_chars()
+        values = given.cast(pl.Float64, strict=False).drop_nulls().to_list()
+        is_missing = text.is_in(given.to_list()) | text.cast(pl.Float64, strict=False).is_in(values)
+        return kinds.blanked(cells, is_missing)
+
+    def _labelled(self, codes: pl.Series, is_wanted: bool) -> pl.Series:
+        """Labels for only some values, such as the two ends of a scale, leave the column numbers."""
+        labels, present = self._source.labels[codes.name], codes.drop_nulls().unique().sort().to_list()
+        if not is_wanted and not all(code in labels for code in present):
+            self._source.notes.add("left out the labels that only some values have in", codes.name)
+            return codes
+        texts = [labels.get(code, level_text(code)) for code in present]
+        text = codes.replace_strict(present, texts, default=None, return_dtype=pl.String)
+        return text.cast(
+            pl.Enum(list(dict.fromkeys(texts))) if codes.name in self._source.ordinal else pl.Categorical
+        )
+
+    def _as_text(self, cells: pl.Series, block: Block, is_verbatim: bool = False) -> pl.Series:
+        text = kinds.as_text(cells)
+        if is_verbatim and not self._source.quotes_na:
+            return kinds.blanked(text, text == "")
+        is_missing = text.is_in(MISSING_TEXT)
+        if cells.name in block.quoted_na:
+            is_missing &= pl.Series(~np.isin(block.lines, block.quoted_na[cells.name]))
+        return kinds.blanked(text, is_missing)
+
+    def _are_words(self, cells: pl.Series, values: pl.Series, is_bad: pl.Series) -> bool:
+        if self._units.get(cells.name):
+            return False
+        if is_bad.any() and values.dtype.is_integer():
+            return kinds.are_labels(cells, is_bad)
+        return kinds.are_codes(cells, values)
+
     def _parse(self, cells: pl.Series, lines: Ints, kind: Kind) -> tuple[pl.Series, pl.Series]:
         """The values, and whether each cell is neither a value nor missing."""
-        if kind not in (*CALENDAR, "logical", "time"):
+        if kind not in (*CALENDAR, "logical", "time") and not self._units.get(cells.name):
             plain = numbers.cast_plain(cells)  # which is all the work for a clean column
-            is_whole = not plain.has_nulls() or _are_missing(cells.filter(plain.is_null()))
+            is_whole = not plain.has_nulls() or kinds.are_missing(cells.filter(plain.is_null()))
             if is_whole and (plain.dtype.is_integer() or self._has_points):
+                if cells.name not in self._units and (plain != 0).any():
+                    self._units[cells.name] = ""
                 return plain, pl.Series([False])
-        cells = _without_missing(cells)
+        cells = kinds.without_missing(cells)
         if kind == "logical":
             values = cells.str.to_lowercase().replace_strict(LOGICALS, default=None, return_dtype=pl.Boolean)
         elif kind == "time":
             values = dates.parse_times(cells)
+        elif kind == "duration" and cells.str.contains(":", literal=True).any():
+            values = dates.parse_durations(cells)
         elif kind in CALENDAR:
+            self._check_century(cells, lines)
             values = dates.parse_moments(cells, self._date_order(cells, lines))
         else:
-            values = numbers.parse_numbers(cells, self.decimal, self._certain_decimal is not None)
+            values = self._parse_amounts(cells)
         return values, values.is_null() & cells.is_not_null()
+
+    def _parse_amounts(self, cells: pl.Series) -> pl.Series:
+        if cells.name not in self._units and (cells != "0").any():
+            self._units[cells.name] = units.usual_unit(kinds.sample_of(cells))
+        if unit := self._units.get(cells.name):
+            amounts, found = units.split_units(cells)
+            cells = kinds.blanked(amounts, (found != unit) & (cells != "0"))
+        is_certain = self._certain_decimal is not None or (unit in units.WITH_POINTS and self.decimal == ".")
+        return numbers.parse_numbers(cells, self.decimal, is_certain)
 
     @property
     def _has_points(self) -> bool:
@@ -90,18 +153,39 @@ class CellReader:
             return self._options.decimal != ","
         return self.decimal == "."
 
+    def _whole_column(self, name: str) -> Iterator[pl.Series]:
+        return (self._without_given_missing(block.cells[name]) for block in self._source.blocks())
+
     def _date_order(self, cells: pl.Series, lines: Ints) -> DateOrder:
         name = cells.name
         if self._options.date_order or not dates.is_year_last(cells).any():
             return self._options.date_order or "dmy"
         if name not in self._orders:
-            self._orders[name] = dates.find_order(block.cells[name] for block in self._source.blocks())
+            self._orders[name] = dates.find_order(self._whole_column(name))
         if self._orders[name] is None and (is_open := dates.needs_order(cells)).any():
             raise NearfitError(
                 f"{self._cell_at(cells, lines, is_open)}, and no date in it shows whether the day or the "
-                f"month comes first. Say which with {option('date_order', 'dmy')} or 'mdy'."
+                f"month comes first. Give {typed('date_order', 'dmy')} or {typed('date_order', 'mdy')}.",
+                option="date_order",
+                column=name,
             )
         return self._orders[name] or "dmy"
+
+    def _check_century(self, cells: pl.Series, lines: Ints) -> None:
+        """Years of two digits on both sides of the cut would be torn a century apart."""
+        if cells.name in self._has_one_century or (years := dates.short_years(cells)).is_null().all():
+            return
+        self._source.notes.add(
+            f"read two-digit years as {dates.FIRST_YEAR} to {dates.FIRST_YEAR + 99} in", cells.name
+        )
+        if (is_near := dates.are_near_the_cut(years)).any():
+            if dates.cross_the_cut(self._whole_column(cells.name)):
+                raise NearfitError(
+                    f"{self._cell_at(cells, lines, is_near)}, and its dates do not show their century. "
+                    "Write the years with four digits.",
+                    column=cells.name,
+                )
+            self._has_one_century.add(cells.name)
 
     def _cell_at(self, cells: pl.Series, lines: Ints, is_bad: pl.Series) -> str:
         row = is_bad.arg_true()[0]
@@ -110,91 +194,39 @@ class CellReader:
     def _refusal(
         self, cells: pl.Series, lines: Ints, is_bad: pl.Series, kind: Kind, is_inferred: bool
     ) -> NearfitError:
-        first = cells.filter(is_bad).head(1).str.strip_chars()
-        noun, remedy = "a number", "Correct it or leave it empty."
-        if kind in CALENDAR:
-            noun, remedy = "a valid date", "Write it like 2024-01-31 or leave it empty."
-            if dates.is_year_last(first)[0]:
-                remedy += f" If day and month were mixed up, give {option('date_order')}."
-        elif kind in ("logical", "time"):
-            noun = "TRUE or FALSE" if kind == "logical" else "a time of day"
-        elif numbers.looks_numeric(first)[0] and self._source.separator:
-            noun, remedy = (
-                "clearly a number",
-                f"Correct it, or give the decimal mark with {option('decimal')}.",
+        bad = cells.filter(is_bad).str.strip_chars()
+        noun, remedy = self._diagnosis(bad.head(1), kind)
+        if not bad.head(1).str.contains(r"\d")[0] or bad.head(1).str.contains(r"^[-09/.]+$")[0]:
+            markers = bad.filter(bad.str.len_chars() <= 60).unique(maintain_order=True).head(3).to_list()
+            remedy += (
+                f" If it means missing, say so with {typed('missing', [*self._options.missing, *markers])}."
             )
-        elif numbers.looks_numeric(first)[0]:
-            noun, remedy = "stored as a number", "Convert such cells from text to numbers."
-        elif numbers.have_units(first) or numbers.have_units(_sample(cells)):
-            noun, remedy = "a plain number", "Remove the unit or symbol."
-        if is_bad[0] and is_bad.sum() == 1 and not first.str.contains(r"\d\d")[0]:
+        if is_bad[0] and len(bad) == 1 and not bad.str.contains(r"\d\d")[0]:
             remedy += " If this row holds units or more names, delete it."
         if is_inferred:
-            remedy += f" If the column is text, say so with {option('text', cells.name)}."
-        others = ", and it is not the only one" if is_bad.sum() > 1 else ""
-        return NearfitError(f"{self._cell_at(cells, lines, is_bad)}, which is not {noun}{others}. {remedy}")
+            remedy += f" If the column is text, say so with {typed('text', [cells.name])}."
+        others = ", and it is not the only one" if len(bad) > 1 else ""
+        message = f"{self._cell_at(cells, lines, is_bad)}, which is not {noun}{others}. {remedy}"
+        return NearfitError(message, column=cells.name)
 
-
-def _sample(cells: pl.Series) -> pl.Series:
-    """Cells that are not missing, from all over the column."""
-    sample = _without_missing(cells.gather_every(len(cells) // SAMPLE_CELLS + 1)).drop_nulls()
-    if len(cells) < SAMPLE_CELLS or len(sample) > SAMPLE_CELLS // 10:
-        return sample
-    present = _without_missing(cells).drop_nulls()
-    return present.gather_every(len(present) // SAMPLE_CELLS + 1)
-
-
-def _likely_kind(cells: pl.Series) -> Kind:
-    if not cells.head(SAMPLE_CELLS).cast(pl.Float64, strict=False).has_nulls():
-        return "real"
-    sample = _sample(cells)
-    if sample.is_empty():
-        return "real" if _as_text(cells).is_null().all() else "text"
-    half = len(sample) / 2
-    if sample.str.to_lowercase().is_in(["true", "false"]).all():
-        is_logical = _without_missing(cells.unique()).str.to_lowercase().is_in(["true", "false"]).all()
-        return "logical" if is_logical else "text"
-    if sample.str.contains(r"\d|(?i:inf)$").sum() <= half:
-        return "text"
-    if numbers.looks_numeric(sample).sum() >= half:
-        return "real"
-    if dates.looks_like_date(sample).sum() > half:
-        return "date"
-    if sample.str.contains(":", literal=True).all() and not dates.parse_times(sample).has_nulls():
-        return "time"
-    return "real" if numbers.have_units(sample) else "text"  # to be refused, not taken for categories
-
-
-def _are_codes(digits: pl.Series) -> bool:
-    """Whether leading zeros show integers to be labels, such as `01234`. A lone `05` among ages does not."""
-    padded = digits.str.strip_chars_start()
-    padded = padded.filter(padded.str.starts_with("0")).str.strip_chars_end().str.len_bytes()
-    if not (padded > 1).any():
-        return False
-    return (padded > 2).any() or digits.str.strip_chars().str.len_bytes().n_unique() == 1
-
-
-def _are_labels(cells: pl.Series, is_word: pl.Series) -> bool:
-    """Whether words among whole numbers are too regular for typos, as in `1, 2, 3+` or `1138, PC 175`."""
-    words, present = cells.filter(is_word).str.strip_chars(), _without_missing(cells).drop_nulls()
-    if present.n_unique() <= FEW_LABELS:
-        return (words.str.contains(r"[\pL+<>]") & words.is_duplicated()).all()
-    prefixes = words.str.extract(r"^(\p{Lu}\D*)\d").drop_nulls()
-    are_common = 20 * len(prefixes) >= len(present) and prefixes.n_unique() >= MANY_PREFIXES
-    return are_common and 2 * present.n_unique() > len(present)
-
-
-def _as_text(cells: pl.Series) -> pl.Series:
-    text = cells.str.strip_chars()
-    if (text.str.len_bytes() != text.str.len_chars()).any():
-        text = text.str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True)
-    return text.set(text.is_in(MISSING_TEXT).fill_null(False), None)
-
-
-def _without_missing(cells: pl.Series) -> pl.Series:
-    text = cells.str.strip_chars()
-    return text.set(text.str.to_lowercase().is_in(MISSING_VALUES).fill_null(False), None)
-
-
-def _are_missing(cells: pl.Series) -> bool:
-    return cells.null_count() == len(cells) or _without_missing(cells.unique()).is_null().all()
+    def _diagnosis(self, cell: pl.Series, kind: Kind) -> tuple[str, str]:
+        """What the one cell should have been, and the remedy."""
+        remedy = "Correct it or leave it empty."
+        if kind in CALENDAR:
+            mixed_up = (
+                f" If day and month were mixed up, give {typed('date_order')}." * dates.is_year_last(cell)[0]
+            )
+            return "a valid date", f"Write it like 2024-01-31 or leave it empty.{mixed_up}"
+        if noun := {"logical": "TRUE or FALSE", "time": "a time of day", "duration": "a duration"}.get(kind):
+            return noun, remedy
+        amount, found = units.split_units(cell)
+        unit = self._units.get(cell.name, "")
+        if found[0] not in (None, unit):
+            noun = f"an amount in {unit!r}" if unit else "a plain number"
+            return noun, "Give the whole column one unit, or none."
+        if not numbers.looks_numeric(amount if unit else cell)[0]:
+            return "a number", remedy
+        if self._source.separator:
+            choices = f"{typed('decimal', '.')} or {typed('decimal', ',')}"
+            return "clearly a number", f"Correct it, or give the decimal mark: {choices}."
+        return "stored as a number", "Convert such cells from text to numbers."

@@ -4,142 +4,93 @@ polars splits a block whose every line is one whole record. It pads short rows i
 line numbers, so any other block goes to the `csv` module, which is slower but can name the fault.
 """
 
-import codecs
 import csv
-import gzip
 import io
-import os
-import zlib
+import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from itertools import chain, islice
-from pathlib import Path
-from typing import IO
+from itertools import chain
 
 import numpy as np
 import polars as pl
 
-from nearfit.errors import NearfitError
-from nearfit.io.header import HEAD_ROWS, Record, column_names, find_header, usual_width
-from nearfit.io.options import ReadOptions, option
+from nearfit.errors import NearfitError, typed
+from nearfit.io import text as texts
+from nearfit.io.header import check_header, check_width, column_names, find_header
+from nearfit.io.notes import Notes
+from nearfit.io.options import ReadOptions
+from nearfit.io.records import Record, is_comment, usual_width
+from nearfit.io.separators import has_empty_cells, head_records, likeliest_separator, squeezed
 from nearfit.io.source import Block, Source
+from nearfit.io.text import BOM, Text
 
-BLOCK_CHARS = 2**22
-HEAD_CHARS = 2**20
-MAX_LINE_CHARS = 2**24
-SEPARATORS = "\t;,|"  # a tie goes to the earlier: commas also stand inside numbers
-BOM = "\ufeff"
 QUOTE, NEWLINE = b'"\n'
 
+_HASH_LINE = re.compile(r"^#.*", re.MULTILINE)
+_QUOTED_NA = "\0NA"  # stands for it while the cells lose their quotes
 
-def open_delimited(file: Path, name: str, options: ReadOptions, is_gzipped: bool) -> Source:
-    text = _Text(file, name, options.encoding or _marked_encoding(file), is_gzipped)
-    first_line = options.header_row or 1
-    with text.opened(first_line) as stream:
-        head = text.next_lines(stream, HEAD_CHARS)
+
+def open_delimited(text: Text, options: ReadOptions) -> Source:
+    first_line, notes = options.header_row or 1, Notes()
+    with text.opened(first_line) as reader:
+        head = reader.next_lines(texts.HEAD_CHARS)
     has_bom, head = head.startswith(BOM), head.removeprefix(BOM)
-    separator = options.separator or _likeliest_separator(head)
-    records = _head_records(head, separator, first_line)
-    if not records:
-        where = f" from line {first_line} on" if options.header_row else ""
-        raise NearfitError(f"{name} is empty{where}. It needs a line of column names, and then the rows.")
-    header = find_header(records, name, is_given=options.header_row is not None)
-    if any("\0" in cell for cell in header.cells):
+    if "\0" in head.lstrip().partition("\n")[0]:
         raise text.undecodable()
-    names, unnamed = column_names(_fitted_to_rows(header, records), name)
-    body = _Body(text, separator, names, header.line + 1 + sum(cell.count("\n") for cell in header.cells))
-    return Source(name, body.blocks, "line", unnamed, separator, has_bom)
-
-
-def _marked_encoding(file: Path) -> str:
-    """Excel's Unicode Text and PowerShell's output say in their first bytes that they are UTF-16."""
-    with file.open("rb") as stream:
-        return "utf-16" if stream.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8"
-
-
-@dataclass(frozen=True)
-class _Text:
-    file: Path
-    name: str
-    encoding: str
-    is_gzipped: bool
-
-    @contextmanager
-    def opened(self, first_line: int) -> Iterator[IO[str]]:
-        try:
-            with (gzip.open if self.is_gzipped else open)(self.file, "rt", encoding=self.encoding) as stream:
-                for _ in islice(self.lines(stream), first_line - 1):
-                    pass
-                yield stream
-        except UnicodeError:
-            raise self.undecodable() from None
-        except (EOFError, gzip.BadGzipFile, zlib.error):
-            raise NearfitError(f"{self.name} is a damaged or incomplete gzip file. Copy it again.") from None
-
-    def lines(self, stream: IO[str]) -> Iterator[str]:
-        while line := stream.readline(MAX_LINE_CHARS):
-            if len(line) == MAX_LINE_CHARS:
-                raise NearfitError(
-                    f"{self.name} has a line of over {MAX_LINE_CHARS:,} characters. Check that it is a table."
-                )
-            yield line
-
-    def next_lines(self, stream: IO[str], n_chars: int) -> str:
-        """About `n_chars` of whole lines, of which the last is empty only at the end of the file."""
-        parts = [stream.read(n_chars)]
-        for line in self.lines(stream):
-            parts.append(line)
-            if line != "\n":
-                break
-        return "".join(parts)
-
-    def undecodable(self) -> NearfitError:
-        return NearfitError(
-            f"{self.name} is not {self.encoding} text. Name its encoding with {option('encoding')}: "
-            "Excel on Western Windows writes 'cp1252'."
+    separator = options.separator or likeliest_separator(head)
+    is_aligned = separator == " " and not has_empty_cells(head)
+    head = squeezed(head) if is_aligned else head
+    if not (records := head_records(head, separator, first_line)):
+        where = f" from line {first_line} on" if options.header_row else ""
+        raise NearfitError(
+            f"{text.name} is empty{where}. It needs a line of column names, and then the rows."
         )
+    check_width(len(records[0].cells), text.name)
+    header, rows = find_header(records, options, notes)
+    body_line = header.line + 1 + sum(cell.count("\n") for cell in header.cells)
+    top = "\n".join(head.split("\n", body_line - first_line)[body_line - first_line :])
+    header = header._replace(cells=_fitted_to_rows(header, rows, separator, top.startswith('"')))
+    check_header(header, rows, text.name, options)
+    names = column_names(header.cells, text.name)
+    omits_last = separator != " " and bool(rows) and usual_width(rows)[0] == len(names.all) - 1 > 1
+    if omits_last:
+        notes.add("read rows that lack their last cell as having no", names.all[-1])
+    body = _Body(
+        text, separator, names.all, body_line, notes, is_aligned, omits_last, _has_bare_cells(top, separator)
+    )
+    quotes_na = body.quotes_only_text and '"NA"' in top
+    return Source(
+        text.name,
+        body.blocks,
+        "line",
+        names.unnamed,
+        names.row_labels,
+        separator,
+        has_bom,
+        quotes_na=quotes_na,
+        notes=notes,
+    )
 
 
-def _share_read(stream: IO[str]) -> float:
-    """By the bytes on disk, which also serves for a gzipped file."""
-    return os.lseek(stream.fileno(), 0, os.SEEK_CUR) / max(os.fstat(stream.fileno()).st_size, 1)
-
-
-def _head_records(head: str, separator: str, first_line: int = 1) -> list[Record]:
-    reader = csv.reader(io.StringIO(head), delimiter=separator, skipinitialspace=True)
-    records, line = list[Record](), first_line
-    with suppress(csv.Error):  # the wrong separator, or a fault that is reported when the rows are read
-        for cells in reader:
-            if (record := Record(line, cells)).n_filled:
-                records.append(record)
-            if len(records) == HEAD_ROWS:
-                break
-            line = first_line + reader.line_num
-    return records
-
-
-def _likeliest_separator(head: str) -> str:
-    """The one that splits the most records into equally many cells."""
-    support = {}
-    for separator in SEPARATORS:
-        if separator in head and (records := _head_records(head, separator)):
-            width, count = usual_width(records)
-            if width > 1 or len(records[0].cells) > 1:
-                support[separator] = count if width > 1 else 0
-    return max(support, key=support.__getitem__, default=",")
-
-
-def _fitted_to_rows(header: Record, head: Sequence[Record]) -> Sequence[str]:
-    """The header's cells, allowing for programs that end only it, or only the rows, with a separator."""
-    rows = [record for record in head if record.line > header.line]
+def _fitted_to_rows(header: Record, rows: Sequence[Record], separator: str, is_quoted: bool) -> Sequence[str]:
+    """The header's cells, allowing for a last separator on it or on the rows, and for R's row labels."""
     if len({len(row.cells) for row in rows}) != 1:
         return header.cells
     width = len(rows[0].cells)
     shared = min(width, len(header.cells))
-    if any(cell.strip() for record in (header, *rows) for cell in record.cells[shared:]):
-        return header.cells
-    return [*header.cells[:shared], *[""] * (width - shared)]
+    if not any(cell.strip() for record in (header, *rows) for cell in record.cells[shared:]):
+        return [*header.cells[:shared], *[""] * (width - shared)]
+    # Between commas, a cell too many is more often a decimal comma, unless R's quotes are there.
+    if width == len(header.cells) + 1 and (separator in "\t " or is_quoted):
+        labels = {row.cells[0] for row in rows if is_quoted or not re.fullmatch(r"-?\d*\.\d+", row.cells[0])}
+        if len(labels) == len(rows):
+            return ["", *header.cells]
+    return header.cells
+
+
+def _has_bare_cells(rows: str, separator: str) -> bool:
+    """A file that quotes every cell quotes its missing values too."""
+    return bool("".join(rows.split('"')[::2]).strip(f"{separator}\n "))
 
 
 def _quotes_enclose_cells(octets: np.ndarray, quotes: np.ndarray, separator: int) -> bool:
@@ -150,28 +101,49 @@ def _quotes_enclose_cells(octets: np.ndarray, quotes: np.ndarray, separator: int
 
 @dataclass(frozen=True)
 class _Body:
-    text: _Text
+    text: Text
     separator: str
     names: Sequence[str]
     first_line: int
-
-    @property
-    def schema(self) -> dict[str, type[pl.String]]:
-        return dict.fromkeys(self.names, pl.String)
+    notes: Notes
+    is_aligned: bool  # by runs of spaces
+    omits_last: bool  # whether a row may end before its last cell
+    quotes_only_text: bool
 
     def blocks(self) -> Iterator[Block]:
         line = self.first_line
-        with self.text.opened(line) as stream:
-            while (
-                chunk := self.text.next_lines(stream, BLOCK_CHARS).rstrip("\n")
-            ) or line == self.first_line:
-                if (cells := self._split_regular(chunk)) is not None:
-                    block, line = Block(cells, np.arange(line, line + len(cells))), line + len(cells)
-                else:
-                    block, line = self._split_irregular(chunk, self.text.lines(stream), line)
-                yield replace(block, share_read=_share_read(stream)).without_empty_rows()
+        with self.text.opened(line) as reader:
+            while (chunk := reader.next_block()) or line == self.first_line:
+                chunk = chunk.removeprefix(BOM) if line == 1 else chunk
+                chunk = squeezed(chunk) if self.is_aligned else chunk
+                if has_quoted_na := self.quotes_only_text and '"NA"' in chunk:
+                    bounds = f"[^\n{re.escape(self.separator)}]"
+                    chunk = re.sub(f'"NA"(?<!{bounds}"NA")(?!{bounds})', f'"{_QUOTED_NA}"', chunk)
+                block, line = self._split(chunk, reader.lines(), line)
+                block = block.with_quoted_na(_QUOTED_NA) if has_quoted_na else block
+                yield replace(block, share_read=reader.share_read).without_empty_rows()
 
-    def _split_regular(self, chunk: str) -> pl.DataFrame | None:
+    def _split(self, chunk: str, rest: Iterable[str], line: int) -> tuple[Block, int]:
+        """The block and the next line's number."""
+        has_comments = "#" in chunk and any(map(self._is_comment, _HASH_LINE.findall(chunk)))
+        cells = (
+            None
+            if has_comments
+            else self._split_regular(chunk, self.names[: -1 if self.omits_last else None])
+        )
+        if cells is None:
+            return self._split_irregular(chunk, rest, line)
+        if self.omits_last:
+            cells = cells.with_columns(pl.lit(None, pl.String).alias(self.names[-1]))
+        return Block(cells, np.arange(line, line + len(cells))), line + len(cells)
+
+    def _is_comment(self, line: str) -> bool:
+        if not line.startswith("#") or (self.is_aligned and line.startswith("# ")):
+            return line.startswith("#")
+        cells = re.sub('"[^"]*"', "", line).split(self.separator)
+        return is_comment(cells, len(self.names) - (self.omits_last and len(cells) < len(self.names)))
+
+    def _split_regular(self, chunk: str, names: Sequence[str]) -> pl.DataFrame | None:
         """The cells, or None unless every line is one record of the right length."""
         data = f"\n{chunk}\n".encode()  # or polars would take a first cell such as `x^2` for zlib's mark
         octets, separator = np.frombuffer(data, np.uint8), ord(self.separator)
@@ -180,7 +152,11 @@ class _Body:
             return None
         try:
             cells = pl.read_csv(
-                data, has_header=False, skip_lines=1, separator=self.separator, schema=self.schema
+                data,
+                has_header=False,
+                skip_lines=1,
+                separator=self.separator,
+                schema=dict.fromkeys(names, pl.String),
             )
         except pl.exceptions.PolarsError:
             return None
@@ -193,15 +169,18 @@ class _Body:
         return cells
 
     def _split_irregular(self, chunk: str, rest: Iterable[str], first_line: int) -> tuple[Block, int]:
-        """The block and the next line's number. A quoted cell that is still open goes on into `rest`."""
+        """A quoted cell that is still open goes on into `rest`."""
         lines = io.StringIO(chunk + "\n").readlines()
-        padded = f'{self.separator} "' in chunk
-        reader = csv.reader(
-            chain(lines, rest), delimiter=self.separator, skipinitialspace=padded, strict=True
-        )
-        rows, starts = [], []
-        while reader.line_num < len(lines):
-            line = first_line + reader.line_num
+        unread, padded = chain(lines, rest), self.separator != " " and f'{self.separator} "' in chunk
+        reader = csv.reader(unread, delimiter=self.separator, skipinitialspace=padded, strict=True)
+        rows, starts, n_comments = [], [], 0
+        while (position := reader.line_num + n_comments) < len(lines):
+            line = first_line + position
+            if self._is_comment(lines[position]):
+                self.notes.add("skipped comments among the rows")
+                next(unread)
+                n_comments += 1
+                continue
             try:
                 cells = next(reader)
             except csv.Error as error:
@@ -209,17 +188,21 @@ class _Body:
                     f"{self.text.name}, line {line}: a quotation mark is out of place or never closed "
                     f"({error}). Put the whole cell in quotes, and double any that are inside it."
                 ) from None
+            if self.omits_last and len(cells) == len(self.names) - 1:
+                cells.append("")
             if len(cells) == len(self.names) or (chunk and not cells and len(self.names) == 1):
                 rows.append(cells or [""])
                 starts.append(line)
             elif "".join(cells).strip():
                 raise self._ragged(cells, line)
-        frame = pl.DataFrame(rows, self.schema, orient="row").select(pl.all().replace("", None))
-        return Block(frame, np.array(starts, np.int64)), first_line + reader.line_num
+        frame = pl.DataFrame(rows, dict.fromkeys(self.names, pl.String), orient="row").select(
+            pl.all().replace("", None)
+        )
+        return Block(frame, np.array(starts, np.int64)), first_line + position
 
     def _ragged(self, cells: Sequence[str], line: int) -> NearfitError:
         return NearfitError(
             f"{self.text.name}, line {line}: {self.separator.join(cells)[:60]!r} has {len(cells)} "
             f"cell{'s' * (len(cells) != 1)}, but the header has {len(self.names)}. Correct or delete it. "
-            f"If the file's layout was misjudged, give {option('separator')} or {option('header_row')}."
+            f"If the file's layout was misjudged, give {typed('separator')} or {typed('header_row')}."
         )

@@ -2,20 +2,25 @@
 
 import logging
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from nearfit.errors import NearfitError, suggest
+from nearfit.errors import NearfitError, suggest, typed
 from nearfit.io.excel_errors import error_cells
-from nearfit.io.header import HEAD_ROWS, Record, column_names, find_header
-from nearfit.io.options import ReadOptions, option
+from nearfit.io.header import check_header, column_names, find_header
+from nearfit.io.notes import Notes
+from nearfit.io.options import ReadOptions
+from nearfit.io.records import HEAD_ROWS, Record
 from nearfit.io.source import Block, Source
 
 # It warns about guessing the types of columns even when they are given.
 logging.getLogger("fastexcel").addHandler(logging.NullHandler())
+
+_MOMENT = r"^([0-9]{4})-\d\d-\d\d "
 
 
 def open_excel(file: Path, name: str, options: ReadOptions) -> Source:
@@ -26,13 +31,15 @@ def open_excel(file: Path, name: str, options: ReadOptions) -> Source:
     if not head:
         raise NearfitError(
             f"{name} has no table at the top of the sheet. "
-            f"Say where it is with {option('sheet')} or {option('header_row')}."
+            f"Say where it is with {typed('sheet')} or {typed('header_row')}."
         )
-    header = find_header(head, name, is_given=options.header_row is not None)
-    names, unnamed = column_names(header.cells, name)
-    cells = pl.DataFrame(dict(zip(names, map(_tidy_dates, grid.slice(header.line)))))
+    notes = Notes()
+    header, below = find_header(head, options, notes)
+    check_header(header, below, name, options)
+    names = column_names(header.cells, name)
+    cells = pl.DataFrame(dict(zip(names.all, map(_tidy_dates, grid.slice(header.line)))))
     block = Block(cells, np.arange(len(cells)) + header.line + 1).without_empty_rows()
-    return Source(name, lambda: iter([block]), "sheet row", unnamed)
+    return Source(name, lambda: iter([block]), "sheet row", names.unnamed, names.row_labels, notes=notes)
 
 
 def _read_grid(file: Path, name: str, sheet: str | int | None) -> pl.DataFrame:
@@ -41,12 +48,12 @@ def _read_grid(file: Path, name: str, sheet: str | int | None) -> pl.DataFrame:
     try:
         workbook = fastexcel.read_excel(file.read_bytes())  # bytes, so that the suffix does not matter
         chosen = _choose_sheet(workbook, name, sheet)
-        as_text, as_numbers = (
-            workbook.load_sheet(chosen, header_row=None, skip_rows=0, dtypes=dtype)
-            for dtype in ("string", "float")
-        )
-        columns = list(map(_with_all_digits, as_text.to_polars(), as_numbers.to_polars()))
-    except fastexcel.FastExcelError:
+        load = partial(workbook.load_sheet, chosen, header_row=None, skip_rows=0)
+        as_text = load(dtypes="string")
+        columns = list(map(_with_all_digits, as_text.to_polars(), load(dtypes="float").to_polars()))
+        if any(map(_has_long_durations, columns)):
+            columns = list(map(_with_durations, columns, load(dtypes="duration").to_polars()))
+    except (fastexcel.FastExcelError, pl.exceptions.PolarsError):
         raise NearfitError(
             f"{name} is damaged, locked with a password, or not a workbook. Save the table as .xlsx or .csv."
         ) from None
@@ -75,7 +82,7 @@ def _likeliest_sheet(workbook: Any, name: str) -> str:
     chosen = max(widths, key=lambda each: widths[each] > 1, default=workbook.sheet_names[0])
     if len(widths) > 1:
         warnings.warn(
-            f"{name} has {len(widths)} sheets, and {chosen!r} is read. Choose with {option('sheet')}.",
+            f"{name} has {len(widths)} sheets, and {chosen!r} is read. Choose with {typed('sheet')}.",
             stacklevel=1,
         )
     return chosen
@@ -87,8 +94,22 @@ def _with_all_digits(shown: pl.Series, exact: pl.Series) -> pl.Series:
     return exact.cast(pl.String).zip_with(is_rounded, shown).alias(shown.name)
 
 
+def _has_long_durations(cells: pl.Series) -> bool:
+    """As text, 30 hours is a moment on the second day of Excel's calendar, which starts with 1900."""
+    years = cells.str.extract(_MOMENT).cast(pl.Int16).drop_nulls()
+    return (years >= 1900).any() and (years <= 1901).all()
+
+
+def _with_durations(cells: pl.Series, durations: pl.Series) -> pl.Series:
+    if not _has_long_durations(cells):
+        return cells
+    clock = (durations.dt.total_milliseconds() % 3_600_000 * 10**6).cast(pl.Time).dt.to_string(":%M:%S%.f")
+    written = durations.dt.total_hours().cast(pl.String) + clock
+    return written.zip_with(cells.str.contains(_MOMENT).fill_null(False), cells).alias(cells.name)
+
+
 def _tidy_dates(cells: pl.Series) -> pl.Series:
     """Excel gives a date a time of midnight, and a time the day on which its calendar starts."""
     cells = cells.str.strip_prefix("1899-12-31 ")
-    moments = cells.filter(cells.str.contains(r"^\d{4}-\d\d-\d\d "))
+    moments = cells.filter(cells.str.contains(_MOMENT))
     return cells.str.strip_suffix(" 00:00:00") if moments.str.ends_with(" 00:00:00").all() else cells

@@ -3,49 +3,49 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
-from nearfit.errors import NearfitError
-from nearfit.io.options import option
+from nearfit.errors import NearfitError, typed
+from nearfit.io.notes import Notes
+from nearfit.io.options import ReadOptions
+from nearfit.io.records import VALUES, Below, Record, is_comment, look_of, usual_width, without_comments
 from nearfit.io.source import Block, Source, is_blank
+from nearfit.tables.names import unique_name
 
-HEAD_ROWS = 200  # how far down the header is looked for
 MAX_COLUMNS = 100_000
 
-_NUMBER = re.compile(r"[-+]?[\d.,]*\d")
+_YEAR = re.compile(r"(1[89]|20)\d\d|2100")
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|totale|totaal):?", re.IGNORECASE)
 
 
-class Record(NamedTuple):
-    line: int
-    cells: Sequence[str]
+class Names(NamedTuple):
+    """Distinct names for the columns."""
 
-    @property
-    def n_filled(self) -> int:
-        return sum(1 for cell in self.cells if cell.strip())
-
-
-def usual_width(records: Iterable[Record]) -> tuple[int, int]:
-    """The most common number of cells in a record, and how many records have it."""
-    return Counter(len(record.cells) for record in records).most_common(1)[0]
+    all: list[str]
+    unnamed: tuple[str, ...]  # those that only stand in for a blank
+    row_labels: tuple[str, ...]  # those of them that come before any name
 
 
-def find_header(head: Sequence[Record], name: str, is_given: bool) -> Record:
-    """The first of the filled records in `head` that is too full to be a title."""
-    if is_given:
-        return head[0]
-    width, _ = usual_width(head)
-    fullest = max(record.n_filled for record in head if len(record.cells) == width)
-    header = next((record for record in head if not _is_title(record, width, fullest)), head[0])
-    numbers = [cell for cell in header.cells if _NUMBER.fullmatch(cell.strip())]
-    counts_columns = numbers == [str(position) for position in range(len(numbers))]  # as pandas names them
-    if numbers and (header is not head[0] or (len(numbers) == header.n_filled and not counts_columns)):
-        raise NearfitError(
-            f"{name}: line {header.line} should name the columns, but it holds {numbers[0][:40]!r}. "
-            f"Add a line of names, or give its number with {option('header_row')}."
-        )
-    return header
+def find_header(head: Sequence[Record], options: ReadOptions, notes: Notes) -> tuple[Record, list[Record]]:
+    """The first record that is too full to be a title, and the rows below it.
+
+    With `header_row=0`, the header is a record of made-up names on the line above the first row.
+    """
+    width, _ = usual_width(without_comments(head))
+    if options.header_row == 0:
+        first = next(record for record in head if not is_comment(record.cells, width) or record is head[-1])
+        header = Record(first.line - 1, [f"column_{position + 1}" for position in range(width)])
+    elif options.header_row:
+        header = head[0]
+    else:
+        fullest = max(record.n_filled for record in head if len(record.cells) == width)
+        header = next((record for record in head if not _is_title(record, width, fullest)), head[0])
+    if n_titles := sum(record.line < header.line for record in head) * (options.header_row is None):
+        notes.add(f"skipped {n_titles} line{'s' * (n_titles > 1)} above the header")
+    below = (row for row in head if row.line > header.line and not is_comment(row.cells, width))
+    return header, [row for row in below if "".join(row.cells).strip("- ")]  # dashes rule off a header
 
 
 def _is_title(record: Record, width: int, fullest: int) -> bool:
@@ -55,22 +55,97 @@ def _is_title(record: Record, width: int, fullest: int) -> bool:
     return 2 * (record.n_filled + has_row_labels) <= fullest
 
 
-def column_names(cells: Sequence[str], name: str) -> tuple[list[str], tuple[str, ...]]:
-    """Distinct names for the columns, and those among them that only stand in for a blank."""
-    if len(cells) > MAX_COLUMNS:
-        raise NearfitError(f"{name} has {len(cells):,} columns. Keep at most {MAX_COLUMNS:,}.")
+def check_header(header: Record, rows: Sequence[Record], name: str, options: ReadOptions) -> None:
+    """Refuse data that would pass for names, and a second row of names that would pass for data."""
+    if options.header_row is not None:
+        return
+    if (cell := _sign_of_data(header, rows, options.missing)) is not None:
+        raise NearfitError(
+            f"{name}: line {header.line} should name the columns, but it holds {cell[:40]!r}, like a row. "
+            f"If the file has no header, give {typed('header_row', 0)}. "
+            f"If these are the names, give {typed('header_row', header.line)}.",
+            option="header_row",
+        )
+    if len(rows) > 2 and _is_second_header(rows[0], rows[1:], options.missing):
+        raise NearfitError(
+            f"{name}, line {rows[0].line}: this looks like a second row of names or units. "
+            f"Delete it, or keep it as data with {typed('header_row', header.line)}.",
+            option="header_row",
+        )
+
+
+def _sign_of_data(header: Record, rows: Sequence[Record], missing: Collection[str]) -> str | None:
+    """A cell that is like those below it, if such cells outnumber the words that stand above values."""
+    cells = [cell.strip() for cell in header.cells]
+    others = [row for row in rows if row.cells != header.cells]  # as where files were joined
+    alike, recurring, n_named = list[tuple[str, Below]](), list[str](), 0
+    for position, cell in enumerate(cells):
+        look, below = look_of(cell, missing), Below(others, position, missing)
+        if look in VALUES and below.look in (look, "missing"):
+            alike.append((cell, below))
+        elif look == "word" and cell in below.cells:
+            recurring.append(cell)
+        elif look != "missing" and below.look in VALUES:
+            n_named += 1
+            if 2 * n_named >= len(cells):
+                return None
+    if len(alike) + len(recurring) <= n_named:
+        return None
+    if not alike:
+        return recurring[0] if 2 * len(recurring) > header.n_filled else None
+    is_led_by_name = look_of(cells[0]) not in VALUES
+    return None if not recurring and _number_the_columns(alike, is_led_by_name) else alike[0][0]
+
+
+def _number_the_columns(columns: Sequence[tuple[str, Below]], is_led_by_name: bool) -> bool:
+    """Whether numbers are names: years, pandas' 0, 1, 2, or an even scale such as wavelengths."""
+    try:
+        numbers = [float(cell) for cell, _ in columns]
+    except ValueError:
+        return False
+    steps = {float(f"{b - a:.3g}") for a, b in pairwise(numbers)}
+    if all(_YEAR.fullmatch(cell) for cell, _ in columns) and sorted(set(numbers)) in (numbers, numbers[::-1]):
+        return not all(_YEAR.fullmatch(cell) for _, below in columns for cell in below.cells[:1])
+    if [cell for cell, _ in columns] == [str(position) for position in range(len(columns))]:
+        is_new = not any(cell in below.cells for cell, below in columns)
+        return len(numbers) > 2 or (is_new and (len(numbers) == 2 or is_led_by_name))
+    return len(steps) == 1 and 0 not in steps and len(numbers) >= (3 if is_led_by_name else 6)
+
+
+def _is_second_header(row: Record, rest: Sequence[Record], missing: Collection[str]) -> bool:
+    """Words that occur nowhere below, with two more signs: one alone may be a rare class or a gap."""
+    words, has_gap, is_stray = list[str](), False, False
+    for position, cell in enumerate(cell.strip() for cell in row.cells):
+        look, below = look_of(cell, missing), Below(rest, position, missing)
+        if cell and (look != "word" or cell in below.cells):
+            return False
+        words += [cell] * bool(cell)
+        has_gap |= below.look in VALUES if cell else all(below.cells)
+        is_stray |= bool(cell) and below.has_few_levels
+    return has_gap + is_stray + (len(set(words)) < len(words)) >= 2
+
+
+def check_width(n_columns: int, name: str) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise NearfitError(f"{name} has {n_columns:,} columns. Keep at most {MAX_COLUMNS:,}.")
+
+
+def column_names(cells: Sequence[str], name: str) -> Names:
+    check_width(len(cells), name)
     names = [unicodedata.normalize("NFC", cell.strip()) for cell in cells]
     if patterns := [text for text in names if text.startswith("^") and text.endswith("$")]:
         raise NearfitError(f"{name} has a column {patterns[0][:80]!r}, which reads as a pattern. Rename it.")
-    blanks = [position for position, text in enumerate(names) if not text]
+    blanks, taken = [position for position, text in enumerate(names) if not text], set(names)
+    n_leading = len(list(takewhile(lambda text: not text, names)))
     for position in blanks[1:]:
-        names[position] = f"column_{position + 1}"
+        names[position] = unique_name(f"column_{position + 1}", taken)
     if repeated := [text for text, count in Counter(names).items() if count > 1]:
         raise NearfitError(
             f"{name} has more than one column named {repeated[0][:80]!r}. Rename all but one, or, "
-            f"if the names are on another line, give its number with {option('header_row')}."
+            f"if the names are on another line, give its number with {typed('header_row')}.",
+            column=repeated[0],
         )
-    return names, tuple(names[position] for position in blanks)
+    return Names(names, tuple(names[position] for position in blanks), tuple(names[:n_leading]))
 
 
 def refusing_totals(source: Source, text_columns: Collection[str]) -> Iterator[Block]:
@@ -85,5 +160,5 @@ def refusing_totals(source: Source, text_columns: Collection[str]) -> Iterator[B
     if _TOTAL.fullmatch(cell.strip()) and (column == cell).sum() == 1 and column.name not in text_columns:
         raise NearfitError(
             f"{source.place(last.lines[-1])}: {cell!r} looks like a row of totals. "
-            f"Delete it, or keep it as data with {option('text', column.name)}."
+            f"Delete it, or keep it as data with {typed('text', [column.name])}."
         )

@@ -12,7 +12,7 @@ from nearfit.io.reading import DataFile, FileColumns
 from nearfit.tables.columns import ReadKind
 from nearfit.tables.convert import library_of, to_column
 from nearfit.tables.forks import require_polars_threads
-from nearfit.tables.table import LazyColumns, Library, Table
+from nearfit.tables.table import LazyColumns, Library, Notes, Table
 
 
 def as_table(data: Any, kinds: Mapping[str, ReadKind | None] | None = None) -> Table:
@@ -23,7 +23,7 @@ def as_table(data: Any, kinds: Mapping[str, ReadKind | None] | None = None) -> T
         data = DataFile(data)
     if isinstance(data, DataFile):
         file = FileColumns(data.path, kinds, data.options)
-        return _lazy(file.names, lambda i: file.read(file.names[i]), file.n_rows, "polars")
+        return _lazy(file.names, lambda i: file.read(file.names[i]), file.n_rows, "polars", file.notes)
     if isinstance(data, Mapping):
         return _from_mapping(data)
     if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
@@ -58,9 +58,13 @@ def _is_row(series: Any) -> bool:
     return hasattr(series, "iloc") and any(isinstance(label, str) for label in series.index)
 
 
-def _lazy(labels: Iterable[Any], read: Callable[[int], Any], n_rows: int, library: Library) -> Table:
+def _lazy(
+    labels: Iterable[Any], read: Callable[[int], Any], n_rows: int, library: Library, notes: Notes = tuple
+) -> Table:
     names = tuple(map(str, labels))
-    return Table(names, LazyColumns(len(names), lambda i: to_column(read(i), names[i])), n_rows, library)
+    return Table(
+        names, LazyColumns(len(names), lambda i: to_column(read(i), names[i]), notes), n_rows, library
+    )
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> Table:

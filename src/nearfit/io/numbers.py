@@ -8,6 +8,7 @@ from nearfit.io.options import Decimal
 
 _THOUSANDS = {".": "[,'’ \u00a0\u202f]", ",": "[.'’ \u00a0\u202f]"}
 _SPACES = "['’ \u00a0\u202f]"
+_AROUND = r"^[-(\s]*\p{Sc}[(\s]*|^\s+|\s*[\p{Sc}%][)\s]*$|(?:\s+\p{Ll}{1,3})?[)\s]*$"  # spaces and units
 _SURVEY_CELLS = 2_000
 
 
@@ -45,22 +46,13 @@ def looks_numeric(cells: pl.Series) -> pl.Series:
     return cells.str.contains(f"{_POINT}|{_COMMA}|^[-+]?(?i:inf)$")
 
 
-def have_units(cells: pl.Series) -> bool:
-    """Whether the cells are amounts such as `$12` or `3.5 kg`, rather than a few labels such as `4G`."""
-    amount = r"[-+−]?\d[\d.,\s]*"
-    is_money = cells.str.contains(rf"^[-(]?(\p{{Sc}}\s?{amount}|{amount}[\p{{Sc}}%])\)?$")
-    units = cells.str.extract(rf"^{amount}([\p{{L}}°℃][^\d\s]{{0,5}}\d?)$").drop_nulls()
-    has_one_unit = 2 * len(units) > len(cells) and units.n_unique() == 1 and cells.n_unique() > 10
-    return 2 * is_money.sum() > len(cells) or has_one_unit
-
-
 def find_decimal(frames: Iterable[pl.DataFrame]) -> Decimal | None:
     """The mark of the first cells that allow only one: `12,5` and `0.125` do, `1.250` does not."""
     for frame in frames:
         # Most files tell in their first rows.
         for part in (frame.head(_SURVEY_CELLS // frame.width + 1), frame):
             cells = pl.concat(part.get_columns())
-            cells = cells.filter(cells.str.contains_any([".", ","])).str.strip_chars()
+            cells = cells.filter(cells.str.contains_any([".", ","])).str.replace_all(_AROUND, "")
             as_point, as_comma = cells.str.contains(_POINT), cells.str.contains(_COMMA)
             # `10.100.200.150` would pass for thousands, so a vote for the comma must show one.
             for_comma = (as_comma & ~as_point & cells.str.contains(",", literal=True)).sum()

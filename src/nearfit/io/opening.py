@@ -1,6 +1,7 @@
 """From a path to a source, by what the file holds rather than by what it is called."""
 
 import os
+import re
 import shutil
 import signal
 import sys
@@ -12,14 +13,20 @@ from pathlib import Path
 from typing import IO
 
 from nearfit.errors import NearfitError
+from nearfit.io import arff, json_rows, labelled
+from nearfit.io.archives import unpacker
 from nearfit.io.atomic import FilePath
 from nearfit.io.delimited import open_delimited
 from nearfit.io.excel import open_excel
 from nearfit.io.header import refusing_totals
 from nearfit.io.options import ReadOptions
-from nearfit.io.parquet import open_parquet
 from nearfit.io.source import Source
+from nearfit.io.text import Text
 from nearfit.tables.forks import require_polars_threads
+
+_PARQUET = re.compile(rb"PAR1[\x00-\x08\x0e-\x1f]")  # not a column named PAR1
+_WORKBOOK = re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0")
+_MARK_CHARS = 2**17  # ARFF may start with pages of comments
 
 
 @contextmanager
@@ -37,14 +44,29 @@ def opened(path: FilePath, options: ReadOptions) -> Iterator[Source]:
 
 
 def _open_source(file: Path, name: str, options: ReadOptions) -> Source:
-    with file.open("rb") as stream:
-        start = stream.read(5)
-    if start.startswith(b"PAR1") and start[4:] < b" " and not start[4:].isspace():  # not a column named PAR1
+    text = Text(file, name, options.encoding)
+    start = text.first_bytes
+    if unpack := unpacker(file, name, start):
+        text = replace(text, unpack=unpack)
+        if any(mark.match(text.first_bytes) for mark in (_PARQUET, _WORKBOOK, labelled.START)):
+            raise NearfitError(f"{name} holds a file that is not text. Unpack it, and give that file's path.")
+    elif _PARQUET.match(start):
+        from nearfit.io.parquet import open_parquet  # only these files pay for pyarrow
+
         return open_parquet(file, name)
-    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        source = open_excel(file, name, options)
-    else:
-        source = open_delimited(file, name, options, is_gzipped=start.startswith(b"\x1f\x8b"))
+    elif _WORKBOOK.match(start):
+        return _without_totals(open_excel(file, name, options), options)
+    elif labelled.START.match(start):
+        return labelled.open_labelled(file, name, start, options.encoding)
+    head = text.start(_MARK_CHARS)
+    if json_rows.START.match(head):
+        return json_rows.open_json(text)
+    if arff.START.match(head):
+        return arff.open_arff(text)
+    return _without_totals(open_delimited(text, options), options)
+
+
+def _without_totals(source: Source, options: ReadOptions) -> Source:
     return replace(source, blocks=lambda: refusing_totals(source, options.text))
 
 

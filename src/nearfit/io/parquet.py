@@ -1,68 +1,103 @@
-"""Parquet files, whose columns come with their types."""
+"""Parquet files, whose columns come with their types.
 
-import json
-import warnings
-from collections.abc import Iterator
+pyarrow reads them, because polars forgets the order of categories and panics on some of Arrow's types.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+from pyarrow.parquet import ParquetFile
 
 from nearfit.errors import NearfitError
+from nearfit.io.periods import period_starts
 from nearfit.io.source import Block, Source
 
 BLOCK_CELLS = 2**20
-PANDAS_INDEX = "__index_level_0__"
+
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")  # from pandas and from Dask
 
 
 def open_parquet(file: Path, name: str) -> Source:
+    with _opened(file, name) as parquet:
+        schema, stored = parquet.schema_arrow, parquet.schema_arrow.pandas_metadata or {}
+        described = {column["field_name"]: column for column in stored.get("columns", [])}
+        converters = [_converter(parquet, field, described.get(field.name, {})) for field in schema]
+    row_labels = tuple(filter(_UNNAMED_INDEX.fullmatch, schema.names))
+
+    def frame(batch: Any) -> pl.DataFrame:
+        return pl.DataFrame([convert(array) for convert, array in zip(converters, batch.columns)])
+
     def blocks() -> Iterator[Block]:
-        try:
-            scan = pl.scan_parquet(file.absolute(), glob=False)
-            scan = scan.cast(_ordered_types(file, name, scan.collect_schema()))  # type: ignore[arg-type]
-            schema, start = scan.collect_schema(), 0
-            n_rows = scan.select(pl.len()).collect().item()
-            for cells in scan.collect_batches(chunk_size=BLOCK_CELLS // max(len(schema), 1) + 1):
-                yield Block(
-                    cells, np.arange(start, start + len(cells)), (start + len(cells)) / max(n_rows, 1)
-                )
-                start += len(cells)
-            # When a damaged page makes polars' reading thread panic, the batches just stop.
-            if start != n_rows:
-                raise OSError(f"it breaks off at row {start}")
-            if not start:
-                yield Block(pl.DataFrame(schema=schema), np.arange(0))
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, ValueError) as error:
-            cause = str(error).partition("\n")[0]
-            raise NearfitError(f"{name} is not a readable Parquet file ({cause}). Copy it again.") from None
+        with _opened(file, name) as parquet:
+            done, n_rows = 0, parquet.metadata.num_rows
+            for batch in parquet.iter_batches(BLOCK_CELLS // _row_cells(parquet) + 1):
+                first, done = done, done + len(batch)
+                yield Block(frame(batch), np.arange(first, done), done / max(n_rows, 1))
+            if done != n_rows:
+                raise OSError(f"it breaks off at row {done}")
+            if not done:
+                yield Block(frame(pa.RecordBatch.from_pylist([], schema)), np.arange(0))
 
-    return Source(name, blocks, "row", unnamed=(PANDAS_INDEX,), has_types=True)
+    return Source(name, blocks, "row", row_labels, row_labels, has_types=True)
 
 
-def _ordered_types(file: Path, name: str, schema: pl.Schema) -> dict[str, pl.Enum]:
-    """The ordered categories of pandas and R, whose order pyarrow can read and polars cannot."""
-    categories = [column for column, dtype in schema.items() if dtype == pl.Categorical]
-    if not categories:
-        return {}
+@contextmanager
+def _opened(file: Path, name: str) -> Iterator[ParquetFile]:
+    faults = (pa.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicException)
     try:
-        import pyarrow.parquet
-    except ImportError:
-        _warn_of_lost_order(file, name)
-        return {}
-    with pyarrow.parquet.ParquetFile(file) as parquet:
-        ordered = [c for c in categories if getattr(parquet.schema_arrow.field(c).type, "ordered", False)]
-        levels: dict[str, dict[str, None]] = {column: {} for column in ordered}
-        for batch in parquet.iter_batches(columns=ordered) if ordered else ():
-            for column in ordered:
-                levels[column] |= dict.fromkeys(batch[column].dictionary.to_pylist())
-    return {column: pl.Enum(list(levels[column])) for column in ordered}
+        with pa.OSFile(str(file)) as stream:
+            yield ParquetFile(stream, pre_buffer=False, buffer_size=2**16)
+    except MemoryError:
+        raise
+    except (*faults, LookupError, OSError, TypeError, ValueError) as error:
+        cause = str(error).partition("\n")[0][:200]
+        raise NearfitError(f"{name} is not a readable Parquet file ({cause}). Copy it again.") from None
 
 
-def _warn_of_lost_order(file: Path, name: str) -> None:
-    columns = json.loads(pl.read_parquet_metadata(file).get("pandas", "{}")).get("columns", [])
-    if ordered := [column["name"] for column in columns if (column.get("metadata") or {}).get("ordered")]:
-        warnings.warn(
-            f"{name}: {', '.join(map(repr, ordered))} will be read as unordered. "
-            "To keep the order, install pyarrow.",
-            stacklevel=1,
-        )
+def _row_cells(parquet: ParquetFile) -> int:
+    """Counting each number in a list, by the first row group."""
+    if not parquet.num_row_groups:
+        return 1
+    group = parquet.metadata.row_group(0)
+    return max(sum(group.column(i).num_values for i in range(group.num_columns)) // max(group.num_rows, 1), 1)
+
+
+def _converter(parquet: ParquetFile, field: Any, described: dict) -> Callable[[Any], pl.Series]:
+    """From a part of one column to polars. `described` is what pandas noted of the column."""
+    dtype = field.type
+    if period := re.fullmatch(r"period\[(.+)\]", str(described.get("numpy_type"))):
+        return lambda array: period_starts(pl.Series(field.name, getattr(array, "storage", array)), period[1])
+    if pa.types.is_timestamp(dtype) and (dtype.tz or "").startswith(("+", "-")):
+        return lambda array: pl.Series(field.name, array.cast(pa.timestamp(dtype.unit, "UTC")))
+    if pa.types.is_decimal256(dtype):
+        return lambda array: pl.Series(field.name, array.cast(pa.string())).cast(pl.Float64)
+
+    def plain(array: Any) -> pl.Series:
+        """With the field, whose metadata holds the levels of polars' own Enum."""
+        return pl.DataFrame(pa.table([array], pa.schema([field]))).to_series().alias(field.name)
+
+    is_ordered = getattr(dtype, "ordered", False) or (described.get("metadata") or {}).get("ordered")
+    if is_ordered and not any(key.startswith(b"_PL_ENUM") for key in field.metadata or ()):
+        levels = _levels(parquet, field)
+    elif described.get("pandas_type") == "categorical" and pa.types.is_integer(dtype):
+        levels = None
+    else:
+        return plain
+    return lambda array: (
+        plain(array).cast(pl.String).cast(pl.Categorical if levels is None else pl.Enum(levels))
+    )
+
+
+def _levels(parquet: ParquetFile, field: Any) -> list[str]:
+    """In their stored order. Arrow stores none for categories that are numbers, so those ascend."""
+    parts = (batch.column(0) for batch in parquet.iter_batches(columns=[field.name]))
+    is_stored = pa.types.is_dictionary(field.type)
+    distinct = [pl.Series(part.dictionary if is_stored else part.unique()) for part in parts]
+    levels = pl.concat(distinct or [pl.Series()]).drop_nulls().unique(maintain_order=True)
+    return (levels if is_stored else levels.sort()).cast(pl.String).to_list()

@@ -2,37 +2,83 @@
 
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Unpack
 
 import polars as pl
 
-from nearfit.errors import NearfitError, suggest
+from nearfit.errors import NearfitError, choose, suggest, typed
 from nearfit.io.atomic import FilePath
 from nearfit.io.cells import CellReader
+from nearfit.io.dates import are_dates
+from nearfit.io.kinds import sample_of
 from nearfit.io.opening import opened
-from nearfit.io.options import Decimal, ReadOptions, option
-from nearfit.io.source import Source, is_blank
+from nearfit.io.options import Decimal, Options, ReadOptions
+from nearfit.io.source import Block, Source, is_blank
 from nearfit.io.spellings import spelling, warn_of_stray_spellings
-from nearfit.tables.columns import ReadKind
+from nearfit.tables.columns import READ_KINDS, ReadKind
 from nearfit.tables.names import unique_name
 
-Types = Mapping[str, ReadKind | None]  # None for a column that is wanted, of whatever type it has
+Types = Mapping[str, ReadKind | None]  # None for a column that is wanted, whatever it holds
 DEFAULTS = ReadOptions()
 
 
 def read_table(
-    path: FilePath, *, types: Types | None = None, columns: Sequence[str] | None = None, **options: Any
+    path: FilePath,
+    *,
+    types: Types | None = None,
+    columns: Sequence[str] | None = None,
+    **options: Unpack[Options],
 ) -> pl.DataFrame:
-    """Read a CSV or TSV file (gzipped or not), a Parquet file or a workbook; `"-"` is standard input.
+    """Read a file as every function and command that takes a path reads it.
 
-    `types` gives the kind of some columns, such as `{"zip": "text"}`, and may name absent ones.
-    `columns` keeps only those, and ignores faults in the others' values. The options are `separator`,
-    `decimal`, `encoding`, `date_order`, `sheet`, `header_row` and `text`; a refusal names the one it needs.
+    Most files need no option. One that could mean two things is refused, with the option that settles it.
+
+    Parameters
+    ----------
+    path : str or path
+        Delimited or aligned text, JSON, ARFF, a workbook, or a file of Parquet, Stata, SPSS or SAS. Text may
+        be zipped or gzipped. `"-"` is standard input.
+    types : dict, optional
+        The kind of some columns, such as `{"zip": "text", "age": "real"}`. It may name absent ones.
+    columns : list of str, optional
+        Keep only these, and ignore faults in the others' values.
+    separator : str, optional
+        One character, or `"tab"`. A space also stands for the runs of spaces that align a table.
+    decimal : {".", ","}, optional
+        The decimal mark of a text file. The other mark may group thousands.
+    encoding : str, optional
+        Needed unless it is UTF-8, or UTF-16 with a byte-order mark.
+    date_order : {"dmy", "mdy"}, optional
+        For dates such as `01/02/2024`.
+    sheet : str or int, optional
+        A sheet's name, or its position from 1.
+    header_row : int, optional
+        The line that names the columns, from 1. With 0 there is none, and they are `column_1` and so on.
+    text : list of str, optional
+        Columns that are text whatever they look like, even `NA`.
+    missing : list of str or numbers, optional
+        More spellings of a missing value, in any column.
+
+    Returns
+    -------
+    polars.DataFrame
+
+    Examples
+    --------
+    >>> nf.read_table("examples/auto_raw.csv")["horsepower"].null_count()  # written as ?
+    5
+    >>> nf.read_table("examples/auto.csv", missing=[3])["cylinders"].null_count()
+    4
     """
     if unknown := options.keys() - vars(DEFAULTS).keys():
         raise NearfitError(f"There is no option {min(unknown)!r}. {suggest(min(unknown), vars(DEFAULTS))}")
-    file = FileColumns(path, types, ReadOptions(**options))
-    return pl.DataFrame([file.read(name) for name in (file.names if columns is None else columns)])
+    for kind in (types or {}).values():
+        if kind is not None:
+            choose("types", kind, dict.fromkeys(READ_KINDS))
+    file = FileColumns(path, types, ReadOptions(**options))  # type: ignore[arg-type]
+    return pl.DataFrame(
+        [file.read(name) for name in dict.fromkeys(file.names if columns is None else columns)]
+    )
 
 
 @dataclass(frozen=True)
@@ -53,20 +99,47 @@ class FileColumns:
         self._reader, self._types = CellReader(self._source, options), types or {}
         cells = self._block.cells
         renamed = {old: new for new, old in _match(self._types, self._source, cells, options).items()}
-        self._columns = {
-            renamed.get(column.name, column.name or f"column_{position + 1}"): column
-            for position, column in enumerate(cells)
-            if not (column.name in self._source.unnamed and _holds_no_data(column, position))
-        }
-        self.names, self.n_rows = tuple(self._columns), len(cells)
+        self._columns: dict[str, str] = {}  # the file's name for each of ours
+        for position, column in enumerate(cells):
+            if column.name in renamed or not self._is_left_out(column):
+                name = renamed.get(column.name) or _name_of(column.name, position, self._source)
+                self._columns[name if name == column.name else unique_name(name, self._columns)] = column.name
+        self.names, self.n_rows, self.notes = tuple(self._columns), len(cells), self._source.notes.phrases
 
     def read(self, name: str) -> pl.Series:
         if name not in self._columns:
-            raise NearfitError(f"{self._source.name} has no column {name!r}. {suggest(name, self.names)}")
-        column = self._reader.read(self._columns[name], self._block.lines, self._types.get(name)).alias(name)
+            raise NearfitError(
+                f"{self._source.name} has no column {name!r}. {suggest(name, self.names)}", column=name
+            )
+        column = _read(self._reader, self._block, self._columns[name], name, self._types)
         if column.dtype == pl.String:
             warn_of_stray_spellings(column, self._source.name)
         return column
+
+    def _is_left_out(self, column: pl.Series) -> bool:
+        """Row labels are, unless they are dates, and so is the nothing that follows a last separator."""
+        if column.name not in self._source.unnamed:
+            return False
+        is_text = column.dtype == pl.String
+        if is_text and is_blank(column).all():
+            return True
+        if (
+            column.name not in self._source.row_labels
+            or column.dtype.is_temporal()
+            or (is_text and are_dates(sample_of(column)))
+        ):
+            return False
+        self._source.notes.add("left out the row labels")
+        return True
+
+
+def _name_of(column: str, position: int, source: Source) -> str:
+    return f"column_{position + 1}" if column in source.row_labels or not column else column
+
+
+def _read(reader: CellReader, block: Block, column: str, name: str, types: Types) -> pl.Series:
+    may_hold_anything = name in types and types[name] is None
+    return reader.read(block, column, types.get(name), is_strict=not may_hold_anything).alias(name)
 
 
 @dataclass(frozen=True)
@@ -88,6 +161,7 @@ class Batch:
     dialect: Dialect
     added: pl.DataFrame = field(default_factory=pl.DataFrame)
     share_read: float = 1.0  # of the file, with this batch
+    notes: tuple[str, ...] = ()  # what the reader has left out or converted so far
 
     def with_added(self, columns: pl.DataFrame) -> "Batch":
         """The batch with results, which `write_batches` puts after the user's own columns."""
@@ -110,13 +184,21 @@ def read_batches(path: FilePath, types: Types, options: ReadOptions = DEFAULTS) 
     with opened(path, options) as source:
         reader, first_row = CellReader(source, options), 0
         decimal = (options.decimal or ".") if source.separator == "," else reader.decimal
-        dialect = Dialect(source.separator or ",", decimal, source.has_bom)
+        separator = (source.separator or "").strip(" ") or (";" if decimal == "," else ",")
+        dialect = Dialect(separator, decimal, source.has_bom)
         for block in source.blocks():
-            typed = [
-                reader.read(block.cells[column], block.lines, types[name]).alias(name)
-                for name, column in _match(types, source, block.cells, options).items()
-            ]
-            yield Batch(block.cells, pl.DataFrame(typed), first_row, dialect, share_read=block.share_read)
+            matches = _match(types, source, block.cells, options)
+            columns = pl.DataFrame(
+                [_read(reader, block, column, name, types) for name, column in matches.items()]
+            )
+            yield Batch(
+                block.cells,
+                columns,
+                first_row,
+                dialect,
+                share_read=block.share_read,
+                notes=source.notes.phrases(),
+            )
             first_row += len(block.cells)
 
 
@@ -125,20 +207,15 @@ def _match(types: Types, source: Source, cells: pl.DataFrame, options: ReadOptio
     present = dict.fromkeys(cells.columns)
     if absent := [name for name in options.text if name not in present]:
         raise NearfitError(
-            f"{source.name} has no column {absent[0]!r} for {option('text')}. {suggest(absent[0], present)}"
+            f"{source.name} has no column {absent[0]!r} for {typed('text')}. {suggest(absent[0], present)}"
         )
     spare: dict[str, list[str]] = {}
     for position, column in enumerate(present):
         if column not in types:
-            spare.setdefault(spelling(column or f"column_{position + 1}"), []).append(column)
+            spare.setdefault(spelling(_name_of(column, position, source)), []).append(column)
     matches = {}
     for name in types:
         candidates = [name] if name in present else spare.pop(spelling(name), [])
         if len(candidates) == 1:
             matches[name] = candidates[0]
     return matches
-
-
-def _holds_no_data(unnamed: pl.Series, position: int) -> bool:
-    """Whether a column without a name is the row labels of R or pandas, or follows a last separator."""
-    return position == 0 or unnamed.name.startswith("__index") or is_blank(unnamed).all()

@@ -1,12 +1,14 @@
 """What every format is reduced to: blocks of cells that know where in the file they stood."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
 from nearfit.arrays import Ints
+from nearfit.io.notes import Notes
+from nearfit.tables.levels import Label
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +18,17 @@ class Block:
     cells: pl.DataFrame
     lines: Ints
     share_read: float = 1.0  # of the file, for progress bars
+    quoted_na: Mapping[str, Ints] = field(default_factory=dict)  # by column, the lines on which NA is text
+
+    def with_quoted_na(self, marker: str) -> "Block":
+        """The cells that hold `marker` become the text NA, which is then no missing value."""
+        found = {
+            c.name: rows for c in self.cells if c.dtype == pl.String and len(rows := (c == marker).arg_true())
+        }
+        cells = self.cells.with_columns(self.cells[name].replace(marker, "NA") for name in found)
+        return replace(
+            self, cells=cells, quoted_na={name: self.lines[rows.to_numpy()] for name, rows in found.items()}
+        )
 
     def without_empty_rows(self) -> "Block":
         if self.cells.width == 1:  # here an empty row is the only way to write a missing value
@@ -37,9 +50,14 @@ class Source:
     blocks: Callable[[], Iterator[Block]]
     unit: str = "line"  # what `Block.lines` counts
     unnamed: tuple[str, ...] = ()  # the stand-in names of columns that have none
+    row_labels: tuple[str, ...] = ()  # those of them that R, pandas or Dask wrote to label the rows
     separator: str | None = None  # None unless the file is text
     has_bom: bool = False
     has_types: bool = False  # if so, cells of text are meant as text
+    quotes_na: bool = False  # if so, the file itself tells the text "NA" from a missing value
+    labels: Mapping[str, Mapping[Label, str]] = field(default_factory=dict)  # by column, what its codes mean
+    ordinal: frozenset[str] = frozenset()  # the columns whose labels are in order
+    notes: Notes = field(default_factory=Notes)
 
     def place(self, line: int) -> str:
         return f"{self.name}, {self.unit} {line}"
@@ -47,7 +65,12 @@ class Source:
     def in_memory(self) -> "Source":
         """The same table as one block, which no longer needs the file."""
         blocks = list(self.blocks())
-        whole = Block(pl.concat([b.cells for b in blocks]), np.concatenate([b.lines for b in blocks]))
+        quoted_na = {
+            name: np.concatenate([block.quoted_na[name] for block in blocks if name in block.quoted_na])
+            for name in {name for block in blocks for name in block.quoted_na}
+        }
+        cells = pl.concat([block.cells for block in blocks], how="vertical_relaxed")
+        whole = Block(cells, np.concatenate([block.lines for block in blocks]), quoted_na=quoted_na)
         return replace(self, blocks=lambda: iter([whole]))
 
 

@@ -3,7 +3,7 @@
 import datetime as dt
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -18,6 +18,7 @@ NumberKind = Literal["real", "integer", "date", "datetime", "time", "duration"]
 CategoryKind = Literal["text", "logical", "category", "ordered"]
 Kind = NumberKind | CategoryKind
 ReadKind = Kind | Literal["verbatim"]  # text in which only an empty cell is missing
+READ_KINDS = (*get_args(NumberKind), *get_args(CategoryKind), "verbatim")
 
 MISSING, UNSEEN = -1, -2
 SECONDS_PER_DAY = 86_400

@@ -1,0 +1,130 @@
+"""Archives, JSON, ARFF, and the files of Stata, SPSS and SAS."""
+
+import bz2
+import datetime as dt
+import gzip
+import io
+import json
+import lzma
+import sys
+import zipfile
+
+import pandas as pd
+import polars as pl
+import pyreadstat
+import pytest
+
+from nearfit.errors import NearfitError
+from nearfit.io import read_batches, read_table
+
+ROWS = [("oak", 1.0, dt.date(2024, 1, 31)), ("elm", 2.5, None)]
+TYPES = {"tree": "text", "size": "real", "day": "date"}
+CSV = b"tree,size,day\noak,1,2024-01-31\nelm,2.5,\n"
+OBJECTS = [{"tree": "oak", "size": 1, "day": "2024-01-31"}, {"tree": "elm", "size": 2.5}]
+LINES = "\n".join(map(json.dumps, OBJECTS))
+ARFF = """% Trees
+@RELATION trees
+@attribute tree {oak, elm}
+@attribute size numeric
+@attribute day date "yyyy-MM-dd"
+@data
+oak,1,2024-01-31
+elm,2.5,?
+"""
+
+
+def zipped(members):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+FILES = {
+    "zip": zipped({"d/": b"", "d/trees.csv": CSV, "__MACOSX/d/._trees.csv": b"\0"}),
+    "bzip2": bz2.compress(CSV),
+    "xz": lzma.compress(CSV),
+    "list": json.dumps(OBJECTS, indent=1),
+    "wrapped list": json.dumps({"count": 2, "data": OBJECTS}),
+    "columns": json.dumps({name: [row.get(name) for row in OBJECTS] for name in TYPES}),
+    "pandas": pd.DataFrame(OBJECTS).to_json(),
+    "lines": "\ufeff" + LINES + "\n\n",
+    "gzipped lines": gzip.compress(LINES.encode()),
+    "arff": ARFF,
+}
+
+
+@pytest.mark.parametrize("form", FILES)
+def test_every_form_gives_the_same_rows(file, form, tiny_blocks):
+    path = file(FILES[form])
+    assert read_table(path).rows() == ROWS
+    assert [row for batch in read_batches(path, TYPES) for row in batch.typed.rows()] == ROWS
+
+
+def test_a_late_line_may_bring_a_key_or_a_type(file, tiny_blocks):
+    path = file('{"a": 1}\n{"a": 2}\n{"a": "?", "b": true}\n')
+    assert read_table(path).rows() == [(1, None), (2, None), (None, True)]
+
+
+def test_brackets_may_start_a_csv(file):
+    assert read_table(file("[id],{x}\n1,2\n")).columns == ["[id]", "{x}"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (zipped({"a.csv": CSV, "b.csv": CSV}), r"holds 2 files \('a.csv', 'b.csv'\)"),
+        (zipped({"a.parquet": b"PAR1\x15"}), "not text. Unpack it"),
+        (zipped({"a.csv": b"x" * 3000}), "a line of over"),
+        (zipped({"a.csv": CSV + b"\n" * 9000}), "empty lines in a row"),
+        (zipped({"a.csv": CSV * 5000}), "times its size"),
+        (json.dumps(OBJECTS)[:-5], "not a valid JSON table"),
+        (json.dumps(OBJECTS * 500), "Write it as JSON lines"),
+        (json.dumps([{f"k{i}": 1} for i in range(500)]), "keys, which its objects do not share"),
+        ('[{"a":' + "[" * 2000 + "]" * 2000 + "}]", "not a valid JSON table"),
+        ('{"r1": {"a": 1}, "r2": {"a": 2}}', "no table"),
+        ("[[1, 2], [3, 4]]", "JSON"),
+        (ARFF.replace("{oak, elm}", "string"), "ARFF that cannot be read"),
+        (b"<stata_dta><header>", "not a readable Stata file"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
+)
+def test_a_refusal_gives_the_true_cause(file, content, message, monkeypatch):
+    limits = {"text.HEAD_CHARS": 100, "text.MAX_LINE_CHARS": 1000, "text.MAX_EMPTY_LINES": 1000}
+    limits |= {"text.MAX_WHOLE_CHARS": 10**4, "archives.LARGE_BYTES": 10**5, "json_rows.FEW_CELLS": 1000}
+    for name, limit in limits.items():
+        monkeypatch.setattr(f"nearfit.io.{name}", limit)
+    with pytest.raises(NearfitError, match=message):
+        read_table(file(content))
+
+
+SURVEY = pd.DataFrame({"sex": [2, 1, None, 1], "age": [30.5, 99, 41, 8], "town": ["NA", "", "b", "c"]})
+LABELS = {"sex": {1: "male", 2: "female"}, "age": {99: "refused"}}
+
+
+@pytest.mark.parametrize("suffix", ["dta", "sav", "xport"])
+def test_value_labels_are_levels(tmp_path, suffix, monkeypatch):
+    monkeypatch.setattr("nearfit.io.labelled.BLOCK_CELLS", 3)
+    labels = {} if suffix == "xport" else {"variable_value_labels": LABELS}
+    getattr(pyreadstat, f"write_{suffix}")(SURVEY, tmp_path / "d", **labels)
+    sexes = ["female", "male", None, "male"] if labels else [2, 1, None, 1]
+    table = read_table(tmp_path / "d", missing=[99]).to_dict(as_series=False)
+    assert table == {"sex": sexes, "age": [30.5, None, 41, 8], "town": ["NA", None, "b", "c"]}
+    assert read_table(tmp_path / "d")["age"].to_list() == [30.5, 99, 41, 8]
+    assert [
+        sex for batch in read_batches(tmp_path / "d", {"sex": "category"}) for sex in batch.typed["sex"]
+    ] == sexes
+
+
+def test_an_ordinal_measure_keeps_its_order(tmp_path):
+    pyreadstat.write_sav(
+        SURVEY, tmp_path / "d", variable_value_labels=LABELS, variable_measure={"sex": "ordinal"}
+    )
+    assert read_table(tmp_path / "d")["sex"].dtype == pl.Enum(["male", "female"])
+
+
+def test_without_pyreadstat_the_extra_is_named(tmp_path, monkeypatch):
+    SURVEY.to_stata(tmp_path / "d.dta", version=114)
+    monkeypatch.setitem(sys.modules, "pyreadstat", None)
+    with pytest.raises(NearfitError, match=r"Stata file.*nearfit\[formats\]"):
+        read_table(tmp_path / "d.dta")
