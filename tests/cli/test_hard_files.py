@@ -83,6 +83,7 @@ def test_answers_come_in_parts_sized_by_their_bytes(fitted, nearfit, monkeypatch
     monkeypatch.setattr("nearfit.cli.predictions.PART_BYTES", 50 * 8 * 40)
     monkeypatch.setattr("nearfit.cli.predictions.FIRST_PART_ROWS", 10)
     assert nearfit("predict m.nf d.csv").out == whole
+    monkeypatch.setattr("nearfit.io.writing._GROUP_BYTES", 1)
     nearfit("predict m.nf d.csv -o out.parquet")
     written = pq.read_metadata("out.parquet")
     assert written.num_rows == 600

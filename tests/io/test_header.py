@@ -1,5 +1,7 @@
 """Where the names and the rows of a text file are."""
 
+import re
+
 import pytest
 
 from nearfit.errors import NearfitError
@@ -30,8 +32,7 @@ def test_a_file_without_a_header_is_refused_and_then_read(file, content, tiny_bl
     table = read_table(file(content), header_row=0)
     assert (len(table), table.columns[:2]) == (3, ["column_1", "column_2"])
     assert (
-        table["column_1"].dtype.is_numeric() == content.lstrip("\ufeff# tres\n")[:2].strip(",.").isdigit()
-        or "2024" in content
+        str(table["column_1"][0]) == re.search(r"(?m)^\W?([\w.-]+)[, ]", content.removeprefix("# trees"))[1]
     )
 
 

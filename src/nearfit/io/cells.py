@@ -40,8 +40,10 @@ class CellReader:
             cells, kind = cells.cast(pl.String, strict=False), "verbatim"
         if cells.dtype != pl.String or (self._source.has_types and kind in (None, *_WORDS)):
             return cells
+        if kind is None and name in block.quoted_na and kinds.are_missing(cells):
+            kind = "text"
         wanted = kind or kinds.likely_kind(cells)
-        if wanted in ("text", "category", "ordered", "verbatim"):
+        if wanted in ("text", "category", "ordered", "verbatim", "vector"):
             return self._as_text(cells, block, is_verbatim=wanted == "verbatim")
         try:
             values, is_bad = self._parse(cells, block.lines, wanted)

@@ -41,7 +41,8 @@ def find_header(head: Sequence[Record], options: ReadOptions, notes: Notes) -> t
         header = head[0]
     else:
         fullest = max(record.n_filled for record in head if len(record.cells) == width)
-        header = next((record for record in head if not _is_title(record, width, fullest)), head[0])
+        full = [record for record in head if not _is_title(record, width, fullest)] or head
+        header = _past_comments(full, options.missing)
     if n_titles := sum(record.line < header.line for record in head) * (options.header_row is None):
         notes.add(f"skipped {n_titles} line{'s' * (n_titles > 1)} above the header")
     below = (row for row in head if row.line > header.line and not is_comment(row.cells, width))
@@ -53,6 +54,15 @@ def _is_title(record: Record, width: int, fullest: int) -> bool:
         return True
     has_row_labels = not record.cells[0].strip()
     return 2 * (record.n_filled + has_row_labels) <= fullest
+
+
+def _past_comments(full: Sequence[Record], missing: Collection[str]) -> Record:
+    """A header may start with `#`, but not if a row of words follows it, and then one with values."""
+    plain = [record for record in full if not record.cells[0].startswith("#")]
+    if len(plain) < 2 or plain[0] is full[0]:
+        return full[0]
+    first, second = ({look_of(cell, missing) for cell in record.cells} for record in plain[:2])
+    return plain[0] if first == {"word"} and not second.isdisjoint(VALUES) else full[0]
 
 
 def check_header(header: Record, rows: Sequence[Record], name: str, options: ReadOptions) -> None:

@@ -10,9 +10,10 @@ import polars as pl
 from nearfit.errors import NearfitError
 from nearfit.io.reading import DataFile, FileColumns
 from nearfit.tables.columns import ReadKind
-from nearfit.tables.convert import library_of, to_column
+from nearfit.tables.contents import may_hold_dates, to_any_column
+from nearfit.tables.convert import library_of
 from nearfit.tables.forks import require_polars_threads
-from nearfit.tables.table import LazyColumns, Library, Notes, Table
+from nearfit.tables.table import LazyColumns, Library, Table
 
 
 def as_table(data: Any, kinds: Mapping[str, ReadKind | None] | None = None) -> Table:
@@ -22,8 +23,7 @@ def as_table(data: Any, kinds: Mapping[str, ReadKind | None] | None = None) -> T
     if isinstance(data, str | os.PathLike):
         data = DataFile(data)
     if isinstance(data, DataFile):
-        file = FileColumns(data.path, kinds, data.options)
-        return _lazy(file.names, lambda i: file.read(file.names[i]), file.n_rows, "polars", file.notes)
+        return _from_file(FileColumns(data.path, kinds, data.options))
     if isinstance(data, Mapping):
         return _from_mapping(data)
     if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
@@ -58,13 +58,25 @@ def _is_row(series: Any) -> bool:
     return hasattr(series, "iloc") and any(isinstance(label, str) for label in series.index)
 
 
-def _lazy(
-    labels: Iterable[Any], read: Callable[[int], Any], n_rows: int, library: Library, notes: Notes = tuple
-) -> Table:
-    names = tuple(map(str, labels))
-    return Table(
-        names, LazyColumns(len(names), lambda i: to_column(read(i), names[i]), notes), n_rows, library
+def _from_file(file: FileColumns) -> Table:
+    names = file.names
+    columns = LazyColumns(
+        len(names),
+        lambda i: to_any_column(file.read(names[i]), names[i]),
+        file.notes,
+        lambda i: file.may_hold_dates(names[i]),
     )
+    return Table(names, columns, file.n_rows)
+
+
+def _lazy(labels: Iterable[Any], read: Callable[[int], Any], n_rows: int, library: Library) -> Table:
+    names = tuple(map(str, labels))
+    columns = LazyColumns(
+        len(names),
+        lambda i: to_any_column(read(i), names[i]),
+        may_hold_dates=lambda i: may_hold_dates(read(i)),
+    )
+    return Table(names, columns, n_rows, library)
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> Table:

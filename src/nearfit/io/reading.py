@@ -116,21 +116,27 @@ class FileColumns:
             warn_of_stray_spellings(column, self._source.name)
         return column
 
+    def may_hold_dates(self, name: str) -> bool:
+        """By its type or a sample, without typing it."""
+        return _look_like_dates(self._block.cells[self._columns[name]])
+
     def _is_left_out(self, column: pl.Series) -> bool:
         """Row labels are, unless they are dates, and so is the nothing that follows a last separator."""
         if column.name not in self._source.unnamed:
             return False
-        is_text = column.dtype == pl.String
-        if is_text and is_blank(column).all():
+        if column.dtype == pl.String and is_blank(column).all():
             return True
-        if (
-            column.name not in self._source.row_labels
-            or column.dtype.is_temporal()
-            or (is_text and are_dates(sample_of(column)))
-        ):
+        if column.name not in self._source.row_labels or _look_like_dates(column):
             return False
         self._source.notes.add("left out the row labels")
         return True
+
+
+def _look_like_dates(cells: pl.Series) -> bool:
+    if cells.dtype != pl.String:
+        return cells.dtype.is_temporal()
+    are_numbers = not cells.head(1).cast(pl.Float64, strict=False).fill_nan(None).has_nulls()
+    return not are_numbers and are_dates(sample_of(cells))
 
 
 def _name_of(column: str, position: int, source: Source) -> str:

@@ -11,6 +11,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -20,6 +21,7 @@ from nearfit.io.reading import Batch, Dialect
 
 _PARQUET = (".parquet", ".pq")
 _JSON = ".json"
+_COLUMN_BYTES, _GROUP_BYTES = 2**15, 2**27
 _TEXT = (".csv", ".tsv", ".tab", ".txt", "")
 _FORMULA = r"^\s*[-+=@]"
 _HARMLESS = r"^([-+]+|[-+][0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?)$"
@@ -76,7 +78,8 @@ def _to_standard_output() -> Iterator[Path]:
 
 
 def _write_parquet(batches: Iterator[Batch], file: Path) -> int:
-    """A row group for each batch. polars cannot append, and hides a full disk in an error of its own."""
+    """polars cannot append, and hides a full disk in an error of its own."""
+    from pyarrow import concat_tables
     from pyarrow.parquet import ParquetWriter
 
     tables = (batch.joined().to_arrow() for batch in batches)
@@ -86,10 +89,24 @@ def _write_parquet(batches: Iterator[Batch], file: Path) -> int:
         file.open("wb") as stream,
         ParquetWriter(stream, first.schema, compression="zstd", write_statistics=False) as writer,
     ):
-        for table in chain([first], tables):
-            writer.write_table(table.cast(first.schema))
-            n_rows += len(table)
+        for group in _row_groups(chain([first], tables)):
+            writer.write_table(concat_tables(table.cast(first.schema) for table in group))
+            n_rows += sum(map(len, group))
     return n_rows
+
+
+def _row_groups(tables: Iterable[Any]) -> Iterator[list]:
+    """The writer keeps a kilobyte for each column of each group, so a wide table needs large groups."""
+    group = []
+    for table in tables:
+        group.append(table)
+        if sum(each.get_total_buffer_size() for each in group) >= min(
+            _COLUMN_BYTES * table.num_columns, _GROUP_BYTES
+        ):
+            yield group
+            group.clear()
+    if group:
+        yield group
 
 
 def _write_json(batches: Iterable[Batch], file: Path) -> int:

@@ -13,11 +13,12 @@ from nearfit.tables.levels import MISSING_TEXT, MISSING_VALUES, match_levels
 from nearfit.tables.levels import Label as Label
 from nearfit.tables.levels import level_order as level_order
 from nearfit.tables.levels import level_text as level_text
+from nearfit.tables.vectors import Vectors, not_single_values
 
 NumberKind = Literal["real", "integer", "date", "datetime", "time", "duration"]
 CategoryKind = Literal["text", "logical", "category", "ordered"]
 Kind = NumberKind | CategoryKind
-ReadKind = Kind | Literal["verbatim"]  # text in which only an empty cell is missing
+ReadKind = Kind | Literal["vector", "verbatim"]  # the last is text in which only an empty cell is missing
 READ_KINDS = (*get_args(NumberKind), *get_args(CategoryKind), "verbatim")
 
 MISSING, UNSEEN = -1, -2
@@ -102,8 +103,10 @@ def kind_to_read(kind: Kind, levels: Sequence[Label]) -> ReadKind:
     return kind if set(MISSING_TEXT[1:]).isdisjoint(levels) else "verbatim"
 
 
-def as_categories(column: Column) -> Categories:
+def as_categories(column: Column | Vectors) -> Categories:
     """R's `factor`: each number becomes a level, and those that print alike become one."""
+    if isinstance(column, Vectors):
+        raise not_single_values()
     if isinstance(column, Categories):
         return column
     present = ~column.missing
@@ -143,8 +146,10 @@ def codes_in(column: Column, levels: Sequence[Label]) -> Codes:
     return np.array([*new_codes, MISSING], np.int32)[column.codes]
 
 
-def numbers_in(column: Column, kind: NumberKind, name: str) -> Floats:
+def numbers_in(column: Column | Vectors, kind: NumberKind, name: str) -> Floats:
     """The values that new data has in the unit of a training column of this `kind`."""
+    if isinstance(column, Vectors):
+        raise not_single_values(name)
     if isinstance(column, Categories):
         return _levels_as_numbers(column, kind, name)
     if (column.kind in CALENDAR) != (kind in CALENDAR) and not column.missing.all():

@@ -71,7 +71,7 @@ def _integers(rounded: Floats, exact: Callable[[], list]) -> Numbers:
 
 
 def _from_objects(values: list, name: str) -> Column:
-    plain: list = [value if type(value) is str else _plain(value) for value in values]
+    plain: list = [value if type(value) is str else plain_value(value) for value in values]
     types = set(map(type, plain)) - {type(None)}
 
     def are(base: type) -> bool:
@@ -100,7 +100,7 @@ def _from_objects(values: list, name: str) -> Column:
     )
 
 
-def _plain(value: Any) -> Any:
+def plain_value(value: Any) -> Any:
     if isinstance(value, np.datetime64 | np.timedelta64) and isinstance(value.item(), int):
         value = value.astype(f"{value.dtype.kind}8[us]")  # or nanoseconds would become a bare count
     if isinstance(value, np.generic):
@@ -122,7 +122,7 @@ def _since_midnight(time: dt.time) -> float:
 
 
 def _label(value: Any) -> Label:
-    value = _plain(value)
+    value = plain_value(value)
     return value if isinstance(value, Label) else str(value)
 
 
@@ -178,7 +178,7 @@ def _from_arrow_dictionary(array: Any) -> Categories:
     known: dict[Label, int] = {}
     codes = [np.empty(0, np.int32)]
     for chunk in getattr(array, "chunks", [array]):
-        levels = map(_plain, chunk.dictionary.to_pylist())
+        levels = map(plain_value, chunk.dictionary.to_pylist())
         new = [MISSING if level is None else known.setdefault(_label(level), len(known)) for level in levels]
         positions = chunk.indices.cast("int32").fill_null(MISSING).to_numpy()
         codes.append(np.array([*new, MISSING], np.int32)[positions])

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from nearfit.tables.columns import Categories, Column, Label, Numbers
+from nearfit.tables.vectors import Vectors
 
 Library = Literal["pandas", "polars", "pyarrow"]
 
@@ -19,7 +20,7 @@ _CLOCKS = {"date": (1, "M8[D]"), "datetime": (1e6, "M8[us]"), "duration": (1e6, 
 def to_frame(columns: Mapping[str, Any], library: Library) -> Any:
     """A result in the caller's dataframe library, from arrays, lists or columns."""
     convert = to_array if library == "pandas" else to_series
-    plain = {name: convert(c) if isinstance(c, Column) else c for name, c in columns.items()}
+    plain = {name: convert(c) if isinstance(c, Column | Vectors) else c for name, c in columns.items()}
     if library == "pandas":
         return import_module(library).DataFrame(plain)
     frame = pl.DataFrame(plain)
@@ -28,8 +29,12 @@ def to_frame(columns: Mapping[str, Any], library: Library) -> Any:
     )
 
 
-def to_array(column: Column) -> np.ndarray:
+def to_array(column: Column | Vectors) -> np.ndarray:
     """As pandas holds it: integers with a gap become floats, and logicals with a gap objects."""
+    if isinstance(column, Vectors):
+        return np.fromiter(
+            (None if gone else row for row, gone in zip(column.values, column.missing)), object
+        )
     if isinstance(column, Categories):
         levels, has_gap = _of_one_type(column.levels), column.missing.any()
         if not levels or isinstance(levels[0], str) or (has_gap and isinstance(levels[0], bool)):
@@ -45,7 +50,10 @@ def to_array(column: Column) -> np.ndarray:
     return _integers(column) if _is_int64(column) and not column.missing.any() else column.values
 
 
-def to_series(column: Column) -> pl.Series:
+def to_series(column: Column | Vectors) -> pl.Series:
+    if isinstance(column, Vectors):
+        rows = pl.Series(np.where(column.missing, np.nan, np.arange(len(column))), nan_to_null=True)
+        return pl.Series(column.values).gather(rows.cast(pl.Int64))
     if isinstance(column, Categories):
         return pl.Series([*_of_one_type(column.levels), None]).gather(column.codes)
     if column.kind == "time":

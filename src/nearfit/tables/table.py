@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,19 +11,26 @@ import numpy as np
 
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.errors import NearfitError, suggest
-from nearfit.tables.columns import Column, Kind, Numbers, ReadKind, kind_to_read
+from nearfit.tables.columns import CALENDAR, Categories, Column, Kind, Numbers, ReadKind, kind_to_read
 from nearfit.tables.frames import Library as Library
 from nearfit.tables.frames import to_frame as to_frame
+from nearfit.tables.vectors import Vectors, not_single_values
 
 Notes = Callable[[], tuple[str, ...]]
 
 
-class LazyColumns(Sequence[Column]):
+class LazyColumns(Sequence[Column | Vectors]):
     """Converts a column when it is first used, so that unused ones cost nothing and may hold anything."""
 
-    def __init__(self, count: int, read: Callable[[int], Column], notes: Notes = tuple) -> None:
-        self._columns: list[Column | None] = [None] * count
-        self._read, self.notes = read, notes
+    def __init__(
+        self,
+        count: int,
+        read: Callable[[int], Column | Vectors],
+        notes: Notes = tuple,
+        may_hold_dates: Callable[[int], bool] | None = None,
+    ) -> None:
+        self._columns: list[Column | Vectors | None] = [None] * count
+        self._read, self.notes, self.may_hold_dates = read, notes, may_hold_dates
 
     def __len__(self) -> int:
         return len(self._columns)
@@ -33,7 +41,7 @@ class LazyColumns(Sequence[Column]):
         return self._columns[position]
 
 
-class CopiedColumns(tuple[Column, ...]):
+class CopiedColumns(tuple[Column | Vectors, ...]):
     """Keeps what was noted in reading them, and no longer the file."""
 
     noted: tuple[str, ...] = ()
@@ -60,11 +68,17 @@ class Table:
     """May share memory with the caller's data: a model keeps only what `snapshot` returns."""
 
     names: tuple[str, ...]
-    columns: Sequence[Column]
+    columns: Sequence[Column | Vectors]
     n_rows: int
     library: Library = "polars"
 
     def __getitem__(self, name: str) -> Column:
+        """A column of single values."""
+        if isinstance(column := self.any_column(name), Vectors):
+            raise not_single_values(name)
+        return column
+
+    def any_column(self, name: str) -> Column | Vectors:
         if name not in self._positions:
             raise NearfitError(
                 f"The table has no column {name!r}. {suggest(str(name), self.names)}", column=name
@@ -93,7 +107,21 @@ class Table:
     @property
     def reading_kinds(self) -> dict[str, ReadKind]:
         """How to read a file of new rows, so that its columns agree with these."""
-        return {name: kind_to_read(self[name].kind, getattr(self[name], "levels", ())) for name in self.names}
+        columns = {name: self.any_column(name) for name in self.names}
+        return {
+            n: kind_to_read(c.kind, c.levels) if isinstance(c, Categories) else c.kind
+            for n, c in columns.items()
+        }
+
+    @property
+    def calendar_names(self) -> tuple[str, ...]:
+        """The columns of dates or datetimes. Others are not converted, and faulty ones are passed over."""
+        may_hold_dates, names = getattr(self.columns, "may_hold_dates", None), []
+        for position, name in enumerate(self.names):
+            with suppress(NearfitError):
+                if (may_hold_dates is None or may_hold_dates(position)) and self[name].kind in CALENDAR:
+                    names.append(name)
+        return tuple(names)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -106,11 +134,16 @@ class Table:
             raise NearfitError(f"A table does not have {len(self.names)} columns of {self.n_rows} rows.")
 
     def take(self, rows: Ints | Bools | slice) -> "Table":
-        columns: Sequence[Column]
+        columns: Sequence[Column | Vectors]
         if isinstance(self.columns, MatrixColumns):
             columns = MatrixColumns(self.columns.matrix[rows])
         else:
-            columns = LazyColumns(len(self.names), lambda i: self.columns[i].take(rows), lambda: self.notes)
+            columns = LazyColumns(
+                len(self.names),
+                lambda i: self.columns[i].take(rows),
+                lambda: self.notes,
+                getattr(self.columns, "may_hold_dates", None),
+            )
         return Table(self.names, columns, len(np.broadcast_to(False, self.n_rows)[rows]), self.library)
 
     def snapshot(self, names: Iterable[str]) -> "Table":
@@ -118,6 +151,6 @@ class Table:
         names = tuple(names)
         if isinstance(self.columns, MatrixColumns) and names == self.names:
             return Table(names, MatrixColumns(self.columns.matrix.copy()), self.n_rows, self.library)
-        columns = CopiedColumns(self[name].copy() for name in names)
+        columns = CopiedColumns(self.any_column(name).copy() for name in names)
         columns.noted = self.notes
         return Table(names, columns, self.n_rows, self.library)
