@@ -16,6 +16,7 @@ _HOMES = {
     "TrimmedMean": "neighbors.aggregators",
     "knn": "api.neighbors",
     "lm": "api.linear",
+    "glm": "api.generalized",
     "anova": "api.linear",
     "load": "api.loading",
     "compare": "api.comparison",

@@ -78,3 +78,25 @@ def test_what_needs_all_the_rows_is_refused(frame, tmp_path):
 def test_unusable_rows_are_refused(table, split, formula, n_rows, message):
     with pytest.raises(nf.NearfitError, match=message):
         nf.lm(formula, split(table[:n_rows]))
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [
+        ("garden ~ ns(size, 3) + town", "binomial"),
+        ("factor(rooms > 2) ~ size", "binomial"),
+        ("rooms ~ bs(size, 4) + offset(log(size)/9)", "poisson"),
+    ],
+)
+def test_a_generalised_fit_is_that_of_one_machine(table, frame, formula, family):
+    with dask.config.set(scheduler="synchronous"):
+        local, spread = (nf.glm(formula, data, family, "w") for data in (table, frame))
+        assert str(spread.summary()) == str(local.summary())
+        assert str(spread.summary(cluster="id")) == str(local.summary(cluster="id"))
+        assert_allclose(spread.predict(frame).compute(), local.predict(table), rtol=1e-9)
+
+
+def test_clusters_may_span_partitions(table, frame):
+    with dask.config.set(scheduler="synchronous"):
+        tables = (nf.lm("price ~ size + rooms", data).coef_table(cluster="rooms") for data in (table, frame))
+        pd.testing.assert_frame_equal(*tables, rtol=1e-9)

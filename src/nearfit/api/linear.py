@@ -1,83 +1,99 @@
-"""`lm`, `anova`, and the fit that users hold."""
+"""`lm`, `anova`, and the linear fit that users hold."""
 
 import math
-import os
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal
 
-from nearfit.api.display import Result, TableResult, records
+from nearfit.api.display import TableResult
+from nearfit.api.fits import Fit, check_formula_first
 from nearfit.api.lazy import in_memory, is_dask, lazy_on_dask
 from nearfit.arrays import Floats
 from nearfit.errors import NearfitError
 from nearfit.formula.inverse import ResponseScale
 from nearfit.io.inputs import as_table
-from nearfit.models.linear import summary
+from nearfit.models.linear import generalized_summary, summary
 from nearfit.models.linear.anova import nested_anova, sequential_anova
-from nearfit.models.linear.coefficients import (
-    Columns,
-    coefficient_table,
-    confidence_intervals,
-    variance_inflation,
-)
+from nearfit.models.linear.coefficients import Errors
+from nearfit.models.linear.deviance import nested_deviance
 from nearfit.models.linear.distributions import f_p_value
 from nearfit.models.linear.fitting import fit_linear
-from nearfit.models.linear.influence import influence
 from nearfit.models.linear.model import LinearModel
-from nearfit.tables.columns import Kind
-from nearfit.tables.layout import align, harmless
-from nearfit.tables.numerals import format_number
-from nearfit.tables.table import to_frame
+from nearfit.options import Data
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from nearfit.api.evaluation import Evaluation
+    from nearfit.api.generalized import GeneralizedFit
 
 
-def lm(formula: str, data: Any, weights: str | None = None) -> "LinearFit":
+def lm(formula: str, data: "Data", weights: str | None = None) -> "LinearFit":
     """Fit a linear model by least squares, with R's formulas, names and numbers.
 
-    `data` is a pandas, polars, Arrow or Dask table, a dict of columns or a file's path. `weights` names a
-    column that is inversely proportional to each row's variance. Incomplete rows are dropped and counted.
+    Parameters
+    ----------
+    formula : str
+        Such as "y ~ a * b + log(c)". A column's name means "name ~ .".
+    data : table or path
+        A pandas, polars, Arrow or Dask table, a dict of columns or a file's path. Incomplete rows are
+        dropped and counted.
+    weights : str, optional
+        A column that is inversely proportional to each row's variance.
+
+    Returns
+    -------
+    LinearFit
+
+    Examples
+    --------
+    >>> nf.lm("mpg ~ wt", "examples/mtcars.csv")
+    Linear model: mpg ~ wt
+    32 rows; R-squared 0.7528; residual standard error 3.046
+      (Intercept)   37.285
+      wt           -5.3445
     """
-    if not isinstance(formula, str):
-        raise NearfitError("The formula comes first, as text: lm('y ~ x', data).")
+    check_formula_first("lm", formula)
     if is_dask(data):
         from nearfit.dask.linear import fit_partitions
 
-        return LinearFit(fit_partitions(formula, data, weights))
-    return LinearFit(fit_linear(formula, as_table(data), weights))
+        return LinearFit(fit_partitions(formula, data, weights), data)
+    table = as_table(data)
+    return LinearFit(fit_linear(formula, table, weights), data, table.notes)
 
 
-def anova(*fits: "LinearFit") -> TableResult:
-    """F tests between nested fits, each against the one before. For one fit, its sequential table."""
-    if not fits or not all(isinstance(fit, LinearFit) for fit in fits):
-        raise NearfitError("anova compares fits made by lm. Call it as anova(smaller, larger).")
+def anova(*fits: "LinearFit | GeneralizedFit") -> TableResult:
+    """Test nested fits, each against the one before.
+
+    Parameters
+    ----------
+    *fits : fits from `lm`, or from `glm` with one family
+        Of the same rows, response and weights. One fit alone gives its own `anova()`.
+
+    Returns
+    -------
+    TableResult
+        It prints as R's does. For `lm`, `table()` has `formula`, `df_residual`, `rss`, `df`, `sum_sq`, `f`
+        and `p`. For `glm` it has `formula`, `df_residual`, `residual_deviance`, `df`, `deviance` and `p`.
+
+    Examples
+    --------
+    >>> fits = [nf.lm(formula, "examples/mtcars.csv") for formula in ("mpg ~ wt", "mpg ~ wt + hp")]
+    >>> round(nf.anova(*fits)["p"][1], 5)
+    0.00145
+    """
+    if len({type(fit) for fit in fits}) != 1 or not isinstance(fits[0], Fit):
+        raise NearfitError("anova compares fits made by lm, or by glm. Call it as anova(smaller, larger).")
     if len(fits) == 1:
         return fits[0].anova()
+    library, cores = fits[0].core.rows.library, [fit.core for fit in fits if not isinstance(fit, LinearFit)]
+    if cores:
+        table = nested_deviance(cores)
+        return TableResult(table, generalized_summary.nested_text(table), library)
     table = nested_anova([fit.core for fit in fits])
-    return TableResult(table, summary.nested_anova_text(table), fits[0].core.rows.library)
+    return TableResult(table, summary.nested_anova_text(table), library)
 
 
-class LinearFit(Result):
-    """A fitted linear model. Its tables come back in the dataframe library that its data came in."""
+class LinearFit(Fit[LinearModel]):
+    """A fit from `lm`. Its tables come back in the dataframe library that its data came in."""
 
-    def __init__(self, core: LinearModel) -> None:
-        self.core = core
-
-    @property
-    def kinds(self) -> dict[str, Kind]:
-        """The columns that a prediction reads, with the type that each had in training."""
-        return self.core.kinds
-
-    @property
-    def n(self) -> int:
-        """The number of complete rows of positive weight."""
-        return self.core.solution.n
-
-    @property
-    def df_residual(self) -> int:
-        return self.core.solution.df_residual
+    _CLUSTERED = "hc1"
 
     @property
     def sigma(self) -> float:
@@ -86,11 +102,12 @@ class LinearFit(Result):
 
     @property
     def r2(self) -> float:
-        """As in R, it is measured about zero when there is no intercept."""
+        """The share of the variance that is explained. As in R, it is about zero if there is no intercept."""
         return self.core.solution.r2
 
     @property
     def adj_r2(self) -> float:
+        """`r2`, adjusted for the number of coefficients."""
         return self.core.solution.adj_r2
 
     @property
@@ -100,49 +117,47 @@ class LinearFit(Result):
 
     @property
     def f_p_value(self) -> float:
+        """The p-value of `f_statistic`."""
         return float(f_p_value(self.f_statistic, self.core.solution.df_model, self.df_residual))
 
-    @property
-    def log_likelihood(self) -> float:
-        return self.core.solution.log_likelihood
-
-    @property
-    def aic(self) -> float:
-        return self.core.solution.information_criterion(2)
-
-    @property
-    def bic(self) -> float:
-        return self.core.solution.information_criterion(math.log(self.n))
-
-    def summary(self, se: str = "classical") -> "Summary":
-        """Prints as R's does. `se` is "classical" or "hc3"."""
-        return Summary(self, se)
-
-    def coef_table(self, se: str = "classical") -> Any:
-        """A table of term, estimate, se, t and p, with NaN where aliased. `se` may also be "hc3"."""
-        return self._frame(coefficient_table(self.core, se))
-
-    def confint(self, level: float = 0.95, se: str = "classical") -> Any:
-        """A table of term, lower and upper."""
-        return self._frame(confidence_intervals(self.core, level, se))
-
-    def influence(self) -> Any:
-        """A table of row, fitted, residual, hat, rstandard, rstudent and cooks_distance."""
-        return self._frame(vars(influence(self.core)))
-
-    def vif(self) -> Any:
-        """A table of term, vif and df. For a term of several columns it is the generalised VIF."""
-        return self._frame(variance_inflation(self.core))
-
     def anova(self) -> TableResult:
-        """What each term adds to those before it. `.table()` has term, df, sum_sq, mean_sq, f and p."""
+        """Test what each term adds to those before it.
+
+        Returns
+        -------
+        TableResult
+            It prints as R's does, and `table()` has `term`, `df`, `sum_sq`, `mean_sq`, `f` and `p`.
+
+        Examples
+        --------
+        >>> nf.lm("mpg ~ wt + hp", "examples/mtcars.csv").anova()["sum_sq"].round(1).to_list()
+        [847.7, 83.3, 195.0]
+        """
         table = sequential_anova(self.core)
         text = summary.sequential_anova_text(table, self.core.design.response.label)
         return TableResult(table, text, self.core.rows.library)
 
     @lazy_on_dask
-    def predict(self, new: Any, scale: ResponseScale = "response") -> Floats:
-        """One prediction for each row; NaN where a predictor is missing."""
+    def predict(self, new: "Data", scale: ResponseScale = "response") -> Floats:
+        """Predict the response of new rows.
+
+        Parameters
+        ----------
+        new : table or path
+            Matched to the fitted columns by name. A Dask frame gets a lazy answer.
+        scale : {"response", "original"}
+            "original" undoes a `log` or `sqrt` of the response, which gives a median and not a mean.
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            NaN where a predictor is missing.
+
+        Examples
+        --------
+        >>> nf.lm("log(mpg) ~ wt", "examples/mtcars.csv").predict({"wt": [3]}, scale="original").round(1)
+        array([20.4])
+        """
         inverse = self.core.design.response.inverse_for(scale)
         predictions = self.core.predict(as_table(new, self.kinds))
         return inverse(predictions) if inverse else predictions
@@ -150,92 +165,69 @@ class LinearFit(Result):
     @lazy_on_dask
     def predict_interval(
         self,
-        new: Any,
+        new: "Data",
         level: float = 0.95,
-        kind: str = "prediction",
+        kind: Literal["prediction", "confidence"] = "prediction",
         weights: str | None = None,
         scale: ResponseScale = "response",
     ) -> Floats:
-        """(n, 2) limits for a new row's value, or with kind="confidence" for its mean.
+        """Give limits for the response of new rows, or for its mean.
 
-        A new row has weight 1, as in R, unless `weights` names a column of `new`.
+        Parameters
+        ----------
+        new, scale
+            As in `predict`.
+        level : float
+            The share of such intervals that hold the truth.
+        kind : {"prediction", "confidence"}
+            For a new row's own value, or for the mean of all such rows.
+        weights : str, optional
+            A column of `new`. Without it a new row has weight 1, as in R.
+
+        Returns
+        -------
+        array of shape (n_rows, 2)
+
+        Examples
+        --------
+        >>> nf.lm("mpg ~ wt", "examples/mtcars.csv").predict_interval({"wt": [3]}).round(1)
+        array([[14.9, 27.6]])
         """
         inverse = self.core.design.response.inverse_for(scale)
         limits = self.core.predict_interval(as_table(new, self.kinds), level, kind, weights)
         return inverse.limits(limits) if inverse else limits
 
-    def evaluate(self, test: Any) -> "Evaluation":
-        """Score the predictions for a table or file that holds the true response too."""
+    def evaluate(self, test: "Data") -> "Evaluation":
+        """Score the predictions for rows whose response is known.
+
+        Parameters
+        ----------
+        test : table or path
+            Rows that the model was not fitted to, with their response.
+
+        Returns
+        -------
+        Evaluation
+
+        Examples
+        --------
+        >>> nf.lm("mpg ~ wt", "examples/mtcars.csv").evaluate({"wt": [2, 4], "mpg": [27, 15]}).n
+        2
+        """
         from nearfit.api.evaluation import evaluate_linear
 
         return evaluate_linear(self.core, in_memory(test, "evaluate"))
 
-    def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
-        """R's four diagnostic panels, saved to `path` if one is given."""
-        from nearfit.presentation.plots.diagnostics import plot_diagnostics
-        from nearfit.validation.residuals import diagnose
+    def _headline(self) -> tuple[str, str]:
+        return "Linear model", f"R-squared {self.r2:.4g}; residual standard error {self.sigma:.4g}"
 
-        return plot_diagnostics(diagnose(self.core), path)
+    def _notes(self, errors: Errors | None) -> list[str]:
+        return summary.notes(self.core, errors)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a file for `nearfit.load`. It holds the training rows of the columns that the model uses."""
-        from nearfit.storage import save
+    def _summary_text(self, errors: Errors) -> str:
+        return summary.summary_text(self.core, errors, self._reading)
 
-        self.core.rows.check()  # refuses rows that are on a cluster
-        save(self.core, path)
-
-    def _lazily(self, method: str, options: Mapping[str, Any], frame: Any) -> Any:
-        from nearfit.dask.answers import Question, lazy_answers
-
-        labels = "prediction" if method == "predict" else ("lower", "upper")
-        question = Question(method, options, labels)
-        return lazy_answers(question, frame, question.meta(self, frame), LinearFit(self.core.without_rows()))
-
-    def _frame(self, columns: Columns) -> Any:
-        return to_frame(columns, self.core.rows.library)
-
-    def _text(self) -> str:
-        design, dropped = self.core.design, self.core.rows.n_dropped
-        rows = f"{self.n:,} rows" + (f" ({dropped:,} incomplete dropped)" if dropped else "")
-        if design.weights is not None:
-            rows += f", weighted by {harmless(design.weights)}"
-        estimates = (
-            "aliased" if math.isnan(b) else format_number(b, 5) for b in self.core.solution.estimates
-        )
-        return "\n".join(
-            [
-                f"Linear model: {harmless(design.terms.text)}",
-                f"{rows}; R-squared {self.r2:.4g}; residual standard error {self.sigma:.4g}",
-                *(f"  {line}" for line in align(list(zip(design.names, estimates)), gap=2)),
-                *map(harmless, summary.notes(self.core)),
-            ]
-        )
-
-    def _facts(self) -> Mapping[str, Any]:
-        return self.summary().to_dict()
-
-
-class Summary(Result):
-    """R's summary of a fit. `to_dict()` has its numbers unrounded."""
-
-    _STATISTICS = ("n", "df_residual", "sigma", "r2", "adj_r2", "f_statistic", "f_p_value", "aic", "bic")
-
-    def __init__(self, fit: LinearFit, se: str) -> None:
-        self._fit, self._se = fit, se
-        self._coefficients = coefficient_table(fit.core, se)
-
-    def _text(self) -> str:
-        return summary.summary_text(self._fit.core, self._coefficients, self._se)
-
-    def _facts(self) -> Mapping[str, Any]:
-        model = self._fit.core
-        return {
-            "formula": model.design.terms.text,
-            "weights": model.design.weights,
-            "se": self._se,
-            "coefficients": records(self._coefficients),
-            "residuals": dict(zip(("min", "q1", "median", "q3", "max"), model.residual_quartiles)),
-            "n_dropped": model.rows.n_dropped,
-            **{name: getattr(self._fit, name) for name in self._STATISTICS},
-            "notes": summary.notes(model, self._se),
-        }
+    def _statistics(self) -> dict[str, object]:
+        quartiles = dict(zip(("min", "q1", "median", "q3", "max"), self.core.residual_quartiles))
+        names = ("sigma", "r2", "adj_r2", "f_statistic", "f_p_value")
+        return {"residuals": quartiles, **{name: getattr(self, name) for name in names}}

@@ -1,4 +1,4 @@
-"""The linear model of a Dask frame: each partition gives a QR factor, and the factors are merged."""
+"""The linear models of a Dask frame: each partition gives a QR factor, and the factors are merged."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,25 +17,68 @@ from nearfit.dask.quantiles import quantiles
 from nearfit.dask.tasks import fold, task
 from nearfit.dask.variables import learn_variable
 from nearfit.dask.witnesses import one_of_each, witnesses
-from nearfit.errors import NearfitError
+from nearfit.errors import NearfitError, bad_value, suggest
 from nearfit.formula import Terms, read_formula
 from nearfit.io.inputs import as_table
+from nearfit.models.linear.design import Design
+from nearfit.models.linear.families import Family
 from nearfit.models.linear.fitting import fit_rows, typical_rows
+from nearfit.models.linear.generalized import GeneralizedModel, fit_generalized_rows
 from nearfit.models.linear.model import LinearModel
-from nearfit.models.linear.training import CompleteRows, check_request, complete_rows, make_design
+from nearfit.models.linear.outcomes import check_response
+from nearfit.models.linear.training import (
+    CompleteRows,
+    ResponseCheck,
+    check_any_rows,
+    check_one_number,
+    complete_rows,
+    make_design,
+)
 from nearfit.tables.table import Library, Table
 
 T = TypeVar("T")
 
 
 def fit_partitions(formula: str, frame: Any, weights: str | None) -> LinearModel:
+    model = fit_rows(*_learn_design(formula, frame, weights, check_one_number))
+    _ = model.residual_quartiles, model.has_unequal_weights  # so that the summary outlives the cluster
+    return model
+
+
+def fit_generalized_partitions(
+    formula: str, frame: Any, family: Family, weights: str | None
+) -> GeneralizedModel:
+    """Each step reads the partitions again, so it pays to persist the frame."""
+    model = fit_generalized_rows(
+        family, *_learn_design(formula, frame, weights, partial(check_response, family))
+    )
+    _ = model.null_deviance, model.log_likelihood, model.has_fractions  # likewise
+    return model
+
+
+def rows_carrying(model: LinearModel, frame: Any, name: str) -> CompleteRows:
+    """The rows of a model again, with one more column of its frame."""
+    terms, weights = model.design.terms, model.design.weights
+    if name not in (known := column_names(frame)):
+        raise bad_value("cluster", name, f"is not a column of the frame. {suggest(name, known)}")
+    partitions = _partitions(terms, frame, weights, name)
+    complete = partial(complete_rows, terms, weights=weights, carried=(name,))
+    [counts] = partitions.compute(partitions.map_frames(partial(_count, complete)))
+    if sum(counts) != model.rows.n_rows:
+        raise bad_value("cluster", name, "is read from the frame, which has changed since. Fit it again.")
+    return _spread_rows(partitions, complete, counts)
+
+
+def _learn_design(
+    formula: str, frame: Any, weights: str | None, check: ResponseCheck
+) -> tuple[Design, CompleteRows, CompleteRows]:
+    """With the complete rows, and a sample of them in memory."""
     terms = read_formula(formula, column_names(frame))
-    variables = (*terms.responses, *terms.variables, *terms.offsets, *terms.removed)
-    names = [name for variable in variables for name in variable.columns]
-    partitions = Partitions(frame, [*names, weights] if isinstance(weights, str) else names)
-    check_request(terms, partitions.example.n_rows)
+    partitions = _partitions(terms, frame, weights)
+    check_any_rows(partitions.example.n_rows)
     terms = terms.frozen_by(partial(learn_variable, partitions))
     complete = partial(complete_rows, terms, weights=weights)
+    check(terms, partitions.example)
     complete(partitions.example)  # a column of the wrong type is no one partition's fault
     found, counts = partitions.compute(
         witnesses(partitions, partial(_design_witnesses, terms, weights)),
@@ -44,12 +87,21 @@ def fit_partitions(formula: str, frame: Any, weights: str | None) -> LinearModel
     if not any(counts):
         raise NearfitError("No row is complete. Fill in the missing values, or leave their columns out.")
     sample = complete(as_table(found))
+    return make_design(terms, sample.table, weights), _spread_rows(partitions, complete, counts), sample
+
+
+def _partitions(terms: Terms, frame: Any, *others: str | None) -> Partitions:
+    variables = (*terms.responses, *terms.variables, *terms.offsets, *terms.removed)
+    names = [name for variable in variables for name in variable.columns]
+    return Partitions(frame, [*names, *(name for name in others if isinstance(name, str))])
+
+
+def _spread_rows(
+    partitions: Partitions, complete: Callable[[Table], CompleteRows], counts: Sequence[int]
+) -> CompleteRows:
     placed = zip(partitions.map(complete), partitions.first_rows, compress(counts, partitions.lengths))
     parts = [task(_placed, part, first) for part, first, count in placed if count]
-    rows = SpreadRows(parts, sum(counts), partitions.n_rows - sum(counts))
-    model = fit_rows(make_design(terms, sample.table, weights), rows, sample)
-    _ = model.residual_quartiles, model.has_unequal_weights  # so that the summary outlives the cluster
-    return model
+    return SpreadRows(parts, sum(counts), partitions.n_rows - sum(counts))
 
 
 class SpreadRows(CompleteRows):
@@ -61,8 +113,9 @@ class SpreadRows(CompleteRows):
     @property
     def table(self) -> NoReturn:
         raise NearfitError(
-            "influence, plot, save and anova between fits need the training rows, and those of a Dask frame "
-            "stay on the workers. Fit a part that is in memory, such as frame.sample(frac=0.01).compute()."
+            "influence, plot, save, anova between fits, and clusters as an array or with HC2 or HC3, need "
+            "the training rows, and those of a Dask frame stay on the workers. "
+            "Fit a part that is in memory, such as frame.sample(frac=0.01).compute()."
         )
 
     @property

@@ -1,4 +1,4 @@
-"""The numbers behind R's four diagnostic panels for a linear model."""
+"""The numbers behind R's four diagnostic panels for a linear or generalised linear model."""
 
 from dataclasses import dataclass, replace
 
@@ -7,6 +7,7 @@ from scipy.special import ndtri
 
 from nearfit.arrays import Floats, Ints
 from nearfit.errors import NearfitError
+from nearfit.models.linear.generalized import GeneralizedModel
 from nearfit.models.linear.influence import influence
 from nearfit.models.linear.model import LinearModel
 from nearfit.validation.smoothing import Curve, lowess
@@ -26,6 +27,7 @@ class Panel:
 @dataclass(frozen=True, eq=False)
 class Diagnostics:
     formula: str
+    is_generalized: bool
     residuals: Panel
     quantiles: Panel
     spread: Panel
@@ -34,12 +36,13 @@ class Diagnostics:
     exact_rows: Ints  # of leverage 1; they have no standardised residual, so only the first panel has them
 
 
+@np.errstate(divide="ignore", invalid="ignore")
 def diagnose(model: LinearModel, row_numbers: Ints | None = None) -> Diagnostics:
-    """Rows of weight 0 are left out, and residuals are weighted.
+    """Rows of weight 0 are left out, and residuals are weighted: for a generalised model, Pearson's.
 
     `row_numbers` are the user's, if the model was given only some rows of their table.
     """
-    rows = influence(model)
+    rows, is_generalized = influence(model), isinstance(model, GeneralizedModel)
     if row_numbers is not None:
         rows = replace(rows, row=row_numbers[rows.row])
     used, scaled = ~np.isnan(rows.hat), np.isfinite(rows.rstandard)
@@ -47,13 +50,14 @@ def diagnose(model: LinearModel, row_numbers: Ints | None = None) -> Diagnostics
         raise NearfitError(
             "The model fits every row exactly, so it has no residuals to plot. Add rows or remove terms."
         )
-    residuals = (rows.residual * np.sqrt(model.weights))[used]
-    numbers, standard = rows.row[scaled], rows.rstandard[scaled]
+    residuals, fitted, numbers = model.weighted_residuals, model.linear_predictor, rows.row[scaled]
+    standard = (residuals / np.sqrt(model.dispersion * (1 - rows.hat)))[scaled]
     return Diagnostics(
         model.design.terms.text,
-        _panel(rows.fitted[used], residuals, rows.row[used], np.abs(residuals)),
-        _normal_quantiles(standard, numbers),
-        _panel(rows.fitted[scaled], np.sqrt(np.abs(standard)), numbers, np.abs(standard)),
+        is_generalized,
+        _panel(fitted[used], residuals[used], rows.row[used], np.abs(residuals[used])),
+        _quantiles(rows.rstandard[scaled], numbers, are_folded=is_generalized),
+        _panel(fitted[scaled], np.sqrt(np.abs(standard)), numbers, np.abs(standard)),
         _panel(rows.hat[scaled], standard, numbers, np.nan_to_num(rows.cooks_distance[scaled])),
         _cooks_contours(float(rows.hat[scaled].max()), model.solution.rank),
         rows.row[rows.hat == 1],
@@ -68,16 +72,19 @@ def _panel(x: Floats, y: Floats, numbers: Ints, severity: Floats, guide: Curve |
     return Panel(x, y, extremes, guide or lowess(x, y))
 
 
-def _normal_quantiles(values: Floats, numbers: Ints) -> Panel:
-    """R's `qqnorm`, and the line of `qqline` through the quartiles."""
-    order, count = np.argsort(values), len(values)
-    values = values[order]
+def _quantiles(values: Floats, numbers: Ints, are_folded: bool) -> Panel:
+    """R's `qqnorm`, and the line of `qqline` through the quartiles. For `glm`, R folds away the signs."""
+
+    def normal(shares: Floats) -> Floats:
+        return ndtri((1 + shares) / 2 if are_folded else shares)
+
+    values = np.abs(values) if are_folded else values
+    order, count, quartiles = np.argsort(values), len(values), np.array([0.25, 0.75])
     inset = 3 / 8 if count <= 10 else 1 / 2
-    expected = ndtri((np.arange(1, count + 1) - inset) / (count + 1 - 2 * inset))
-    low, high = np.quantile(values, [0.25, 0.75])
-    ends = expected[[0, -1]]
-    line = Curve(ends, (low + high) / 2 + ends * (high - low) / (2 * ndtri(0.75)))
-    return _panel(expected, values, numbers[order], np.abs(values), line)
+    expected = normal((np.arange(1, count + 1) - inset) / (count + 1 - 2 * inset))
+    (left, right), (low, high), ends = normal(quartiles), np.quantile(values, quartiles), expected[[0, -1]]
+    line = Curve(ends, low + (ends - left) * (high - low) / (right - left))
+    return _panel(expected, values[order], numbers[order], np.abs(values[order]), line)
 
 
 def _cooks_contours(largest_hat: float, rank: int) -> dict[float, Curve]:

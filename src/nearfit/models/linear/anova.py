@@ -34,8 +34,7 @@ def sequential_anova(model: LinearModel) -> Columns:
 @np.errstate(divide="ignore", invalid="ignore")
 def nested_anova(models: Sequence[LinearModel]) -> Columns:
     """Each model against the one before, with the variance of the largest."""
-    for pair in pairwise(models):
-        _check_comparable(*sorted(pair, key=lambda model: model.solution.rank))
+    check_nested(models)
     largest = max((model.solution for model in models), key=lambda solution: solution.rank)
     df_residual = np.array([model.solution.df_residual for model in models])
     rss = np.array([model.solution.rss for model in models])
@@ -54,6 +53,11 @@ def nested_anova(models: Sequence[LinearModel]) -> Columns:
     }
 
 
+def check_nested(models: Sequence[LinearModel]) -> None:
+    for pair in pairwise(models):
+        _check_comparable(*sorted(pair, key=lambda model: model.solution.rank))
+
+
 def _check_comparable(smaller: LinearModel, larger: LinearModel) -> None:
     texts = f"{smaller.design.terms.text!r} and {larger.design.terms.text!r}"
     if smaller.rows.table.n_rows != larger.rows.table.n_rows:
@@ -61,13 +65,14 @@ def _check_comparable(smaller: LinearModel, larger: LinearModel) -> None:
             f"{texts} were fitted to {smaller.rows.table.n_rows:,} and {larger.rows.table.n_rows:,} rows. "
             "Drop the incomplete rows first, and fit both to the same table."
         )
-    if not np.array_equal(smaller.actual(smaller.rows.table), larger.actual(larger.rows.table)):
+    responses = [model.actual(model.rows.table) for model in (smaller, larger)]
+    if not np.array_equal(responses[0], responses[1], equal_nan=True):
         raise NearfitError(f"{texts} have different responses. Fit both to the same response and rows.")
     if not np.array_equal(smaller.weights, larger.weights):
         raise NearfitError(f"{texts} have different weights. Fit both with the same weights.")
     r, rank = merge(_joint_triangles(smaller, larger)).r, larger.solution.rank
     if (column_norms(r[rank:, rank:]) > NESTING_TOLERANCE * column_norms(r[:, rank:])).any():
-        raise NearfitError(f"{texts} are not nested, so no F test applies. Compare their `aic` instead.")
+        raise NearfitError(f"{texts} are not nested, so no test applies. Compare their `aic` instead.")
 
 
 def _joint_triangles(smaller: LinearModel, larger: LinearModel) -> Iterator[Triangle]:
@@ -75,7 +80,7 @@ def _joint_triangles(smaller: LinearModel, larger: LinearModel) -> Iterator[Tria
     size, weights = larger.design.block_rows, larger.weights
     outer, inner = larger.solution, smaller.solution
     shift = np.concatenate([outer.shift[outer.kept], inner.shift[inner.kept], [0.0]])
-    blocks = (model.design.blocks(model.rows.table, size=size) for model in (larger, smaller))
+    blocks = (model.design.blocks(model.rows.table, False, size) for model in (larger, smaller))
     for (rows, wide), (_, narrow) in zip(*blocks):
         yield triangle_of(
             np.vstack([wide[outer.kept], narrow[inner.kept], wide[-1] - narrow[-1]]), shift, weights[rows]

@@ -1,30 +1,40 @@
 """Tables about the coefficients: tests, intervals and variance inflation."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearfit.arrays import Floats
-from nearfit.errors import NearfitError, choose
+from nearfit.errors import NearfitError
 from nearfit.models.linear.distributions import t_multiplier, t_p_value
-from nearfit.models.linear.influence import hc3_errors
 from nearfit.models.linear.model import LinearModel
+from nearfit.models.linear.sandwich import standard_errors
 
 Columns = dict[str, Any]
-_ERRORS = {"classical": lambda model: model.solution.standard_errors, "hc3": hc3_errors}
+
+
+class Errors(NamedTuple):
+    """Standard errors, and what kind they are."""
+
+    values: Floats
+    kind: str = "classical"
+    cluster: str | None = None
+    n_clusters: int | None = None
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def coefficient_table(model: LinearModel, se: str = "classical") -> Columns:
-    estimates, errors = model.solution.estimates.copy(), choose("se", se, _ERRORS)(model)
-    t = estimates / errors
-    p = t_p_value(t, model.solution.df_residual)
-    return {"term": list(model.design.names), "estimate": estimates, "se": errors, "t": t, "p": p}
+def coefficient_table(model: LinearModel, errors: Errors | None = None) -> Columns:
+    estimates = model.solution.estimates.copy()
+    se = standard_errors(model, "classical") if errors is None else errors.values
+    tests = {
+        "t" if model.has_dispersion else "z": estimates / se,
+        "p": t_p_value(estimates / se, model.df_tests),
+    }
+    return {"term": list(model.design.names), "estimate": estimates, "se": se, **tests}
 
 
-def confidence_intervals(model: LinearModel, level: float, se: str = "classical") -> Columns:
-    estimates = model.solution.estimates
-    margins = t_multiplier(level, model.solution.df_residual) * choose("se", se, _ERRORS)(model)
+def confidence_intervals(model: LinearModel, level: float, errors: Errors) -> Columns:
+    estimates, margins = model.solution.estimates, t_multiplier(level, model.df_tests) * errors.values
     return {"term": list(model.design.names), "lower": estimates - margins, "upper": estimates + margins}
 
 

@@ -2,8 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise, product
 from typing import Any, NamedTuple, get_args
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 
 from nearfit.arrays import Floats
-from nearfit.errors import NearfitError, suggest
+from nearfit.errors import NearfitError, row_number, suggest
 from nearfit.formula import Terms, Variable
 from nearfit.formula.values import numeric
 from nearfit.models.linear.coding import Coding, Factor
@@ -20,10 +20,13 @@ from nearfit.tables.columns import (
     Categories,
     Column,
     Kind,
+    Label,
     NumberKind,
     Numbers,
+    ReadKind,
     as_categories,
     codes_in,
+    kind_to_read,
     level_text,
     numbers_in,
 )
@@ -60,10 +63,28 @@ class Design:
     def response(self) -> Variable:
         return self.terms.responses[0]
 
+    @property
+    def response_label(self) -> str:
+        labels = ", ".join(response.label for response in self.terms.responses)
+        return f"cbind({labels})" if len(self.terms.responses) > 1 else labels
+
+    @property
+    def response_columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for response in self.terms.responses for name in response.columns))
+
     @cached_property
     def predictor_columns(self) -> tuple[str, ...]:
         variables = (*self.terms.variables, *self.terms.offsets)
         return tuple(dict.fromkeys(name for variable in variables for name in variable.columns))
+
+    @cached_property
+    def reading_kinds(self) -> dict[str, ReadKind]:
+        """How to read each column from a file, where a level may be spelt like a missing value."""
+        levels: dict[str, tuple[Label, ...]] = defaultdict(tuple)
+        for variable, coding in zip(self.terms.variables, self.codings):
+            if isinstance(coding, Factor):
+                levels[variable.columns[0]] += coding.levels
+        return {name: kind_to_read(kind, levels[name]) for name, kind in self.kinds}
 
     @cached_property
     def term_labels(self) -> tuple[str, ...]:
@@ -114,6 +135,12 @@ class Design:
     def block_rows(self) -> int:
         return max(BLOCK_CELLS // (self.width + 1), 2 * (self.width + 1))
 
+    def with_terms(self, positions: Sequence[int]) -> "Design":
+        """A smaller model of the same rows, with the same intercept and offsets."""
+        terms = replace(self.terms, terms=tuple(self.terms.terms[position] for position in positions))
+        codings = dict(zip(self.terms.variables, self.codings))
+        return replace(self, terms=terms, codings=tuple(codings[variable] for variable in terms.variables))
+
     def conform(self, table: Table, names: tuple[str, ...]) -> Table:
         """Some columns of new data, in the types and units that they had in training."""
         kinds = dict(self.kinds)
@@ -147,7 +174,7 @@ class Design:
         return matrix
 
     def check(self) -> None:
-        read = {*self.predictor_columns, *self.response.columns, self.weights} - {None}
+        read = {*self.predictor_columns, *self.response_columns, self.weights} - {None}
         if len(self.codings) != len(self.terms.variables) or read != dict(self.kinds).keys():
             raise NearfitError("The design does not match its formula.")
         if self.width > MAX_COEFFICIENTS:
@@ -189,7 +216,8 @@ def _known_codes(column: Column, factor: Factor, label: str, first_row: int) -> 
         row, column = int(codes.argmin()), as_categories(column)
         level = level_text(column.levels[column.codes[row]])
         raise NearfitError(
-            f"Row {first_row + row} has the level {level!r} of {label}, which the model never saw, so it "
-            f"has no coefficient. {suggest(level, map(level_text, factor.levels))}"
+            f"Row {row_number(first_row + row)} has the level {level!r} of {label}, "
+            f"which the model never saw, so it has no coefficient. "
+            + suggest(level, map(level_text, factor.levels)),
         )
     return codes

@@ -1,4 +1,4 @@
-"""Student's t and Fisher's F, from scipy.special: scipy.stats takes many times as long to import."""
+"""The t, F and chi-squared distributions, from scipy.special: scipy.stats is slow to import."""
 
 from numbers import Real
 from typing import Any
@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from nearfit.arrays import Floats
-from nearfit.errors import NearfitError
+from nearfit.errors import bad_value
 
 
-def t_p_value(t: Floats, df: int) -> Floats:
+def t_p_value(t: Floats, df: float) -> Floats:
+    """With infinite degrees of freedom, it is the normal distribution's."""
     from scipy.special import stdtr
 
     return 2 * stdtr(df, -np.abs(t))
@@ -21,10 +22,16 @@ def f_p_value(f: Any, df_top: Any, df_bottom: int) -> Any:
     return fdtrc(df_top, df_bottom, f)
 
 
-def t_multiplier(level: float, df: int) -> float:
+def chi_squared_p_value(statistics: Floats, df: Floats) -> Floats:
+    from scipy.special import chdtrc
+
+    return chdtrc(df, statistics)
+
+
+def t_multiplier(level: float, df: float) -> float:
     """How many standard errors reach from the middle to the end of an interval."""
     from scipy.special import stdtrit
 
     if not isinstance(level, Real) or not 0 < level < 1:
-        raise NearfitError(f"level={level!r} is not a share between 0 and 1. For 95%, give 0.95.")
+        raise bad_value("level", level, "is not a share between 0 and 1. For 95%, give 0.95.")
     return float(-stdtrit(df, (1 - level) / 2))

@@ -25,7 +25,7 @@ def fit_linear(formula: str, table: Table, weights: str | None = None) -> Linear
 
 def fit_rows(design: Design, rows: CompleteRows, sample: CompleteRows) -> LinearModel:
     """`sample` is in memory, and shows what values are typical."""
-    shift = _shift(design, sample)
+    shift = typical_values(design, sample)
     triangle = rows.fold(partial(_reduced, design, shift), merge)
     with blas_threads_for(design.width):
         solution = solve(triangle, shift, design.terms.intercept, (*design.names, design.response.label))
@@ -40,7 +40,7 @@ def typical_rows(part: CompleteRows, weights: str | None) -> Ints:
     return steps if values is None else np.flatnonzero(values)[steps]
 
 
-def _shift(design: Design, sample: CompleteRows) -> Floats:
+def typical_values(design: Design, sample: CompleteRows, with_response: bool = True) -> Floats:
     """Each column's median in a few rows, if there is an intercept to absorb it.
 
     Unlike a mean it ignores outliers, and it leaves whole numbers whole and constants exactly zero.
@@ -48,7 +48,9 @@ def _shift(design: Design, sample: CompleteRows) -> Floats:
     shift = np.zeros(design.width + 1)
     if design.terms.intercept:
         table = sample.table.take(typical_rows(sample, design.weights))
-        shift[1:] = np.sort(next(design.blocks(table, size=SHIFT_SAMPLE)).matrix)[1:, table.n_rows // 2]
+        matrix = next(design.blocks(table, with_response, SHIFT_SAMPLE)).matrix
+        shift[1:] = np.sort(matrix)[1:, table.n_rows // 2]
+        shift[-1] *= with_response
     return shift
 
 

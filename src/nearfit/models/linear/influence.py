@@ -1,12 +1,10 @@
-"""What each row does to the fit: leverage, scaled residuals, Cook's distance and robust errors."""
+"""What each row does to the fit: leverage, scaled residuals and Cook's distance."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from nearfit.arrays import Floats, Ints
-from nearfit.errors import NearfitError
 from nearfit.models.linear.blas import blas_threads_for
 from nearfit.models.linear.model import LinearModel
 
@@ -29,42 +27,32 @@ class Influence:
 
 @np.errstate(divide="ignore", invalid="ignore")
 def influence(model: LinearModel) -> Influence:
-    solution, weights, residuals = model.solution, model.weights, model.residuals
-    hat = np.where(weights > 0, leverage(model), np.nan)
-    scaled = np.where(hat < 1, residuals * np.sqrt(weights / (1 - hat)), np.nan)
-    rstandard = scaled / np.sqrt(solution.variance or np.nan)
-    variance_without_row = (solution.rss - scaled**2) / (solution.df_residual - 1)
-    rstudent = scaled / np.sqrt(variance_without_row if solution.df_residual > 1 else np.nan)
-    cooks_distance = rstandard**2 * hat / ((1 - hat) * solution.rank)
-    fitted = model.actual(model.rows.table) - residuals
+    """As R's for `glm`, which for `lm` come to the same: its two kinds of residual are one."""
+    solution, deviance = model.solution, model.deviance_residuals
+    hat = np.where(model.weights > 0, leverage(model), np.nan)
+    rest, dispersion = np.where(hat < 1, 1 - hat, np.nan), model.dispersion or np.nan
+    pearson_squares = np.square(model.weighted_residuals) / rest
+    rstudent = np.sign(deviance) * np.sqrt(deviance**2 + hat * pearson_squares)
+    if model.has_dispersion:
+        variance_without_row = (model.dispersion * solution.df_residual - pearson_squares) / (
+            solution.df_residual - 1
+        )
+        rstudent /= np.sqrt(variance_without_row if solution.df_residual > 1 else np.nan)
     return Influence(
-        model.rows.numbers.copy(), fitted, residuals.copy(), hat, rstandard, rstudent, cooks_distance
+        row=model.rows.numbers.copy(),
+        fitted=model.fitted.copy(),
+        residual=model.reported_residuals.copy(),
+        hat=hat,
+        rstandard=deviance / np.sqrt(dispersion * rest),
+        rstudent=rstudent,
+        cooks_distance=pearson_squares * hat / (rest * dispersion * solution.rank),
     )
 
 
 def leverage(model: LinearModel) -> Floats:
     with blas_threads_for(model.design.width):
-        lengths = [model.solution.leverage(matrix) for _, matrix in model.training_blocks()]
-    hat = np.concatenate(lengths) * model.weights
+        lengths = [
+            model.solution.leverage(matrix) for _, matrix in model.training_blocks(with_response=False)
+        ]
+    hat = np.concatenate(lengths) * model.working_weights
     return np.where(hat > FULL_LEVERAGE, 1.0, hat)
-
-
-def hc3_errors(model: LinearModel) -> Floats:
-    """Standard errors that hold when the rows' variances differ."""
-    return model.solution.spread_out(np.sqrt(model.fold(_hc3_variances, partial(np.sum, axis=0))))
-
-
-def _hc3_variances(model: LinearModel) -> Floats:
-    solution, hat = model.solution, leverage(model)
-    if hat.max() == 1:
-        raise NearfitError(
-            f"HC3 errors are not defined, because row {model.rows.numbers[hat.argmax()]} alone decides a "
-            "coefficient (its leverage is 1). Merge levels that have one row, or use se='classical'."
-        )
-    pull = model.weights * model.residuals / (1 - hat)
-    variances = np.zeros(solution.rank)
-    with blas_threads_for(model.design.width):
-        for rows, matrix in model.training_blocks():
-            changes = solution.covariance_root @ solution.rotated(matrix) * pull[rows]
-            variances += np.square(changes).sum(axis=1)
-    return variances

@@ -1,21 +1,22 @@
 """The fitted linear model, and its predictions."""
 
+import math
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
 from nearfit.arrays import Floats
-from nearfit.errors import NearfitError, choose
+from nearfit.errors import NearfitError, choose, row_number
 from nearfit.formula.values import numeric
 from nearfit.models.linear.design import Block, Design, numbers_of
 from nearfit.models.linear.distributions import t_multiplier
-from nearfit.models.linear.solution import Solution
+from nearfit.models.linear.solution import Solution, normal_log_likelihood
 from nearfit.models.linear.training import CompleteRows
-from nearfit.tables.columns import Kind
+from nearfit.tables.columns import ReadKind
 from nearfit.tables.table import Table
 
 T = TypeVar("T")
@@ -28,10 +29,9 @@ class LinearModel:
     rows: CompleteRows
 
     @property
-    def kinds(self) -> dict[str, Kind]:
+    def kinds(self) -> dict[str, ReadKind]:
         """The columns that a prediction reads."""
-        kinds = dict(self.design.kinds)
-        return {name: kinds[name] for name in self.design.predictor_columns}
+        return {name: self.design.reading_kinds[name] for name in self.design.predictor_columns}
 
     @property
     def weights(self) -> Floats:
@@ -44,8 +44,50 @@ class LinearModel:
         return np.concatenate([self.solution.residuals(matrix) for _, matrix in self.training_blocks()])
 
     @property
+    def working_weights(self) -> Floats:
+        """Those of the least-squares problem that was solved."""
+        return self.weights
+
+    @property
     def weighted_residuals(self) -> Floats:
         return self.residuals * np.sqrt(self.weights)
+
+    @property
+    def deviance_residuals(self) -> Floats:
+        return self.weighted_residuals
+
+    @property
+    def reported_residuals(self) -> Floats:
+        """What R's `residuals` gives."""
+        return self.residuals
+
+    @property
+    def linear_predictor(self) -> Floats:
+        return self.actual(self.rows.table) - self.residuals
+
+    @property
+    def fitted(self) -> Floats:
+        return self.linear_predictor
+
+    @property
+    def has_dispersion(self) -> bool:
+        """Whether the variance is estimated, and so is a parameter too."""
+        return True
+
+    @property
+    def dispersion(self) -> float:
+        return self.solution.variance
+
+    @property
+    def df_tests(self) -> float:
+        return self.solution.df_residual if self.has_dispersion else math.inf
+
+    @property
+    def log_likelihood(self) -> float:
+        return normal_log_likelihood(self.solution.rss, self.solution.n, self.solution.log_weights)
+
+    def information_criterion(self, penalty: float) -> float:
+        return penalty * (self.solution.rank + self.has_dispersion) - 2 * self.log_likelihood
 
     @cached_property
     def residual_quartiles(self) -> Floats:
@@ -59,20 +101,20 @@ class LinearModel:
             return False
         return bool(np.ptp(self.fold(lambda model: np.quantile(model.weights, [0, 1]), np.hstack)))
 
-    def without_rows(self) -> "LinearModel":
+    def without_rows(self) -> Self:
         """All that predicting needs."""
-        return LinearModel(self.design, self.solution, CompleteRows(Table((), (), 0), np.empty(0, np.int64)))
+        return replace(self, rows=CompleteRows(Table((), (), 0), np.empty(0, np.int64)))
 
-    def fold(self, measure: Callable[["LinearModel"], T], combine: Callable[[list[T]], T]) -> T:
+    def fold(self, measure: Callable[[Self], T], combine: Callable[[list[T]], T]) -> T:
         """`CompleteRows.fold`, where `measure` gets this model with only a part of its rows."""
         return self.rows.fold(self._on_part(measure), combine)
 
-    def _on_part(self, measure: Callable[["LinearModel"], T]) -> Callable[[CompleteRows], T]:
-        design, solution = self.design, self.solution  # so that a task does not carry `self.rows`
-        return lambda part: measure(LinearModel(design, solution, part))
+    def _on_part(self, measure: Callable[[Self], T]) -> Callable[[CompleteRows], T]:
+        light = self.without_rows()  # so that a task does not carry `self.rows`
+        return lambda part: measure(replace(light, rows=part))
 
-    def training_blocks(self) -> Iterator[Block]:
-        return map(self._shifted, self.design.blocks(self.rows.table))
+    def training_blocks(self, with_response: bool = True) -> Iterator[Block]:
+        return map(self._shifted, self.design.blocks(self.rows.table, with_response))
 
     def actual(self, table: Table) -> Floats:
         """The response, on the scale of the predictions."""
@@ -88,7 +130,7 @@ class LinearModel:
     def predict_interval(self, table: Table, level: float, kind: str, weights: str | None = None) -> Floats:
         """A new row has weight 1, as in R, unless `weights` names a column."""
         has_noise = choose("kind", kind, {"prediction": True, "confidence": False})
-        reach = t_multiplier(level, self.solution.df_residual) * np.sqrt(self.solution.variance)
+        reach = t_multiplier(level, self.df_tests) * np.sqrt(self.dispersion)
         noise = _noise(table, weights) if has_noise else np.zeros(table.n_rows)
         limits = np.empty((table.n_rows, 2))
         for rows, matrix in self._new_blocks(table):
@@ -112,7 +154,8 @@ class LinearModel:
                 row, column = np.argwhere(np.isinf(block.matrix.T))[0]
                 label = (*self.design.names, "The offset")[column]
                 raise NearfitError(
-                    f"{label} is infinite in row {block.rows.start + row}. Correct it, or make it missing."
+                    f"{label} is infinite in row {row_number(block.rows.start + row)}. "
+                    "Correct it, or make it missing."
                 )
             if self.solution.rank < self.design.width:
                 doubtful += (
@@ -122,7 +165,7 @@ class LinearModel:
         if doubtful:
             warnings.warn(
                 f"The training rows do not determine {len(doubtful):,} of these predictions, first that of "
-                f"row {doubtful[0]}: they depend on aliased coefficients, which count as 0.",
+                f"row {row_number(doubtful[0])}: they depend on aliased coefficients, which count as 0.",
                 stacklevel=4,
             )
 
@@ -137,7 +180,9 @@ class LinearModel:
             raise NearfitError("The design, the solution and the rows of the linear model do not agree.")
         if not (self.weights >= 0).all() or np.count_nonzero(self.weights) != solution.n:
             raise NearfitError("The weights of the linear model do not agree with its number of rows.")
-        next(design.blocks(table, size=1))  # replays every variable, which checks what it has learned
+        # Replaying every variable checks what it has learned.
+        next(design.blocks(table, with_response=False, size=1))
+        self.actual(table.take(slice(1)))
 
 
 def _noise(table: Table, weights: str | None) -> Floats:
@@ -146,6 +191,7 @@ def _noise(table: Table, weights: str | None) -> Floats:
         return np.ones(table.n_rows)
     if not isinstance(weights, str) or (numeric(table[weights]) <= 0).any():
         raise NearfitError(
-            "The weights of new rows must be positive. Give the name of a column of such numbers."
+            "The weights of new rows must be positive. Give the name of a column of such numbers.",
+            option="weights",
         )
     return 1 / numeric(table[weights])

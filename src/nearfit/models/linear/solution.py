@@ -69,8 +69,14 @@ class Solution:
         return self.rss / self.df_residual if self.df_residual else math.nan
 
     @property
-    def standard_errors(self) -> Floats:
-        return self.spread_out(column_norms(self.covariance_root.T) * math.sqrt(self.variance))
+    def unit_errors(self) -> Floats:
+        """The standard errors, if σ² is 1."""
+        return self.spread_out(column_norms(self.covariance_root.T))
+
+    @property
+    def coefficients(self) -> Floats:
+        """Those of the shifted columns, with 0 where aliased."""
+        return np.nan_to_num(self.spread_out(self._shifted_estimates))
 
     @property
     def explained(self) -> float:
@@ -92,14 +98,6 @@ class Solution:
         return ratio(self.explained, self.df_model * self.variance)
 
     @property
-    def log_likelihood(self) -> float:
-        log_variance = math.log(self.rss) - math.log(self.n) if self.rss else -math.inf
-        return (self.log_weights - self.n * (math.log(2 * math.pi) + 1 + log_variance)) / 2
-
-    def information_criterion(self, penalty: float) -> float:
-        return penalty * (self.rank + 1) - 2 * self.log_likelihood  # the variance is a parameter too
-
-    @property
     def is_perfect(self) -> bool:
         """Whether the residuals are no more than rounding."""
         return bool(math.sqrt(self.rss) <= 1e-15 * column_norms(unshifted(self.r, self.shift)[:, -1]))
@@ -109,7 +107,7 @@ class Solution:
         """The columns that are kept here, but that R's looser tolerance drops."""
         return np.setdiff1d(self.kept, eliminate(self.r, self.shift, self.rank, R_TOLERANCE)[1])
 
-    def spread_out(self, values: Floats) -> Floats:
+    def spread_out(self, values: Floats | float) -> Floats:
         """From one value for each kept column to one for each column, NaN where aliased."""
         spread = np.full(len(self.estimates), np.nan)
         spread[self.kept] = values
@@ -173,6 +171,11 @@ def solve(triangle: Triangle, shift: Floats, intercept: bool, labels: Sequence[s
         estimates[0] += shift[-1] - shift[kept] @ estimates[kept]
     rss = float(unexplained @ unexplained) if triangle.n > len(kept) else 0.0
     return Solution(estimates, r, shift, rss, triangle.n, triangle.log_weights, intercept)
+
+
+def normal_log_likelihood(rss: float, n: int, log_weights: float) -> float:
+    log_variance = math.log(rss) - math.log(n) if rss else -math.inf
+    return (log_weights - n * (math.log(2 * math.pi) + 1 + log_variance)) / 2
 
 
 def ratio(top: float, bottom: float) -> float:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from nearfit.arrays import Floats
-from nearfit.models.linear.coefficients import Columns
+from nearfit.models.linear.coefficients import Columns, Errors, coefficient_table
 from nearfit.models.linear.distributions import f_p_value
 from nearfit.models.linear.model import LinearModel
 from nearfit.models.linear.printing import (
@@ -25,19 +25,35 @@ QUARTILES = ("Min", "1Q", "Median", "3Q", "Max")
 RESIDUALS_PER_LINE = 10
 
 
-def summary_text(model: LinearModel, coefficients: Columns, se: str) -> str:
-    weights = "" if model.design.weights is None else f", weights = {model.design.weights}"
+def summary_text(model: LinearModel, errors: Errors | None = None, more_notes: tuple[str, ...] = ()) -> str:
     sections = [
-        ["Call:", harmless(f"lm(formula = {model.design.terms.text}{weights})")],
+        call_lines(model, "lm"),
         _residual_lines(model),
-        _coefficient_lines(coefficients),
+        coefficient_lines(model, errors),
         _fit_lines(model.solution, model.rows.n_dropped),
-        *(textwrap.wrap(harmless(note), 80, break_long_words=False) for note in notes(model, se)),
     ]
-    return "\n\n".join("\n".join(lines) for lines in sections)
+    return joined_sections(sections, [*notes(model, errors), *more_notes])
 
 
-def notes(model: LinearModel, se: str = "classical") -> list[str]:
+def joined_sections(sections: list[list[str]], notes: list[str]) -> str:
+    wrapped = (textwrap.wrap(harmless(note), 80, break_long_words=False) for note in notes)
+    return "\n\n".join("\n".join(lines) for lines in (*sections, *wrapped))
+
+
+def call_lines(model: LinearModel, function: str, options: str = "") -> list[str]:
+    weights = "" if model.design.weights is None else f", weights = {model.design.weights}"
+    return ["Call:", harmless(f"{function}(formula = {model.design.terms.text}{options}{weights})")]
+
+
+def errors_phrase(errors: Errors) -> str:
+    return errors.kind.upper() + (f" over {errors.n_clusters:,} clusters" if errors.n_clusters else "")
+
+
+def dropped_lines(count: int) -> list[str]:
+    return [f"  ({count} observation{'s' * (count > 1)} deleted due to missingness)"] if count else []
+
+
+def notes(model: LinearModel, errors: Errors | None = None) -> list[str]:
     """What a reader of R's summary would not expect."""
     found = []
     if names := [model.design.names[column] for column in model.solution.nearly_collinear]:
@@ -48,8 +64,10 @@ def notes(model: LinearModel, se: str = "classical") -> list[str]:
         )
     if model.solution.df_residual and model.solution.is_perfect:
         found.append("Note: the fit is essentially perfect, so its tests are unreliable.")
-    if se != "classical":
-        found.append(f"Note: the standard errors and t tests are {se.upper()}; the F test is classical.")
+    if errors and errors.kind != "classical":
+        found.append(
+            f"Note: the standard errors and t tests are {errors_phrase(errors)}; the F test is classical."
+        )
     return found
 
 
@@ -70,7 +88,8 @@ def _residual_lines(model: LinearModel) -> list[str]:
     return lines
 
 
-def _coefficient_lines(table: Columns) -> list[str]:
+def coefficient_lines(model: LinearModel, errors: Errors | None) -> list[str]:
+    table, test = coefficient_table(model, errors), "t" if model.has_dispersion else "z"
     count, aliased = len(table["term"]), np.isnan(table["estimate"])
     if not count:
         return ["No Coefficients"]
@@ -78,8 +97,8 @@ def _coefficient_lines(table: Columns) -> list[str]:
     cells = {
         "Estimate": shared[:count],
         "Std. Error": shared[count:],
-        "t value": format_rounded(table["t"], DIGITS - 1, DIGITS),
-        "Pr(>|t|)": format_p_values(table["p"], DIGITS - 1),
+        f"{test} value": format_rounded(table[test], DIGITS - 1, DIGITS),
+        f"Pr(>|{test}|)": format_p_values(table["p"], DIGITS - 1),
     }
     cells = {title: np.where(aliased, "NA", column).tolist() for title, column in cells.items()}
     singular = f" ({aliased.sum()} not defined because of singularities)" if aliased.any() else ""
@@ -89,8 +108,7 @@ def _coefficient_lines(table: Columns) -> list[str]:
 def _fit_lines(solution: Solution, n_dropped: int) -> list[str]:
     sigma = format_number(float(_brief(solution.variance**0.5)), DIGITS)
     lines = [f"Residual standard error: {sigma} on {solution.df_residual} degrees of freedom"]
-    if n_dropped:
-        lines.append(f"  ({n_dropped} observation{'s' * (n_dropped > 1)} deleted due to missingness)")
+    lines += dropped_lines(n_dropped)
     if solution.df_model:
         p = f_p_value(np.array([solution.f_statistic]), solution.df_model, solution.df_residual)
         df = f"{solution.df_model} and {solution.df_residual} DF"
@@ -120,21 +138,27 @@ def nested_anova_text(table: Columns) -> str:
         "f": "F",
         "p": "Pr(>F)",
     }
-    numbers = [str(number) for number in range(1, len(table["formula"]) + 1)]
-    heading = [f"Model {number}: {formula}" for number, formula in zip(numbers, table["formula"])]
-    return _anova_text(heading, numbers, table, titles)
+    return _anova_text(*model_lines(table["formula"]), table, titles)
 
 
-def _anova_text(
-    heading: Sequence[str], labels: Sequence[str], table: Columns, titles: Mapping[str, str]
-) -> str:
+def model_lines(formulas: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The heading of a table of several models, and the labels of its rows."""
+    numbers = [str(number) for number in range(1, len(formulas) + 1)]
+    return [f"Model {number}: {formula}" for number, formula in zip(numbers, formulas)], numbers
+
+
+def _anova_text(heading: list[str], labels: list[str], table: Columns, titles: Mapping[str, str]) -> str:
+    return "\n".join(["Analysis of Variance Table", "", *anova_lines(heading, labels, table, titles)])
+
+
+def anova_lines(
+    heading: list[str], labels: list[str], table: Columns, titles: Mapping[str, str]
+) -> list[str]:
     cells = {
         title: np.where(np.isnan(table[key]), "", _anova_cells(key, table[key])).tolist()
         for key, title in titles.items()
     }
-    return "\n".join(
-        ["Analysis of Variance Table", "", *map(harmless, heading), *starred_table(labels, cells, table["p"])]
-    )
+    return [*map(harmless, heading), *starred_table(labels, cells, table["p"])]
 
 
 def _anova_cells(key: str, values: Floats) -> list[str]:

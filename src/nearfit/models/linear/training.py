@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from nearfit.arrays import Bools, Floats, Ints
-from nearfit.errors import NearfitError
+from nearfit.errors import NearfitError, typed
 from nearfit.formula import Terms, Variable
 from nearfit.formula.values import numeric
 from nearfit.models.linear.coding import Coding, Factor, Numeric
@@ -17,6 +17,7 @@ from nearfit.tables.columns import Categories, Column, Numbers
 from nearfit.tables.table import Library, Table
 
 T = TypeVar("T")
+ResponseCheck = Callable[[Terms, Table], None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +64,18 @@ class CompleteRows:
             raise NearfitError("The numbers of the dropped rows are out of order or out of range.")
 
 
-def learn_design(terms: Terms, table: Table, weights: str | None) -> tuple[Design, CompleteRows]:
-    check_request(terms, table.n_rows)
+def check_one_number(terms: Terms, table: Table) -> None:
+    if len(terms.responses) > 1:
+        raise NearfitError("A linear model takes one response, not cbind(). Fit one model for each.")
+    check_numeric_response(terms.responses[0], table)
+
+
+def learn_design(
+    terms: Terms, table: Table, weights: str | None, check_response: ResponseCheck = check_one_number
+) -> tuple[Design, CompleteRows]:
+    check_any_rows(table.n_rows)
     terms = terms.learn(table)  # as in R, `poly` and `scale` see the rows that are about to be dropped
+    check_response(terms, table)
     rows = complete_rows(terms, table, weights)
     if not rows.n_rows:
         needed = (*_used(terms, table, weights), *terms.removed)
@@ -80,19 +90,21 @@ def learn_design(terms: Terms, table: Table, weights: str | None) -> tuple[Desig
     return make_design(terms, rows.table, weights), rows
 
 
-def check_request(terms: Terms, n_rows: int) -> None:
-    if len(terms.responses) > 1:
-        raise NearfitError("A linear model takes one response, not cbind(). Fit one model for each.")
+def check_any_rows(n_rows: int) -> None:
     if not n_rows:
         raise NearfitError("The table has no rows. Pass some data.")
 
 
-def complete_rows(terms: Terms, table: Table, weights: str | None) -> CompleteRows:
-    """For terms that are frozen. There may be no such row, and they may share memory with `table`."""
-    _check_response(terms.responses[0], table)
+def complete_rows(
+    terms: Terms, table: Table, weights: str | None, carried: tuple[str, ...] = ()
+) -> CompleteRows:
+    """For terms that are frozen. There may be no such row, and they may share memory with `table`.
+
+    The `carried` columns come along, whatever they hold.
+    """
     used = _used(terms, table, weights)
     incomplete = _incomplete_rows(used, terms.removed, table)
-    names = tuple(dict.fromkeys(name for variable in used for name in variable.columns))
+    names = tuple(dict.fromkeys([*(name for variable in used for name in variable.columns), *carried]))
     columns = tuple(table[name] for name in names)
     if incomplete.any():
         columns = tuple(column.take(~incomplete) for column in columns)
@@ -101,14 +113,17 @@ def complete_rows(terms: Terms, table: Table, weights: str | None) -> CompleteRo
     if weights is not None and (values := numeric(kept[weights])).min(initial=0) < 0:
         raise NearfitError(
             f"Row {rows.numbers[values.argmin()]} has the weight {values.min():g} in {weights!r}. "
-            "Make every weight 0 or more."
+            "Make every weight 0 or more.",
+            column=weights,
         )
     return rows
 
 
 def make_design(terms: Terms, complete: Table, weights: str | None) -> Design:
     if weights is not None and not numeric(complete[weights]).any():
-        raise NearfitError(f"Every weight in {weights!r} is 0. Give some rows a positive weight.")
+        raise NearfitError(
+            f"Every weight in {weights!r} is 0. Give some rows a positive weight.", column=weights
+        )
     codings = tuple(_learn_coding(variable, complete) for variable in terms.variables)
     design = Design(terms, codings, tuple(complete.kinds.items()), weights)
     design.check()
@@ -119,12 +134,13 @@ def _used(terms: Terms, table: Table, weights: str | None) -> tuple[Variable, ..
     return (*terms.responses, *terms.variables, *terms.offsets, *_weight_variables(weights, table))
 
 
-def _check_response(response: Variable, table: Table) -> None:
+def check_numeric_response(response: Variable, table: Table) -> None:
     column = response.evaluate(table)[0][1]
     if isinstance(column, Categories) and column.kind != "logical":
         raise NearfitError(
-            f"The response {response.label} holds categories, and a linear model needs numbers. "
-            "Classify with knn, or convert the column."
+            f"The response {response.label} holds categories, and this model needs numbers. "
+            f"Classify with glm and {typed('family', 'binomial')} or with knn, or convert the column.",
+            column=response.name,
         )
 
 
@@ -133,10 +149,11 @@ def _weight_variables(name: str | None, table: Table) -> list[Variable]:
         return []
     if not isinstance(name, str):
         raise NearfitError(
-            f"weights is a {type(name).__name__}. Add it to the table and give the column's name."
+            f"{typed('weights')} is a {type(name).__name__}. Add it to the table and give the column's name.",
+            option="weights",
         )
     if isinstance(table[name], Categories) and table[name].kind != "logical":
-        raise NearfitError(f"The weights in {name!r} are categories. Name a column of numbers.")
+        raise NearfitError(f"The weights in {name!r} are categories. Name a column of numbers.", column=name)
     return [Variable.column(name)]
 
 
@@ -173,6 +190,7 @@ def _learn_coding(variable: Variable, table: Table) -> Coding:
     if len(levels) < 2:
         raise NearfitError(
             f"{variable.label} is {levels[0]!r} in every complete row, and a factor needs two levels. "
-            "Remove it from the formula."
+            "Remove it from the formula.",
+            column=variable.name,
         )
     return Factor(levels, column.kind == "ordered")

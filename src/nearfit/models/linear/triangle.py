@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dgeqrt
+from scipy.linalg.lapack import dgeqrt, dpotrf, dtrtri
 
 from nearfit.arrays import Floats
 
 NARROW = 128  # columns; with fewer, the calls cost more than the triangles do
+MAX_INFLATION = 1e5  # of any column's variance by the others; cross products then keep ten digits
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,18 @@ def triangle_of(matrix: Floats, shift: Floats, weights: Floats | None) -> Triang
     matrix *= np.sqrt(weights)
     positive = weights[weights > 0]
     return Triangle(_r_factor(matrix.T), len(positive), float(np.log(positive).sum()))
+
+
+@np.errstate(all="ignore")
+def triangle_of_products(products: Floats, n: int) -> Triangle | None:
+    """By Cholesky's method, which is far quicker than QR but squares the condition: None if that matters."""
+    norms = np.sqrt(products.diagonal())
+    if not ((norms > 1e-100) & (norms < 1e100)).all():
+        return None
+    r, failed = dpotrf(products / np.outer(norms, norms))
+    if failed or not np.square(dtrtri(r)[0]).sum(axis=1).max() < MAX_INFLATION:
+        return None
+    return Triangle(r * norms, n, 0.0)
 
 
 def merge(triangles: Iterable[Triangle]) -> Triangle:

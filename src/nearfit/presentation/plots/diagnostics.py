@@ -1,4 +1,4 @@
-"""R's four diagnostic panels for a linear model."""
+"""R's four diagnostic panels for a linear or generalised linear model."""
 
 from collections.abc import Sequence
 
@@ -22,7 +22,18 @@ from nearfit.presentation.plots.canvas import (
 from nearfit.validation.residuals import Diagnostics, Panel
 from nearfit.validation.smoothing import Curve
 
-STANDARDISED = "Standardised residual"
+_LABELS = (
+    ("Residuals against fitted", "Fitted value", "Residual"),
+    ("Normal Q-Q", "Theoretical quantile", "Standardised residual"),
+    ("Scale-location", "Fitted value", "√|standardised residual|"),
+    ("Residuals against leverage", "Leverage", "Standardised residual"),
+)
+_GENERALIZED_LABELS = (
+    ("Residuals against fitted", "Linear predictor", "Pearson residual"),
+    ("Half-normal Q-Q", "Theoretical quantile", "|Standardised deviance residual|"),
+    ("Scale-location", "Linear predictor", "√|standardised Pearson residual|"),
+    ("Residuals against leverage", "Leverage", "Standardised Pearson residual"),
+)
 LABEL_GAP, CLOSE = 0.04, (0.25, 0.1)  # as shares of the panel
 _LEADER = {"arrowstyle": "-", "color": MUTED, "linewidth": 0.5, "shrinkA": 0}
 
@@ -41,10 +52,8 @@ def plot_diagnostics(diagnostics: Diagnostics, path: PlotPath = None) -> Figure:
 
 def draw_diagnostics(four_axes: Sequence[Axes], diagnostics: Diagnostics) -> None:
     residuals, quantiles, spread, leverage = four_axes
-    describe(residuals, "Residuals against fitted", "Fitted value", "Residual")
-    describe(quantiles, "Normal Q-Q", "Theoretical quantile", STANDARDISED)
-    describe(spread, "Scale-location", "Fitted value", "√|standardised residual|")
-    describe(leverage, "Residuals against leverage", "Leverage", STANDARDISED)
+    for axes, labels in zip(four_axes, _GENERALIZED_LABELS if diagnostics.is_generalized else _LABELS):
+        describe(axes, *labels)
     _draw_smoothed(residuals, diagnostics.residuals)
     _draw_quantiles(quantiles, diagnostics.quantiles)
     _draw_smoothed(spread, diagnostics.spread)

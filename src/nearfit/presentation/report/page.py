@@ -8,7 +8,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from nearfit import __version__
 from nearfit.errors import NearfitError
 from nearfit.io.atomic import FilePath, written_whole
-from nearfit.models.linear.coefficients import coefficient_table
 from nearfit.models.linear.summary import summary_text
 from nearfit.neighbors.description import column_weights
 from nearfit.neighbors.fitting import tuning_curve
@@ -92,7 +91,7 @@ def _linear(baseline: LinearBaseline) -> dict[str, Any]:
     model, diagnostics = baseline.model, []
     with suppress(NearfitError):  # an exact fit has no residuals
         diagnostics = pictures(4, draw_diagnostics, diagnose(model, baseline.row_numbers))
-    summary = summary_text(model, coefficient_table(model, "classical"), "classical")
+    summary = summary_text(model)
     _call, summary = summary.split("\n\n", 1)  # the call only spells out the formula at the top
     return {"summary": harmless(summary, keep="\n\t"), "diagnostics": diagnostics}
 

@@ -1,0 +1,299 @@
+"""What the fits of `lm` and `glm` have in common."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from nearfit.api.clusters import Cluster, clustered_rows
+from nearfit.api.display import Result, records
+from nearfit.errors import NearfitError
+from nearfit.models.linear.coefficients import (
+    Columns,
+    Errors,
+    coefficient_table,
+    confidence_intervals,
+    variance_inflation,
+)
+from nearfit.models.linear.influence import influence
+from nearfit.models.linear.model import LinearModel
+from nearfit.models.linear.sandwich import ErrorKind, clustered_errors, standard_errors
+from nearfit.options import Data, FilePath, Frame
+from nearfit.tables.columns import ReadKind
+from nearfit.tables.layout import align, harmless
+from nearfit.tables.numerals import format_number
+from nearfit.tables.table import to_frame
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Core = TypeVar("Core", bound=LinearModel)
+
+
+def check_formula_first(function: str, formula: object) -> None:
+    if not isinstance(formula, str):
+        raise NearfitError(f"The formula comes first, as text: {function}('y ~ x', data).")
+
+
+class Fit(Result, Generic[Core]):
+    """Its tables come back in the dataframe library that its data came in."""
+
+    _CLUSTERED: ErrorKind  # the default of R's vcovCL
+
+    def __init__(self, core: Core, source: "Data | None" = None, reading: tuple[str, ...] = ()) -> None:
+        self.core, self._source = core, source
+        self._reading = (f"Reading: {'; '.join(reading)}.",) if reading else ()
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_source": None}  # its other columns are not the model's to pass on
+
+    @property
+    def kinds(self) -> dict[str, ReadKind]:
+        """The columns that a prediction reads, with the type that each had in training."""
+        return self.core.kinds
+
+    @property
+    def n(self) -> int:
+        """The number of complete rows of positive weight."""
+        return self.core.solution.n
+
+    @property
+    def df_residual(self) -> int:
+        """`n`, less the number of coefficients that are not aliased."""
+        return self.core.solution.df_residual
+
+    @property
+    def log_likelihood(self) -> float:
+        """At the estimates, as R's `logLik` gives it."""
+        return self.core.log_likelihood
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion. Among fits to the same rows, lower is better."""
+        return self.core.information_criterion(2)
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion, which charges log(`n`) for a parameter where AIC charges 2."""
+        return self.core.information_criterion(math.log(self.n))
+
+    def summary(self, se: ErrorKind | None = None, cluster: "Cluster | None" = None) -> "Summary":
+        """Describe the fit as R's `summary` does.
+
+        Parameters
+        ----------
+        se, cluster
+            As in `coef_table`.
+
+        Returns
+        -------
+        Summary
+            It prints as R's does, and `to_dict()` has its numbers unrounded.
+
+        Examples
+        --------
+        >>> nf.lm("mpg ~ wt", "examples/mtcars.csv").summary().to_dict()["df_residual"]
+        30
+        """
+        return Summary(self, self._errors(se, cluster))
+
+    def coef_table(self, se: ErrorKind | None = None, cluster: "Cluster | None" = None) -> "Frame":
+        """Test each coefficient against 0.
+
+        Parameters
+        ----------
+        se : {"classical", "hc0", "hc1", "hc2", "hc3"}, optional
+            The standard errors. All but the default hold when the model has the rows' variances wrong.
+            With `cluster`, the default is R's: "hc1" for `lm`, and "hc0" for `glm`.
+        cluster : str or array, optional
+            A column of the fitted table, or a label for each of its rows. Rows that share a value, such as
+            one firm's, may be correlated.
+
+        Returns
+        -------
+        table
+            `term`, `estimate`, `se`, `t` (`z` for binomial and Poisson fits) and `p`; NaN where aliased.
+
+        Examples
+        --------
+        >>> fit = nf.lm("mpg ~ wt", "examples/mtcars.csv")
+        >>> fit.coef_table(se="hc3")["se"].round(3).to_list()
+        [2.427, 0.738]
+        """
+        return self._frame(coefficient_table(self.core, self._errors(se, cluster)))
+
+    def confint(
+        self, level: float = 0.95, se: ErrorKind | None = None, cluster: "Cluster | None" = None
+    ) -> "Frame":
+        """Give each coefficient an interval: its estimate, plus or minus so many standard errors.
+
+        Parameters
+        ----------
+        level : float
+            The share of such intervals that hold the truth.
+        se, cluster
+            As in `coef_table`.
+
+        Returns
+        -------
+        table
+            `term`, `lower` and `upper`.
+
+        Examples
+        --------
+        >>> nf.lm("mpg ~ wt", "examples/mtcars.csv").confint()["upper"].round(2).to_list()
+        [41.12, -4.2]
+        """
+        return self._frame(confidence_intervals(self.core, level, self._errors(se, cluster)))
+
+    def influence(self) -> "Frame":
+        """Measure what each complete row does to the fit.
+
+        Returns
+        -------
+        table
+            `row`, `fitted`, `residual`, `hat`, `rstandard`, `rstudent` and `cooks_distance`, as in R.
+            A `glm`'s residuals are its deviance residuals.
+
+        Examples
+        --------
+        >>> nf.lm("mpg ~ wt", "examples/mtcars.csv").influence()["cooks_distance"].arg_max()
+        16
+        """
+        return self._frame(vars(influence(self.core)))
+
+    def vif(self) -> "Frame":
+        """Measure how far the other terms inflate the variance of each term's coefficients.
+
+        Returns
+        -------
+        table
+            `term`, `vif` and `df`. For a term of several columns it is the generalised VIF.
+
+        Examples
+        --------
+        >>> nf.lm("mpg ~ wt + hp", "examples/mtcars.csv").vif()["vif"].round(2).to_list()
+        [1.77, 1.77]
+        """
+        return self._frame(variance_inflation(self.core))
+
+    def plot(self, path: FilePath | None = None) -> "Figure":
+        """Draw R's four diagnostic panels.
+
+        Parameters
+        ----------
+        path : path, optional
+            Where to save them, in the format that its ending names.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> len(nf.lm("mpg ~ wt", "examples/mtcars.csv").plot().axes)
+        4
+        """
+        from nearfit.presentation.plots.diagnostics import plot_diagnostics
+        from nearfit.validation.residuals import diagnose
+
+        return plot_diagnostics(diagnose(self.core), path)
+
+    def save(self, path: FilePath) -> None:
+        """Write a file for `nearfit.load`. It holds the training rows of the columns that the model uses.
+
+        Parameters
+        ----------
+        path : path
+            By custom it ends in `.nf`.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     nf.lm("mpg ~ wt", "examples/mtcars.csv").save(f"{folder}/fit.nf")
+        ...     nf.load(f"{folder}/fit.nf").n
+        32
+        """
+        from nearfit.storage import save
+
+        self.core.rows.check()  # refuses rows that are on a cluster
+        save(self.core, path)
+
+    def _errors(self, se: ErrorKind | None, cluster: "Cluster | None") -> Errors:
+        if se is None:
+            se = "classical" if cluster is None else self._CLUSTERED
+        if cluster is None:
+            return Errors(standard_errors(self.core, se), se)
+        rows, name = clustered_rows(self.core, self._source, cluster)
+        values, n_clusters = clustered_errors(replace(self.core, rows=rows), se, name)
+        return Errors(values, se, name, n_clusters)
+
+    def _lazily(self, method: str, options: Mapping[str, Any], frame: Any) -> Any:
+        from nearfit.dask.answers import Question, lazy_answers
+
+        labels = "prediction" if method == "predict" else ("lower", "upper")
+        question = Question(method, options, labels)
+        return lazy_answers(question, frame, question.meta(self, frame), type(self)(self.core.without_rows()))
+
+    def _frame(self, columns: Columns) -> "Frame":
+        return to_frame(columns, self.core.rows.library)
+
+    @abstractmethod
+    def _headline(self) -> tuple[str, str]:
+        """The kind of model, and how well it fits."""
+
+    @abstractmethod
+    def _notes(self, errors: Errors | None) -> list[str]: ...
+
+    @abstractmethod
+    def _summary_text(self, errors: Errors) -> str: ...
+
+    @abstractmethod
+    def _statistics(self) -> dict[str, object]: ...
+
+    def _text(self) -> str:
+        design, dropped, (kind, quality) = self.core.design, self.core.rows.n_dropped, self._headline()
+        rows = f"{self.n:,} rows" + (f" ({dropped:,} incomplete dropped)" if dropped else "")
+        if design.weights is not None:
+            rows += f", weighted by {harmless(design.weights)}"
+        estimates = (
+            "aliased" if math.isnan(b) else format_number(b, 5) for b in self.core.solution.estimates
+        )
+        return "\n".join(
+            [
+                f"{kind}: {harmless(design.terms.text)}",
+                f"{rows}; {quality}",
+                *(f"  {line}" for line in align(list(zip(design.names, estimates)), gap=2)),
+                *map(harmless, (*self._notes(None), *self._reading)),
+            ]
+        )
+
+    def _facts(self) -> Mapping[str, Any]:
+        return self.summary().to_dict()
+
+
+class Summary(Result):
+    """R's summary of a fit. `to_dict()` has its numbers unrounded."""
+
+    def __init__(self, fit: Fit, errors: Errors) -> None:
+        self._fit, self._errors = fit, errors
+
+    def _text(self) -> str:
+        return self._fit._summary_text(self._errors)
+
+    def _facts(self) -> Mapping[str, Any]:
+        fit, errors = self._fit, self._errors
+        return {
+            "formula": fit.core.design.terms.text,
+            "weights": fit.core.design.weights,
+            "se": errors.kind,
+            "cluster": errors.cluster,
+            "n_clusters": errors.n_clusters,
+            "coefficients": records(coefficient_table(fit.core, errors)),
+            "n_dropped": fit.core.rows.n_dropped,
+            **{name: getattr(fit, name) for name in ("n", "df_residual", "aic", "bic")},
+            **fit._statistics(),
+            "notes": [*fit._notes(errors), *fit._reading],
+        }

@@ -1,0 +1,191 @@
+"""Fisher scoring: the linear model's solver, in the reweighting loop, with one pass over the rows a step."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearfit.arrays import Floats
+from nearfit.errors import NearfitError
+from nearfit.models.linear.aliasing import column_norms
+from nearfit.models.linear.blas import blas_threads_for
+from nearfit.models.linear.design import Design
+from nearfit.models.linear.outcomes import Outcomes, Response
+from nearfit.models.linear.reweighting import Ending, reweight
+from nearfit.models.linear.solution import Solution, solve
+from nearfit.models.linear.training import CompleteRows
+from nearfit.models.linear.triangle import NARROW, Triangle, merge, triangle_of, triangle_of_products
+from nearfit.runtime.threads import each
+
+MAX_SHARES = 16  # of a part's rows, for threads; they never depend on the number of threads
+NEGLIGIBLE = 1e-6
+
+
+class Diverged(Exception):
+    """Carries how hard each column runs away, and whether the rows are proved to be separated."""
+
+    def __init__(self, pulls: Floats, is_separated: bool) -> None:
+        self.pulls, self.is_separated = pulls, is_separated
+
+
+class Pass(NamedTuple):
+    """What some rows say about a step, and about the coefficients that it leads to."""
+
+    deviance: float
+    reach: float
+    harm: float  # the most that the step moves a row away from an exact fit, which may be infinitely far
+    n: int
+    reduced: Floats | Triangle  # the weighted matrix's cross products, or its R factor
+
+
+@dataclass(frozen=True, eq=False)
+class Scoring:
+    """Coefficients are those of the shifted columns, with 0 where aliased."""
+
+    design: Design
+    response: Response
+    shift: Floats
+
+    def with_terms(self, positions: Sequence[int]) -> "Scoring":
+        """A column keeps its shift, found by its name; one that is new to the smaller design has none."""
+        design, shifts = self.design.with_terms(positions), dict(zip(self.design.names, self.shift))
+        return Scoring(
+            design, self.response, np.array([*(shifts.get(name, 0.0) for name in design.names), 0.0])
+        )
+
+    def blocks(self, part: CompleteRows, share: slice) -> Iterator[tuple[Floats, Outcomes]]:
+        """The shifted matrix, whose last column is minus the offsets, with its outcomes."""
+        table, numbers = part.table.take(share), lambda row: int(part.numbers[share][row])
+        outcomes = self.response.outcomes(self.design, table, numbers)
+        for rows, matrix in self.design.blocks(table, with_response=False):
+            matrix -= self.shift[:, None]
+            yield matrix, Outcomes(*(values[rows] for values in outcomes))
+
+    def measure(self, at: Floats | None, by_products: bool, part: CompleteRows) -> Pass:
+        """`at` holds the coefficients and the step to them. Without it, the pass is the first."""
+        size = max(16 * self.design.block_rows, -(-part.n_rows // MAX_SHARES))
+        size = size if self.design.width < NARROW else part.n_rows
+        shares = [slice(start, start + size) for start in range(0, part.n_rows, size)]
+
+        def measure_share(share: slice) -> Pass:
+            return joined(self._measure_block(at, by_products, *block) for block in self.blocks(part, share))
+
+        with blas_threads_for(self.design.width):
+            return joined(each(measure_share, shares))
+
+    @np.errstate(over="ignore", invalid="ignore")  # an overflow shows in the deviance or in the solver
+    def _measure_block(
+        self, at: Floats | None, by_products: bool, matrix: Floats, outcomes: Outcomes
+    ) -> Pass:
+        y, weights, trials = outcomes
+        family, counts = self.response.family, weights > 0
+        if at is None:
+            eta, reach, harm = family.start(y, trials), 0.0, 0.0
+        else:
+            eta, moved = at @ matrix[:-1] * counts
+            eta -= matrix[-1] * counts
+            reach, harm = np.abs(moved).max(), _harms(moved, family.sides(y)).max()
+        working = family.working(y, eta)
+        matrix[-1] += working.response
+        reduced: Floats | Triangle
+        if by_products:
+            matrix *= np.sqrt(weights * working.weights)
+            reduced = matrix @ matrix.T
+        else:
+            reduced = triangle_of(matrix, np.zeros(len(matrix)), weights * working.weights)
+        return Pass(float(weights @ working.deviances), reach, harm, int(np.count_nonzero(counts)), reduced)
+
+    def separates(self, direction: Floats, part: CompleteRows) -> bool:
+        """Whether it harms no row beyond rounding, so that the likelihood rises along it for ever."""
+        for matrix, (y, weights, _) in self.blocks(part, slice(0, part.n_rows)):
+            harms = _harms(direction @ matrix[:-1], self.response.family.sides(y))
+            if (harms > 10 * NEGLIGIBLE * np.abs(direction) @ np.abs(matrix[:-1]))[weights > 0].any():
+                return False
+        return True
+
+
+def _harms(moved: Floats, sides: Floats) -> Floats:
+    return np.abs(moved) - sides * moved
+
+
+def joined(passes: Iterable[Pass]) -> Pass:
+    """Holds few matrices at a time, since a wide model's are large."""
+    numbers = []
+
+    def noted(one: Pass) -> Any:
+        numbers.append(one[:-1])
+        return one.reduced
+
+    stream = map(noted, passes)
+    first = next(stream)
+    reduced = merge(chain([first], stream)) if isinstance(first, Triangle) else sum(stream, first)
+    deviance, reach, harm, n = np.array(numbers).T
+    return Pass(float(deviance.sum()), float(reach.max()), float(harm.max()), int(n.sum()), reduced)
+
+
+@dataclass(frozen=True, eq=False)
+class _Approximation:
+    scoring: Scoring
+    rows: CompleteRows
+    at: Floats | None
+    found: Pass
+
+    @property
+    def loss(self) -> float:
+        return self.found.deviance
+
+    @property
+    def reach(self) -> float:
+        return self.found.reach
+
+    @cached_property
+    def quick_triangle(self) -> Triangle | None:
+        reduced = self.found.reduced
+        return None if isinstance(reduced, Triangle) else triangle_of_products(reduced, self.found.n)
+
+    @cached_property
+    def solution(self) -> Solution:
+        if not self.found.n:
+            raise NearfitError("No row has any trials or weight. Add rows that do.")
+        design, triangle = self.scoring.design, self.quick_triangle or self.found.reduced
+        if not isinstance(triangle, Triangle):
+            triangle = self.rows.fold(partial(self.scoring.measure, self.at, False), joined).reduced
+        assert isinstance(triangle, Triangle)
+        with blas_threads_for(design.width):
+            labels = (*design.names, design.response.label)
+            return solve(triangle, self.scoring.shift, design.terms.intercept, labels)
+
+    def solve(self) -> Floats:
+        return self.solution.coefficients
+
+
+def maximise_likelihood(scoring: Scoring, rows: CompleteRows) -> Ending[_Approximation]:
+    """Raises `Diverged` where there is no maximum, or none is found."""
+
+    def approximation(at: Floats | None, by_products: bool) -> _Approximation:
+        return _Approximation(scoring, rows, at, rows.fold(partial(scoring.measure, at, by_products), joined))
+
+    start = approximation(None, True)
+    sizes, by_products = column_norms(start.solution.r)[:-1], start.quick_triangle is not None
+
+    def approximate(coefficients: Floats, step: Floats) -> _Approximation:
+        there = approximation(np.array([coefficients, step]), by_products)
+        if there.reach > 0.1 and there.found.harm <= NEGLIGIBLE / 10 * there.reach:
+            # So far it might be one wild value, beside which all other rows seem to stand still.
+            pulls = _pulls(step, sizes)
+            if rows.fold(partial(scoring.separates, np.where(pulls > 0, step, 0)), all):
+                raise Diverged(pulls, is_separated=True)
+        return there
+
+    ending = reweight(start, approximate)
+    if not ending.has_converged or ending.solved.solution.rank < start.solution.rank:
+        raise Diverged(_pulls(ending.coefficients - ending.previous, sizes), is_separated=False)
+    return ending
+
+
+def _pulls(step: Floats, sizes: Floats) -> Floats:
+    pulls = np.abs(step) * sizes
+    return np.where(pulls > NEGLIGIBLE * pulls.max(initial=0), pulls, 0)
