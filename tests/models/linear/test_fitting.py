@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import nearfit as nf
 from nearfit.models.linear import design
-from nearfit.models.linear.blas import blas_threads_for
+from nearfit.runtime.blas import blas_threads_for
 from nearfit.models.linear.coding import Factor
 
 X = np.arange(1, 7)

@@ -133,7 +133,9 @@ def test_the_loop_fits_a_penalised_model_on_plain_arrays():
         return SimpleNamespace(loss=working.deviances.sum() + penalty, reach=reach, solve=lambda: solution)
 
     start = at(family.start(y, np.ones(len(y))))
-    ending = reweighting.reweight(start, lambda b, step: at(matrix @ b, b @ b, np.abs(matrix @ step).max()))
+    ending = reweighting.reweight(
+        start, lambda _, b, step: at(matrix @ b, b @ b, np.abs(matrix @ step).max())
+    )
     assert ending.has_converged
     assert_allclose((y - expit(matrix @ ending.coefficients)) @ matrix, ending.coefficients, atol=1e-7)
 

@@ -6,13 +6,13 @@ import numpy as np
 
 from nearfit.arrays import Floats, Ints
 from nearfit.formula import read_formula
-from nearfit.models.linear.blas import blas_threads_for
 from nearfit.models.linear.design import Design
 from nearfit.models.linear.model import LinearModel
 from nearfit.models.linear.refinement import refine
 from nearfit.models.linear.solution import solve
 from nearfit.models.linear.training import CompleteRows, learn_design
 from nearfit.models.linear.triangle import Triangle, merge, triangle_of
+from nearfit.runtime.blas import blas_threads_for
 from nearfit.tables.table import Table
 
 SHIFT_SAMPLE = 31

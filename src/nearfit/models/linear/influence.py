@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearfit.arrays import Floats, Ints
-from nearfit.models.linear.blas import blas_threads_for
 from nearfit.models.linear.model import LinearModel
+from nearfit.runtime.blas import blas_threads_for
 
 # A row this close to leverage 1 is fitted exactly, and its residual is only rounding.
 FULL_LEVERAGE = 1 - 1e-12

@@ -45,14 +45,14 @@ class Ending(Generic[A]):
     has_converged: bool
 
 
-def reweight(start: A, approximate: Callable[[Floats, Floats], A]) -> Ending[A]:
-    """`start` is made at `Family.start`. `approximate` takes coefficients, and the step that led to them."""
+def reweight(start: A, approximate: Callable[[A, Floats, Floats], A]) -> Ending[A]:
+    """`start` is made at `Family.start`. `approximate` takes the last one, coefficients and their step."""
     here, loss, proposal = start, math.inf, start.solve()
     previous = np.zeros_like(proposal)
     for iteration in range(1, MAX_ITERATIONS + 1):
         for halvings in range(MAX_HALVINGS):
             coefficients = previous + (proposal - previous) / 2**halvings if halvings else proposal
-            there = approximate(coefficients, coefficients - previous)
+            there = approximate(here, coefficients, coefficients - previous)
             rise = (there.loss - loss) / (abs(there.loss) + 0.1)
             if is_accepted := rise < LOSS_TOLERANCE:  # false for NaN, too
                 break

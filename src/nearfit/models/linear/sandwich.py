@@ -11,10 +11,10 @@ import numpy as np
 
 from nearfit.arrays import Floats
 from nearfit.errors import NearfitError, bad_value, choose, typed
-from nearfit.models.linear.blas import blas_threads_for
 from nearfit.models.linear.influence import leverage
 from nearfit.models.linear.model import LinearModel
 from nearfit.models.linear.solution import ratio
+from nearfit.runtime.blas import blas_threads_for
 from nearfit.tables.columns import MISSING, Categories, Label, as_categories
 
 ErrorKind = Literal["classical", "hc0", "hc1", "hc2", "hc3"]

@@ -4,24 +4,25 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from nearfit.arrays import Floats
 from nearfit.errors import NearfitError
 from nearfit.models.linear.aliasing import column_norms
-from nearfit.models.linear.blas import blas_threads_for
-from nearfit.models.linear.design import Design
+from nearfit.models.linear.design import BLOCK_CELLS, Design
 from nearfit.models.linear.outcomes import Outcomes, Response
-from nearfit.models.linear.reweighting import Ending, reweight
+from nearfit.models.linear.reweighting import LOSS_TOLERANCE, Ending, reweight
 from nearfit.models.linear.solution import Solution, solve
 from nearfit.models.linear.training import CompleteRows
 from nearfit.models.linear.triangle import NARROW, Triangle, merge, triangle_of, triangle_of_products
+from nearfit.runtime.blas import blas_threads_for
 from nearfit.runtime.threads import each
 
 MAX_SHARES = 16  # of a part's rows, for threads; they never depend on the number of threads
 NEGLIGIBLE = 1e-6
+Reduction = Literal["products", "qr", "none"]
 
 
 class Diverged(Exception):
@@ -38,7 +39,7 @@ class Pass(NamedTuple):
     reach: float
     harm: float  # the most that the step moves a row away from an exact fit, which may be infinitely far
     n: int
-    reduced: Floats | Triangle  # the weighted matrix's cross products, or its R factor
+    reduced: Floats | Triangle  # the weighted matrix's cross products, its R factor, or nothing
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,29 +57,34 @@ class Scoring:
             design, self.response, np.array([*(shifts.get(name, 0.0) for name in design.names), 0.0])
         )
 
+    @property
+    def _block_rows(self) -> int:
+        """More than for QR alone: a step makes many calls a block, and threads wait while Python runs."""
+        return max(4 * BLOCK_CELLS // (self.design.width + 1), self.design.block_rows)
+
     def blocks(self, part: CompleteRows, share: slice) -> Iterator[tuple[Floats, Outcomes]]:
         """The shifted matrix, whose last column is minus the offsets, with its outcomes."""
         table, numbers = part.table.take(share), lambda row: int(part.numbers[share][row])
         outcomes = self.response.outcomes(self.design, table, numbers)
-        for rows, matrix in self.design.blocks(table, with_response=False):
+        for rows, matrix in self.design.blocks(table, with_response=False, size=self._block_rows):
             matrix -= self.shift[:, None]
             yield matrix, Outcomes(*(values[rows] for values in outcomes))
 
-    def measure(self, at: Floats | None, by_products: bool, part: CompleteRows) -> Pass:
+    def measure(self, at: Floats | None, reduction: Reduction, part: CompleteRows) -> Pass:
         """`at` holds the coefficients and the step to them. Without it, the pass is the first."""
-        size = max(16 * self.design.block_rows, -(-part.n_rows // MAX_SHARES))
+        size = max(4 * self._block_rows, -(-part.n_rows // MAX_SHARES))
         size = size if self.design.width < NARROW else part.n_rows
         shares = [slice(start, start + size) for start in range(0, part.n_rows, size)]
 
         def measure_share(share: slice) -> Pass:
-            return joined(self._measure_block(at, by_products, *block) for block in self.blocks(part, share))
+            return joined(self._measure_block(at, reduction, *block) for block in self.blocks(part, share))
 
         with blas_threads_for(self.design.width):
             return joined(each(measure_share, shares))
 
     @np.errstate(over="ignore", invalid="ignore")  # an overflow shows in the deviance or in the solver
     def _measure_block(
-        self, at: Floats | None, by_products: bool, matrix: Floats, outcomes: Outcomes
+        self, at: Floats | None, reduction: Reduction, matrix: Floats, outcomes: Outcomes
     ) -> Pass:
         y, weights, trials = outcomes
         family, counts = self.response.family, weights > 0
@@ -90,11 +96,11 @@ class Scoring:
             reach, harm = np.abs(moved).max(), _harms(moved, family.sides(y)).max()
         working = family.working(y, eta)
         matrix[-1] += working.response
-        reduced: Floats | Triangle
-        if by_products:
+        reduced: Floats | Triangle = np.zeros(0)
+        if reduction == "products":
             matrix *= np.sqrt(weights * working.weights)
             reduced = matrix @ matrix.T
-        else:
+        elif reduction == "qr":
             reduced = triangle_of(matrix, np.zeros(len(matrix)), weights * working.weights)
         return Pass(float(weights @ working.deviances), reach, harm, int(np.count_nonzero(counts)), reduced)
 
@@ -144,7 +150,9 @@ class _Approximation:
     @cached_property
     def quick_triangle(self) -> Triangle | None:
         reduced = self.found.reduced
-        return None if isinstance(reduced, Triangle) else triangle_of_products(reduced, self.found.n)
+        if isinstance(reduced, Triangle) or not reduced.size:
+            return None
+        return triangle_of_products(reduced, self.found.n)
 
     @cached_property
     def solution(self) -> Solution:
@@ -152,7 +160,7 @@ class _Approximation:
             raise NearfitError("No row has any trials or weight. Add rows that do.")
         design, triangle = self.scoring.design, self.quick_triangle or self.found.reduced
         if not isinstance(triangle, Triangle):
-            triangle = self.rows.fold(partial(self.scoring.measure, self.at, False), joined).reduced
+            triangle = self.rows.fold(partial(self.scoring.measure, self.at, "qr"), joined).reduced
         assert isinstance(triangle, Triangle)
         with blas_threads_for(design.width):
             labels = (*design.names, design.response.label)
@@ -165,14 +173,17 @@ class _Approximation:
 def maximise_likelihood(scoring: Scoring, rows: CompleteRows) -> Ending[_Approximation]:
     """Raises `Diverged` where there is no maximum, or none is found."""
 
-    def approximation(at: Floats | None, by_products: bool) -> _Approximation:
-        return _Approximation(scoring, rows, at, rows.fold(partial(scoring.measure, at, by_products), joined))
+    def approximation(at: Floats | None, reduction: Reduction) -> _Approximation:
+        return _Approximation(scoring, rows, at, rows.fold(partial(scoring.measure, at, reduction), joined))
 
-    start = approximation(None, True)
-    sizes, by_products = column_norms(start.solution.r)[:-1], start.quick_triangle is not None
+    start = approximation(None, "products")
+    sizes = column_norms(start.solution.r)[:-1]
 
-    def approximate(coefficients: Floats, step: Floats) -> _Approximation:
-        there = approximation(np.array([coefficients, step]), by_products)
+    def approximate(here: _Approximation, coefficients: Floats, step: Floats) -> _Approximation:
+        # The matrix is half a pass's cost. After a step that promises next to nothing, it can wait.
+        is_last = np.square(here.solution.r[:, :-1] @ step).sum() < LOSS_TOLERANCE * here.loss
+        reduction: Reduction = "none" if is_last else "products" if here.quick_triangle else "qr"
+        there = approximation(np.array([coefficients, step]), reduction)
         if there.reach > 0.1 and there.found.harm <= NEGLIGIBLE / 10 * there.reach:
             # So far it might be one wild value, beside which all other rows seem to stand still.
             pulls = _pulls(step, sizes)
