@@ -107,3 +107,11 @@ def test_predicting_from_a_file_loads_no_heavy_library(fit, tmp_path):
     )
     command = [sys.executable, "-c", script, tmp_path / "fit.nf", PENGUINS]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip() == "[]"
+
+
+def test_the_original_scale_undoes_the_response():
+    table = {"x": [1, 2, 3, 4], "y": [2, 5, 7, 20]}
+    logged, plain = nf.lm("log(y + 1) ~ x", table), nf.lm("y ~ x", table)
+    for method in (logged.predict, logged.predict_interval):
+        assert_array_equal(method(table, scale="original"), np.exp(method(table)) - 1)
+    assert_array_equal(plain.predict(table, scale="original"), plain.predict(table))

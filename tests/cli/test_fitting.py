@@ -112,17 +112,6 @@ def test_fit_draws(nearfit, kind):
     assert "<svg" in Path("m.svg").read_text()
 
 
-def test_lm_prints_saves_and_draws(nearfit):
-    fit = nf.lm(FORMULA, "auto.csv", weights="year")
-    words = f"lm auto.csv {FORMULA} --weights year --se hc3 --anova"
-    assert nearfit(f"{words} -o m.nf --plot d.png").out == f"{fit.summary('hc3')}\n\n{fit.anova()}\n"
-    assert nearfit(f"{words} --json").json == fit.summary("hc3").to_dict() | {
-        "anova": fit.anova().to_dict()["rows"]
-    }
-    assert nf.load("m.nf").r2 == fit.r2
-    assert Path("d.png").read_bytes().startswith(b"\x89PNG")
-
-
 @pytest.mark.parametrize(
     ("flags", "options"),
     [

@@ -1,6 +1,8 @@
 """The numbers behind R's four diagnostic panels for a linear or generalised linear model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.special import ndtri
@@ -52,24 +54,28 @@ def diagnose(model: LinearModel, row_numbers: Ints | None = None) -> Diagnostics
         )
     residuals, fitted, numbers = model.weighted_residuals, model.linear_predictor, rows.row[scaled]
     standard = (residuals / np.sqrt(model.dispersion * (1 - rows.hat)))[scaled]
+    # As in R: a robust smoother would take the rarer outcome's residuals for outliers, and ignore them.
+    smooth = partial(lowess, robust_steps=0) if is_generalized else lowess
     return Diagnostics(
         model.design.terms.text,
         is_generalized,
-        _panel(fitted[used], residuals[used], rows.row[used], np.abs(residuals[used])),
+        _panel(fitted[used], residuals[used], rows.row[used], np.abs(residuals[used]), smooth),
         _quantiles(rows.rstandard[scaled], numbers, are_folded=is_generalized),
-        _panel(fitted[scaled], np.sqrt(np.abs(standard)), numbers, np.abs(standard)),
-        _panel(rows.hat[scaled], standard, numbers, np.nan_to_num(rows.cooks_distance[scaled])),
+        _panel(fitted[scaled], np.sqrt(np.abs(standard)), numbers, np.abs(standard), smooth),
+        _panel(rows.hat[scaled], standard, numbers, np.nan_to_num(rows.cooks_distance[scaled]), smooth),
         _cooks_contours(float(rows.hat[scaled].max()), model.solution.rank),
         rows.row[rows.hat == 1],
     )
 
 
-def _panel(x: Floats, y: Floats, numbers: Ints, severity: Floats, guide: Curve | None = None) -> Panel:
+def _panel(
+    x: Floats, y: Floats, numbers: Ints, severity: Floats, guide: Callable[[Floats, Floats], Curve]
+) -> Panel:
     worst = np.argpartition(-severity, np.arange(min(LABELLED_ROWS, len(x))))[:LABELLED_ROWS]
     extremes = {int(numbers[i]): (float(x[i]), float(y[i])) for i in worst}
     if np.ptp(x) <= 1e-12 * np.abs(x).max():  # constant but for rounding, as leverage is in a balanced design
         x = np.full(len(x), x[0])
-    return Panel(x, y, extremes, guide or lowess(x, y))
+    return Panel(x, y, extremes, guide(x, y))
 
 
 def _quantiles(values: Floats, numbers: Ints, are_folded: bool) -> Panel:
@@ -84,7 +90,7 @@ def _quantiles(values: Floats, numbers: Ints, are_folded: bool) -> Panel:
     expected = normal((np.arange(1, count + 1) - inset) / (count + 1 - 2 * inset))
     (left, right), (low, high), ends = normal(quartiles), np.quantile(values, quartiles), expected[[0, -1]]
     line = Curve(ends, low + (ends - left) * (high - low) / (right - left))
-    return _panel(expected, values[order], numbers[order], np.abs(values[order]), line)
+    return _panel(expected, values[order], numbers[order], np.abs(values[order]), lambda *_: line)
 
 
 def _cooks_contours(largest_hat: float, rank: int) -> dict[float, Curve]:

@@ -64,3 +64,11 @@ def test_refusals_leave_no_file(tmp_path):
     with pytest.raises(nf.NearfitError, match="no residuals to plot"):
         nf.lm("mpg ~ model", MTCARS).plot(tmp_path / "fit.png")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_generalised_fit_shows_pearson_residuals_against_its_linear_predictor():
+    fit, cars = nf.glm("am ~ wt", MTCARS, "binomial"), nf.read_table(MTCARS)
+    chance, first, second = fit.predict(cars), *fit.plot().axes[:2]
+    pearson = (cars["am"].to_numpy() - chance) / np.sqrt(chance * (1 - chance))
+    assert_allclose(first.collections[0].get_offsets().T, [fit.predict(cars, scale="link"), pearson])
+    assert_allclose(second.collections[0].get_offsets()[:, 1], fit.influence()["rstandard"].abs().sort())

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from nearfit.arrays import Floats
-from nearfit.errors import bad_value, require, typed
+from nearfit.errors import NearfitError, require
 from nearfit.formula import read_formula
 from nearfit.models.linear import outcomes
 from nearfit.models.linear.design import Design
@@ -117,9 +117,10 @@ class GeneralizedModel(LinearModel):
 
     def predict_interval(self, table: Table, level: float, kind: str, weights: str | None = None) -> Floats:
         if kind == "prediction" and not self.family.has_dispersion:
-            remedy = f"Ask for {typed('kind', 'confidence')}."
-            raise bad_value(
-                "kind", kind, f"does not apply: a {self.family.name} model has limits for its mean. {remedy}"
+            raise NearfitError(
+                f"A {self.family.name} model has limits for its mean, and none for a new row's own value. "
+                "Ask for confidence limits.",
+                option="kind",
             )
         return super().predict_interval(table, level, kind, weights)
 
