@@ -62,6 +62,10 @@ def glm(
       wt           -4.024
     """
     check_formula_first("glm", formula)
+    if not isinstance(family, str):  # as when the arguments are in R's order
+        raise NearfitError(
+            "The family comes third, as text: glm('y ~ x', data, 'binomial').", option="family"
+        )
     chosen = choose("family", family, FAMILIES)
     if is_dask(data):
         from nearfit.dask.linear import fit_generalized_partitions

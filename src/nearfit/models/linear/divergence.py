@@ -22,12 +22,12 @@ def refusal(scoring: Scoring, rows: CompleteRows, diverged: Diverged) -> Nearfit
     terms = _listed([design.term_labels[term] for term in suspects]) or "the intercept"
     first = int(design.terms.intercept)
     columns = [column for column in np.argsort(-diverged.pulls) if column >= first and diverged.pulls[column]]
-    names = _listed([design.names[column] for column in columns]) or "the intercept"
+    names = _listed([design.names[c] for c in columns]) if 0 < len(columns) <= MOST_NAMED else terms
     if diverged.is_separated:
         certain = "the outcome" if scoring.response.family.name == "binomial" else "a count of 0"
         cause = (
-            f"{design.response_label} is separated by {terms}: in some rows {certain} is predicted without "
-            f"error, so there is no finite estimate for {names}."
+            f"{design.response_label} is separated by {terms}: {certain} is predicted without error in "
+            f"row {diverged.row} and any like it, so there is no finite estimate for {names}."
         )
     else:
         cause = f"The fit does not converge: the estimate for {names} keeps moving, as under separation."

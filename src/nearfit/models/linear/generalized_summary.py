@@ -10,6 +10,7 @@ from nearfit.models.linear.summary import (
     errors_phrase,
     joined_sections,
     model_lines,
+    perfect_fit_notes,
 )
 from nearfit.tables.columns import level_text
 from nearfit.tables.layout import align
@@ -47,7 +48,7 @@ def summary_text(model: GeneralizedModel, errors: Errors, more_notes: tuple[str,
 
 def notes(model: GeneralizedModel, errors: Errors | None = None) -> list[str]:
     """What R's summary leaves unsaid, or gives as a warning."""
-    found = []
+    found = perfect_fit_notes(model)
     if model.response.classes and model.response.classes != (False, True):
         failure, success = map(level_text, model.response.classes)
         found.append(f"Note: the model gives the probability of {success}, as against {failure}.")

@@ -26,10 +26,10 @@ Reduction = Literal["products", "qr", "none"]
 
 
 class Diverged(Exception):
-    """Carries how hard each column runs away, and whether the rows are proved to be separated."""
+    """Carries how hard each column runs away, and the number of a row that is proved separated, if any."""
 
-    def __init__(self, pulls: Floats, is_separated: bool) -> None:
-        self.pulls, self.is_separated = pulls, is_separated
+    def __init__(self, pulls: Floats, row: int | None = None) -> None:
+        self.pulls, self.row, self.is_separated = pulls, row, row is not None
 
 
 class Pass(NamedTuple):
@@ -104,13 +104,23 @@ class Scoring:
             reduced = triangle_of(matrix, np.zeros(len(matrix)), weights * working.weights)
         return Pass(float(weights @ working.deviances), reach, harm, int(np.count_nonzero(counts)), reduced)
 
-    def separates(self, direction: Floats, part: CompleteRows) -> bool:
-        """Whether it harms no row beyond rounding, so that the likelihood rises along it for ever."""
+    def separated_rows(self, direction: Floats, reach: float, part: CompleteRows) -> tuple[bool, list[int]]:
+        """Whether `direction` harms no row beyond rounding, and the first row that it moves far.
+
+        If so, the likelihood rises along it for ever.
+        """
+        far = []
         for matrix, (y, weights, _) in self.blocks(part, slice(0, part.n_rows)):
-            harms = _harms(direction @ matrix[:-1], self.response.family.sides(y))
-            if (harms > 10 * NEGLIGIBLE * np.abs(direction) @ np.abs(matrix[:-1]))[weights > 0].any():
-                return False
-        return True
+            moved = direction @ matrix[:-1] * (weights > 0)
+            rounding = 10 * NEGLIGIBLE * np.abs(direction) @ np.abs(matrix[:-1])
+            if (_harms(moved, self.response.family.sides(y)) > rounding).any():
+                return False, []
+            far.append(np.abs(moved) > reach / 2)
+        return True, part.numbers[np.concatenate(far)][:1].tolist()
+
+
+def _all_separated(parts: list[tuple[bool, list[int]]]) -> tuple[bool, list[int]]:
+    return all(is_harmless for is_harmless, _ in parts), [row for _, rows in parts for row in rows][:1]
 
 
 def _harms(moved: Floats, sides: Floats) -> Floats:
@@ -187,13 +197,15 @@ def maximise_likelihood(scoring: Scoring, rows: CompleteRows) -> Ending[_Approxi
         if there.reach > 0.1 and there.found.harm <= NEGLIGIBLE / 10 * there.reach:
             # So far it might be one wild value, beside which all other rows seem to stand still.
             pulls = _pulls(step, sizes)
-            if rows.fold(partial(scoring.separates, np.where(pulls > 0, step, 0)), all):
-                raise Diverged(pulls, is_separated=True)
+            test = partial(scoring.separated_rows, np.where(pulls > 0, step, 0), there.reach)
+            is_harmless, separated = rows.fold(test, _all_separated)
+            if is_harmless and separated:
+                raise Diverged(pulls, separated[0])
         return there
 
     ending = reweight(start, approximate)
     if not ending.has_converged or ending.solved.solution.rank < start.solution.rank:
-        raise Diverged(_pulls(ending.coefficients - ending.previous, sizes), is_separated=False)
+        raise Diverged(_pulls(ending.coefficients - ending.previous, sizes))
     return ending
 
 

@@ -62,13 +62,17 @@ def notes(model: LinearModel, errors: Errors | None = None) -> list[str]:
             f"Note: {', '.join(names)} {verb} nearly collinear with earlier terms, and R would drop {them}. "
             "Centring the predictors, or poly() for powers, usually avoids this."
         )
-    if model.solution.df_residual and model.solution.is_perfect:
-        found.append("Note: the fit is essentially perfect, so its tests are unreliable.")
+    found += perfect_fit_notes(model)
     if errors and errors.kind != "classical":
         found.append(
             f"Note: the standard errors and t tests are {errors_phrase(errors)}; the F test is classical."
         )
     return found
+
+
+def perfect_fit_notes(model: LinearModel) -> list[str]:
+    is_perfect = model.has_dispersion and model.solution.df_residual and model.solution.is_perfect
+    return ["Note: the fit is essentially perfect, so its tests are unreliable."] if is_perfect else []
 
 
 def _residual_lines(model: LinearModel) -> list[str]:
