@@ -5,12 +5,13 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import log_loss
-from sklearn.model_selection import GridSearchCV, cross_val_predict
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -187,3 +188,28 @@ def test_sparse_input_is_refused_with_the_remedy(kind, layout):
 def test_a_refusal_names_its_cause(call, message):
     with pytest.raises(nf.NearfitError, match=message):
         call()
+
+
+@pytest.mark.parametrize("names", [["a", 1], [5, 7], [0, 1]])
+def test_columns_whose_labels_are_not_all_text_are_matched_by_label(names):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)), columns=names)
+    model = nf.KNNRegressor(1).fit(frame, np.arange(30))
+    assert model.predict(frame[names[::-1]]).tolist() == list(range(30))
+    if names != [0, 1]:
+        with pytest.raises(nf.NearfitError, match="was fitted on"):
+            model.predict(frame.set_axis(["b", 1], axis=1))
+
+
+def test_one_pandas_row_and_a_list_of_dicts_are_predicted():
+    frame = pd.DataFrame({"a": [1.0, 2, 9], "b": ["p", "q", "p"]})
+    model = nf.KNNRegressor(1).fit(frame, [10, 20, 30])
+    assert model.predict(frame.iloc[1]).tolist() == [20]
+    assert model.predict([{"b": "p", "a": 8}, {"a": 1, "b": "p"}]).tolist() == [30, 10]
+
+
+def test_groups_are_routed_through_a_grid_search():
+    X, groups = np.random.default_rng(0).normal(size=(60, 2)), np.arange(60) // 5
+    with sklearn.config_context(enable_metadata_routing=True):
+        search = GridSearchCV(nf.KNNRegressor(), {"weights": ["uniform", "distance"]}, cv=GroupKFold(3))
+        search.fit(X, X[:, 0], groups=groups)
+    assert search.best_estimator_.model_.to_dict()["groups"] == "groups"

@@ -14,7 +14,7 @@ _HOMES = {
     "LocalPolynomial": "neighbors.local",
     "Quantile": "neighbors.aggregators",
     "TrimmedMean": "neighbors.aggregators",
-    "knn": "api.neighbors",
+    "knn": "api.knn",
     "lm": "api.linear",
     "glm": "api.generalized",
     "anova": "api.linear",

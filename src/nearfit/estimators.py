@@ -14,7 +14,7 @@ from nearfit.api.arrays import array_table, fit_arrays, has_names, is_frame
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.errors import NearfitError
 from nearfit.io.inputs import as_table
-from nearfit.neighbors.settings import Settings
+from nearfit.models.settings import Settings
 from nearfit.runtime.threads import using_threads
 from nearfit.tables.columns import Categories, Column, Numbers, as_categories, numbers_in
 from nearfit.tables.convert import to_column
@@ -27,6 +27,8 @@ class NotFitted(NearfitError, NotFittedError):
 
 class _Estimator(BaseEstimator):
     n_jobs: int | None
+    # Groups that reach a search's splitter must keep their rows apart in the choice of k too.
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Missing values in `X` are imputed, and its text columns are categories."""
@@ -37,7 +39,8 @@ class _Estimator(BaseEstimator):
         table = _as_table(X, None)
         responses, names = self._responses(y), _target_names(y)
         self.model_ = fit_arrays(table, responses, sample_weight, groups, settings, self.n_jobs, names)
-        self.n_features_in_ = len(table.names)
+        self.n_features_in_, self._columns = len(table.names), table.names
+        self._labels = as_table(X).names if is_frame(X) and not isinstance(X, list) else None
         self.__dict__.pop("feature_names_in_", None)
         if has_names(X):
             self.feature_names_in_ = np.array(table.names, object)
@@ -52,7 +55,9 @@ class _Estimator(BaseEstimator):
             raise NotFitted(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         if hasattr(self, "feature_names_in_") and has_names(X):
             return as_table(X)
-        table = _as_table(X, self.model_.core.training.table.names)
+        if self._labels and is_frame(X):
+            X = _in_fitted_order(as_table(X), self._labels)
+        table = _as_table(X, self._columns)
         if len(table.columns) != self.n_features_in_:
             raise NearfitError(
                 f"X has {len(table.columns)} features, but {type(self).__name__} is expecting "
@@ -61,9 +66,11 @@ class _Estimator(BaseEstimator):
         return table
 
     def _predict(self, X: Any) -> Floats:
-        table = self._table(X)
+        """Without `X`, for each training row from the others."""
+        table = None if X is None and hasattr(self, "model_") else self._table(X)
         with using_threads(self.n_jobs):
-            return self.model_.core.predict(table)
+            core = self.model_.core
+            return core.predict_left_out() if table is None else core.predict(table)
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
@@ -74,10 +81,10 @@ class _Estimator(BaseEstimator):
             found = self.model_.core.nearest(table, self.model_.k if n_neighbors is None else n_neighbors)
         return found if return_distance else found[1]
 
-    def explain(self, X: Any) -> Any:
+    def explain(self, X: Any, top: int | None = None, adjustments: bool = False) -> Any:
         """A table of the neighbours behind each prediction, with their distances and weights."""
         table = self._table(X)
-        return self.model_.explain(table)
+        return self.model_.explain(table, top, adjustments)
 
     def unfamiliar(self, X: Any) -> Bools:
         """Whether each row is far from all training rows, has a level that they lack, or has no value."""
@@ -230,9 +237,24 @@ def _as_array(values: Any, name: str) -> np.ndarray:
     return array
 
 
+def _in_fitted_order(table: Table, labels: tuple[str, ...]) -> Table:
+    """For labels that are not all text. Where one table's are mere positions, both go by position."""
+    if sorted(table.names) == sorted(labels):
+        return (
+            table
+            if table.names == labels
+            else Table(labels, [table[name] for name in labels], table.n_rows, table.library)
+        )
+    if tuple(map(str, range(len(labels)))) not in (labels, table.names) and len(labels) == len(table.names):
+        raise NearfitError(
+            f"X has the columns {list(table.names)}, but was fitted on {list(labels)}. Give it those."
+        )
+    return table
+
+
 def _as_table(X: Any, names: tuple[str, ...] | None) -> Table:
     """The columns by position, under `names`. Without those, as the fit should call them."""
-    if is_frame(X):
+    if isinstance(X, Table) or is_frame(X):
         table = as_table(X)
         names = names or (table.names if has_names(X) else None)
         return array_table(table, names)

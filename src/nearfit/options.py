@@ -62,7 +62,10 @@ class Choice:
 
     @classmethod
     def named(cls) -> dict[str, type[Self]]:
-        return {kind.name: kind for kind in cls.__subclasses__() if kind.name}
+        found = {cls.name: cls} if cls.name else {}
+        for kind in cls.__subclasses__():
+            found |= kind.named()
+        return found
 
     @classmethod
     def read(cls, option: str, value: object) -> Self:

@@ -23,7 +23,7 @@ def test_numbers_get_scikit_learns_metrics_on_the_scale_of_the_response(fit):
         "rmse": metrics.root_mean_squared_error,
         "mae": metrics.mean_absolute_error,
         "r2": metrics.r2_score,
-        "mape": metrics.mean_absolute_percentage_error,
+        "mape": lambda *logs: metrics.mean_absolute_percentage_error(*np.exp(logs)),
     }
     for name, metric in expected.items():
         assert getattr(scores, name) == scores.to_dict()[name] == pytest.approx(metric(*pair))

@@ -15,8 +15,7 @@ import nearfit as nf
 from nearfit import storage
 from nearfit.api.linear import LinearFit
 from nearfit.io.inputs import as_table
-from nearfit.models.linear.model import LinearModel
-from nearfit.storage.codec import decode, encode
+from nearfit.storage.linear import MODEL
 
 PENGUINS = Path(__file__).parents[2] / "examples/penguins.csv"
 FORMULA = "log(body_mass_g) ~ poly(bill_depth_mm, 2) * species + sex + scale(year) + I(island == 'Dream')"
@@ -93,16 +92,16 @@ def test_a_loaded_fit_is_whole(fit, tmp_path):
 )
 def test_an_inconsistent_file_is_refused(fit, part, change):
     whole = getattr(fit.core, part)
-    data, arrays = encode(replace(fit.core, **{part: replace(whole, **change(whole))}))
+    data = MODEL.write(replace(fit.core, **{part: replace(whole, **change(whole))}), arrays := [])
     with pytest.raises(nf.NearfitError):
-        decode(data, LinearModel, arrays)
+        MODEL.read(data, arrays)
 
 
 def test_predicting_from_a_file_loads_no_heavy_library(fit, tmp_path):
     fit.save(tmp_path / "fit.nf")
     script = (
-        "import sys; from nearfit.storage import load; from nearfit.api.linear import LinearFit;"
-        "LinearFit(load(sys.argv[1])).predict_interval(sys.argv[2]);"
+        "import sys; from nearfit import load;"
+        "load(sys.argv[1]).predict_interval(sys.argv[2]);"
         "print([name for name in ('sklearn', 'matplotlib', 'scipy.stats', 'pandas') if name in sys.modules])"
     )
     command = [sys.executable, "-c", script, tmp_path / "fit.nf", PENGUINS]

@@ -8,10 +8,7 @@ from pathlib import Path
 import pytest
 
 import nearfit as nf
-from nearfit.cli import values
-from nearfit.neighbors.aggregators import Aggregator
-from nearfit.neighbors.kernels import Kernel
-from nearfit.neighbors.transform import Metric
+from nearfit.models.settings import CHOICES
 from nearfit.runtime import progress
 
 PROGRAM = [sys.executable, "-m", "nearfit"]
@@ -45,14 +42,9 @@ def test_version_and_usage(nearfit):
 
 
 def test_help_names_every_choice_that_the_library_has(nearfit):
-    kernels, aggregates, metrics = (
-        {kind.name for kind in family.__subclasses__() if kind.name and kind.__module__.startswith("nearfit")}
-        for family in (Kernel, Aggregator, Metric)
-    )
-    assert aggregates <= values.AGGREGATES.keys()
-    assert metrics <= values.METRICS.keys()
     text = nearfit("fit --help").out
-    assert [name for name in (*kernels, *values.AGGREGATES, *values.METRICS) if name not in text] == []
+    kinds = [kind for family in CHOICES.values() for kind in family.named().values()]
+    assert [kind for kind in kinds if kind.__module__.startswith("nearfit") and kind.name not in text] == []
 
 
 def test_compiling_is_announced_once(nearfit, monkeypatch):

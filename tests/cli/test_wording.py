@@ -1,26 +1,34 @@
 import pytest
 
-from nearfit.cli.wording import in_flags, with_rows_from
+import nearfit as nf
+from nearfit.cli.wording import as_flag
+from nearfit.errors import options_spelled_by, rows_counted_from
+
+TABLE = {"k=3": [1.0, 2, 3], "y": [1.5, 2, 3]}
 
 
 @pytest.mark.parametrize(
-    ("message", "reworded"),
+    ("option", "value", "flag"),
     [
-        ("Say so with text='my col' (--text).", "Say so with --text 'my col'."),
-        (
-            "Give separator=... (--separator) or header_row=... (--header-row).",
-            "Give --separator or --header-row.",
-        ),
-        ("level=0.999 needs rows. Use n_jobs=2.", "--interval 0.999 needs rows. Use --jobs 2."),
-        ("For numbers, use sample_weight.", "For numbers, use --sample-weight."),
-        ("Column 'k=3' isn't known. Use k=2.", "Column 'k=3' isn't known. Use -k 2."),
-        ("No such.\n    y ~ scale(x, scale=2)", "No such.\n    y ~ scale(x, scale=2)"),
-        ("Cannot read data/k=3/sample_weight.csv", "Cannot read data/k=3/sample_weight.csv"),
+        ("k", 5, "-k 5"),
+        ("task", "regression", "--task regression"),
+        ("header_row", ..., "--header-row"),
+        ("text", ["zip code", "id"], "--text 'zip code' --text id"),
     ],
 )
-def test_options_become_flags_but_a_users_text_stays(message, reworded):
-    assert in_flags(message) == reworded
+def test_an_option_is_spelled_as_a_flag(option, value, flag):
+    assert as_flag(option, value) == flag
 
 
-def test_rows_move_but_not_in_names():
-    assert with_rows_from(100, "Row 3 of 'row 1' is like row 4.") == "Row 103 of 'row 1' is like row 104."
+def test_an_error_has_its_option_and_is_spelled_for_its_user():
+    with options_spelled_by(as_flag), pytest.raises(nf.NearfitError, match=r"^-k 9, but") as refusal:
+        nf.knn("y", TABLE, k=9)
+    assert (refusal.value.option, refusal.value.column) == ("k", None)
+
+
+def test_an_error_has_its_column_and_counts_rows_as_the_whole_file_does():
+    model = nf.knn("y", TABLE, k=1)
+    with options_spelled_by(as_flag), rows_counted_from(100), pytest.raises(nf.NearfitError) as refusal:
+        model.predict({"k=3": [0, float("inf")]})
+    assert refusal.match("Column 'k=3' is infinite.* row 101")
+    assert refusal.value.column == "k=3"

@@ -32,7 +32,7 @@ def test_answers_survive_the_loss_of_a_worker_and_its_shards(client, table, quer
     parts = [dask.delayed(queries[:30]), dask.delayed(held_back)(queries[30:])]
     running = client.compute(model.predict(dd.from_delayed(parts, queries[:0], verify_meta=False)))
     assert reached.wait(60)
-    holders = client.who_has(futures_of(model.core.shards.parts))
+    holders = client.who_has(futures_of(model.core.source.parts))
     address = next(workers[0] for workers in holders.values() if len(workers) == 1)
     nanny = next(n for n in client.cluster.workers.values() if n.worker_address == address)
     os.kill(nanny.pid, signal.SIGTERM)  # it hands no data over, and its nanny starts another

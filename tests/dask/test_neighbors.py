@@ -1,6 +1,7 @@
 """A model of a Dask frame answers as the model of the same rows in memory does."""
 
 import dask
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -64,13 +65,67 @@ def test_k_is_chosen_as_on_one_machine(table, frame, monkeypatch, formula, optio
     assert_allclose(spread.core.curve.losses, local.core.curve.losses, rtol=1e-10)
 
 
+@pytest.mark.parametrize("response", ["price", "grade"])
+def test_explanations_flags_and_groups_are_those_of_one_machine(table, frame, queries, response):
+    options = {
+        "k": [2, 9],
+        "groups": "w",
+        "keep": ["name"],
+        "aggregate": nf.LocalPolynomial(),
+        "weights": "cos",
+    }
+    local, spread = both(
+        f"{response} ~ size + rooms + town",
+        table,
+        frame,
+        **options,
+        task=None if response == "price" else "classification",
+    )
+    assert_allclose(spread.tuning.losses, local.tuning.losses, rtol=1e-9)
+    for ask in (
+        lambda model: model.explain(queries, adjustments=True).sort_values(
+            ["query", "row"], ignore_index=True
+        ),
+        lambda model: model.predict_table(queries, 0.8),
+    ):
+        pd.testing.assert_frame_equal(ask(spread), ask(local), atol=1e-9)
+
+
+def test_the_automatic_model_is_that_of_one_machine(table, frame, queries):
+    local, spread = both("price ~ size + rooms + town", table, frame)
+    assert_allclose(spread.predict_interval(queries), local.predict_interval(queries), rtol=1e-9)
+
+
+def test_a_sample_and_the_copies_do_not_depend_on_the_partitions(split):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=600), "y": rng.normal(size=600)})
+    table = pd.concat([table, table[:200], table[:1].loc[[0] * 200]], ignore_index=True)
+    with dask.config.set(scheduler="synchronous"):
+        models = [nf.knn("y ~ x", frame, k=1) for frame in (split(table, 500), split(table[::-1], 9, 700))]
+        first, second = (np.sort(model.core.source.sample(100).targets[:, 0]) for model in models)
+        assert [model.to_dict()["n_copies"] for model in models] == [400, 400]
+    assert_array_equal(first, second)
+    assert len(first) == 100 and (first == table["y"][0]).sum() in (20, 21)
+
+
+def test_predictions_stay_with_their_rows_though_the_files_share_an_index(table, frame, tmp_path):
+    for i in range(3):
+        table[i::3].to_csv(tmp_path / f"{i}.csv", index=False)
+    new, (local, spread) = dd.read_csv(tmp_path / "*.csv"), both("price ~ size + rooms", table, frame, k=3)
+    scored = new.assign(guess=spread.predict(new)).compute()
+    assert len(scored) == len(table)
+    assert_allclose(scored["guess"], local.predict(scored))
+
+
 def test_medians_and_scales_keep_the_digits_of_timestamps(split):
     rng = np.random.default_rng(1)
     table = pd.DataFrame({"t": 1.7e9 + np.sort(rng.random(9000)), "x": rng.lognormal(size=9000), "y": 0.5})
     table.loc[::9, "x"] = np.nan
     local, spread = both("y ~ t + x", table, split(table, 100, 6000), k=1)
-    assert_array_equal(spread.core.training.medians, local.core.training.medians)
-    assert_allclose(spread.core.views[0].axes.scale, local.core.views[0].axes.scale, rtol=1e-14)
+    assert_array_equal(spread.core.encoder.medians.values, local.core.encoder.medians.values)
+    assert_allclose(
+        spread.core.blend.views[0].transform.scale, local.core.blend.views[0].transform.scale, rtol=1e-14
+    )
 
 
 def test_a_column_that_is_distinct_only_within_partitions_identifies_nothing(split):
@@ -87,9 +142,8 @@ def test_the_task_is_judged_on_all_partitions(split):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "automatic model is not offered.*k='auto'"),
-        ({"k": 3, "groups": "town"}, "groups is not offered"),
-        ({"metric": "mahalanobis"}, "mahalanobis' is not offered"),
+        ({"k": 3, "groups": "town"}, "partition 3.*Row 95 has no group"),
+        ({"metric": "mahalanobis"}, "all the training rows at once"),
         ({"k": 397}, "396.*4 without a response"),
         ({"k": 3, "sample_weight": "size"}, "partition 4.*Row 90 has weight nan"),
         ({"k": 3, "sample_weight": "sise"}, "^The table has no column 'sise'. Did you mean 'size'"),
@@ -104,7 +158,7 @@ def test_fits_that_cannot_be_made_are_refused(frame, options, message):
 def test_a_bad_value_is_located_in_its_partition(split, column, value):
     table = pd.DataFrame({"x": np.arange(9.0), "y": [np.nan] * 6 + [1.5] * 3})
     table.loc[7, column] = value
-    with pytest.raises(nf.NearfitError, match=r"In partition 1.*row 3"):
+    with pytest.raises(nf.NearfitError, match=r"In partition 1.*row 3" if value > 0 else "row 7"):
         nf.knn("y ~ x", split(table, 4), k=1, aggregate="harmonic")
 
 
@@ -121,9 +175,6 @@ def test_too_many_levels_or_ties_are_refused(frame, queries, monkeypatch):
 
 def test_what_needs_all_the_rows_is_refused(frame, queries, tmp_path):
     model = nf.knn("price ~ rooms", frame, k=3)
-    for call in (model.explain, model.unfamiliar, model.predict_table, lambda _: model.tuning):
-        with pytest.raises(nf.NearfitError, match="not offered"):
-            call(queries)
     for call in (model.save, model.plot):
         with pytest.raises(nf.NearfitError, match="not offered"):
             call(tmp_path / "out")

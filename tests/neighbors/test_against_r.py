@@ -141,8 +141,8 @@ def test_leave_one_out_equals_fnns():
     assert_close(curve.losses * len(train), topic["press"])
     assert_close(1 - curve.losses / train["y"].var(ddof=0), topic["r2_pred"])
     core = nf.knn(formula(topic), train, k=5, scale=False).core
-    left_out = core.ensemble.forecast(core.training.sample.matrix, own=np.arange(len(train)))
-    assert_close(left_out.values[:, 0], topic["predictions_k5"])
+    left_out = core.predict_left_out()
+    assert_close(left_out[:, 0], topic["predictions_k5"])
 
 
 @cases("loess", "features", "degree", "k")

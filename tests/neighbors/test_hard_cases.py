@@ -74,16 +74,16 @@ def test_weights_do_not_vanish_far_away(kernel):
 
 
 def test_leaving_a_row_out_leaves_its_duplicates_in():
-    core = nf.KNNRegressor(1, scale=False).fit(np.ones((4, 1)), [1, 2, 4, 8]).model_.core
-    left_out = core.ensemble.forecast(core.training.sample.matrix, own=np.arange(4))
-    assert_allclose(left_out.values[:, 0], np.array([14, 13, 11, 7]) / 3)
+    model = nf.KNNRegressor(1, scale=False).fit(np.ones((4, 1)), [1, 2, 4, 8])
+    assert_allclose(model.predict(None), np.array([14, 13, 11, 7]) / 3)
 
 
 def test_copies_of_a_point_are_searched_as_one():
     X, y = tied_rows(50_000, values=2)
     model = nf.KNNRegressor(scale=False).fit(X, y)
     assert_allclose(model.predict(X)[:9], [y[(row == X).all(axis=1)].mean() for row in X[:9]])
-    assert len(model.model_.core.ensemble.pools[0].get(can_merge=True).voters) == 4
+    (searched,) = model.model_.core.source.indexes.values()
+    assert len(searched.voters(can_merge=True).rows) == 4
 
 
 def test_too_large_a_k_is_refused_at_fit_with_both_numbers():
@@ -117,5 +117,6 @@ def test_an_explanation_adds_up_to_the_prediction(aggregate, ties, n):
     (X, y), Q = tied_rows(n), tied_rows(20, values=8, seed=1)[0] / 2
     model = nf.KNNRegressor(n // 5, "triangular", aggregate, scale=False, ties=ties).fit(X, y, y % 3 + 1)
     told = model.model_.explain({"x0": Q[:, 0], "x1": Q[:, 1]})
-    assert_allclose(np.bincount(told["query"], told["weight"] * told["target"]), model.predict(Q))
+    assert_allclose(np.bincount(told["query"], told["weight"] * told["adjusted"]), model.predict(Q))
+    assert told["weight"].min() >= 0
     assert_allclose(np.bincount(told["query"], told["weight"]), 1)

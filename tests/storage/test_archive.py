@@ -8,14 +8,23 @@ from numpy.testing import assert_array_equal
 
 from nearfit.errors import NearfitError
 from nearfit.io.inputs import as_table
-from nearfit.storage import archive, load, save
+from nearfit.storage import archive, tables
 
 TABLE = as_table({"x": [1.5, None, 3.0], "g": ["a", "b", None]}).snapshot(["x", "g"])
 
 
+def save(table, path):
+    archive.save("table", table, path)
+
+
+def load(path):
+    return archive.load(path)[1]
+
+
 @pytest.fixture
 def path(tmp_path, monkeypatch):
-    monkeypatch.setitem(archive.ROOTS, "Table", "nearfit.tables.table")
+    monkeypatch.setitem(archive.FAMILIES, "table", tables.__name__)
+    monkeypatch.setattr(tables, "MODEL", tables.TABLE, raising=False)
     save(TABLE, tmp_path / "model.nf")
     return tmp_path / "model.nf"
 
@@ -64,11 +73,11 @@ def test_a_flipped_byte_is_refused_or_harmless(path):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("model.json", lambda text: text.replace(b'"format":1', b'"format":2'), "format 2.*Upgrade"),
+        ("model.json", lambda text: text.replace(b'"format":2', b'"format":3'), "format 3.*Upgrade"),
         ("model.json", lambda text: text.replace(b'"n_rows":3', b'"n_rows":4'), "2 columns of 4 rows"),
-        ("model.json", lambda text: text.replace(b'"real"', b"7"), "Numbers.kind"),
-        ("model.json", lambda text: text.replace(b'"n_rows"', b'"rows"'), "no field 'rows'"),
-        ("model.json", lambda text: text.replace(b'"Table"', b'"Popen"'), "only a fitted"),
+        ("model.json", lambda text: text.replace(b'"real"', b"7"), "kind has a value of the wrong type"),
+        ("model.json", lambda text: text.replace(b'"n_rows"', b'"rows"'), "unknown key 'rows'"),
+        ("model.json", lambda text: text.replace(b'"table"', b'"subprocess"'), "not a nearfit model"),
         ("model.json", lambda _: b"[" * 200_000, "damaged"),
         ("model.json", lambda _: b"{}", "not a nearfit model"),
         ("arrays/0.npy", lambda npy: npy.replace(b"(3,), }" + b" " * 11, b"(300000000000,), }"), "size"),

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,13 +7,13 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
 import nearfit as nf
+from nearfit.api.comparison import read_contest
 from nearfit.io.inputs import as_table
-from nearfit.validation.baselines import LinearBaseline, LogisticBaseline
-from nearfit.validation.formulas import read_contest
+from nearfit.models.settings import Settings
 
 
 def linear(formula, data):
-    return LinearBaseline(*read_contest(formula, as_table(data), "regression"))
+    return read_contest(formula, as_table(data), Settings.read(), "regression").linear
 
 
 def test_an_unseen_level_gets_the_average_effect_and_a_missing_one_its_own():
@@ -42,8 +44,9 @@ def test_many_levels_help_if_they_matter_and_do_no_harm_otherwise(effect, n_leve
 
 @pytest.mark.parametrize(("rows", "expected"), [([0, 1, 4, 5], [0, 2]), ([4, 5], [2, 2])])
 def test_a_class_that_a_fold_lacks_keeps_its_place(rows, expected):
-    problem, terms = read_contest("y ~ x", as_table({"x": range(6), "y": list("aabbcc")}))
-    probabilities = LogisticBaseline(problem.take(np.array(rows)), terms).predict(as_table({"x": [0, 5]}))
+    whole = read_contest("y ~ x", as_table({"x": range(6), "y": list("aabbcc")}), Settings.read())
+    fold = replace(whole, rows=whole.rows.take(np.array(rows)), is_part=True)
+    probabilities = fold.linear.predict(as_table({"x": [0, 5]}))
     assert probabilities.argmax(axis=1).tolist() == expected
     assert not probabilities[:, 1].any()
 
@@ -78,7 +81,7 @@ def test_the_linear_model_takes_the_formula_as_lm_does(mixed, right):
 
 @pytest.mark.parametrize("columns", [["x", "z"], ["x", "h"]], ids=["dense", "sparse"])
 def test_the_logistic_model_is_scikit_learns_on_standardised_dummies(mixed, columns):
-    model = LogisticBaseline(*read_contest(f"g ~ {' + '.join(columns)}", as_table(mixed)))
+    model = read_contest(f"g ~ {' + '.join(columns)}", as_table(mixed), Settings.read()).linear
     X = pd.get_dummies(mixed[columns], drop_first=True, dtype=float)
     X = (X - X.mean()) / X.std(ddof=0)
     expected = LogisticRegression().fit(X, mixed.g).predict_proba(X)

@@ -7,21 +7,31 @@ from typing import Any
 
 import numpy as np
 
-from nearfit.api.neighbors import KNNModel
+from nearfit.api.model import KNNModel
+from nearfit.data.dataset import Dataset
+from nearfit.data.encoder import Encoder
+from nearfit.data.reading import read_responses
+from nearfit.data.response import Response, classes_of
+from nearfit.data.source import InMemory
 from nearfit.errors import NearfitError
 from nearfit.formula import Variable
-from nearfit.neighbors.fitting import fit
-from nearfit.neighbors.problem import Origin, make_problem
-from nearfit.neighbors.settings import Settings
+from nearfit.models.fitting import encode_and_fit
+from nearfit.models.settings import Settings
 from nearfit.runtime.threads import using_threads
-from nearfit.tables.columns import Column, numbers_in
+from nearfit.tables.columns import Categories, Column
 from nearfit.tables.convert import library_of, to_column
+from nearfit.tables.names import unique_name
 from nearfit.tables.table import LazyColumns, MatrixColumns, Table
 
 
 def is_frame(X: Any) -> bool:
+    """Whether it has columns of its own, as a table, a dict, one pandas row and a list of dicts have."""
     if type(X) is np.ndarray or hasattr(X, "tocsr"):  # one sparse format is a dict
         return False
+    if isinstance(X, list):
+        return bool(X) and isinstance(X[0], Mapping)
+    if library_of(X) == "pandas" and X.ndim == 1:
+        return any(isinstance(label, str) for label in getattr(X, "index", ()))
     return isinstance(X, Mapping) or (
         library_of(X) in ("pandas", "polars", "pyarrow") and hasattr(type(X), "columns")
     )
@@ -30,7 +40,7 @@ def is_frame(X: Any) -> bool:
 def has_names(X: Any) -> bool:
     """Only pandas and dicts allow labels that are not text, which scikit-learn takes for positions."""
     may_lack_names = isinstance(X, Mapping) or library_of(X) == "pandas"
-    return is_frame(X) and (not may_lack_names or all(isinstance(name, str) for name in X))
+    return is_frame(X) and (not may_lack_names or all(isinstance(name, str) for name in X.keys()))  # noqa: SIM118
 
 
 def array_table(X: np.ndarray | Table, names: tuple[str, ...] | None) -> Table:
@@ -64,24 +74,32 @@ def fit_arrays(
             raise NearfitError(
                 f"X has {table.n_rows} rows, but {name} has {len(column)}. Give one for each row."
             )
-    origin = _origin(table, response_names, len(responses))
-    terms = [(Variable.column(name),) for name in table.names]
+    names = _response_names(table, response_names, len(responses))
+    weight_column = None if weights is None else unique_name("sample_weight", names)
+    group_column = None if groups is None else unique_name("groups", names)
+    roles = {name: c for name, c in ((weight_column, weights), (group_column, groups)) if name and c}
+    classes = classes_of(responses[0], names[0]) if isinstance(responses[0], Categories) else ()
+    response = Response(tuple(map(Variable.column, names)), classes, weight_column, group_column)
+    labels = ", ".join(variable.label for variable in response.variables)
+    draft = Encoder(
+        f"{labels} ~ ." if len(names) == 1 else f"cbind({labels}) ~ .",
+        response,
+        tuple((Variable.column(name),) for name in table.names),
+    )
+    told = InMemory(Dataset.of_table(Table((*names, *roles), [*responses, *roles.values()], table.n_rows)))
     with using_threads(n_jobs):
-        row_weights = None if weights is None else numbers_in(weights, "real", "sample_weight")
-        return KNNModel(
-            fit(make_problem(origin, table, terms, responses, row_weights, groups), settings), n_jobs
-        )
+        draft, source = read_responses(draft, told, settings.class_weight)
+        kept = table if len(source) == table.n_rows else table.take(source.rows.numbers)
+        return KNNModel(encode_and_fit(draft, InMemory(replace(source.rows, table=kept)), settings), n_jobs)
 
 
-def _origin(table: Table, names: Sequence[str], n_responses: int) -> Origin:
+def _response_names(table: Table, names: Sequence[str], count: int) -> list[str]:
     """No response is named as a feature is, or `evaluate` would take that feature for the truth."""
-    if len(set(names)) != n_responses:
-        names = ["y"] if n_responses == 1 else [f"y{t}" for t in range(n_responses)]
-    while any(name in table for name in names):
-        names = [f"{name}_" for name in names]
-    responses = tuple(map(Variable.column, names))
-    labels = ", ".join(response.label for response in responses)
-    return Origin(f"{labels} ~ ." if n_responses == 1 else f"cbind({labels}) ~ .", responses)
+    if len(set(names)) != count:
+        names = ["y"] if count == 1 else [f"y{t}" for t in range(count)]
+    return [
+        unique_name(name, {*table.names, *names}, numbered=False) if name in table else name for name in names
+    ]
 
 
 def _optional_column(values: Any, name: str) -> Column | None:

@@ -1,16 +1,23 @@
 """Progress bars, on standard error or in a notebook."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from threading import Event, Thread
 
 from nearfit.runtime.progress import watched_by
+from nearfit.runtime.threads import using_threads
 
 _PATIENCE_SECONDS = 0.3
 _REFRESH_SECONDS = 0.1
 
 Stages = dict[str, tuple[float, float | None]]
 """The work done and the work in all, by name."""
+
+
+@contextmanager
+def working(n_jobs: int | None, progress: bool = False) -> Iterator[None]:
+    with using_threads(n_jobs), progress_bars() if progress else nullcontext():
+        yield
 
 
 @contextmanager

@@ -9,17 +9,20 @@ from typing import TYPE_CHECKING, Any
 
 from threadpoolctl import threadpool_limits
 
+from nearfit.api.bars import working
 from nearfit.api.display import Result
-from nearfit.api.neighbors import working
-from nearfit.errors import NearfitError, choose
+from nearfit.api.rows import open_rows
+from nearfit.data.reading import learn_encoder, learn_response, read_responses
+from nearfit.errors import bad_value, choose
 from nearfit.io.inputs import as_table
-from nearfit.neighbors.settings import Settings
+from nearfit.models.fitting import in_metric_order
+from nearfit.models.settings import Settings
 from nearfit.runtime.threads import thread_count
 from nearfit.tables.layout import align, harmless
-from nearfit.tables.table import to_frame
+from nearfit.tables.table import Table, to_frame
 from nearfit.validation import splits, verdict
 from nearfit.validation.contest import Contest, Contestants, on_splits, on_test_table
-from nearfit.validation.formulas import read_contest
+from nearfit.validation.formulas import for_contest
 from nearfit.validation.standings import LEVEL, standings_of
 from nearfit.validation.truth import kinds_to_read
 
@@ -60,26 +63,38 @@ def compare(
     the errors.
     """
     if not (max_scored is None or (isinstance(max_scored, Integral) and max_scored > 0)):
-        raise NearfitError(f"max_scored={max_scored!r} is not a number of rows. Choose 1 or more, or None.")
+        raise bad_value("max_scored", max_scored, "is not a number of rows. Choose 1 or more.")
     k = "auto" if k is None else k
     settings = Settings.read(
         k, weights, aggregate, metric, scale, ties, tie_break, class_weight, random_state
     )
     with working(n_jobs, progress), threadpool_limits(n_jobs and thread_count()):
-        problem, terms = read_contest(
-            formula, as_table(data), task, sample_weight, groups, aggregate is not None
-        )
-        whole, training = Contestants(problem, terms, settings), problem.training
+        whole = read_contest(formula, as_table(data), settings, task, sample_weight, groups)
+        encoder, response = whole.encoder, whole.encoder.response
         if test is None:
-            held_out = splits.cross_validation(training, folds, settings.seed)
-            contest = on_splits(whole, held_out, splits.worth_scoring(training, held_out, max_scored))
+            contest = on_splits(
+                whole, splits.cross_validation(whole.splitter, folds, settings.seed), max_scored
+            )
         elif isinstance(test, Real):
-            held_out = [splits.hold_out(training, float(test), settings.seed)]
-            contest = on_splits(whole, held_out, held_out)
+            contest = on_splits(whole, splits.hold_out(whole.splitter, float(test), settings.seed))
         else:
-            kinds = kinds_to_read(training.table.kinds, problem.origin.responses, training.classes)
+            kinds = kinds_to_read(dict(encoder.kinds), response.variables, response.classes)
             contest = on_test_table(whole, as_table(test, kinds))
         return Comparison(contest, n_jobs)
+
+
+def read_contest(
+    formula: str,
+    table: Table,
+    settings: Settings,
+    task: str | None = None,
+    sample_weight: str | None = None,
+    groups: str | None = None,
+) -> Contestants:
+    terms, draft, source = open_rows(formula, table, sample_weight, groups)
+    terms, draft = for_contest(terms, learn_response(draft, source, task, settings.is_aggregated), table)
+    encoder, source = learn_encoder(*read_responses(in_metric_order(draft, settings.metric), source))
+    return Contestants(encoder, source.rows, terms, settings)
 
 
 class Comparison(Result):
@@ -87,8 +102,8 @@ class Comparison(Result):
 
     def __init__(self, contest: Contest, n_jobs: int | None) -> None:
         self._contest, self._standings, self._n_jobs = contest, standings_of(contest), n_jobs
-        self._library = contest.whole.problem.training.table.library
-        self.formula, self.n = contest.whole.problem.origin.formula, len(contest.weights)
+        self._library = contest.whole.rows.table.library
+        self.formula, self.n = contest.whole.encoder.formula, len(contest.weights)
         self.task = "classification" if contest.truth.classes else "regression"
         self.measure, self.best = self._standings.measure, self._standings.best
         self.errors = {model: error.value for model, error in self._standings.errors.items()}

@@ -12,8 +12,8 @@ from nearfit.api.display import Result, records
 from nearfit.arrays import Floats
 from nearfit.errors import NearfitError
 from nearfit.io.inputs import as_table
+from nearfit.models.knn import NeighborModel
 from nearfit.models.linear.model import LinearModel
-from nearfit.neighbors.model import NeighborModel
 from nearfit.tables.columns import Numbers, level_text
 from nearfit.tables.layout import align, harmless
 from nearfit.tables.table import Table, to_frame
@@ -28,9 +28,10 @@ MAX_PRINTED_CLASSES, MAX_PRINTED_MATRIX = 30, 12
 
 
 def evaluate_neighbors(model: NeighborModel, test: Any) -> "Evaluation":
-    table = as_table(test, kinds_to_read(model.kinds, model.origin.responses, model.classes))
-    require_responses(model.origin.responses, table)
-    truth = read_truth(model.origin.responses, model.actual(table), model.classes)
+    response = model.encoder.response
+    table = as_table(test, kinds_to_read(dict(model.encoder.kinds), response.variables, model.classes))
+    require_responses(response.variables, table)
+    truth = read_truth(response.variables, response.actual(table), model.classes)
     return _evaluation(table, truth, model.predict(table)[truth.rows])
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from nearfit.api.display import Result
 from nearfit.io.inputs import as_table
 from nearfit.tables.layout import align, harmless
+from nearfit.tables.names import unique_name
 from nearfit.tables.table import Table, to_frame
 from nearfit.validation.correlations import MAX_COLUMNS, correlate, numeric_columns
 
@@ -44,9 +45,7 @@ class Correlations(Result):
 
     def table(self) -> Any:
         """The matrix, after a first column named `column` that labels its rows."""
-        label = "column"
-        while label in self.columns:
-            label += "_"
+        label = unique_name("column", self.columns, numbered=False)
         return to_frame(
             {label: list(self.columns), **dict(zip(self.columns, self.matrix.copy()))}, self._library
         )

@@ -219,7 +219,7 @@ class Fit(Result, Generic[Core]):
         from nearfit.storage import save
 
         self.core.rows.check()  # refuses rows that are on a cluster
-        save(self.core, path)
+        save("linear", self.core, path)
 
     def _errors(self, se: ErrorKind | None, cluster: "Cluster | None") -> Errors:
         if se is None:

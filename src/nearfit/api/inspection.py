@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nearfit.api.display import Result, records
-from nearfit.neighbors.description import column_weights
-from nearfit.neighbors.fitting import tuning_curve
-from nearfit.neighbors.model import NeighborModel
+from nearfit.models.description import column_weights
+from nearfit.models.fitting import tuning_curve
+from nearfit.models.knn import NeighborModel
 from nearfit.tables.layout import align
 from nearfit.tables.table import to_frame
 from nearfit.validation.wording import LOSSES, amount, counted
@@ -27,9 +27,9 @@ class Tuning(Result):
         curve = self._curve = tuning_curve(model)
         self.ks, self.losses, self.best_k = curve.ks.copy(), curve.losses.copy(), curve.best_k
         self.loss, self.n_scored = curve.loss_name, curve.n_scored
-        self._k_in_use = None if model.is_automatic else model.views[0].k
-        self._left_out = "one" if model.training.groups is None else "group"
-        self._library = model.training.table.library
+        self._k_in_use = None if model.is_automatic else model.blend.views[0].k
+        self._left_out = "one" if model.source.example.groups is None else "group"
+        self._library = model.source.example.table.library
 
     def table(self) -> Any:
         """A table of k and loss."""
@@ -70,7 +70,7 @@ class ColumnWeights(Result, Mapping[str, float]):
     """By column, how much it is stretched after standardising: the heaviest comes first, and has 1."""
 
     def __init__(self, model: NeighborModel) -> None:
-        self._weights, self._library = column_weights(model), model.training.table.library
+        self._weights, self._library = column_weights(model), model.source.example.table.library
 
     def __getitem__(self, column: str) -> float:
         return self._weights[column]

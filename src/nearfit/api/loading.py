@@ -1,23 +1,40 @@
 """`load`."""
 
-import os
 from typing import TYPE_CHECKING
 
 from nearfit import storage
+from nearfit.options import FilePath
 
 if TYPE_CHECKING:
     from nearfit.api.linear import LinearFit
-    from nearfit.api.neighbors import KNNModel
+    from nearfit.api.model import KNNModel
 
 
-def load(path: str | os.PathLike[str]) -> "KNNModel | LinearFit":
-    """Open a model file of either kind. It is checked first, and no code in it is ever run."""
-    core = storage.load(path)
+def load(path: FilePath) -> "KNNModel | LinearFit":
+    """Open a model file of any kind. It is checked first, and no code in it is ever run.
+
+    Parameters
+    ----------
+    path : str or path
+        A file that `save`, `nearfit fit` or `nearfit lm` wrote, in this release or an earlier one.
+
+    Returns
+    -------
+    model
+        It answers as the one that was saved.
+
+    Examples
+    --------
+    >>> nf.knn("mpg ~ weight", "examples/auto.csv", k=5).save("cars.nf")
+    >>> nf.load("cars.nf").k
+    5
+    """
+    family, core = storage.load(path)
     # Only the family that the file names is imported.
-    if type(core).__name__ == "LinearModel":
+    if family == "linear":
         from nearfit.api.linear import LinearFit
 
         return LinearFit(core)
-    from nearfit.api.neighbors import KNNModel
+    from nearfit.api.model import KNNModel
 
     return KNNModel(core)

@@ -12,16 +12,22 @@ _VIEWS = {"weighted": "with the column weights", "plain": "with all columns coun
 
 
 def model_text(facts: Mapping[str, Any]) -> str:
-    """From the facts of `nearfit.neighbors.description.describe`."""
+    """From the facts of `nearfit.models.description.describe`."""
     dropped = [(facts["n_without_response"], "without a response"), (facts["n_weightless"], "of weight 0")]
     lines = {
         "Rows": f"{facts['n_rows']:,}"
         + "".join(f"; dropped {count:,} {why}" for count, why in dropped if count),
+        "Reading": "; ".join(facts["reading"]),
+        "Copies": facts["n_copies"]
+        and f"{facts['n_copies']:,} rows are copies of others, and are held out with them",
+        "Wild target": facts["wild_rows"]
+        and f"in {_listed(f'row {row}' for row in facts['wild_rows'])}, far from the rest; not learned from",
         "Classes": _listed(map(level_text, facts["classes"])),
         "Columns": _listed(facts["columns"]),
         "Left out": _listed(f"{name} (it {why})" for name, why in facts["left_out"].items()),
         "Constant": _listed(facts["constant"]),
         "Imputed": facts["imputed"] and f"{_listed(facts['imputed'])} (the median, and a flag)",
+        "Kept": _listed(facts["kept"]),
         "Row weights": facts["sample_weight"],
         "Groups": facts["groups"],
     }

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nearfit.api.bars import working
 from nearfit.api.display import Result, records
-from nearfit.api.neighbors import working
 from nearfit.arrays import Floats
 from nearfit.errors import NearfitError
-from nearfit.neighbors.settings import Settings
+from nearfit.models.settings import Settings
 from nearfit.options import check_k
 from nearfit.tables.layout import align
 from nearfit.tables.table import to_frame

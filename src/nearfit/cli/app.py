@@ -10,7 +10,7 @@ from nearfit import __version__
 from nearfit.cli import fitting, linear, using
 from nearfit.cli.declaring import SectionedCommand, with_flag_groups
 from nearfit.cli.terminal import announcing_compilation, note
-from nearfit.cli.wording import as_flag, in_flags
+from nearfit.cli.wording import as_flag
 from nearfit.errors import NearfitError, options_spelled_by
 
 _EPILOG = """\b
@@ -54,12 +54,12 @@ def run(arguments: Sequence[str]) -> int:
     """Run a command, and return its exit status. Typer itself ends a closed pipe or Ctrl-C quietly."""
     try:
         with options_spelled_by(as_flag), announcing_compilation(), warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: note(f"Warning: {in_flags(str(message))}")
+            warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
             _dispatch(arguments)
     except SystemExit as finished:
         return int(finished.code or 0)
     except NearfitError as error:
-        note(f"Error: {in_flags(str(error))}")
+        note(f"Error: {error}")
     except MemoryError:
         note("Error: This does not fit in memory. Use fewer rows or columns, or a larger machine.")
     except OSError as error:  # such as a full disk behind standard output

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from nearfit.arrays import Ints
-from nearfit.cli.streaming import Input, Output, rows_counted_from
+from nearfit.cli.streaming import Input, Output
 from nearfit.cli.tables import cell_text, table_lines
 from nearfit.cli.terminal import note, show_json
-from nearfit.errors import NearfitError
+from nearfit.errors import NearfitError, rows_counted_from
 from nearfit.io import Batch
 from nearfit.tables.layout import harmless
 from nearfit.tables.table import Table, to_frame
@@ -18,7 +18,7 @@ from nearfit.validation.wording import counted
 
 SHOWN_ROWS, SHOWN_NEIGHBORS = 20, 10
 _NEIGHBORS_AT_ONCE = 2**18
-_HEADINGS = 4  # row, distance, weight and target, which stay however narrow the terminal is
+_HEADINGS = 5  # row, distance, weight, target and adjusted, which stay however narrow the terminal is
 
 Run = tuple[int, Table]
 """Consecutive rows to explain, and the number of the first."""
@@ -34,7 +34,7 @@ def explain_file(
         selection = _Selection(wanted, limit, _NEIGHBORS_AT_ONCE // model.k + 1)
         runs = selection.runs(batches)
         if output.is_chosen:
-            n_written = output.write(_heaviest(_neighbors(model, run), top) for run in runs)
+            n_written = output.write(_neighbors(model, run, top) for run in runs)
         else:
             paragraphs = [text for run in runs for text in _paragraphs(model, run, top or SHOWN_NEIGHBORS)]
     if not output.is_chosen:
@@ -75,32 +75,24 @@ class _Selection:
         return np.flatnonzero(is_wanted)
 
 
-def _neighbors(model: Any, run: Run) -> pl.DataFrame:
+def _neighbors(model: Any, run: Run, top: int | None) -> pl.DataFrame:
     first_row, table = run
     with rows_counted_from(first_row):
-        return model.explain(table).with_columns(pl.col("query") + first_row)
-
-
-def _heaviest(neighbors: pl.DataFrame, top: int | None) -> pl.DataFrame:
-    """In their own order. A local polynomial's weights can be negative."""
-    if top is None or top >= len(neighbors):
-        return neighbors
-    return neighbors.filter(pl.col("weight").abs().rank("ordinal", descending=True).over("query") <= top)
+        return model.explain(table, top).with_columns(pl.col("query") + first_row)
 
 
 def _paragraphs(model: Any, run: Run, top: int) -> Iterator[str]:
     first_row, table = run
-    neighbors, answers = _neighbors(model, run), model.predict_table(table).iter_rows(named=True)
+    neighbors, answers = _neighbors(model, run, top), model.predict_table(table).iter_rows(named=True)
     for position, (own, answer) in enumerate(zip(neighbors.partition_by("query"), answers)):
         said = [
             f"{name} {cell_text(value)}" for name, value in answer.items() if name.startswith("prediction")
         ]
         said += ["unfamiliar"] * answer["unfamiliar"]
-        shown = _heaviest(own, top).drop("query")
+        shown = own.drop("query")
         lines = [_values_line(table, position), *table_lines(shown, kept=slice(_HEADINGS), indent=2)]
-        if len(own) > top:
-            rest = float(own["weight"].sum()) - float(shown["weight"].sum())
-            lines.append(f"and {len(own) - top:,} more, of weight {rest:.3g} in all")
+        if (rest := 1 - float(own["weight"].sum())) > 1e-9:
+            lines.append(f"and more, of weight {rest:.3g} in all")
         yield "\n  ".join([harmless(f"Row {first_row + position}: {', '.join(said)}"), *lines])
 
 

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 from typer import Argument, Option
 
 from nearfit.cli.values import READERS
+from nearfit.options import AggregatorName, KernelName, MetricName
 
 if TYPE_CHECKING:
     from nearfit.io import DataFile
@@ -68,18 +69,16 @@ class Reading:
 
 _textbook = partial(Option, rich_help_panel="The textbook method (any of the first four asks for it)")
 _problem = partial(Option, rich_help_panel="Rows and classes")
-_KERNELS = (
-    "uniform (default), distance, gaussian, triangular, epanechnikov, biweight, triweight, tricube, cos, "
-    "rank or optimal."
-)
-_AGGREGATES = (
-    "mean (default), median, mode, harmonic, trimmed:0.1, quantile:0.75, or a local polynomial: local, "
-    "local:2, local:degree=2,ridge=0."
-)
-_METRICS = (
-    "euclidean (default), manhattan, chebyshev, minkowski:3, cosine, mahalanobis, hamming, "
-    "gower or haversine."
-)
+
+
+def _default_first(names: Any, *others: str) -> str:
+    default, *rest = get_args(names) + others
+    return f"{default} (default), {', '.join(rest[:-1])} or {rest[-1]}."
+
+
+_KERNELS = _default_first(KernelName)
+_AGGREGATES = _default_first(AggregatorName, "trimmed:0.1", "quantile:0.75", "local:degree=2,ridge=0")
+_METRICS = _default_first(MetricName, "minkowski:3")
 
 
 @dataclass(frozen=True)

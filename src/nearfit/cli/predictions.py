@@ -7,10 +7,10 @@ from typing import Any
 
 import polars as pl
 
-from nearfit.cli.streaming import Input, Output, rows_counted_from
+from nearfit.cli.streaming import Input, Output
 from nearfit.cli.tables import table_lines
 from nearfit.cli.terminal import note, show_json
-from nearfit.errors import NearfitError
+from nearfit.errors import NearfitError, rows_counted_from
 from nearfit.io import Batch
 from nearfit.tables.table import Table
 from nearfit.validation.wording import counted

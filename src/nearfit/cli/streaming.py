@@ -1,7 +1,6 @@
 """A file in and a table out, a batch at a time, so that memory does not grow with either."""
 
 import sys
-import warnings
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -14,7 +13,6 @@ import polars as pl
 
 from nearfit.cli.outputs import check_outputs
 from nearfit.cli.terminal import busy
-from nearfit.cli.wording import with_rows_from
 from nearfit.errors import NearfitError
 from nearfit.io import Batch, DataFile, read_batches, write_batches
 from nearfit.io.inputs import as_table
@@ -79,18 +77,6 @@ class Output:
 
     def write(self, batches: Iterable[Batch | pl.DataFrame]) -> int:
         return write_batches(batches, self.path, as_json=self.as_json and self.path is None)
-
-
-@contextmanager
-def rows_counted_from(first_row: int) -> Iterator[None]:
-    """Renumber the rows in what the library says about one batch."""
-    try:
-        with warnings.catch_warnings(record=True) as caught:
-            yield
-    except NearfitError as error:
-        raise NearfitError(with_rows_from(first_row, str(error))) from None
-    for warning in caught:
-        warnings.warn(with_rows_from(first_row, str(warning.message)), stacklevel=1)
 
 
 def _require_columns(batch: Batch, kinds: Mapping[str, ReadKind | None]) -> None:

@@ -3,19 +3,14 @@
 import csv
 import re
 from collections.abc import Callable
+from dataclasses import fields
 from inspect import signature
 from typing import Any
 
-import nearfit
 from nearfit.errors import NearfitError, choose
 
 MAX_CHOICES_OF_K = 100_000
 
-# The public class behind each name that takes settings. The library knows the other names itself.
-AGGREGATES = dict.fromkeys(["mean", "median", "mode", "harmonic"], "")
-AGGREGATES |= {"trimmed": "TrimmedMean", "quantile": "Quantile", "local": "LocalPolynomial"}
-METRICS = dict.fromkeys(["euclidean", "manhattan", "chebyshev", "cosine", "mahalanobis"], "")
-METRICS |= dict.fromkeys(["hamming", "gower", "haversine"], "") | {"minkowski": "Minkowski"}
 SCALES: dict[str, bool | str] = {"auto": "auto", "standard": True, "none": False}
 SCALES |= {"robust": "robust", "range": "range", "true": True, "false": False}
 
@@ -38,15 +33,16 @@ def _read_k(text: str) -> str | list[int]:
     return [k for each in ranges for k in each]
 
 
-def _read_choice(option: str, text: str, classes: dict[str, str]) -> Any:
+def _read_choice(option: str, text: str) -> Any:
     """`median`, `quantile:0.75` or `local:degree=2,ridge=0`."""
+    from nearfit.models.settings import CHOICES
+
     name, _, settings = text.partition(":")
-    class_name = choose(option, name, classes)
-    if not class_name:
+    make = choose(option, name, CHOICES[option].named())
+    if not fields(make):
         if settings:
             raise NearfitError(f"--{option} {name} takes no setting. Leave out {':' + settings!r}.")
         return name
-    make = getattr(nearfit, class_name)
     parts = [part.rpartition("=") for part in settings.split(",") if part]
     try:
         bound = signature(make).bind(
@@ -86,8 +82,8 @@ def _label(text: str) -> Any:
 
 READERS: dict[str, Callable[[Any], Any]] = {
     "k": _read_k,
-    "aggregate": lambda text: _read_choice("aggregate", text, AGGREGATES),
-    "metric": lambda text: _read_choice("metric", text, METRICS),
+    "aggregate": lambda text: _read_choice("aggregate", text),
+    "metric": lambda text: _read_choice("metric", text),
     "scale": lambda text: choose("scale", text.lower(), SCALES),
     "class_weight": _read_class_weight,
 }

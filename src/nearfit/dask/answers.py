@@ -1,29 +1,29 @@
 """Lazy answers for a Dask frame of queries, with its partitions and its index."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from threading import Lock
 from typing import Any, TypeAlias
 
 import cloudpickle
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from dask.dataframe.dispatch import make_meta
+from dask.delayed import Delayed
 from dask.tokenize import tokenize
 
 from nearfit.arrays import Floats
+from nearfit.dask.aligned import by_partition
 from nearfit.dask.candidates import nearby_rows
-from nearfit.dask.neighbors import SpreadModel
-from nearfit.dask.partitions import in_partition, parts_of
-from nearfit.dask.shards import Rows
+from nearfit.dask.partitions import in_partition
+from nearfit.dask.source import Shards
 from nearfit.dask.tasks import shared, task
+from nearfit.data.source import InMemory
 from nearfit.io.inputs import as_table
-from nearfit.neighbors.training import Training
+from nearfit.models.knn import NeighborModel
 
 Answer: TypeAlias = pd.Series | pd.DataFrame
-Lend = Callable[[Any, Rows], Any]
 _opening = Lock()
 
 
@@ -78,17 +78,19 @@ def lazy_answers(question: Question, frame: Any, meta: Answer, model: Any) -> An
     return frame.map_partitions(partial(_answer, question), parcel, meta=meta, enforce_metadata=False)
 
 
-def lazy_spread_answers(
-    question: Question, frame: Any, meta: Answer, core: SpreadModel, model: Any, lend: Lend
+def lazy_answers_from_shards(
+    question: Question, frame: Any, meta: Answer, core: NeighborModel, wrap: Callable[[NeighborModel], Any]
 ) -> Any:
-    """`model` travels without rows, and `lend` gives it those of `core` that are near each partition."""
-    assert core.shards
-    parcel, outline, answers = shared(Parcel.of(model)), shared(core.training), []
-    for i, part in enumerate(parts_of(frame)):
-        queries = task(partial(in_partition, i, _encoded), outline, part)
-        nearby = nearby_rows(core.shards.parts, core.views[0], queries)
-        answers.append(task(partial(_answer_among, question, lend), part, parcel, nearby))
-    return dd.from_delayed(answers, meta, frame.divisions, verify_meta=False)
+    """The model travels without its rows, and is lent those that are near each partition."""
+    assert isinstance(core.source, Shards)
+    parcel = shared(Parcel.of(replace(core, source=InMemory(core.source.example))))
+    shards, views = core.source.parts, core.blend.views
+
+    def answer(position: int, part: Delayed) -> Delayed:
+        nearby = nearby_rows(shards, views, task(partial(in_partition, position, _encoded), parcel, part))
+        return task(partial(_answer_among, question, wrap), part, parcel, nearby)
+
+    return by_partition(frame, answer, meta)
 
 
 def _answer(question: Question, queries: pd.DataFrame, parcel: Parcel, partition_info: Any = None) -> Answer:
@@ -96,13 +98,13 @@ def _answer(question: Question, queries: pd.DataFrame, parcel: Parcel, partition
 
 
 def _answer_among(
-    question: Question, lend: Lend, queries: pd.DataFrame, parcel: Parcel, nearby: Rows
+    question: Question, wrap: Callable, queries: pd.DataFrame, parcel: Parcel, nearby: InMemory
 ) -> Answer:
-    return question.answer(lend(parcel.open(), nearby), queries)
+    return question.answer(wrap(replace(parcel.open(), source=nearby)), queries)
 
 
-def _encoded(outline: Training, queries: pd.DataFrame) -> Floats:
-    return outline.encode(as_table(queries))
+def _encoded(parcel: Parcel, queries: pd.DataFrame) -> Floats:
+    return parcel.open().encoder.encode(as_table(queries))
 
 
 @lru_cache(maxsize=2)

@@ -12,10 +12,12 @@ import numpy as np
 from dask.delayed import Delayed
 
 from nearfit.arrays import Floats, Ints
-from nearfit.dask.shards import Rows, Shard
 from nearfit.dask.tasks import folded, task
-from nearfit.errors import NearfitError
-from nearfit.neighbors.ensemble import View, survey
+from nearfit.data.dataset import Dataset
+from nearfit.data.source import InMemory
+from nearfit.errors import NearfitError, typed
+from nearfit.neighbors.blend import View
+from nearfit.neighbors.index import NeighborIndex
 from nearfit.neighbors.neighborhood import Neighborhood
 from nearfit.neighbors.transform import Transform
 from nearfit.search.duplicates import find_copies
@@ -27,7 +29,7 @@ _BLOCK_CELLS = 2**21  # in the candidates from one shard
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
-    rows: Rows
+    rows: Dataset
     nearest: Floats  # (query, k + 1) distances, in any order; infinite where rows ran out
     margins: Floats  # how much farther than a query's last distance a row may be, and yet tie with it
     # One entry for each pair of a query and one of its candidates:
@@ -39,35 +41,39 @@ class Candidates:
         return self.rows.__sizeof__() + self.nearest.nbytes + 3 * self.distances.nbytes
 
 
-def nearby_rows(shards: Sequence[Delayed], view: View, queries: Delayed) -> Delayed:
-    """`Rows` that hold the neighbours of all the encoded `queries`, and the row after the k-th."""
-    distinct = task(_distinct, queries)
-    offers = [task(partial(offer, view), shard, distinct) for shard in shards]
-    return task(_rows, folded(offers, merge))
+def nearby_rows(
+    shards: Sequence[Delayed], views: Sequence[View], queries: Delayed, own: Delayed | None = None
+) -> Delayed:
+    """An `InMemory` with the neighbours of the encoded `queries`, the row after the k-th, and `own`."""
+    distinct, found = task(_distinct, queries, own), []
+    for view in views:
+        _ = view.transform.token  # before it travels, so that each shard indexes it once
+        found.append(folded([task(partial(offer, view), shard, distinct, own) for shard in shards], merge))
+    return task(_united, own, *found)
 
 
-def blocks(n_queries: int, view: View) -> list[slice]:
+def blocks(n_queries: int, views: Sequence[View]) -> list[slice]:
     """So many queries at a time that their candidates stay small."""
-    step = _BLOCK_CELLS // ((view.k + 1) * (len(view.axes.scale) + 7)) + 1
-    return [slice(start, start + step) for start in range(0, n_queries, step)]
+    step = _BLOCK_CELLS // sum((view.k + 1) * (len(view.transform.scale) + 7) for view in views) + 1
+    return [slice(start, min(n_queries, start + step)) for start in range(0, n_queries, step)]
 
 
-def offer(view: View, shard: Shard, queries: Floats) -> Candidates:
-    pools, k = shard.pools(view), view.k
+def offer(view: View, shard: InMemory, queries: Floats, own: Dataset | None) -> Candidates:
+    k = view.k
     nearest, n_pairs = np.full((len(queries), k + 1), np.inf), 0
 
     def pairs(hood: Neighborhood) -> tuple[Ints, Ints, Floats]:
         nonlocal n_pairs
-        first = hood.distances[:, : k + 1]
+        first = np.sort(np.where(hood.mass > 0, hood.distances, np.inf))[:, : k + 1]
         nearest[hood.positions, : first.shape[1]] = first
-        query, slot = np.nonzero(hood.nearer <= k)
+        query, slot = np.nonzero((hood.nearer <= k) & (hood.mass > 0))
         n_pairs += len(query)
         _check_size(n_pairs)
         return hood.positions[query], hood.voters[query, slot], hood.distances[query, slot]
 
     nobody = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
-    found = survey(pools.get(can_merge=False), view.rules, queries, pairs)
-    margins = _margins(pools.geometry, queries)
+    found = NeighborIndex.of(shard, view.transform).search(queries, view.rules, pairs, own, can_merge=False)
+    margins = _margins(view.transform, queries)
     return _trimmed(Candidates(shard.rows, nearest, margins, *map(np.concatenate, zip(nobody, *found))))
 
 
@@ -80,7 +86,7 @@ def merge(parts: list[Candidates]) -> Candidates:
     _check_size(sum(len(part.queries) for part in parts))
     starts = np.cumsum([0, *(len(part.rows) for part in parts)])
     pairs = ((part.queries, start + part.members, part.distances) for part, start in zip(parts, starts))
-    rows = Rows.joined([part.rows for part in parts])
+    rows = Dataset.joined([part.rows for part in parts])
     return Candidates(rows, nearest, margins, *map(np.concatenate, zip(*pairs)))
 
 
@@ -99,24 +105,27 @@ def _trimmed(part: Candidates) -> Candidates:
     return Candidates(rows, part.nearest, part.margins, part.queries, members, part.distances)
 
 
-def _margins(geometry: Transform, queries: Floats) -> Floats:
-    """Well above the tolerance by which a `Pool` ties distances, since that pool has the last word."""
-    numbers = slice(geometry.norm.n_numbers)
-    sizes = (EPSILON * np.abs(geometry.points(queries)[:, numbers])) @ geometry.norm.scale[numbers]
-    return 64 * (sizes + geometry.rounding)
+def _margins(transform: Transform, queries: Floats) -> Floats:
+    """Well above the tolerance by which an index ties distances, since that index has the last word."""
+    numbers = slice(transform.norm.n_numbers)
+    sizes = (EPSILON * np.abs(transform.points(queries)[:, numbers])) @ transform.norm.scale[numbers]
+    return 64 * (sizes + transform.rounding)
 
 
 def _check_size(n_pairs: int) -> None:
     if n_pairs > MAX_PAIRS:
         raise NearfitError(
             f"One block of queries has over {MAX_PAIRS:,} neighbours, counting ties, which is too many to "
-            "send between workers. Split the queries into smaller partitions, or fit with ties='first'."
+            "send between workers. Split the queries into smaller partitions, "
+            f"or fit with {typed('ties', 'first')}."
         )
 
 
-def _distinct(queries: Floats) -> Floats:
-    return queries[find_copies(queries).first_rows] if len(queries) else queries
+def _distinct(queries: Floats, own: Dataset | None) -> Floats:
+    return queries[find_copies(queries).first_rows] if len(queries) and own is None else queries
 
 
-def _rows(candidates: Candidates) -> Rows:
-    return candidates.rows
+def _united(own: Dataset | None, *found: Candidates) -> InMemory:
+    """In the order of their numbers, as ties='first' needs."""
+    rows = Dataset.joined([*(each.rows for each in found), *([own] if own else [])])
+    return InMemory(rows.take(np.unique(rows.numbers, return_index=True)[1]))

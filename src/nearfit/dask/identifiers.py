@@ -9,7 +9,7 @@ import pandas as pd
 
 from nearfit.dask.partitions import Partitions
 from nearfit.dask.tasks import folded
-from nearfit.neighbors.problem import why_identifier
+from nearfit.data.identifiers import why_identifier
 from nearfit.tables.columns import Kind
 from nearfit.tables.convert import to_column
 
@@ -30,7 +30,7 @@ def identifiers(partitions: Partitions, names: Sequence[str]) -> dict[str, str]:
     found = {}
     for name, (kinds, low, high, most_distinct) in zip(names, extents):
         kind: Kind = "text" if "text" in kinds else "integer" if kinds == {"integer"} else "real"
-        why = partial(why_identifier, kind, partitions.n_rows, high - low)
+        why = partial(why_identifier, name, kind, partitions.n_rows, (low, high))
         # The exact count takes a shuffle, and the bound clears most columns without one.
         if why(partial(int, most_distinct)) and (reason := why(partial(_n_distinct, frame[labels[name]]))):
             found[name] = reason

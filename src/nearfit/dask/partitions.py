@@ -84,7 +84,7 @@ def in_partition(position: int, function: Callable[..., Any], *inputs: Any) -> A
     try:
         return function(*inputs)
     except NearfitError as error:
-        raise NearfitError(f"In partition {position}, counting rows from its start: {error}") from None
+        raise error.within(f"In partition {position}, counting rows from its start") from None
 
 
 def _on_table(function: Callable[[Table], Any], frame: pd.DataFrame) -> Any:

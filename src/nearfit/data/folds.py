@@ -1,4 +1,4 @@
-"""Shuffled folds for cross-validation."""
+"""Dealing rows into folds."""
 
 import heapq
 

@@ -6,76 +6,23 @@ A subclass with a `name` can be chosen by that name.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Real
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from nearfit.arrays import Floats, Ints
-from nearfit.errors import NearfitError, choose
+from nearfit.errors import NearfitError
 from nearfit.neighbors.neighborhood import Neighborhood, call_without_padding
+from nearfit.neighbors.rule import Aggregator
 from nearfit.runtime.compiling import kernel
 
 _ROUNDING = 1e-12  # sums of weights that are this close are equal
 
 
-@dataclass(frozen=True)
-class Aggregator:
-    name: ClassVar[str] = ""
-    is_linear: ClassVar[bool] = False  # a weighted sum of the targets, which also serves for classes
-    depends_on_k: ClassVar[bool] = False  # other than through the weights
-    loss_name: ClassVar[str] = "mse"
-    ns_per_slot: ClassVar[float] = 10  # roughly, to size the chunks of work
-
-    def reweigh(self, hood: Neighborhood, weights: Floats) -> Floats:
-        """The weights that the targets really get. Each query's add up to 1, before and after."""
-        return weights
-
-    def __call__(self, hood: Neighborhood, weights: Floats, k: int) -> Floats:
-        """(query, output) predictions."""
-        if self.is_linear:
-            return hood.tally(weights)
-        columns = np.ascontiguousarray(hood.targets.transpose(2, 0, 1))
-        return np.array([self.reduce(targets, weights, hood, k) for targets in columns]).T
-
-    def reduce(self, targets: Floats, weights: Floats, hood: Neighborhood, k: int) -> Floats:
-        """Reduce two (query, slot) arrays to one prediction for each query."""
-        raise NotImplementedError
-
-    def loss(self, errors: Floats) -> Floats:
-        """What choosing k minimises, from actual minus predicted."""
-        return np.abs(errors) if self.loss_name == "mae" else errors * errors
-
-    def check_targets(self, targets: Floats, rows: Ints) -> None:
-        pass
-
-    def check_width(self, width: int) -> None:
-        """In a loaded model, whose matrix has so many columns."""
-
-    def __str__(self) -> str:
-        return self.name or repr(self)
-
-
 def as_aggregator(aggregate: Any) -> Aggregator:
-    if isinstance(aggregate, Aggregator):
-        return aggregate
-    kinds = Aggregator.__subclasses__()
-    for kind in kinds:
-        if aggregate is kind or (not kind.name and str(aggregate) == kind.__name__.lower()):
-            raise NearfitError(f"That aggregate needs its settings. Call it: nf.{kind.__name__}(...).")
-    if callable(aggregate):
+    if callable(aggregate) and not isinstance(aggregate, Aggregator | type):
         return CustomAggregator(aggregate)
-    return choose("aggregate", aggregate, {kind.name: kind for kind in kinds if kind.name})()
-
-
-def check_setting(owner: Aggregator, name: str, low: float, high: float, wanted: str) -> None:
-    value = getattr(owner, name)
-    if not (isinstance(value, Real) and low <= value <= high):  # type: ignore[operator]
-        raise NearfitError(f"{type(owner).__name__} has {name}={value!r}. Choose a number {wanted}.")
-
-
-class Mean(Aggregator):
-    name, is_linear = "mean", True
+    return Aggregator.read("aggregate", aggregate)
 
 
 class Harmonic(Aggregator):
@@ -84,10 +31,10 @@ class Harmonic(Aggregator):
     def reduce(self, targets: Floats, weights: Floats, hood: Neighborhood, k: int) -> Floats:
         return 1 / np.einsum("qs,qs->q", weights, 1 / targets)
 
-    def check_targets(self, targets: Floats, rows: Ints) -> None:
+    def check_targets(self, targets: Floats, numbers: Ints) -> None:
         if len(faults := np.argwhere(targets <= 0)):
             raise NearfitError(
-                f"The harmonic mean needs positive targets, but row {rows[faults[0, 0]]} has "
+                f"The harmonic mean needs positive targets, but row {numbers[faults[0, 0]]} has "
                 f"{targets[tuple(faults[0])]:g}. Remove such rows, or use the mean or the median."
             )
 
@@ -101,13 +48,25 @@ class Median(Aggregator):
 
 @dataclass(frozen=True)
 class Quantile(Aggregator):
-    """The weighted q-quantile of the neighbours' targets: R's type 7 when the weights are equal."""
+    """The weighted q-quantile of the neighbours' targets: R's type 7 when the weights are equal.
+
+    Parameters
+    ----------
+    q : float
+        From 0 to 1. Choosing k minimises the pinball loss at q.
+
+    Examples
+    --------
+    >>> table = {"x": [1, 2, 3, 4, 5], "y": [10, 20, 30, 40, 50]}
+    >>> nf.knn("y ~ x", table, k=5, aggregate=nf.Quantile(0.75)).predict({"x": 3}).round(6)
+    array([40.])
+    """
 
     q: float
-    loss_name = "pinball"
+    name, loss_name = "quantile", "pinball"
 
     def __post_init__(self) -> None:
-        check_setting(self, "q", 0, 1, "from 0 to 1")
+        self.check_setting("q", 0, 1, "from 0 to 1")
 
     def reduce(self, targets: Floats, weights: Floats, hood: Neighborhood, k: int) -> Floats:
         one_row = np.einsum("qs,qs->q", weights, weights)  # 1 over the effective number of rows
@@ -120,13 +79,25 @@ class Quantile(Aggregator):
 
 @dataclass(frozen=True)
 class TrimmedMean(Aggregator):
-    """The mean without floor(k × trim) / k of the weight at each end."""
+    """The mean of the neighbours' targets, without the lowest and the highest.
+
+    Parameters
+    ----------
+    trim : float
+        From 0 to below 0.5. At each end, floor(k × trim) / k of the weight is left out.
+
+    Examples
+    --------
+    >>> table = {"x": [1, 2, 3, 4, 5], "y": [10, 20, 30, 40, 9999]}
+    >>> nf.knn("y ~ x", table, k=5, aggregate=nf.TrimmedMean(0.2)).predict({"x": 3}).round(6)
+    array([30.])
+    """
 
     trim: float = 0.1
-    loss_name, depends_on_k = "mae", True
+    name, loss_name, depends_on_k = "trimmed", "mae", True
 
     def __post_init__(self) -> None:
-        check_setting(self, "trim", 0, math.nextafter(0.5, 0), "from 0 to below 0.5")
+        self.check_setting("trim", 0, math.nextafter(0.5, 0), "from 0 to below 0.5")
 
     def reduce(self, targets: Floats, weights: Floats, hood: Neighborhood, k: int) -> Floats:
         start = np.full(len(targets), math.floor(k * self.trim) / k)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearfit.arrays import Floats, Ints
-from nearfit.neighbors.axes import Axes
+from nearfit.neighbors.transform import Transform
 from nearfit.runtime.compiling import inlined, kernel, shared
 from nearfit.runtime.simd import (
     lane_numbers,
@@ -39,18 +39,28 @@ class Basis(NamedTuple):
     def n_terms(self) -> int:
         return len(self.columns) + self.n_squared * (self.n_squared + 1) // 2 + self.n_bent
 
+    def shares(self, width: int) -> Floats:
+        """(term, column of the matrix): whose effect each term is. A product is half each of its columns'."""
+        linear = np.eye(width)[self.columns]
+        squares = [(linear[a] + linear[b]) / 2 for a in range(self.n_squared) for b in range(a + 1)]
+        return np.vstack([linear, *squares, linear[: self.n_bent]])
+
     def padded(self) -> "Basis":
         """With `scale` as long as a row of the design, which is whole vectors."""
         width = max(1, -(-(self.n_terms + -self.n_bent % LANES) // LANES)) * LANES
         return self._replace(scale=np.concatenate([self.scale, np.zeros(width - len(self.scale))]))
 
 
-def basis_of(axes: Axes, degree: int) -> Basis:
-    numbers = [(j, np.nan) for j in range(axes.n_numbers) if axes.scale[j]]
-    few = [(j, count) for j, count in enumerate(axes.n_levels, axes.n_numbers) if 1 < count <= FEW_LEVELS]
+def basis_of(transform: Transform, degree: int) -> Basis:
+    numbers = [(j, np.nan) for j in range(transform.n_numbers) if transform.scale[j]]
+    few = [
+        (j, count)
+        for j, count in enumerate(transform.n_levels, transform.n_numbers)
+        if 1 < count <= FEW_LEVELS
+    ]
     terms = np.reshape([*numbers, *((j, level) for j, count in few for level in range(count))], (-1, 2))
     columns = terms[:, 0].astype(np.int64)
-    return Basis(columns, terms[:, 1] * 1.0, axes.scale[columns], len(numbers) if degree == 2 else 0)
+    return Basis(columns, terms[:, 1] * 1.0, transform.scale[columns], len(numbers) if degree == 2 else 0)
 
 
 @kernel

@@ -6,51 +6,25 @@ A subclass with a `name` can be chosen by that name.
 from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from nearfit.arrays import Floats
-from nearfit.errors import NearfitError, choose
+from nearfit.errors import NearfitError, typed
 from nearfit.neighbors.neighborhood import Neighborhood, call_without_padding
-
-
-@dataclass(frozen=True)
-class Kernel:
-    name: ClassVar[str] = ""
-    depends_on_k: ClassVar[bool] = True
-    can_merge: ClassVar[bool] = True
-
-    def __call__(self, hood: Neighborhood, k: int) -> Floats | float:
-        """A finite weight for each slot, on any scale."""
-        return self.shape(hood.relative_distances(k), k)
-
-    def shape(self, u: Floats, k: int) -> Floats:
-        """The weight at distances `u` from 0 to 1, where 1 is the bandwidth."""
-        raise NotImplementedError
-
-    def __str__(self) -> str:
-        return self.name
+from nearfit.neighbors.rule import Kernel
 
 
 def as_kernel(weights: Any) -> Kernel:
-    if isinstance(weights, Kernel):
-        return weights
-    if callable(weights):
+    if callable(weights) and not isinstance(weights, Kernel):
         return CustomKernel(weights)
     try:
-        return choose(
-            "weights", weights, {kind.name: kind for kind in Kernel.__subclasses__() if kind.name}
-        )()
+        return Kernel.read("weights", weights)
     except NearfitError as error:  # in `lm`, and in R, `weights` names a column
-        raise NearfitError(f"{error} To weigh the rows, use sample_weight.") from None
-
-
-class Uniform(Kernel):
-    name, depends_on_k = "uniform", False
-
-    def __call__(self, hood: Neighborhood, k: int) -> float:
-        return 1.0
+        raise NearfitError(
+            f"{error} To weigh the rows, use {typed('sample_weight')}.", option="weights"
+        ) from None
 
 
 class InverseDistance(Kernel):
@@ -127,7 +101,7 @@ class Optimal(Kernel):
     name = "optimal"
 
     def __call__(self, hood: Neighborhood, k: int) -> Floats:
-        width = max(1, int(np.count_nonzero(hood.axes.scale)))
+        width = max(1, int(np.count_nonzero(hood.transform.scale)))
         steps = np.diff(np.arange(k + 1.0) ** (1 + 2 / width))
         return _mean_over_tied_places(hood, 1 + width / 2 - width * steps / (2 * k ** (2 / width)))
 

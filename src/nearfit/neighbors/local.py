@@ -1,49 +1,121 @@
-"""Local polynomials. A fit's value at the query is a signed weighted sum of the targets: a reweighing."""
+"""Local polynomials, which adjust each neighbour's target by slope × difference."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from nearfit.arrays import Floats, Ints
-from nearfit.errors import NearfitError
-from nearfit.neighbors.aggregators import Aggregator, check_setting
+from nearfit.errors import NearfitError, require
 from nearfit.neighbors.cholesky import RIDGES, solution, solve
 from nearfit.neighbors.design import LANES, Basis, basis_of, fill_design, fill_designs
 from nearfit.neighbors.neighborhood import Neighborhood
+from nearfit.neighbors.rule import Aggregator
+from nearfit.neighbors.transform import Transform
 from nearfit.runtime.compiling import inlined, kernel
 from nearfit.runtime.simd import aligned, load, multiply_add, splat, store
 
 MAX_TERMS = 1000
+_NO_RIDGE = 1e-10
+
+
+class LocalFit(Aggregator):
+    """A weighted regression through the neighbours, read off at the query. Slopes adjust their targets."""
+
+    is_linear, adjusts, ns_per_slot = True, True, 100
+
+    def terms(self, transform: Transform) -> tuple[Basis, Sequence[float], Sequence[float]]:
+        """The basis, and the ridges of the fits that are averaged, each with its share."""
+        raise NotImplementedError
+
+    def __call__(self, hood: Neighborhood, weights: Floats, k: int) -> Floats:
+        # The fit is a signed weighted sum of the targets, which serves any number of classes at once.
+        basis, ridges, shares = self.terms(hood.transform)
+        if min(ridges) < _NO_RIDGE:
+            return hood.tally(_least_squares_weights(hood, weights, basis))
+        return hood.tally(np.einsum("r,rqs->qs", shares, ridge_weights(hood, weights, basis, ridges)))
+
+    def adjustments(self, hood: Neighborhood, weights: Floats, targets: Floats) -> Floats:
+        basis, ridges, shares = self.terms(hood.transform)
+        out = np.empty((*weights.shape, hood.queries.shape[1], targets.shape[2]))
+        owners = basis.shares(hood.queries.shape[1])
+        for part, designs in _designs(hood, weights, basis):
+            terms, query = designs[:, :-1, : len(owners)], designs[:, -1:, : len(owners)]
+            roots = np.sqrt(weights[part, :, None])
+            centred = targets[part] - np.einsum("qs,qst->qt", weights[part], targets[part])[:, None]
+            left, sizes, right = np.linalg.svd(terms, full_matrices=False)
+            sizes = np.where(sizes > 1e-10 * sizes[:, :1], sizes, 0)
+            gains = sum(
+                share * sizes / np.maximum(sizes**2 + ridge, 1e-300) for ridge, share in zip(ridges, shares)
+            )
+            slopes = right.mT @ (np.asarray(gains)[..., None] * (left.mT @ (roots * centred)))
+            gaps = query - terms / np.where(roots > 0, roots, np.inf)
+            out[part] = np.stack(
+                [(gaps * slope[:, None]) @ owners for slope in slopes.transpose(2, 0, 1)], -1
+            )
+        return out
 
 
 @dataclass(frozen=True)
-class LocalPolynomial(Aggregator):
-    """A weighted line (degree 1) or quadratic (degree 2) through the neighbours, read off at the query.
+class LocalPolynomial(LocalFit):
+    """A weighted line or quadratic through the neighbours, read off at the query.
 
-    Slopes are shrunk by `ridge` × the trace of the neighbours' covariance, and the intercept is free.
     With `ridge=0`, tricube weights and k − 1 neighbours, this is R's `loess` at k.
+
+    Parameters
+    ----------
+    degree : 1 or 2
+    ridge : float
+        Slopes are shrunk by this times the trace of the neighbours' covariance. The intercept is free.
+
+    Examples
+    --------
+    >>> table = {"x": [1, 2, 3], "y": [10, 20, 30]}
+    >>> nf.knn("y ~ x", table, k=3, aggregate=nf.LocalPolynomial(1, ridge=0)).predict({"x": 4}).round(6)
+    array([40.])
     """
 
     degree: int = 1
     ridge: float = 1e-3
-    is_linear, ns_per_slot = True, 100
+    name = "local"
 
     def __post_init__(self) -> None:
         if self.degree not in (1, 2):
             raise NearfitError(f"LocalPolynomial has degree={self.degree!r}. Choose 1 or 2.")
-        check_setting(self, "ridge", 0, 1e12, "that is 0 or more")
+        self.check_setting("ridge", 0, 1e12, "that is 0 or more")
 
-    def reweigh(self, hood: Neighborhood, weights: Floats) -> Floats:
-        basis = basis_of(hood.axes, self.degree)
+    def terms(self, transform: Transform) -> tuple[Basis, Sequence[float], Sequence[float]]:
+        basis = basis_of(transform, self.degree)
         if basis.n_terms > MAX_TERMS:
             raise NearfitError(
                 f"A local polynomial of degree {self.degree} in these columns has {basis.n_terms:,} terms, "
-                f"and the limit is {MAX_TERMS:,}. Use fewer columns, a lower degree, or the mean."
+                f"and the limit is {MAX_TERMS:,}. Use fewer columns, a lower degree, or the mean.",
+                option="aggregate",
             )
-        if self.ridge < 1e-10:
-            return _least_squares_weights(hood, weights, basis)
-        return ridge_weights(hood, weights, basis, [self.ridge])[0]
+        return basis, [self.ridge if self.ridge >= _NO_RIDGE else 0], [1.0]
+
+
+@dataclass(frozen=True, eq=False)
+class LocalCurve(LocalFit):
+    """Slopes and bends for some of the columns, averaged over ridges, since one solve serves them all."""
+
+    basis: Basis
+    ridges: tuple[float, ...]
+    shares: tuple[float, ...] = (1.0,)
+
+    def terms(self, transform: Transform) -> tuple[Basis, Sequence[float], Sequence[float]]:
+        return self.basis, self.ridges, self.shares
+
+    def check_width(self, width: int) -> None:
+        (columns, levels, scale, _, n_bent), shares = self.basis, self.shares
+        require(columns.shape == levels.shape == scale.shape == (columns.size,), "The local terms")
+        require(0 <= n_bent <= len(columns) <= MAX_TERMS, "The local terms")
+        require(np.isin(columns, range(width)).all() and np.isfinite(scale).all(), "The local terms")
+        require(0 < len(self.ridges) == len(shares) <= RIDGES and abs(sum(shares) - 1) < 1e-9, "The ridges")
+        require(all(_NO_RIDGE <= value <= 1 for value in (*self.ridges, *shares)), "The ridges")
+
+    def __str__(self) -> str:
+        return "local curve"
 
 
 def ridge_weights(hood: Neighborhood, weights: Floats, basis: Basis, ridges: Sequence[float]) -> Floats:
@@ -56,23 +128,30 @@ def ridge_weights(hood: Neighborhood, weights: Floats, basis: Basis, ridges: Seq
         array.fill(0)
     out = np.empty((len(ridges), *weights.shape))
     _ridge_weights(
-        hood.matrix, hood.queries, hood.voters, weights, basis, size, lanes, design, system, work, out
+        hood.rows.matrix, hood.queries, hood.voters, weights, basis, size, lanes, design, system, work, out
     )
     return out
 
 
 def _least_squares_weights(hood: Neighborhood, weights: Floats, basis: Basis) -> Floats:
     """Without a ridge a neighbourhood may be singular, so this takes the slopes of least norm, by the SVD."""
-    basis = basis.padded()
-    out, shape = np.empty_like(weights), (weights.shape[1] + 1, len(basis.scale))
-    step = 2**20 // (shape[0] * shape[1]) + 1
-    for start in range(0, len(out), step):
-        part = slice(start, start + step)
-        designs = np.zeros((len(out[part]), *shape))
-        fill_designs(hood.matrix, hood.queries[part], hood.voters[part], weights[part], basis, designs)
+    out = np.empty_like(weights)
+    for part, designs in _designs(hood, weights, basis):
         pulls = designs[:, -1:] @ np.linalg.pinv(designs[:, :-1], rtol=1e-10)
         out[part] = weights[part] + np.sqrt(weights[part]) * pulls[:, 0]
     return out
+
+
+def _designs(hood: Neighborhood, weights: Floats, basis: Basis) -> Iterator[tuple[slice, Floats]]:
+    """Some queries at a time: see `fill_design`."""
+    basis = basis.padded()
+    shape = (weights.shape[1] + 1, len(basis.scale))
+    step = 2**20 // (shape[0] * shape[1]) + 1
+    for start in range(0, len(weights), step):
+        part = slice(start, start + step)
+        designs = np.zeros((len(weights[part]), *shape))
+        fill_designs(hood.rows.matrix, hood.queries[part], hood.voters[part], weights[part], basis, designs)
+        yield part, designs
 
 
 @inlined

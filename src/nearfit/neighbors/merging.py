@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from nearfit.arrays import Floats, Ints
-from nearfit.neighbors.sample import Sample
+from nearfit.data.dataset import Dataset
 from nearfit.search.duplicates import find_copies, is_crowded
 
 _MOST = 0.75  # of a voter's weight, which only one of its parts can have
@@ -18,20 +18,20 @@ class Merger:
     A part is what leaving out takes from a voter: one row, or all its rows of one group.
     """
 
-    def __init__(self, sample: Sample) -> None:
-        self._sample = sample
-        points = np.column_stack([sample.matrix, *([sample.targets] if sample.n_classes else [])])
+    def __init__(self, rows: Dataset) -> None:
+        self._rows = rows
+        points = np.column_stack([rows.matrix, *([rows.targets] if rows.n_classes else [])])
         self._voter_of_row, first_rows, _ = find_copies(points)
-        firsts = replace(sample.take(first_rows), groups=None)
-        if sample.groups is not None:
-            by_group = find_copies(np.column_stack([self._voter_of_row * 1.0, sample.groups]))
+        firsts = replace(rows.take(first_rows), groups=None)
+        if rows.groups is not None:
+            by_group = find_copies(np.column_stack([self._voter_of_row * 1.0, rows.groups]))
             if not is_crowded(points[by_group.first_rows]):
-                self._voter_of_row, firsts = by_group.point_of_row, sample.take(by_group.first_rows)
+                self._voter_of_row, firsts = by_group.point_of_row, rows.take(by_group.first_rows)
         self.counts = np.bincount(self._voter_of_row).astype(np.float64)
         # Measured from a voter's first row, equal targets and class numbers stay exact.
         self._origins = firsts.targets
-        offsets = sample.targets - self._origins[self._voter_of_row]
-        self._moments = sample.weights * np.vstack([np.ones(len(sample)), offsets.T])
+        offsets = rows.targets - self._origins[self._voter_of_row]
+        self._moments = rows.weights * np.vstack([np.ones(len(rows)), offsets.T])
         mass, targets = _mass_and_mean(_sums(self._voter_of_row, self._moments), self._origins)
         self.voters = replace(firsts, targets=targets, weights=mass)
 
@@ -46,7 +46,7 @@ class Merger:
     @cached_property
     def _parts(self) -> tuple[Ints, Floats, Floats, Floats]:
         """Each one's key and number of rows, and the weight and the targets that its voter has without it."""
-        keys = self._keys(np.arange(len(self._sample))) + self._voter_of_row
+        keys = self._keys(np.arange(len(self._rows))) + self._voter_of_row
         keys, first_rows, part_of_row = np.unique(keys, return_index=True, return_inverse=True)
         moments, voters = _sums(part_of_row, self._moments), self._voter_of_row[first_rows]
         # Subtracting a part that has most of the weight would lose the others to rounding.
@@ -55,9 +55,9 @@ class Merger:
         rest = _mass_and_mean(np.where(is_light, whole - moments, light), self._origins[voters])
         return keys, np.bincount(part_of_row).astype(np.float64), *rest
 
-    def _keys(self, rows: Ints) -> Ints:
+    def _keys(self, positions: Ints) -> Ints:
         """Adding a voter's number gives the key of its part that leaves with each row."""
-        return (rows if self._sample.groups is None else self._sample.groups[rows].astype(np.int64)) << 32
+        return (positions if self._rows.groups is None else self._rows.groups[positions]) << 32
 
 
 def _sums(keys: Ints, moments: Floats) -> Floats:

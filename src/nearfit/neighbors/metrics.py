@@ -138,7 +138,7 @@ class Mahalanobis(Metric):
 class Haversine(Metric):
     """The angle between two places on a sphere, from latitude and longitude, all in radians."""
 
-    name, scaling, ignores_constants = "haversine", "none", False
+    name, scaling, ignores_constants, has_bounds = "haversine", "none", False, True
 
     def column_order(self, names: Sequence[str]) -> list[int]:
         """Latitude comes first, unless the names say otherwise."""

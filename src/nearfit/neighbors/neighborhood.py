@@ -2,16 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from nearfit.arrays import Bools, Floats, Ints
+from nearfit.data.dataset import Dataset
 from nearfit.errors import NearfitError
-from nearfit.neighbors.axes import Axes
+from nearfit.neighbors.transform import Transform
+from nearfit.options import Ties
 from nearfit.runtime.compiling import kernel
 
-Ties = Literal["share", "all", "first"]
 _BY_SLOT = ("distances", "voters", "targets", "mass", "nearer", "tied")
 
 
@@ -25,14 +26,13 @@ class Neighborhood:
     positions: Ints  # of these queries among all that were asked
     queries: Floats
     distances: Floats  # tied ones are equal
-    voters: Ints  # rows of `matrix`
+    voters: Ints  # positions in `rows`
     targets: Floats  # (query, slot, target)
     mass: Floats  # the summed weight of the slot's rows
     nearer: Floats  # how many rows are nearer than the slot
     tied: Floats  # how many rows are as near, its own included
-    matrix: Floats
-    axes: Axes
-    n_classes: int
+    rows: Dataset
+    transform: Transform
 
     def votes(self, k: int, ties: Ties, strengths: Floats | float) -> Floats:
         """Each slot's share of the k places, times its mass and its strength. A query's add up to 1."""
@@ -71,8 +71,8 @@ class Neighborhood:
 
     def tally(self, weights: Floats) -> Floats:
         """(query, output): the weighted sum of the targets, or of each class's votes."""
-        out = np.zeros((len(weights), self.n_classes or self.targets.shape[2]))
-        _tally(weights, self.targets, self.n_classes > 0, out)
+        out = np.zeros((len(weights), self.rows.n_classes or self.targets.shape[2]))
+        _tally(weights, self.targets, self.rows.n_classes > 0, out)
         return out
 
 

@@ -1,20 +1,82 @@
-"""The step from a neighbourhood to a prediction: places, then weights, then the aggregate."""
+"""From a neighbourhood to a prediction: who has a place, how much each counts, and what each target says."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import ClassVar
 
-from nearfit.arrays import Floats
-from nearfit.errors import NearfitError, require
-from nearfit.neighbors.aggregators import Aggregator
-from nearfit.neighbors.kernels import Kernel
-from nearfit.neighbors.neighborhood import Neighborhood, Ties
+import numpy as np
+
+from nearfit.arrays import Floats, Ints
+from nearfit.neighbors.neighborhood import Neighborhood
+from nearfit.options import Choice, Ties
+
+
+class Kernel(Choice):
+    """How much a neighbour's distance makes it count."""
+
+    depends_on_k: ClassVar[bool] = True
+    can_merge: ClassVar[bool] = True
+
+    def __call__(self, hood: Neighborhood, k: int) -> Floats | float:
+        """A finite weight for each slot, on any scale."""
+        return self.shape(hood.relative_distances(k), k)
+
+    def shape(self, u: Floats, k: int) -> Floats:
+        """The weight at distances `u` from 0 to 1, where 1 is the bandwidth."""
+        raise NotImplementedError
+
+
+class Uniform(Kernel):
+    name, depends_on_k = "uniform", False
+
+    def __call__(self, hood: Neighborhood, k: int) -> float:
+        return 1.0
+
+
+class Aggregator(Choice):
+    """How the neighbours' weighted targets become one prediction."""
+
+    is_linear: ClassVar[bool] = False  # a weighted mean of adjusted targets, which also serves for classes
+    adjusts: ClassVar[bool] = False
+    depends_on_k: ClassVar[bool] = False  # other than through the weights
+    loss_name: ClassVar[str] = "mse"
+    ns_per_slot: ClassVar[float] = 10  # roughly, to size the chunks of work
+
+    def __call__(self, hood: Neighborhood, weights: Floats, k: int) -> Floats:
+        """(query, output) predictions."""
+        columns = np.ascontiguousarray(hood.targets.transpose(2, 0, 1))
+        return np.array([self.reduce(targets, weights, hood, k) for targets in columns]).T
+
+    def reduce(self, targets: Floats, weights: Floats, hood: Neighborhood, k: int) -> Floats:
+        """Reduce two (query, slot) arrays to one prediction for each query."""
+        raise NotImplementedError
+
+    def adjustments(self, hood: Neighborhood, weights: Floats, targets: Floats) -> Floats:
+        """(query, slot, column, target): what each column of the matrix adds to these targets."""
+        raise NotImplementedError
+
+    def loss(self, errors: Floats) -> Floats:
+        """What choosing k minimises, from actual minus predicted."""
+        return np.abs(errors) if self.loss_name == "mae" else errors * errors
+
+    def check_targets(self, targets: Floats, numbers: Ints) -> None:
+        """Refuses rows, by their numbers, whose targets do not suit it."""
+
+    def check_width(self, width: int) -> None:
+        """In a loaded model, whose matrix has so many columns."""
+
+
+class Mean(Aggregator):
+    name, is_linear = "mean", True
+
+    def __call__(self, hood: Neighborhood, weights: Floats, k: int) -> Floats:
+        return hood.tally(weights)
 
 
 @dataclass(frozen=True)
-class Rule:
+class LocalRule:
     k: int
-    kernel: Kernel
-    aggregator: Aggregator
+    kernel: Kernel = field(default_factory=Uniform)
+    aggregator: Aggregator = field(default_factory=Mean)
     ties: Ties = "share"
 
     @property
@@ -22,22 +84,9 @@ class Rule:
         """Whether equal rows may be treated as one voter."""
         return self.aggregator.is_linear and self.kernel.can_merge and self.ties != "first"
 
-    def votes(self, hood: Neighborhood) -> Floats:
-        """Each slot's weight before the aggregator has its say. A query's add up to 1."""
-        return hood.votes(self.k, self.ties, self.kernel(hood, self.k))
-
     def weights(self, hood: Neighborhood) -> Floats:
-        return self.aggregator.reweigh(hood, self.votes(hood))
+        """None is negative, and a query's add up to 1."""
+        return hood.votes(self.k, self.ties, self.kernel(hood, self.k))
 
     def predict(self, hood: Neighborhood) -> Floats:
         return self.aggregator(hood, self.weights(hood), self.k)
-
-    def check(self) -> None:
-        is_concrete = type(self.kernel) is not Kernel and type(self.aggregator) is not Aggregator
-        require(self.k >= 1 and is_concrete, "The settings")
-
-
-def as_ties(ties: Any) -> Ties:
-    if not (isinstance(ties, str) and ties in ("share", "all", "first")):
-        raise NearfitError(f"ties={ties!r} is not known. Choose 'share', 'all' or 'first'.")
-    return ties  # type: ignore[return-value]

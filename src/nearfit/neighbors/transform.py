@@ -1,5 +1,6 @@
 """From encoded rows to points, among which a distance is a plain p-norm."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -40,6 +41,11 @@ class Transform:
         return len(self.scale) - len(self.n_levels)
 
     @cached_property
+    def token(self) -> str:
+        """Stands for this very transform, also in another process."""
+        return os.urandom(16).hex()
+
+    @cached_property
     def norm(self) -> Norm:
         """How the search measures between points."""
         return self.metric.norm(self)
@@ -65,6 +71,7 @@ class Metric(Choice):
     scaling: ClassVar[str] = "standard"  # what scale="auto" means
     ignores_constants: ClassVar[bool] = True
     learns_from_rows: ClassVar[bool] = False
+    has_bounds: ClassVar[bool] = False  # on the values that it takes
 
     def column_order(self, names: Sequence[str]) -> list[int]:
         return list(range(len(names)))

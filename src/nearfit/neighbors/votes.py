@@ -1,20 +1,11 @@
 """Tied votes."""
 
-from typing import Any, Literal
-
 import numpy as np
 
 from nearfit.arrays import Bools, Floats, Ints
-from nearfit.errors import NearfitError
+from nearfit.options import TieBreak
 
-TieBreak = Literal["nearest", "random"]
 _ROUNDING = 1e-11
-
-
-def as_tie_break(tie_break: Any) -> TieBreak:
-    if not (isinstance(tie_break, str) and tie_break in ("nearest", "random")):
-        raise NearfitError(f"tie_break={tie_break!r} is not known. Choose 'nearest' or 'random'.")
-    return tie_break  # type: ignore[return-value]
 
 
 def settle(

@@ -15,23 +15,27 @@ from numpy.lib import format as npy
 
 from nearfit.errors import NearfitError
 from nearfit.io.atomic import FilePath, written_whole
-from nearfit.storage.codec import decode, encode
+from nearfit.storage.format_1 import upgraded
+from nearfit.storage.schema import Arrays, Part
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "model.json"
 MAX_MANIFEST_BYTES = 2**28
 ARRAY_TYPES = ("<f8", "<i8", "<i4", "|b1")
 
 # Imported on demand, so that loading one family of model does not pay for the other's libraries.
-ROOTS = {"NeighborModel": "nearfit.neighbors.model", "LinearModel": "nearfit.models.linear.model"}
+FAMILIES = {"knn": "nearfit.storage.knn", "linear": "nearfit.storage.linear"}
 
 
-def save(model: object, path: FilePath) -> None:
+def save(family: str, model: object, path: FilePath) -> None:
     """Write a fitted model. Equal models give equal bytes."""
-    data, arrays = encode(model)
-    decode(data, _root_class(data), arrays)  # better to fail now than when the file is needed
+    arrays: Arrays = []
+    data = _schema(family).write(model, arrays)
+    _schema(family).read(data, arrays)  # better to fail now than when the file is needed
     _check_text(data)
-    manifest = json.dumps({"nearfit": "model", "format": FORMAT, "model": data}, separators=(",", ":"))
+    manifest = json.dumps(
+        {"nearfit": "model", "format": FORMAT, "family": family, "model": data}, separators=(",", ":")
+    )
     if len(manifest) > MAX_MANIFEST_BYTES:
         raise NearfitError(
             f"The model cannot be saved: its names and levels take over {MAX_MANIFEST_BYTES >> 20} MB. "
@@ -44,8 +48,8 @@ def save(model: object, path: FilePath) -> None:
                 npy.write_array(member, np.asarray(array, order="C"), version=(1, 0), allow_pickle=False)
 
 
-def load(path: FilePath) -> Any:
-    """Read a model that `save` wrote, refusing any file that is not whole and consistent."""
+def load(path: FilePath) -> tuple[str, Any]:
+    """Read the family and the model that `save` wrote, refusing any file that is not whole and consistent."""
     try:
         file = Path(path).expanduser().open("rb")
     except (OSError, RuntimeError, TypeError, ValueError) as error:
@@ -73,7 +77,7 @@ class _Unsupported(Exception):
 _NOT_A_MODEL = "is not a nearfit model. Give a file that `nearfit fit` or `model.save` wrote."
 
 
-def _read_model(file: IO[bytes]) -> Any:
+def _read_model(file: IO[bytes]) -> tuple[str, Any]:
     if file.read(2) != b"PK":
         raise _Unsupported(_NOT_A_MODEL)
     file_size = file.seek(0, 2)
@@ -83,9 +87,14 @@ def _read_model(file: IO[bytes]) -> Any:
         members = archive.infolist()
         if sum(member.file_size for member in members) > file_size:
             raise NearfitError("it claims to hold more than its own size")
-        data = _read_manifest(archive)
+        manifest = _read_manifest(archive)
         arrays = [_read_array(archive, _array_name(position)) for position in range(len(members) - 1)]
-    return decode(data, _root_class(data), arrays)
+    match manifest:
+        case {"format": 1, "model": data}:
+            return upgraded(data, arrays)
+        case {"format": 2, "family": str(family), "model": data} if family in FAMILIES:
+            return family, _schema(family).read(data, arrays)
+    raise _Unsupported(_NOT_A_MODEL)
 
 
 def _read_manifest(archive: ZipFile) -> Any:
@@ -99,8 +108,8 @@ def _read_manifest(archive: ZipFile) -> Any:
             raise _Unsupported(
                 f"has model format {version}, but this nearfit reads up to format {FORMAT}. Upgrade nearfit."
             )
-        case {"nearfit": "model", "format": 1, "model": data}:
-            return data
+        case {"nearfit": "model"}:
+            return manifest
     raise _Unsupported(_NOT_A_MODEL)
 
 
@@ -131,11 +140,8 @@ def _open_member(archive: ZipFile, name: str) -> IO[bytes]:
     return archive.open(name)
 
 
-def _root_class(data: Any) -> type:
-    match data:
-        case {"class": str(name)} if name in ROOTS:
-            return getattr(import_module(ROOTS[name]), name)
-    raise NearfitError("A model file can hold only a fitted KNN or linear model.")
+def _schema(family: str) -> Part:
+    return import_module(FAMILIES[family]).MODEL
 
 
 def _array_name(position: int) -> str:

@@ -11,11 +11,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from nearfit.arrays import Floats
+from nearfit.data.dataset import Dataset
+from nearfit.data.encoder import Encoder
 from nearfit.formula import Terms, read_formula
 from nearfit.models.linear.fitting import fit_linear
 from nearfit.models.linear.training import learn_design
-from nearfit.neighbors.problem import Problem
-from nearfit.neighbors.sample import Sample
 from nearfit.tables.columns import Label
 from nearfit.tables.table import Table
 from nearfit.validation.predictors import Predictors
@@ -26,10 +26,10 @@ _SPARSE_SHARE = 1 / 3  # of cells that are not zero, below which a sparse matrix
 class LinearBaseline:
     """Least squares."""
 
-    def __init__(self, problem: Problem, terms: Terms) -> None:
-        predictors = self._predictors = Predictors(problem, terms)
-        self.row_numbers = problem.training.rows
-        weights = problem.origin.weight_column and predictors.weights
+    def __init__(self, encoder: Encoder, rows: Dataset, terms: Terms) -> None:
+        predictors = self._predictors = Predictors(encoder, rows, terms)
+        self.row_numbers = rows.numbers
+        weights = encoder.response.weight_column and predictors.weights
         self.model = fit_linear(predictors.formula, predictors.table, weights)
 
     def predict(self, table: Table) -> Floats:
@@ -42,12 +42,12 @@ class LinearBaseline:
 class LogisticBaseline:
     """Multinomial, on standardised predictors, with scikit-learn's ridge so that separation does no harm."""
 
-    def __init__(self, problem: Problem, terms: Terms) -> None:
-        training = self._training = problem.training
+    def __init__(self, encoder: Encoder, rows: Dataset, terms: Terms) -> None:
+        self._rows, self._classes = rows, encoder.response.classes
         self._model: Any = None
-        if not np.ptp(training.sample.labels):
+        if not np.ptp(rows.labels):
             return
-        self._predictors = Predictors(problem, terms)
+        self._predictors = Predictors(encoder, rows, terms)
         table = self._predictors.table
         self._design, _ = learn_design(read_formula(self._predictors.formula, table.names), table, None)
         self._centre, self._spread, filled = self._measure(table)
@@ -61,16 +61,16 @@ class LogisticBaseline:
             warnings.simplefilter("ignore", ConvergenceWarning)
             warnings.filterwarnings("ignore", "The number of unique classes")
             self._model = LogisticRegression(max_iter=300, fit_intercept=terms.intercept).fit(
-                matrix, training.sample.labels, training.weights / training.weights.mean()
+                matrix, rows.labels, rows.relative_weights / rows.relative_weights.mean()
             )
 
     def predict(self, table: Table) -> Floats:
         if self._model is None:
-            return constant_guess(self._training.sample, table.n_rows)
+            return constant_guess(self._rows, table.n_rows)
         log_odds = self._predictors.score(table, self._log_odds)
         if log_odds.ndim == 1:  # of the second class against the first
             log_odds = np.column_stack([np.zeros(len(log_odds)), log_odds])
-        probabilities = np.zeros((table.n_rows, len(self._training.classes)))
+        probabilities = np.zeros((table.n_rows, len(self._classes)))
         probabilities[:, self._model.classes_] = softmax(log_odds, axis=1)
         return probabilities
 
@@ -79,7 +79,7 @@ class LogisticBaseline:
         """Predictors, classes, and log-odds per standard deviation; of two classes, only the second's."""
         if self._model is None:
             return None
-        classes = tuple(self._training.classes[i] for i in self._model.classes_[-len(self._model.coef_) :])
+        classes = tuple(self._classes[i] for i in self._model.classes_[-len(self._model.coef_) :])
         return self._design.names[self._design.terms.intercept :], classes, self._model.coef_.T
 
     def _blocks(self, table: Table) -> Iterator[Floats]:
@@ -105,11 +105,11 @@ class LogisticBaseline:
         return np.concatenate([self._model.decision_function(block) for block in self._standardised(table)])
 
 
-def constant_guess(sample: Sample, n_rows: int) -> Floats:
+def constant_guess(rows: Dataset, n_rows: int) -> Floats:
     """The mean, or each class's share."""
     guess: np.ndarray
-    if sample.n_classes:
-        guess = np.bincount(sample.labels, sample.weights, sample.n_classes)
+    if rows.n_classes:
+        guess = np.bincount(rows.labels, rows.relative_weights, rows.n_classes)
     else:
-        guess = sample.weights @ sample.targets
-    return np.tile(guess / sample.weights.sum(), (n_rows, 1))
+        guess = rows.relative_weights @ rows.targets
+    return np.tile(guess / rows.relative_weights.sum(), (n_rows, 1))

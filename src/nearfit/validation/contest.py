@@ -5,13 +5,18 @@ from functools import cached_property
 
 import numpy as np
 
-from nearfit.arrays import Codes, Floats, Ints
+from nearfit.arrays import Floats, Ints
+from nearfit.data.dataset import Dataset
+from nearfit.data.encoder import Encoder
+from nearfit.data.reading import learn_encoder, weigh_classes
+from nearfit.data.response import checked_weights, class_weights
+from nearfit.data.source import InMemory, RowSource
+from nearfit.data.splitter import Split, Splitter
 from nearfit.errors import NearfitError
 from nearfit.formula import Terms
-from nearfit.neighbors.fitting import fit
-from nearfit.neighbors.model import NeighborModel
-from nearfit.neighbors.problem import Problem, checked_weights
-from nearfit.neighbors.settings import Settings, class_weights
+from nearfit.models.fitting import fit
+from nearfit.models.knn import NeighborModel
+from nearfit.models.settings import Settings
 from nearfit.runtime.progress import stage
 from nearfit.tables.columns import as_categories, numbers_in
 from nearfit.tables.table import Table
@@ -23,33 +28,41 @@ from nearfit.validation.truth import Truth, read_truth, require_responses, train
 class Contestants:
     """The models of one set of training rows, each fitted when it is first needed."""
 
-    problem: Problem
+    encoder: Encoder
+    rows: Dataset  # without class weights, which each fold sets afresh
     terms: Terms  # of the linear model
     settings: Settings  # of the textbook method, but its class weights are everyone's
+    is_part: bool = False  # of the rows that the encoder was learned from
 
     @cached_property
-    def weighed(self) -> Problem:
-        return replace(self.problem, training=self.settings.weigh_classes(self.problem.training))
+    def training(self) -> tuple[Encoder, RowSource]:
+        response = weigh_classes(self.encoder.response, InMemory(self.rows), self.settings.class_weight)
+        if not (self.is_part or response.class_weights):
+            return self.encoder, InMemory(self.rows)
+        rows = response.weighed(replace(self.rows, table=self.encoder.table_of(self.rows)))
+        return learn_encoder(replace(self.encoder, response=response), InMemory(rows))
+
+    @cached_property
+    def splitter(self) -> Splitter:
+        return Splitter(InMemory(self.rows))
 
     @cached_property
     def linear(self) -> LinearBaseline | LogisticBaseline:
-        return (LogisticBaseline if self.problem.training.classes else LinearBaseline)(
-            self.weighed, self.terms
-        )
+        encoder, source = self.training
+        return (LogisticBaseline if self.rows.n_classes else LinearBaseline)(encoder, source.rows, self.terms)
 
     @cached_property
     def textbook(self) -> NeighborModel:
-        return fit(self.problem, self.settings)
+        return fit(*self.training, self.settings)
 
     @cached_property
     def automatic(self) -> NeighborModel:
-        return fit(self.problem, Settings.read(class_weight=self.settings.class_weight))
+        return fit(*self.training, Settings.read())
 
     def predict(self, table: Table) -> dict[str, Floats]:
-        training = self.weighed.training
         return {
-            "constant": constant_guess(training.sample, table.n_rows),
-            "logistic" if training.classes else "linear": self.linear.predict(table),
+            "constant": constant_guess(self.training[1].rows, table.n_rows),
+            "logistic" if self.rows.n_classes else "linear": self.linear.predict(table),
             "textbook": self.textbook.predict(table),
             "automatic": self.automatic.predict(table),
         }
@@ -63,60 +76,58 @@ class Contest:
     truth: Truth
     predictions: dict[str, Floats]
     weights: Floats
-    groups: Codes | None
+    groups: Ints | None
     ks: list[int]  # the textbook method's, in each fit
     n_learned: float  # the mean number of rows in a fit
     n_offered: int  # the rows that could have been scored
     n_folds: int  # 1 for a held-out share, and 0 for a test table
 
 
-def on_splits(whole: Contestants, held_out: list[Ints], scored: list[Ints]) -> Contest:
-    """Each of `scored` is all or part of the same entry in `held_out`."""
-    training, parts, ks, sizes = whole.problem.training, [], [], []
+def on_splits(whole: Contestants, splits: list[Split], limit: int | None = None) -> Contest:
+    """Scores up to `limit` rows."""
+    scored, parts, ks = whole.splitter.worth_scoring(splits, limit), [], []
     with stage("Comparing", len(scored)) as advance:
-        for out, rows in zip(held_out, scored):
-            rest = np.delete(np.arange(len(training.rows)), out)
-            contestants = replace(whole, problem=whole.problem.take(rest))
+        for learned, rows in scored:
+            contestants = replace(whole, rows=whole.rows.take(learned), is_part=True)
             try:
-                parts.append(contestants.predict(training.table.take(rows)))
+                parts.append(contestants.predict(whole.encoder.table_of(whole.rows.take(rows))))
             except NearfitError as error:
-                raise NearfitError(f"With {len(out):,} rows held out: {error}") from None
-            ks.append(contestants.textbook.views[0].k)
-            sizes.append(len(rest))
+                raise error.within(f"With {len(whole.rows) - len(learned):,} rows held out") from None
+            ks.append(contestants.textbook.blend.views[0].k)
             advance(1)
-    rows = np.concatenate(scored)
+    positions = np.concatenate([split.scored for split in scored])
     predictions = {model: np.concatenate([part[model] for part in parts]) for model in parts[0]}
-    if training.classes:
+    if whole.rows.n_classes:
         # The commonest class of the other folds is the rarest of this one. With even classes, a guess
         # made afresh would be wrong up to every time, and any model would seem to beat it.
-        predictions["constant"] = constant_guess(whole.weighed.training.sample, len(rows))
-    truth = training_truth(whole.problem, rows)
+        predictions["constant"] = constant_guess(whole.training[1].rows, len(positions))
+    truth = training_truth(whole.encoder.response, whole.rows.take(positions))
     return Contest(
         whole,
         truth,
         predictions,
-        _by_class(training.sample.weights[rows], truth, whole.settings),
-        None if training.groups is None else training.groups[rows],
+        _by_class(whole.rows.relative_weights[positions], truth, whole.settings),
+        None if whole.splitter.n_units == len(whole.rows) else whole.splitter.units[positions],
         ks,
-        float(np.mean(sizes)),
-        sum(map(len, held_out)),
-        len(held_out),
+        float(np.mean([len(split.learned) for split in scored])),
+        sum(len(split.scored) for split in splits),
+        len(splits),
     )
 
 
 def on_test_table(whole: Contestants, table: Table) -> Contest:
     """The columns of weights and of groups count if the table has them."""
-    origin, training = whole.problem.origin, whole.problem.training
-    require_responses(origin.responses, table)
+    response = whole.encoder.response
+    require_responses(response.variables, table)
     with stage("Comparing", 1):
-        truth = read_truth(origin.responses, whole.textbook.actual(table), training.classes)
-        weights = _by_class(_test_weights(table, origin.weight_column, truth.rows), truth, whole.settings)
+        truth = read_truth(response.variables, response.actual(table), response.classes)
+        weights = _by_class(_test_weights(table, response.weight_column, truth.rows), truth, whole.settings)
         predictions = {model: values[truth.rows] for model, values in whole.predict(table).items()}
     groups = None
-    if origin.group_column is not None and origin.group_column in table:
-        groups = as_categories(table[origin.group_column]).codes[truth.rows]
-    ks = [whole.textbook.views[0].k]
-    return Contest(whole, truth, predictions, weights, groups, ks, len(training.rows), table.n_rows, 0)
+    if response.group_column is not None and response.group_column in table:
+        groups = as_categories(table[response.group_column]).codes[truth.rows].astype(np.int64)
+    ks = [whole.textbook.blend.views[0].k]
+    return Contest(whole, truth, predictions, weights, groups, ks, len(whole.rows), table.n_rows, 0)
 
 
 def _by_class(weights: Floats, truth: Truth, settings: Settings) -> Floats:

@@ -76,9 +76,13 @@ def _score_numbers(truth: Truth, predicted: Floats, weights: Floats | None) -> N
     mse = metrics.mean_squared_error(actual, predicted, **options)
     mae = metrics.mean_absolute_error(actual, predicted, **options)
     # scikit-learn makes up a value for each of these two where it has none.
-    varies, n_zeros = np.ptp(actual, axis=0) > 0, (actual == 0).sum(axis=0)
+    amounts, guesses = actual.copy(), predicted.copy()  # a percentage of a logarithm would mean nothing
+    for t, inverse in enumerate(truth.inverses):
+        if inverse:
+            amounts[:, t], guesses[:, t] = np.nan_to_num([inverse(actual[:, t]), inverse(predicted[:, t])])
+    varies, n_zeros = np.ptp(actual, axis=0) > 0, (amounts == 0).sum(axis=0)
     r2 = np.where(varies, metrics.r2_score(actual, predicted, **options) if varies.any() else 0, np.nan)
-    mape = np.where(n_zeros, np.nan, metrics.mean_absolute_percentage_error(actual, predicted, **options))
+    mape = np.where(n_zeros, np.nan, metrics.mean_absolute_percentage_error(amounts, guesses, **options))
     return NumberScores(truth.names, actual, predicted, mse, np.sqrt(mse), mae, r2, mape, n_zeros)
 
 

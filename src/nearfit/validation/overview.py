@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearfit.neighbors.problem import Problem
+from nearfit.data.dataset import Dataset
+from nearfit.data.encoder import Encoder
 from nearfit.tables.columns import CALENDAR, Categories, Column, Numbers, as_categories, level_text
 from nearfit.validation.truth import training_truth
 from nearfit.validation.wording import amount, listed, percent
@@ -19,10 +20,10 @@ class ColumnSummary(NamedTuple):
     values: str
 
 
-def summarise(problem: Problem, limit: int) -> list[ColumnSummary]:
+def summarise(encoder: Encoder, rows: Dataset, limit: int) -> list[ColumnSummary]:
     """The response, and then at most `limit` columns."""
-    training, truth = problem.training, training_truth(problem)
-    columns = [(name, training.table[name]) for name in training.table.names[:limit]]
+    table, truth = encoder.table_of(rows), training_truth(encoder.response, rows)
+    columns = [(name, table[name]) for name in table.names[:limit]]
     return [
         ColumnSummary(truth.names[0], "response", 0, _values(truth.column(truth.values[:, 0]))),
         *(ColumnSummary(name, c.kind, int(c.missing.sum()), _values(c)) for name, c in columns),

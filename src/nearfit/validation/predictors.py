@@ -5,22 +5,23 @@ Missing numbers are already the median and a flag. What is left to decide is how
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from nearfit.arrays import Floats, Ints
-from nearfit.data.folds import make_folds
+from nearfit.data.dataset import Dataset
+from nearfit.data.encoder import Encoder
+from nearfit.data.source import InMemory
+from nearfit.data.splitter import Splitter
 from nearfit.formula import Terms
 from nearfit.formula.syntax import quote_name
-from nearfit.neighbors.problem import Problem
-from nearfit.neighbors.sample import Sample
-from nearfit.neighbors.training import Training
 from nearfit.tables.columns import Categories, Column, Numbers, level_text
+from nearfit.tables.names import unique_name
 from nearfit.tables.table import Table
 from nearfit.validation.formulas import key_of
-from nearfit.validation.truth import names_of
 
 MAX_DUMMIES = 50
 _PRIOR_ROWS, _FOLDS, _MAX_OUTPUTS = 5, 5, 20
@@ -58,27 +59,27 @@ class _Predictor(NamedTuple):
 class Predictors:
     """A `table` of the training rows that has no gaps, and the `formula` and `weights` to fit it by."""
 
-    def __init__(self, problem: Problem, terms: Terms) -> None:
-        training = self._training = problem.training
+    def __init__(self, encoder: Encoder, rows: Dataset, terms: Terms) -> None:
+        self._encoder = encoder
         learned = [
             (source, *each)
-            for position, source in enumerate(_sources(training))
-            for each in _learn(source, position, training.sample)
+            for position, source in enumerate(_sources(encoder))
+            for each in _learn(source, position, rows)
         ]
         sources, labels, predictors, columns = zip(*learned)
         response, self.weights, *names = _distinct(
-            [*names_of(problem.origin.responses), problem.origin.weight_column or "(weights)", *labels]
+            [*encoder.response.names, encoder.response.weight_column or "(weights)", *labels]
         )
         self._predictors: dict[str, _Predictor] = dict(zip(names, predictors))
         self.formula = (
-            f"{quote_name(response, exact=True)} ~ {_right_side(terms, training, zip(sources, names))}"
+            f"{quote_name(response, exact=True)} ~ {_right_side(terms, encoder, zip(sources, names))}"
         )
-        outcomes = [Numbers(training.targets[:, 0]), Numbers(training.weights)]
-        self.table = Table((response, self.weights, *names), [*outcomes, *columns], len(training.rows))
+        outcomes = [Numbers(rows.targets[:, 0]), Numbers(rows.weights)]
+        self.table = Table((response, self.weights, *names), [*outcomes, *columns], len(rows))
 
     def score(self, table: Table, linear: Callable[[Table], Floats]) -> Floats:
         """`linear` of the predictors of new rows. A level that training lacked gets the average effect."""
-        matrix = self._training.encode(table)
+        matrix = self._encoder.encode(table)
         scores = linear(self._of(matrix))
         at_commonest = scores.copy()
         for predictor in self._predictors.values():
@@ -94,24 +95,24 @@ class Predictors:
         return Table(tuple(self._predictors), columns, len(matrix))
 
 
-def many_levelled(training: Training) -> list[str]:
-    return [source.label for source in _sources(training) if len(source.levels) > MAX_DUMMIES]
+def many_levelled(encoder: Encoder) -> list[str]:
+    return [source.label for source in _sources(encoder) if len(source.levels) > MAX_DUMMIES]
 
 
-def _sources(training: Training) -> Iterator[_Source]:
-    encoding, features = training.encoding, training.encoding.features
-    for feature in (features[i] for i in encoding.numbers):
+def _sources(encoder: Encoder) -> Iterator[_Source]:
+    features = encoder.features
+    for feature in (features[i] for i in encoder.numbers):
         # Too many ordered levels for dummies can enter by their rank.
         levels = feature.levels if len(feature.levels) <= MAX_DUMMIES else ()
         yield _Source(feature.label, tuple(_distinct(map(level_text, levels))), feature.term)
-    for feature in (features[i] for i in encoding.flagged):
+    for feature in (features[i] for i in encoder.flagged):
         yield _Source(f"{feature.label}.missing", (), None)
-    for feature in (features[i] for i in encoding.coded):
+    for feature in (features[i] for i in encoder.coded):
         levels = (*map(level_text, feature.levels), *[".missing"] * feature.has_missing)
         yield _Source(feature.label, tuple(_distinct(levels)), feature.term)
 
 
-def _learn(source: _Source, position: int, sample: Sample) -> Iterator[tuple[str, _Predictor, Column]]:
+def _learn(source: _Source, position: int, sample: Dataset) -> Iterator[tuple[str, _Predictor, Column]]:
     """The predictors that one source gives, each with its label and its values in the training rows."""
     n_levels, predictor = len(source.levels), _Predictor(position)
     if n_levels > MAX_DUMMIES:
@@ -121,18 +122,18 @@ def _learn(source: _Source, position: int, sample: Sample) -> Iterator[tuple[str
             yield label, _Predictor(position, (), lookup), Numbers(values)
         return
     if n_levels:
-        shares = np.bincount(_codes(sample.matrix[:, position]), sample.weights, n_levels + 1)
+        shares = np.bincount(_codes(sample.matrix[:, position]), sample.relative_weights, n_levels + 1)
         predictor = _Predictor(position, source.levels, shares / shares.sum())
         if np.count_nonzero(shares) < 2:  # a lone level has no contrasts
             predictor = _Predictor(position, (), np.ones(n_levels + 1))
     yield source.label, predictor, predictor.column(sample.matrix)
 
 
-def _right_side(terms: Terms, training: Training, named: Iterable[tuple[_Source, str]]) -> str:
+def _right_side(terms: Terms, encoder: Encoder, named: Iterable[tuple[_Source, str]]) -> str:
     """The user's terms, with each variable replaced by its predictors, and then the flags."""
     names = defaultdict(list)
     for source, name in named:
-        key = None if source.term is None else key_of(training.encoding.terms[source.term])
+        key = None if source.term is None else key_of(encoder.terms[source.term])
         names[key].append(quote_name(name, exact=True))
     parts = []
     for term in terms.terms:
@@ -147,9 +148,7 @@ def _distinct(names: Iterable[str]) -> list[str]:
     """The flag of column a is named as a column a.missing would be."""
     taken: dict[str, None] = {}
     for name in names:
-        while name in taken or not name:
-            name += "_"
-        taken[name] = None
+        taken[unique_name(name or "_", taken, numbered=False)] = None
     return list(taken)
 
 
@@ -157,7 +156,7 @@ def _codes(values: Floats) -> Ints:
     return np.maximum(values, -1).astype(np.int64)
 
 
-def _mean_outcomes(codes: Ints, n_levels: int, sample: Sample) -> tuple[Floats, Floats]:
+def _mean_outcomes(codes: Ints, n_levels: int, sample: Dataset) -> tuple[Floats, Floats]:
     """Each level's mean response, shrunk to the overall mean; and the same for each training row.
 
     A row's own value comes from other folds. Otherwise a rare level would merely repeat the response.
@@ -166,18 +165,17 @@ def _mean_outcomes(codes: Ints, n_levels: int, sample: Sample) -> tuple[Floats, 
     if sample.n_classes:
         commonest = np.argsort(-np.bincount(sample.labels), kind="stable")
         outcomes = 1.0 * (sample.labels == commonest[: np.clip(sample.n_classes - 1, 1, _MAX_OUTPUTS), None])
-    order, folds = sample.content_order[0], np.empty(len(sample), np.int64)
-    folds[order] = make_folds(
-        len(order), _FOLDS, groups=None if sample.groups is None else sample.groups[order]
-    )
-    overall = np.average(outcomes, axis=1, weights=sample.weights)[:, None]
+    folds = np.empty(len(sample), np.int64)
+    for fold, split in enumerate(Splitter(InMemory(replace(sample, times=None))).folds(_FOLDS)):
+        folds[split.scored] = fold
+    overall = np.average(outcomes, axis=1, weights=sample.relative_weights)[:, None]
 
     def means(weights: Floats) -> Floats:
         sums = [np.bincount(codes, weights * deviations, n_levels + 1) for deviations in outcomes - overall]
-        sizes = np.bincount(codes, weights, n_levels + 1) + _PRIOR_ROWS * sample.weights.mean()
+        sizes = np.bincount(codes, weights, n_levels + 1) + _PRIOR_ROWS * sample.relative_weights.mean()
         return overall + np.reshape(sums, (len(outcomes), n_levels + 1)) / sizes
 
     held_out = np.empty(outcomes.shape)
     for fold in range(_FOLDS):
-        held_out[:, folds == fold] = means(sample.weights * (folds != fold))[:, codes[folds == fold]]
-    return means(sample.weights), held_out
+        held_out[:, folds == fold] = means(sample.relative_weights * (folds != fold))[:, codes[folds == fold]]
+    return means(sample.relative_weights), held_out

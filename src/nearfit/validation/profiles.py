@@ -5,13 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearfit.arrays import Floats
-from nearfit.data.encoding import source_columns
+from nearfit.data.encoder import source_columns
 from nearfit.errors import NearfitError
-from nearfit.neighbors.description import column_weights
-from nearfit.neighbors.model import NeighborModel
+from nearfit.models.description import column_weights
+from nearfit.models.knn import NeighborModel
 from nearfit.tables.columns import CALENDAR, SECONDS_PER_DAY, Column, Numbers, as_categories, level_text
 from nearfit.tables.table import Table
-from nearfit.validation.truth import names_of
 
 MAX_SWEEPS, MAX_LEVELS = 9, 12
 LONE_STEPS, SURFACE_STEPS, SWEEP_STEPS, AVERAGED_ROWS = 1500, 140, 30, 50
@@ -48,36 +47,39 @@ class Profile:
 
 
 def profile(model: NeighborModel) -> Profile:
-    names, actual = _heaviest_first(model), model.training.targets
+    table, actual = model.encoder.table_of(model.source.rows), model.source.rows.targets
+    names = [name for name in _heaviest_first(model) if not table[name].missing.all()]
     if not names:
         raise NearfitError("Every column is missing in all rows, so there is nothing to plot. Fill one in.")
-    n_columns = len(model.training.table.names)
-    is_flat = len(names) == n_columns == 2 and not any(_has_levels(model, name) for name in names)
+    n_columns = len(model.encoder.sources)
+    is_flat = len(names) == n_columns == 2 and not any(_has_levels(model, table, name) for name in names)
     if is_flat and actual.shape[1] == 1:
-        slices = [_slice(model, [_ruler(model, name, SURFACE_STEPS) for name in model.training.table.names])]
+        slices = [
+            _slice(model, [_ruler(model, table, name, SURFACE_STEPS) for name in model.encoder.sources])
+        ]
     else:
         steps = LONE_STEPS if n_columns == 1 else SWEEP_STEPS
         shown = names[: max(1, MAX_SWEEPS // actual.shape[1])]
-        slices = [_slice(model, [_ruler(model, name, steps)]) for name in shown]
-    targets, classes = names_of(model.origin.responses), tuple(map(level_text, model.classes))
-    return Profile(model.origin.formula, tuple(slices), n_columns, targets, classes, actual)
+        slices = [_slice(model, [_ruler(model, table, name, steps)]) for name in shown]
+    targets, classes = model.encoder.response.names, tuple(map(level_text, model.classes))
+    return Profile(model.encoder.formula, tuple(slices), n_columns, targets, classes, actual)
 
 
 def _slice(model: NeighborModel, rulers: list[Ruler]) -> Slice:
     """The columns that have no ruler take the values of some training rows, which are averaged over."""
-    table, has_others = model.training.table, len(rulers) < len(model.training.table.names)
-    others = model.training.sample.spread_rows(AVERAGED_ROWS) if has_others else np.zeros(1, np.int64)
-    shape = (*(len(ruler.places) for ruler in rulers), len(others))
+    has_others = len(rulers) < len(model.encoder.sources)
+    table = model.encoder.table_of(model.source.sample(AVERAGED_ROWS if has_others else 1))
+    shape = (*(len(ruler.places) for ruler in rulers), table.n_rows)
     *steps, rows = np.indices(shape).reshape(len(shape), -1)
     stepped = {ruler.name: ruler.steps.take(step) for ruler, step in zip(rulers, steps)}
-    columns = [stepped[name] if name in stepped else table[name].take(others[rows]) for name in table.names]
+    columns = [stepped[name] if name in stepped else table[name].take(rows) for name in table.names]
     predictions = model.predict(Table(table.names, columns, len(rows)))
     return Slice(tuple(rulers), predictions.reshape(*shape, -1).mean(axis=-2))
 
 
-def _ruler(model: NeighborModel, name: str, count: int) -> Ruler:
-    column = model.training.table[name]
-    if isinstance(column, Numbers) and not _has_levels(model, name):
+def _ruler(model: NeighborModel, table: Table, name: str, count: int) -> Ruler:
+    column = table[name]
+    if isinstance(column, Numbers) and not _has_levels(model, table, name):
         values = np.where(np.isfinite(column.values), column.values, np.nan)
         low, high = np.nanmin(values), np.nanmax(values)
         margin = 0 if low < high else (abs(low) or 1) / 20
@@ -98,16 +100,16 @@ def _ruler(model: NeighborModel, name: str, count: int) -> Ruler:
     )
 
 
-def _has_levels(model: NeighborModel, name: str) -> bool:
+def _has_levels(model: NeighborModel, table: Table, name: str) -> bool:
     """Numbers have too, when the formula reads them as `factor(x)`."""
-    encoding = model.training.encoding
-    factors = [encoding.terms[f.term] for f in encoding.features if f.is_coded and f.kind != "logical"]
-    return not isinstance(model.training.table[name], Numbers) or name in source_columns(factors)
+    encoder = model.encoder
+    factors = [encoder.terms[f.term] for f in encoder.features if f.is_coded and f.kind != "logical"]
+    return not isinstance(table[name], Numbers) or name in source_columns(factors)
 
 
 def _heaviest_first(model: NeighborModel) -> list[str]:
-    encoding, weights = model.training.encoding, column_weights(model)
+    encoder, weights = model.encoder, column_weights(model)
     # The textbook method's weights differ only by rounding, which must not reorder the columns.
-    features = sorted(encoding.features, key=lambda feature: -round(weights[feature.label], 6))
-    names = source_columns([encoding.terms[feature.term] for feature in features])
-    return [name for name in names if not model.training.table[name].missing.all()]
+    features = sorted(encoder.features, key=lambda feature: -round(weights[feature.label], 6))
+    names = source_columns([encoder.terms[feature.term] for feature in features])
+    return list(names)

@@ -6,10 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearfit.arrays import Floats, Ints
+from nearfit.data.dataset import Dataset
+from nearfit.data.response import Response
 from nearfit.errors import NearfitError
 from nearfit.formula import Variable
-from nearfit.neighbors.problem import Problem
-from nearfit.tables.columns import UNSEEN, Categories, Column, Kind, Label, Numbers, as_categories, codes_in
+from nearfit.formula.inverse import Inverse
+from nearfit.tables.columns import (
+    UNSEEN,
+    Categories,
+    Column,
+    Label,
+    Numbers,
+    ReadKind,
+    as_categories,
+    codes_in,
+)
 from nearfit.tables.table import Table
 
 
@@ -19,6 +30,7 @@ class Truth:
     rows: Ints  # those of the table that have a response
     values: Floats  # (row, target); for classes, one column of positions in `classes`
     classes: tuple[Label, ...] = ()  # those of training, and then any that it lacked
+    inverses: tuple[Inverse | None, ...] = ()  # of each target that is a log or a root
 
     @property
     def labels(self) -> Ints:
@@ -29,16 +41,15 @@ class Truth:
         return Categories(values.astype(np.int32), self.classes) if self.classes else Numbers(values)
 
 
-def training_truth(problem: Problem, rows: Ints | slice = slice(None)) -> Truth:
-    training, names = problem.training, names_of(problem.origin.responses)
-    return Truth(names, training.rows[rows], training.targets[rows], training.classes)
+def training_truth(response: Response, rows: Dataset) -> Truth:
+    return Truth(response.names, rows.numbers, rows.targets, response.classes, _inverses(response.variables))
 
 
 def kinds_to_read(
-    predictors: Mapping[str, Kind], responses: Sequence[Variable], classes: tuple[Label, ...] = ()
-) -> dict[str, Kind | None]:
+    predictors: Mapping[str, ReadKind | None], responses: Sequence[Variable], classes: tuple[Label, ...] = ()
+) -> dict[str, ReadKind | None]:
     """The columns to find in a test file, with their types where known: a class named 01 must stay text."""
-    kinds: dict[str, Kind | None] = {name: None for response in responses for name in response.columns}
+    kinds: dict[str, ReadKind | None] = {name: None for response in responses for name in response.columns}
     if responses[0].name is not None and classes and isinstance(classes[0], str | bool):
         kinds[responses[0].name] = "text" if isinstance(classes[0], str) else "logical"
     return kinds | dict(predictors)
@@ -72,11 +83,15 @@ def read_truth(
         raise NearfitError(
             f"{names[target]} is infinite in test row {rows[row]}. Correct it, or make it a missing value."
         )
-    return Truth(names, rows, values)
+    return Truth(names, rows, values, (), _inverses(responses))
 
 
 def names_of(responses: Sequence[Variable]) -> tuple[str, ...]:
     return tuple(response.name or response.label for response in responses)
+
+
+def _inverses(responses: Sequence[Variable]) -> tuple[Inverse | None, ...]:
+    return tuple(response.inverse for response in responses)
 
 
 def _labels(column: Column, known: tuple[Label, ...]) -> tuple[Ints, tuple[Label, ...]]:

@@ -50,15 +50,15 @@ def verdict(contest: Contest, standings: Standings) -> str:
 
 
 def method(contest: Contest) -> str:
-    origin, n_scored = contest.whole.problem.origin, len(contest.weights)
+    response, n_scored = contest.whole.encoder.response, len(contest.weights)
     rows = counted(n_scored, "row")
     if not contest.n_folds:
         return (
             f"Learned from {counted(int(contest.n_learned), 'row')}, and scored on {rows} of the test table."
         )
     kind = ", stratified by class" if contest.truth.classes else ""
-    if origin.group_column:
-        kind = f", keeping each {origin.group_column} whole"
+    if response.group_column:
+        kind = f", keeping each {response.group_column} whole"
     if contest.n_folds == 1:
         return f"Learned from {counted(int(contest.n_learned), 'row')}, and scored on {rows} held out{kind}."
     if n_scored < contest.n_offered:
@@ -97,37 +97,42 @@ def other_metrics(scores: Scores) -> dict[str, float]:
 
 def notes(contest: Contest) -> list[str]:
     """What was done to the table, and what a reader could not guess."""
-    origin, training = contest.whole.problem.origin, contest.whole.problem.training
+    encoder = contest.whole.encoder
+    response, omissions = encoder.response, encoder.omissions
     low, high = min(contest.ks), max(contest.ks)
     chosen = "used" if len(contest.whole.settings.ks) == 1 else "chose"
     lines = [f"Textbook KNN {chosen} k = {low}" + (f" to {high} across the folds." if low < high else ".")]
     if classes := contest.truth.classes:
-        is_binary = len(classes) == len(training.classes) == 2
+        is_binary = len(classes) == len(response.classes) == 2
         lines.append(
             f"F1 is of the class {level_text(classes[1])}."
             if is_binary
             else "F1 and AUC are means over the classes."
         )
-    if origin.why_rows_are_missing:
-        lines.append(f"Rows dropped: {origin.why_rows_are_missing}.")
+    if omissions.in_reading:
+        lines.append(f"Reading: {'; '.join(omissions.in_reading)}.")
+    if n_copies := contest.whole.splitter.n_copies:
+        lines.append(f"{n_copies:,} rows are copies of others, and were held out with them.")
+    if omissions.rows:
+        lines.append(f"Rows dropped: {omissions.rows}.")
     if not contest.n_folds and (skipped := contest.n_offered - len(contest.weights)):
         lines.append(f"Test rows skipped: {skipped:,} without a response.")
-    if unseen := contest.truth.classes[len(training.classes) :]:
+    if unseen := contest.truth.classes[len(response.classes) :]:
         lines.append(
             f"Training lacked {listed([*map(level_text, unseen)])}, so every model gets those wrong."
         )
-    lines += [f"No model uses {name}: it {why}." for name, why in origin.left_out]
-    if imputed := [training.encoding.features[i].label for i in training.encoding.flagged]:
+    lines += [f"No model uses {name}: it {why}." for name, why in omissions.columns]
+    if imputed := [encoder.features[i].label for i in encoder.flagged]:
         lines.append(f"Gaps in {listed(imputed, 5)} are filled with the training median, and flagged.")
-    if split := split_terms(contest.whole.terms, training):
+    if split := split_terms(contest.whole.terms, encoder):
         lines.append(f"KNN finds interactions by itself, so it got the columns of {listed(split, 3)} singly.")
-    if crowded := many_levelled(training):
+    if crowded := many_levelled(encoder):
         lines.append(
             f"With over {MAX_DUMMIES} levels, {listed(crowded)} entered the "
-            f"{'logistic' if training.classes else 'linear'} model as each level's mean response."
+            f"{'logistic' if response.classes else 'linear'} model as each level's mean response."
         )
-    if origin.weight_column:
-        lines.append(f"Rows are weighted by {origin.weight_column}.")
+    if response.weight_column:
+        lines.append(f"Rows are weighted by {response.weight_column}.")
     if contest.whole.settings.class_weight is not None:
         lines.append("Classes are weighted, in the fits and in the errors alike.")
     return lines

@@ -6,7 +6,7 @@ from itertools import islice
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nearfit.neighbors.tuning import Curve
+from nearfit.models.tuning import Curve
 from nearfit.presentation.plots.canvas import (
     ACCENT,
     INK,

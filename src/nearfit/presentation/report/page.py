@@ -8,9 +8,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from nearfit import __version__
 from nearfit.errors import NearfitError
 from nearfit.io.atomic import FilePath, written_whole
+from nearfit.models.description import column_weights
+from nearfit.models.fitting import tuning_curve
 from nearfit.models.linear.summary import summary_text
-from nearfit.neighbors.description import column_weights
-from nearfit.neighbors.fitting import tuning_curve
 from nearfit.presentation.plots.comparison import draw_errors, draw_finalists
 from nearfit.presentation.plots.diagnostics import draw_diagnostics
 from nearfit.presentation.plots.learned import MAX_BARS, draw_tuning, draw_weights
@@ -50,18 +50,18 @@ def _templates() -> Environment:
 
 
 def _content(contest: Contest, standings: Standings) -> dict[str, Any]:
-    whole, problem = contest.whole, contest.whole.problem
+    whole, encoder = contest.whole, contest.whole.encoder
     heading, *rows = verdict.scoreboard(standings)
     return {
         "version": __version__,
-        "formula": problem.origin.formula,
-        "is_classification": bool(problem.training.classes),
+        "formula": encoder.formula,
+        "is_classification": bool(encoder.response.classes),
         "verdict": verdict.verdict(contest, standings),
         "method": verdict.method(contest),
         "notes": verdict.notes(contest),
-        "n_rows": f"{len(problem.training.rows):,}",
-        "n_columns": len(problem.training.table.names),
-        "columns": summarise(problem, MAX_LISTED),
+        "n_rows": f"{len(whole.rows):,}",
+        "n_columns": len(encoder.sources),
+        "columns": summarise(encoder, whole.rows, MAX_LISTED),
         "scoreboard": {"heading": heading, "rows": rows, "best": verdict.title_of(standings.best)},
         "errors": picture(draw_errors, standings, height=2.6),
         "predictions": _predictions(standings),
@@ -82,7 +82,9 @@ def _predictions(standings: Standings) -> list[Picture]:
 def _neighbors(whole: Contestants) -> dict[str, Picture]:
     weights = column_weights(whole.automatic)
     return {
-        "tuning": picture(draw_tuning, tuning_curve(whole.textbook), whole.textbook.views[0].k, height=3.2),
+        "tuning": picture(
+            draw_tuning, tuning_curve(whole.textbook), whole.textbook.blend.views[0].k, height=3.2
+        ),
         "weights": picture(draw_weights, weights, height=max(3.2, 1 + 0.2 * min(len(weights), MAX_BARS))),
     }
 

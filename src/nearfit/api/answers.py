@@ -1,0 +1,118 @@
+"""A model's answers as tables."""
+
+from typing import Any
+
+import numpy as np
+
+from nearfit.arrays import Floats, Ints
+from nearfit.data.encoder import term_label
+from nearfit.errors import bad_value, suggest
+from nearfit.formula.inverse import Inverse
+from nearfit.models.knn import NeighborModel
+from nearfit.neighbors.comparables import Comparables, comparables
+from nearfit.tables.columns import Categories, Column, Label, Numbers, codes_in, level_text
+from nearfit.tables.names import unique_name
+from nearfit.tables.table import Table
+
+Columns = dict[str, Column | np.ndarray]
+
+
+def names_by_target(model: NeighborModel, stem: str) -> list[str]:
+    names = model.encoder.response.names
+    return [stem] if len(names) == 1 else [f"{stem}_{name}" for name in names]
+
+
+def inverses(model: NeighborModel, scale: str) -> list[Inverse | None]:
+    """What brings each target to the scale that the user asked for."""
+    if model.classes and scale != "response":
+        raise bad_value("scale", scale, "is for numbers, and this model predicts classes. Leave it out.")
+    return [variable.inverse_for(scale) for variable in model.encoder.response.variables]
+
+
+def rescaled(values: Floats, undoing: list[Inverse | None]) -> Floats:
+    """(row, target) predictions, or (row, target, lower or upper) limits, in place."""
+    for t, inverse in enumerate(undoing):
+        if inverse:
+            values[:, t] = inverse.limits(values[:, t]) if values.ndim == 3 else inverse(values[:, t])
+    return values
+
+
+def prediction_columns(model: NeighborModel, table: Table, level: float | None, scale: str) -> Columns:
+    queries, undoing = model.encoder.encode(table), inverses(model, scale)
+    forecast = model.forecast(queries)
+    values, columns = forecast.values, Columns()
+    if model.classes:
+        names = [level_text(label) for label in model.classes]
+        columns["prediction"] = Categories(values.argmax(axis=1).astype(np.int32), model.classes)
+        columns |= {f"probability_{name}": each for name, each in zip(names, values.T)}
+        if level is not None:
+            columns |= {
+                f"in_set_{name}": each for name, each in zip(names, model.sets(table, values, level).T)
+            }
+    else:
+        columns |= zip(names_by_target(model, "prediction"), rescaled(values.copy(), undoing).T)
+        if level is not None:
+            limits = rescaled(model.intervals(table, queries, values, level), undoing)
+            for stem, ends in zip(("lower", "upper"), limits.T):
+                columns |= zip(names_by_target(model, stem), ends)
+    return columns | {"unfamiliar": model.is_unfamiliar(table, queries, forecast)}
+
+
+def find_comparables(
+    model: NeighborModel, table: Table, top: int | None, of_class: Label | None
+) -> Comparables:
+    if top is not None and (not isinstance(top, int | np.integer) or top < 1):
+        raise bad_value("top", top, "is not a number of rows. Choose a whole number, 1 or more.")
+    queries = model.encoder.encode(table)
+    predicted = model.forecast(queries).values
+    return comparables(
+        model.blend, model.source, queries, predicted, _labels(model, predicted, of_class), top
+    )
+
+
+def adjustments_by_term(model: NeighborModel, found: Comparables) -> dict[str, Floats]:
+    """(entry, target) for each term of the formula."""
+    encoder = model.encoder
+    sums = np.zeros((len(encoder.terms), *found.targets.shape))
+    for feature, adjustments in zip(encoder.owners, found.adjustments.swapaxes(0, 1)):
+        sums[encoder.features[feature].term] += adjustments
+    return dict(zip(map(term_label, encoder.terms), sums))
+
+
+def explanation_columns(model: NeighborModel, found: Comparables, has_adjustments: bool) -> Columns:
+    rows = found.rows
+    targets = (
+        [Categories(rows.labels.astype(np.int32), model.classes)]
+        if model.classes
+        else map(Numbers, rows.targets.T)
+    )
+    columns: Columns = {
+        "query": found.queries,
+        "row": rows.numbers,
+        "distance": found.distances,
+        "weight": found.weights,
+    }
+    columns |= zip(names_by_target(model, "target"), targets)
+    columns |= zip(names_by_target(model, "adjusted"), (found.targets + found.adjustments.sum(axis=1)).T)
+    if has_adjustments:
+        parts = adjustments_by_term(model, found)
+        if found.adjustments.shape[1]:
+            parts[unique_name("limits", parts)] = found.adjustments[:, -1]
+        for label, values in parts.items():
+            columns |= zip(names_by_target(model, f"adjust_{label}"), values.T)
+    own = model.encoder.table_of(rows)
+    for name in own.names:
+        columns[
+            name if name not in columns else unique_name(name, {*columns, *own.names}, numbered=False)
+        ] = own[name]
+    return columns
+
+
+def _labels(model: NeighborModel, probabilities: Floats, of_class: Any) -> Ints | None:
+    if of_class is None:
+        return probabilities.argmax(axis=1) if model.classes else None
+    (code,) = codes_in(Categories(np.zeros(1, np.int32), (of_class,)), model.classes)
+    if code < 0:
+        remedy = suggest(str(of_class), map(level_text, model.classes)) if model.classes else "Leave it out."
+        raise bad_value("of_class", of_class, f"is no class of this model. {remedy}")
+    return np.full(len(probabilities), code)

@@ -1,0 +1,329 @@
+"""The nearest-neighbour model that users hold."""
+
+from collections.abc import Mapping
+from functools import cached_property, partial
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nearfit.api import answers
+from nearfit.api.bars import working
+from nearfit.api.display import Result
+from nearfit.api.lazy import in_memory, lazy_on_dask
+from nearfit.api.printout import model_text
+from nearfit.arrays import Bools, Floats
+from nearfit.data.source import InMemory
+from nearfit.errors import NearfitError, typed
+from nearfit.formula.inverse import ResponseScale
+from nearfit.io.inputs import as_table
+from nearfit.models.description import describe
+from nearfit.models.knn import NeighborModel
+from nearfit.options import Data, FilePath, Frame, Task
+from nearfit.tables.columns import Label, ReadKind
+from nearfit.tables.table import Table, to_frame
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from nearfit.api.evaluation import Evaluation
+    from nearfit.api.inspection import ColumnWeights, Tuning
+
+
+class KNNModel(Result):
+    """A fitted nearest-neighbour model. Printing it shows the rows and columns used, and what was learned.
+
+    Its methods take `new`, a table or a file whose columns are matched by name. For a Dask frame they give a
+    lazy series or frame with the same partitions and index.
+
+    Examples
+    --------
+    >>> model = nf.knn("Species", "examples/iris.csv", k=5)
+    >>> model.task, model.k, model.classes.tolist()
+    ('classification', 5, ['setosa', 'versicolor', 'virginica'])
+    """
+
+    def __init__(self, core: NeighborModel, n_jobs: int | None = None) -> None:
+        self.core, self.n_jobs = core, n_jobs
+
+    @cached_property
+    def kinds(self) -> dict[str, ReadKind | None]:
+        """The columns that a prediction reads, with the type that each had in training, or None."""
+        return dict(self.core.encoder.kinds)
+
+    @property
+    def task(self) -> Task:
+        """Either "regression" or "classification"."""
+        return "classification" if self.core.classes else "regression"
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        """The labels, in the order of the columns of `predict_proba` and `predict_set`."""
+        self._require("classification", "classes")
+        is_numeric = not any(isinstance(label, str) for label in self.core.classes)
+        return np.array(self.core.classes, None if is_numeric else object)
+
+    @property
+    def k(self) -> int:
+        """The number of neighbours; for the automatic model, the most that any part of its blend uses."""
+        return max(view.k for view in self.core.blend.views)
+
+    @lazy_on_dask
+    def predict(self, new: Data, progress: bool = False, *, scale: ResponseScale = "response") -> np.ndarray:
+        """Predict a number or a class for each new row.
+
+        Parameters
+        ----------
+        new : table or path
+        progress : bool
+            Show a progress bar for long work.
+        scale : "response" or "original"
+            "original" undoes a log(), log1p() or sqrt() around the response.
+
+        Returns
+        -------
+        array, (n_rows,)
+            Or (n_rows, n_targets) for several targets.
+
+        Examples
+        --------
+        >>> model = nf.knn("log(y) ~ x", {"x": [1, 2, 9], "y": [10, 1000, 5]}, k=2)
+        >>> model.predict({"x": 1.5}, scale="original").round(6)
+        array([100.])
+        """
+        undoing = answers.inverses(self.core, scale)
+        with working(self.n_jobs, progress):
+            values = self.core.predict(self._table(new))
+        return (
+            self.classes[values.argmax(axis=1)]
+            if self.core.classes
+            else _per_target(answers.rescaled(values, undoing))
+        )
+
+    @lazy_on_dask
+    def predict_proba(self, new: Data, progress: bool = False) -> Floats:
+        """Give the probability of each class.
+
+        Returns
+        -------
+        array, (n_rows, n_classes)
+            In the order of `classes`.
+
+        Examples
+        --------
+        >>> nf.knn("y ~ x", {"x": [1, 2, 3, 4], "y": ["a", "a", "a", "b"]}, k=4).predict_proba({"x": 2})
+        array([[0.75, 0.25]])
+        """
+        self._require("classification", "predict_proba")
+        with working(self.n_jobs, progress):
+            return self.core.predict(self._table(new))
+
+    @lazy_on_dask
+    def predict_interval(
+        self, new: Data, level: float = 0.9, progress: bool = False, *, scale: ResponseScale = "response"
+    ) -> Floats:
+        """Give limits that hold the true value with probability `level`. The other options are `predict`'s.
+
+        Returns
+        -------
+        array, (n_rows, 2)
+            Or (n_rows, n_targets, 2) for several targets.
+
+        Examples
+        --------
+        >>> model = nf.knn("mpg ~ weight", "examples/auto.csv", k=20)
+        >>> model.predict_interval({"weight": [2000, 4000]}, level=0.8).shape
+        (2, 2)
+        """
+        self._require("regression", "predict_interval")
+        core, table, undoing = self.core, self._table(new), answers.inverses(self.core, scale)
+        with working(self.n_jobs, progress):
+            queries = core.encoder.encode(table)
+            limits = core.intervals(table, queries, core.forecast(queries).values, level)
+        return _per_target(answers.rescaled(limits, undoing))
+
+    @lazy_on_dask
+    def predict_set(self, new: Data, level: float = 0.9, progress: bool = False) -> Bools:
+        """Give a set of classes that holds the true one with probability `level`.
+
+        Returns
+        -------
+        array of bool, (n_rows, n_classes)
+            In the order of `classes`. The predicted class is always in the set.
+
+        Examples
+        --------
+        >>> nf.knn("Species ~ Petal.Length", "examples/iris.csv", k=9).predict_set({"Petal.Length": 1.4})
+        array([[ True, False, False]])
+        """
+        self._require("classification", "predict_set")
+        table = self._table(new)
+        with working(self.n_jobs, progress):
+            return self.core.sets(table, self.core.predict(table), level)
+
+    @lazy_on_dask
+    def predict_table(
+        self, new: Data, level: float | None = None, *, scale: ResponseScale = "response"
+    ) -> Frame:
+        """Give all the answers from one search. With a `level`, they include the interval or the set.
+
+        Returns
+        -------
+        table
+            `prediction`, any `probability_<class>`, `lower` and `upper` or `in_set_<class>`, `unfamiliar`.
+
+        Examples
+        --------
+        >>> nf.knn("mpg ~ weight", "examples/auto.csv", k=20).predict_table({"weight": 2800}, 0.9).columns
+        ['prediction', 'lower', 'upper', 'unfamiliar']
+        """
+        table = self._table(new)
+        with working(self.n_jobs):
+            return to_frame(answers.prediction_columns(self.core, table, level, scale), table.library)
+
+    @lazy_on_dask
+    def unfamiliar(self, new: Data) -> Bools:
+        """Flag the rows that are far from all training rows, or have a level or a blank that those lack.
+
+        Examples
+        --------
+        >>> nf.knn("mpg ~ weight", "examples/auto.csv", k=5).unfamiliar({"weight": [2800, 28000]})
+        array([False,  True])
+        """
+        core, table = self.core, self._table(new)
+        with working(self.n_jobs):
+            queries = core.encoder.encode(table)
+            return core.is_unfamiliar(table, queries, core.forecast(queries))
+
+    def explain(
+        self, new: Data, top: int | None = None, adjustments: bool = False, *, of_class: Label | None = None
+    ) -> Frame:
+        """List the comparables: the training rows behind each prediction.
+
+        For a mean or a local fit, a query's `weight` × `adjusted` adds up to its prediction.
+
+        Parameters
+        ----------
+        new : table or path
+        top : int, optional
+            Keep only so many of each query's heaviest rows.
+        adjustments : bool
+            Add `adjust_<column>`: what the difference in that column adds to the row's target.
+        of_class : label, optional
+            The class whose probability is explained. The default is each query's predicted class.
+
+        Returns
+        -------
+        table
+            `query`, `row`, `distance`, `weight`, `target` and `adjusted`, then the training row's own values.
+            For classes, `adjusted` starts from 1 if the row is of the explained class, and from 0 if not.
+
+        Examples
+        --------
+        >>> why = nf.knn("y ~ x", {"x": [1, 2, 9], "y": [10, 20, 5]}, k=2).explain({"x": 1.2})
+        >>> why["row", "weight", "adjusted"].rows()
+        [(0, 0.5, 10.0), (1, 0.5, 20.0)]
+        """
+        table = self._table(in_memory(new, "explain"))
+        with working(self.n_jobs):
+            found = answers.find_comparables(self.core, table, top, of_class)
+        return to_frame(answers.explanation_columns(self.core, found, adjustments), table.library)
+
+    def evaluate(self, test: Data, progress: bool = False) -> "Evaluation":
+        """Score the predictions for a table or file that holds the true responses too.
+
+        Examples
+        --------
+        >>> model = nf.knn("y ~ x", {"x": [1, 2, 9], "y": [10, 20, 5]}, k=2)
+        >>> model.evaluate({"x": [1.5], "y": [17]}).rmse
+        2.0
+        """
+        from nearfit.api.evaluation import evaluate_neighbors
+
+        with working(self.n_jobs, progress):
+            return evaluate_neighbors(self.core, in_memory(test, "evaluate"))
+
+    @cached_property
+    def tuning(self) -> "Tuning":
+        """The held-out loss at each k, with `.table()` and `.plot()`. It is no measure of accuracy."""
+        from nearfit.api.inspection import Tuning
+
+        with working(self.n_jobs):
+            return Tuning(self.core)
+
+    @property
+    def column_weights(self) -> "ColumnWeights":
+        """How much each column counts, the heaviest first and equal to 1, with `.table()` and `.plot()`."""
+        from nearfit.api.inspection import ColumnWeights
+
+        return ColumnWeights(self.core)
+
+    def plot(self, path: FilePath | None = None) -> "Figure":
+        """Draw the predictions over the training rows, and save the figure to `path` if one is given.
+
+        Examples
+        --------
+        >>> figure = nf.knn("mpg ~ weight", "examples/auto.csv", k=20).plot()
+        """
+        from nearfit.presentation.plots.profiles import plot_profile
+        from nearfit.validation.profiles import profile
+
+        with working(self.n_jobs):
+            return plot_profile(profile(self.core), path)
+
+    def save(self, path: FilePath) -> None:
+        """Write a file for `nearfit.load`. It holds the training rows of the columns that the model uses.
+
+        Examples
+        --------
+        >>> nf.knn("mpg ~ weight", "examples/auto.csv", k=5).save("cars.nf")
+        """
+        from nearfit.storage import save
+
+        with working(self.n_jobs):
+            save("knn", self.core, path)
+
+    def _lazily(self, method: str, options: Mapping[str, Any], frame: Any) -> Any:
+        from nearfit.dask.answers import Question, lazy_answers, lazy_answers_from_shards
+
+        core, names = self.core, partial(answers.names_by_target, self.core)
+        labels: dict[str, Any] = {
+            "predict": names("prediction") if len(names("")) > 1 else "prediction",
+            "predict_proba": list(core.classes),
+            "predict_set": list(core.classes),
+            "predict_interval": [*chain(*zip(names("lower"), names("upper")))],
+            "predict_table": None,
+            "unfamiliar": "unfamiliar",
+        }
+        question = Question(method, options, labels[method])
+        meta = question.meta(self, frame)
+        if isinstance(core.source, InMemory):
+            return lazy_answers(question, frame, meta, self)
+        if method in ("predict_interval", "predict_set") or options.get("level") is not None:
+            core.probed(range(len(core.encoder.features)))  # a partition will have too few rows to do it
+        return lazy_answers_from_shards(question, frame, meta, core, partial(KNNModel, n_jobs=self.n_jobs))
+
+    def _table(self, new: Data) -> Table:
+        return as_table(new, self.kinds)
+
+    def _require(self, task: Task, what: str) -> None:
+        if self.task != task:
+            other = "predict_set" if self.core.classes else "predict and predict_interval"
+            raise NearfitError(
+                f"{what} is for {task}, and this model does {self.task}. "
+                f"Use {other}, or refit with {typed('task', task)}."
+            )
+
+    def __reduce__(self) -> tuple:
+        return type(self), (self.core, self.n_jobs)
+
+    def _facts(self) -> Mapping[str, Any]:
+        with working(self.n_jobs):
+            return describe(self.core)
+
+    def _text(self) -> str:
+        return model_text(self._facts())
+
+
+def _per_target(values: Floats) -> Floats:
+    return values[:, 0] if values.shape[1] == 1 else values

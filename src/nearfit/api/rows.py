@@ -1,0 +1,34 @@
+"""From what a user passes to the rows that a model learns from."""
+
+from collections.abc import Sequence
+
+from nearfit.api.lazy import is_dask
+from nearfit.data.dataset import Dataset
+from nearfit.data.encoder import Encoder, source_columns
+from nearfit.data.reading import draft_encoder, read_terms
+from nearfit.data.response import Response
+from nearfit.data.source import InMemory, RowSource
+from nearfit.errors import bad_value
+from nearfit.formula import Terms
+from nearfit.io.inputs import as_table
+from nearfit.options import Data
+
+
+def open_rows(
+    formula: str, data: Data, sample_weight: str | None, groups: str | None, keep: str | Sequence[str] = ()
+) -> tuple[Terms, Encoder, RowSource]:
+    """The formula's terms, an encoder that has yet to learn, and the rows as they came."""
+    kept = (keep,) if isinstance(keep, str) else keep
+    if not (isinstance(kept, Sequence) and all(isinstance(name, str) for name in kept)):
+        raise bad_value("keep", keep, "is not a list of columns. Give their names.")
+    table = as_table(data._meta if is_dask(data) else data)  # type: ignore[union-attr]
+    terms = read_terms(formula, table.names, {"sample_weight": sample_weight, "groups": groups}, kept)
+    response = Response(weight_column=sample_weight, group_column=groups)
+    source: RowSource = InMemory(Dataset.of_table(table))
+    if is_dask(data):
+        from nearfit.dask.partitions import Partitions
+        from nearfit.dask.source import UnreadShards
+
+        used = [*source_columns([terms.responses, *terms.terms]), *response.role_columns, *kept]
+        source = UnreadShards(Partitions(data, used))
+    return terms, draft_encoder(terms, source, response, kept), source

@@ -1,0 +1,170 @@
+"""Learning an `Encoder` from a formula and some rows, wherever they are."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from nearfit.arrays import Floats
+from nearfit.data.dataset import Dataset
+from nearfit.data.encoder import (
+    Encoder,
+    Medians,
+    Omissions,
+    bare_name,
+    describe_features,
+    evaluate_term,
+    source_columns,
+)
+from nearfit.data.response import Response, choose_task, class_weights, classes_of
+from nearfit.data.source import RowSource
+from nearfit.errors import NearfitError, bad_value
+from nearfit.formula import Terms, read_formula
+from nearfit.tables.columns import Categories, Column, as_categories
+from nearfit.tables.table import Table
+
+
+def read_terms(
+    formula: str, names: Sequence[str], roles: Mapping[str, object], kept: Sequence[str] = ()
+) -> Terms:
+    """`roles` are the options that name a column, which `.` then leaves out, as it does those `kept`."""
+    for option, name in roles.items():
+        if not isinstance(name, str | None):
+            raise bad_value(
+                option, ..., "must be a column's name. Add the values to the table, and name them."
+            )
+    terms = read_formula(formula, names, [*(name for name in roles.values() if isinstance(name, str)), *kept])
+    if terms.offsets:
+        raise NearfitError(
+            "Nearest neighbours have no offset(). Subtract it from the response: I(y - x) ~ ..."
+        )
+    response = terms.responses[0]
+    if len(response.columns) > 1 and response.label.replace("`", "") == " + ".join(response.columns):
+        raise NearfitError(
+            f"{response.label} could be several targets or their sum. "
+            f"Write cbind({response.label.replace(' +', ',')}) or I({response.label})."
+        )
+    return terms
+
+
+def draft_encoder(terms: Terms, source: RowSource, response: Response, kept: Sequence[str] = ()) -> Encoder:
+    """One that has learned nothing yet, but is without the identifiers that `.` reached."""
+    if not len(source.example):
+        raise NearfitError("The table has no rows. Pass one with at least one row to learn from.")
+    left_out = source.identifiers([name for name in source_columns(terms.terms) if name not in terms.named])
+    used = tuple(term for term in terms.terms if left_out.keys().isdisjoint(source_columns([term])))
+    if not used:
+        raise NearfitError(
+            f"{terms.text} leaves no column to measure distance by"
+            + "".join(f"; {name!r} {why}" for name, why in left_out.items())
+            + ". Name the columns to use after the ~."
+        )
+    response = replace(response, variables=terms.responses)
+    return Encoder(terms.text, response, used, tuple(kept), Omissions(columns=tuple(left_out.items())))
+
+
+def learn_response(draft: Encoder, source: RowSource, task: object, is_aggregated: bool) -> Encoder:
+    """Its variables, and its classes if it has any. A class whose rows all have weight 0 is still one."""
+    response = replace(draft.response, variables=tuple(map(source.learn, draft.response.variables)))
+
+    def columns(rows: Dataset) -> list[tuple[str, Column]]:
+        return list(zip(response.names, response.columns(rows.table)))
+
+    shown, label = response.columns(source.examples(columns).table), response.variables[0].label
+    if all(column.missing.all() for column in shown):  # which is refused when the rows are read
+        return replace(draft, response=response)
+    if choose_task(task, shown, label, is_aggregated) == "regression":
+        return replace(draft, response=response)
+    if not isinstance(shown[0], Categories):
+        every_class = source.examples(lambda rows: [(label, as_categories(columns(rows)[0][1]))])
+        shown = response.columns(every_class.table)
+    return replace(draft, response=replace(response, classes=classes_of(shown[0], label)))
+
+
+def weigh_classes(response: Response, source: RowSource, class_weight: object) -> Response:
+    """For rows whose response has been read."""
+    if class_weight is None:
+        return response
+    totals = class_totals(source, weighted=True) if response.classes else np.empty(0)
+    return replace(
+        response, class_weights=tuple(class_weights(class_weight, response.classes, totals).tolist())
+    )
+
+
+def class_totals(source: RowSource, weighted: bool) -> Floats:
+    def totals(rows: Dataset) -> Floats:
+        return np.bincount(rows.labels, rows.weights if weighted else None, rows.n_classes).astype(float)
+
+    return source.fold(totals, partial(np.sum, axis=0))
+
+
+def read_responses(
+    draft: Encoder, source: RowSource, class_weight: object = None
+) -> tuple[Encoder, RowSource]:
+    """The rows that have a response and a weight, and a count of the others."""
+    response, n_rows = draft.response, len(source)
+    read = source.map(partial(response.read, source.group_keys))
+    if (response := weigh_classes(response, read, class_weight)).class_weights:
+        read = read.map(response.weighed)
+    n_kept = n_answered = len(read)
+    if n_kept < n_rows and (response.weight_column is not None or response.class_weights):
+        n_answered = source.count(lambda rows: response.answered(rows.table))
+    omissions = replace(
+        draft.omissions, n_without_response=n_rows - n_answered, n_weightless=n_answered - n_kept
+    )
+    if not n_kept:
+        raise NearfitError(
+            f"No row is left after dropping {omissions.rows}. "
+            "Supply rows that have a response and a weight above zero."
+        )
+    return replace(draft, response=response, omissions=omissions), read
+
+
+def learn_encoder(draft: Encoder, source: RowSource) -> tuple[Encoder, RowSource]:
+    """From rows whose response has been read. Gives them back encoded."""
+    terms = tuple(tuple(map(source.learn, term)) for term in draft.terms)
+    shown = source.examples(
+        lambda rows: [each for term in terms for each in evaluate_term(term, rows.table)]
+    ).table
+    encoder = described(replace(draft, terms=terms), shown)
+    source = source.map(encoder.encoded).held()
+    omissions = replace(draft.omissions, in_reading=draft.omissions.in_reading or shown.notes)
+    medians = Medians(partial(medians_of, source))
+    encoder = replace(encoder, omissions=omissions, medians=medians)
+    if encoder.flagged:
+        _ = medians.values  # here, and not once for each part
+        source = source.map(lambda rows: replace(rows, matrix=encoder.filled(rows.matrix))).held()
+    if encoder.response.group_column is not None and not np.ptp(source.fold(_end_groups, np.hstack)):
+        raise NearfitError(
+            "All rows are in one group, so none is left when it is out. Use other groups, or none.",
+            option="groups",
+        )
+    return encoder, source
+
+
+def described(encoder: Encoder, table: Table) -> Encoder:
+    """With what these rows show of its terms' types, levels and gaps."""
+    features = describe_features(encoder.terms, table)
+    is_read = set(
+        source_columns([encoder.terms[feature.term] for feature in features if not feature.is_empty])
+    )
+    kinds = Table(encoder.sources, [table[name] for name in encoder.sources], table.n_rows).reading_kinds
+    verbatim = tuple(
+        name
+        for feature in features
+        if (name := bare_name(encoder.terms[feature.term])) is not None
+        and not (feature.has_missing or feature.is_coded or feature.kind == "ordered")
+        and getattr(table[name], "remainders", None) is None
+    )
+    read = tuple((name, kind if name in is_read else None) for name, kind in kinds.items())
+    return replace(encoder, features=features, kinds=read, verbatim=verbatim)
+
+
+def medians_of(source: RowSource) -> Floats:
+    return source.quantiles(lambda rows: rows.matrix, [0.5])[0]
+
+
+def _end_groups(rows: Dataset) -> np.ndarray:
+    assert rows.groups is not None
+    return np.array([rows.groups.min(), rows.groups.max()])

@@ -1,0 +1,125 @@
+"""Intervals and sets that cover as often as they say, from predictions that never saw their own row."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from nearfit.arrays import Floats
+from nearfit.data.dataset import Dataset
+from nearfit.data.source import InMemory
+from nearfit.data.splitter import Splitter
+from nearfit.errors import NearfitError, bad_value, typed
+from nearfit.models.tuning import tie_width
+from nearfit.neighbors.blend import Blend, View
+from nearfit.neighbors.metrics import Euclidean
+from nearfit.neighbors.rule import LocalRule
+from nearfit.neighbors.transform import Transform
+
+CALIBRATION_ROWS = 4000
+FEWEST_ROWS = 3
+_SPREAD_FLOOR = 0.05  # of the mean error, so that a lucky patch does not get intervals of no width
+_ROUNDING = 2.0**-46  # of a prediction: the mean of equal targets is not quite their value
+_SPREAD_ROWS = 30
+
+
+_FEWEST_CALIBRATION_ROWS = 500
+_CALIBRATION_SLOTS = 5e6  # equal rows that cannot be merged are all weighed afresh for each row
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """Predictions, or class probabilities, for some training rows that were held out.
+
+    An error is judged against the local spread: the mean error among these rows that are near the query
+    under `transform`, averaged with that among those which have a like prediction.
+    """
+
+    rows: Dataset
+    predictions: Floats
+    transform: Transform
+
+    def margins(self, queries: Floats, predictions: Floats, level: float) -> Floats:
+        """(query, target): how far from its prediction the truth may be."""
+        place = self.place(level)
+        return self._spread(queries, predictions) * self._scaled_errors[place] + _ROUNDING * np.abs(
+            predictions
+        )
+
+    def least_probability(self, level: float) -> float:
+        """That the true class nearly always had."""
+        return np.sort(self.predictions[np.arange(len(self.rows)), self.rows.labels])[::-1][self.place(level)]
+
+    def place(self, level: float) -> int:
+        return _place(level, len(self.rows))
+
+    @cached_property
+    def _errors(self) -> Floats:
+        return np.abs(self.rows.targets - self.predictions)
+
+    @cached_property
+    def _scaled_errors(self) -> Floats:
+        spread = self._spread(self.rows.matrix, self.predictions, is_own=True)
+        return np.sort(np.divide(self._errors, spread, out=np.zeros_like(spread), where=spread > 0), axis=0)
+
+    def _spread(self, queries: Floats, predictions: Floats, is_own: bool = False) -> Floats:
+        asked = [queries, *(self._coarse(predictions, t) for t in range(self.rows.n_outputs))]
+        by_place, *alike = (
+            blend.predict(source, matrix, source.rows if is_own else None).values
+            for (blend, source), matrix in zip(self._smoothers, asked)
+        )
+        return (by_place + np.hstack(alike)) / 2 + _SPREAD_FLOOR * self._errors.mean(axis=0)
+
+    @cached_property
+    def _smoothers(self) -> list[tuple[Blend, InMemory]]:
+        rows, rules = self.rows, (LocalRule(min(len(self.rows) - 1, _SPREAD_ROWS)),)
+        groups = rows.groups if rows.groups is not None and len(np.unique(rows.groups)) > 1 else None
+
+        def smoother(matrix: Floats, errors: Floats, transform: Transform) -> tuple[Blend, InMemory]:
+            return Blend((View(transform, rules),)), InMemory(
+                replace(Dataset.of_arrays(matrix, errors), groups=groups)
+            )
+
+        line, targets = Transform.plain(Euclidean(), 1), range(rows.n_outputs)
+        alike = (smoother(self._coarse(self.predictions, t), self._errors[:, [t]], line) for t in targets)
+        return [smoother(rows.matrix, self._errors, self.transform), *alike]
+
+    def _coarse(self, predictions: Floats, target: int) -> Floats:
+        """Predictions that differ only by the order of a sum must tie, even near 0."""
+        size = np.frexp(np.abs(self.rows.targets[:, target]).max())[1]
+        return np.round(np.ldexp(predictions[:, target, None], 36 - size))
+
+    def __reduce__(self) -> tuple:
+        return Calibration, (self.rows, self.predictions, self.transform)
+
+
+def calibrate(blend: Blend, splitter: Splitter) -> Calibration:
+    """For a blend that has learned too little from any one row for leaving it out to flatter."""
+    view, source = blend.views[0], splitter.source
+    if len(source) < FEWEST_ROWS:  # too few for any level
+        rows = source.sample(FEWEST_ROWS)
+        return Calibration(rows, rows.outcomes, view.transform)
+    affordable = _CALIBRATION_SLOTS / tie_width(source, view.rules[0])
+    trials = splitter.trials(int(np.clip(affordable, _FEWEST_CALIBRATION_ROWS, CALIBRATION_ROWS)))
+    predictions = [blend.predict(others, scored.matrix, scored).values for others, scored in trials]
+    return Calibration(
+        Dataset.joined([trial.scored for trial in trials]), np.concatenate(predictions), view.transform
+    )
+
+
+def _place(level: Any, n: int) -> int:
+    """Which of n sorted scores a new one stays within, with probability `level`."""
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
+        raise bad_value("level", level, "is not a probability. Choose one between 0 and 1, such as 0.9.")
+    share = float(level)
+    needed = max(FEWEST_ROWS, math.ceil(share / (1 - share) - 1e-6))
+    if n < needed:
+        raise NearfitError(
+            f"{typed('level', share)} needs at least {needed:,} rows to calibrate on, and this model has "
+            f"{n:,}. Choose a lower level, or supply more rows.",
+            option="level",
+        )
+    return min(max(math.ceil((n + 1) * share - 1e-9), 1), n) - 1

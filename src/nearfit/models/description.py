@@ -1,0 +1,70 @@
+"""What a model learned, as plain facts."""
+
+from typing import Any
+
+import numpy as np
+
+from nearfit.models.knn import NeighborModel
+from nearfit.neighbors.metrics import Euclidean
+from nearfit.neighbors.rule import LocalRule
+from nearfit.neighbors.scaling import learn_transform
+
+
+def describe(model: NeighborModel) -> dict[str, Any]:
+    encoder, view, splitter = model.encoder, model.blend.views[0], model.splitter
+    response, omissions, features = encoder.response, encoder.omissions, encoder.features
+    varying = set(encoder.owners[~model.source.is_constant].tolist())
+    facts = {
+        "model": "automatic" if model.is_automatic else "textbook",
+        "task": "classification" if model.classes else "regression",
+        "formula": encoder.formula,
+        "n_rows": len(model.source),
+        "n_without_response": omissions.n_without_response,
+        "n_weightless": omissions.n_weightless,
+        "n_copies": splitter.n_copies,
+        "wild_rows": [] if splitter.wild is None else sorted(splitter.wild.numbers.tolist()),
+        "columns": [feature.label for feature in features],
+        "constant": [feature.label for i, feature in enumerate(features) if i not in varying],
+        "imputed": [features[i].label for i in encoder.flagged if not features[i].is_empty],
+        "left_out": dict(omissions.columns),
+        "reading": omissions.in_reading,
+        "kept": encoder.kept,
+        "classes": model.classes,
+        "sample_weight": response.weight_column,
+        "groups": response.group_column,
+        "time": response.time_column,
+    }
+    if model.is_automatic:
+        return facts | {"column_weights": column_weights(model), "blend": _blend(model)}
+    chosen = {"metric": str(view.transform.metric), "scale": model.scaling}
+    return facts | _rule(view.rules[0]) | chosen | {"k_chosen_on": model.curve and model.curve.n_scored}
+
+
+def column_weights(model: NeighborModel) -> dict[str, float]:
+    """How much each column counts, the largest first and equal to 1."""
+    encoder, weights = model.encoder, model.column_weights
+    if weights is None:  # how much each is stretched after standardising
+        plain, weights = (
+            learn_transform(model.source, encoder, "standard", Euclidean()).scale,
+            np.zeros(len(encoder.features)),
+        )
+        np.maximum.at(
+            weights, encoder.owners, model.blend.views[0].transform.scale / np.where(plain > 0, plain, 1)
+        )
+    by_label = {
+        feature.label: float(w / (weights.max() or 1)) for feature, w in zip(encoder.features, weights)
+    }
+    return dict(sorted(by_label.items(), key=lambda item: -item[1]))
+
+
+def _rule(rule: LocalRule) -> dict[str, Any]:
+    return {"k": rule.k, "weights": str(rule.kernel), "aggregate": str(rule.aggregator), "ties": rule.ties}
+
+
+def _blend(model: NeighborModel) -> list[dict[str, Any]]:
+    members = [
+        {"share": share, "view": view.name, **_rule(rule)}
+        for view in model.blend.views
+        for rule, share in zip(view.rules, view.shares)
+    ]
+    return sorted(members, key=lambda member: -member["share"])

@@ -1,0 +1,90 @@
+"""Fitting a nearest-neighbour model, to rows in memory or on Dask alike."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from nearfit.data.encoder import Encoder, term_label
+from nearfit.data.reading import class_totals, learn_encoder
+from nearfit.data.source import RowSource
+from nearfit.data.splitter import Splitter
+from nearfit.errors import NearfitError, typed
+from nearfit.models.automatic import learn_blend
+from nearfit.models.knn import NeighborModel
+from nearfit.models.settings import Settings
+from nearfit.models.tuning import Curve, choose_k, score_ks
+from nearfit.neighbors.aggregators import Mode
+from nearfit.neighbors.blend import Blend, View
+from nearfit.neighbors.rule import LocalRule, Mean
+from nearfit.neighbors.scaling import learn_transform
+from nearfit.neighbors.transform import Metric
+from nearfit.options import check_k
+
+
+def fit(encoder: Encoder, source: RowSource, settings: Settings) -> NeighborModel:
+    """To encoded rows."""
+    splitter = Splitter(source)
+    sizes = (class_totals(source, weighted=False) if encoder.response.classes else np.empty(0)).astype(
+        np.int64
+    )
+    model = NeighborModel(
+        encoder, source, Blend(()), settings.scaling, settings.tie_break, settings.seed, sizes
+    )
+    model.splitter = splitter
+    if settings.is_automatic:
+        model.blend, model.column_weights, model.calibration = learn_blend(encoder, splitter)
+    else:
+        model.blend, model.curve = _textbook(encoder, splitter, settings)
+    return model
+
+
+def encode_and_fit(draft: Encoder, source: RowSource, settings: Settings) -> NeighborModel:
+    """To rows whose response has been read."""
+    return fit(*learn_encoder(in_metric_order(draft, settings.metric), source), settings)
+
+
+def in_metric_order(draft: Encoder, metric: Metric) -> Encoder:
+    return replace(
+        draft, terms=tuple(draft.terms[j] for j in metric.column_order([*map(term_label, draft.terms)]))
+    )
+
+
+def tuning_curve(model: NeighborModel) -> Curve:
+    """An automatic model gives the textbook method's: once weights are learned, leave-one-out flatters."""
+    if len(model.source) < 2:
+        raise NearfitError("Leave-one-out needs at least 2 training rows, and this model has 1. Supply more.")
+    blend, curve = model.blend, model.curve
+    if model.is_automatic:
+        blend, curve = _textbook(model.encoder, model.splitter, Settings.read(k="auto"))
+    view = blend.views[0]
+    return curve or choose_k(model.splitter, view.transform, view.rules[0], at_least=view.k)
+
+
+def _textbook(encoder: Encoder, splitter: Splitter, settings: Settings) -> tuple[Blend, Curve | None]:
+    source, ks, dropped = splitter.source, settings.ks, encoder.omissions.rows
+    check_k(max(ks, default=1), len(source), f" after dropping {dropped}" if dropped else "")
+    rule = _rule_for(settings.rule, encoder.response.classes)
+    transform = learn_transform(source, encoder, settings.scaling, settings.metric)
+    source.fold(lambda rows: rule.aggregator.check_targets(rows.targets, rows.numbers), lambda _: None)
+    if settings.metric.has_bounds:
+        transform.points(np.array(source.extremes))  # which refuses rows beyond them
+    curve = None
+    if len(ks) > 1:
+        check_k(ks[-1], splitter.fewest_seen, " once a row or group is left out")
+        curve = score_ks(splitter, transform, rule, np.array(ks), source.most_scored)
+    elif not ks and len(source) > 1:
+        curve = choose_k(splitter, transform, rule)
+    return Blend((View(transform, (replace(rule, k=curve.best_k if curve else max(ks, default=1)),)),)), curve
+
+
+def _rule_for(rule: LocalRule, classes: Sequence[object]) -> LocalRule:
+    if classes and isinstance(rule.aggregator, Mode):
+        return replace(rule, aggregator=Mean())  # the vote is the mode of the classes
+    if classes and not rule.aggregator.is_linear:
+        raise NearfitError(
+            f"{typed('aggregate', str(rule.aggregator))} needs numbers, and classes are voted on. "
+            f"Leave it out, or use {typed('task', 'regression')}.",
+            option="aggregate",
+        )
+    return rule

@@ -1,0 +1,140 @@
+"""A fitted nearest-neighbour model."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+
+from nearfit.arrays import Bools, Floats, Ints
+from nearfit.data.encoder import Encoder
+from nearfit.data.source import InMemory, RowSource
+from nearfit.data.splitter import Splitter
+from nearfit.errors import NearfitError
+from nearfit.models.conformal import Calibration, calibrate
+from nearfit.models.familiarity import familiar_distance
+from nearfit.models.gaps import Gaps, rarely_missing
+from nearfit.models.tuning import Curve
+from nearfit.neighbors.blend import Blend, Forecast
+from nearfit.neighbors.index import NeighborIndex
+from nearfit.neighbors.votes import settle
+from nearfit.options import TieBreak, check_k
+from nearfit.tables.columns import Label
+from nearfit.tables.table import Table
+
+
+@dataclass(eq=False)
+class NeighborModel:
+    """The last four fields are learned when they are first needed, and then kept."""
+
+    encoder: Encoder
+    source: RowSource
+    blend: Blend
+    scaling: str
+    tie_break: TieBreak
+    seed: int
+    class_sizes: Ints
+    column_weights: Floats | None = None  # by feature, if they were learned; and then the model is automatic
+    curve: Curve | None = None  # if k was chosen
+    calibration: Calibration | None = None
+    reach: float | None = None  # see `familiar_distance`
+    lowest_targets: Floats | None = None
+    gaps: Gaps | None = None
+
+    def predict(self, table: Table) -> Floats:
+        """(row, output): predictions, or class probabilities whose argmax is the predicted class."""
+        return self.forecast(self.encoder.encode(table)).values
+
+    def predict_left_out(self) -> Floats:
+        """The same for each training row, from the rows that are not itself, its copies or in its group."""
+        source, omitted = self.splitter.grouped, self.encoder.omissions.rows
+        if omitted:
+            raise NearfitError(
+                f"Not every training row can be predicted: the fit dropped {omitted}. Pass the rows."
+            )
+        check_k(max(view.k for view in self.blend.views), len(source) - 1, " once a row is left out")
+        return self._settled(self.blend.predict(source, source.rows.matrix, source.rows)).values
+
+    def forecast(self, queries: Floats) -> Forecast:
+        return self._settled(self.blend.predict(self.source, queries))
+
+    def _settled(self, forecast: Forecast) -> Forecast:
+        if self.classes:
+            settle(forecast.values, forecast.remoteness, self.class_sizes, self.tie_break, self.seed)
+        return forecast
+
+    def intervals(self, table: Table, queries: Floats, predictions: Floats, level: float) -> Floats:
+        """(row, target, lower or upper). None reaches below 0 unless some training target does."""
+        margins = self.calibrated().margins(queries, predictions, level)
+        for rows, wider in self._scores_of_gaps(table, level):
+            margins[rows] = np.maximum(margins[rows], wider)
+        if self.lowest_targets is None:
+            self.lowest_targets = self.source.fold(
+                lambda rows: rows.targets.min(axis=0), lambda parts: np.min(parts, 0)
+            )
+        floor = np.where(self.lowest_targets >= 0, np.minimum(predictions, 0), -np.inf)
+        return np.stack([np.maximum(predictions - margins, floor), predictions + margins], axis=-1)
+
+    def sets(self, table: Table, probabilities: Floats, level: float) -> Bools:
+        """Classes as probable as the true one nearly always was. The predicted class is always among them."""
+        least = np.full((table.n_rows, 1), self.calibrated().least_probability(level))
+        for rows, lower in self._scores_of_gaps(table, level):
+            least[rows] = np.minimum(least[rows], -lower)
+        return probabilities >= np.minimum(least - 1e-11, probabilities.max(axis=1, keepdims=True))
+
+    def is_unfamiliar(self, table: Table, queries: Floats, forecast: Forecast) -> Bools:
+        unknown, missing = self.encoder.unknown_cells(table)
+        return (forecast.nearest > self.familiar_distance()) | unknown.any(axis=1) | missing.all(axis=1)
+
+    def nearest(self, table: Table | None, k: int) -> tuple[Floats, Ints]:
+        """Exactly k distances and rows for each row of `table`, or for each training row without itself."""
+        assert isinstance(self.source, InMemory)
+        index, numbers = (
+            NeighborIndex.of(self.source, self.blend.views[0].transform),
+            self.source.rows.numbers,
+        )
+        n, transform = len(numbers), index.transform
+        check_k(k, n - (table is None))
+        points = index.points if table is None else transform.points(self.encoder.encode(table))
+        norms, rows = index.voters().searcher.nearest(points, k + (table is None))
+        if table is None:
+            is_other = rows != np.arange(n)[:, None]
+            is_other[is_other.all(axis=1), -1] = False  # more than k copies came before the row itself
+            norms, rows = norms[is_other].reshape(n, k), rows[is_other].reshape(n, k)
+        return transform.distances(norms), rows if numbers[-1] == n - 1 else numbers[rows]
+
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        return self.encoder.response.classes
+
+    @property
+    def is_automatic(self) -> bool:
+        return self.column_weights is not None
+
+    @cached_property
+    def splitter(self) -> Splitter:
+        return Splitter(self.source)
+
+    def calibrated(self) -> Calibration:
+        self.calibration = self.calibration or calibrate(self.blend, self.splitter)
+        return self.calibration
+
+    def familiar_distance(self) -> float:
+        if self.reach is None:
+            self.reach = familiar_distance(self.source, self.blend.views[0].transform)
+        return self.reach
+
+    def probed(self, features: Iterable[int]) -> Gaps:
+        self.gaps = self.gaps or Gaps(self.encoder, self.blend, self.calibrated())
+        self.gaps.probe(features, lambda: self.splitter.tame)
+        return self.gaps
+
+    def _scores_of_gaps(self, table: Table, level: float) -> Iterable[tuple[Ints, Floats]]:
+        unknown, missing = self.encoder.unknown_cells(table)
+        if missing.any():
+            unknown |= missing & rarely_missing(self.encoder, self.calibrated().rows.matrix)
+        features = np.flatnonzero(unknown.any(axis=0)).tolist()
+        return self.probed(features).scores(unknown, level) if features else ()
+
+    def __getstate__(self) -> dict:
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # without what is cached

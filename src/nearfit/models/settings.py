@@ -1,0 +1,83 @@
+"""A user's options, checked."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, get_args
+
+import numpy as np
+
+import nearfit.neighbors.local  # noqa: F401 - so that its aggregator can be chosen by name
+from nearfit.errors import NearfitError, bad_value, choose, typed
+from nearfit.neighbors.aggregators import as_aggregator
+from nearfit.neighbors.kernels import as_kernel
+from nearfit.neighbors.metrics import as_metric
+from nearfit.neighbors.rule import Aggregator, Kernel, LocalRule
+from nearfit.neighbors.scaling import as_scaling
+from nearfit.neighbors.transform import Metric
+from nearfit.options import Choice, TieBreak, Ties, as_k
+
+CHOICES: dict[str, type[Choice]] = {"weights": Kernel, "aggregate": Aggregator, "metric": Metric}
+
+
+@dataclass(frozen=True)
+class Settings:
+    is_automatic: bool
+    ks: tuple[int, ...]  # the k, or those to choose from; empty to search for it
+    rule: LocalRule  # but for its k
+    is_aggregated: bool  # the user chose the aggregator
+    metric: Metric
+    scaling: str
+    tie_break: TieBreak
+    seed: int
+    class_weight: object
+
+    @classmethod
+    def read(
+        cls,
+        k: object = None,
+        weights: object = None,
+        aggregate: object = None,
+        metric: object = None,
+        scale: object = "auto",
+        ties: object = "share",
+        tie_break: object = "nearest",
+        class_weight: object = None,
+        random_state: object = None,
+    ) -> "Settings":
+        """Automatic, unless one of the first four is given."""
+        is_automatic = all(option is None for option in (k, weights, aggregate, metric))
+        distance = as_metric("euclidean" if metric is None else metric)
+        aggregator = as_aggregator("mean" if aggregate is None else aggregate)
+        rule = LocalRule(
+            1, as_kernel("uniform" if weights is None else weights), aggregator, _among("ties", ties, Ties)
+        )
+        scaling = as_scaling(scale, distance)
+        if is_automatic and (scaling != "standard" or ties != "share"):
+            raise NearfitError(
+                "The automatic model learns its own scales and always shares ties. To set scale or ties, "
+                f"ask for the textbook method too, with {typed('k', 'auto')} or a number.",
+                option="scale" if ties == "share" else "ties",
+            )
+        breaking, seed = _among("tie_break", tie_break, TieBreak), _seed(random_state)
+        return cls(
+            is_automatic, _ks(k), rule, aggregate is not None, distance, scaling, breaking, seed, class_weight
+        )
+
+
+def _among(option: str, value: object, names: Any) -> Any:
+    return choose(option, value, {name: name for name in get_args(names)})
+
+
+def _ks(k: Any) -> tuple[int, ...]:
+    if k is None or (isinstance(k, str) and k == "auto"):
+        return ()
+    is_several = not isinstance(k, str) and np.iterable(k)
+    return tuple(sorted({as_k(each) for each in (list(k) if is_several else []) or [k]}))
+
+
+def _seed(random_state: Any) -> int:
+    if isinstance(random_state, np.random.RandomState | np.random.Generator):
+        return int.from_bytes(random_state.bytes(4))
+    if random_state is not None and not (isinstance(random_state, Integral) and int(random_state) >= 0):
+        raise bad_value("random_state", random_state, "is no seed. Use a whole number, 0 or more.")
+    return int(random_state or 0)

@@ -1,0 +1,106 @@
+"""The schema of a blend: its transforms and its rules."""
+
+from dataclasses import fields
+
+import numpy as np
+
+from nearfit.data.dataset import Dataset
+from nearfit.errors import require
+from nearfit.models.settings import CHOICES
+from nearfit.neighbors.blend import Blend, View
+from nearfit.neighbors.design import Basis
+from nearfit.neighbors.local import LocalCurve
+from nearfit.neighbors.rule import LocalRule
+from nearfit.neighbors.transform import Transform, Whitening
+from nearfit.storage.schema import (
+    FLOATS,
+    INTS,
+    MATRIX,
+    REAL,
+    TEXT,
+    WHOLE,
+    Part,
+    either,
+    many,
+    optional,
+    record,
+    word,
+)
+
+
+def _choices(option: str) -> dict[str, tuple[type, Part]]:
+    """By the names and the settings that users type, which are as lasting as a file."""
+    ours = {
+        name: kind for name, kind in CHOICES[option].named().items() if kind.__module__.startswith("nearfit.")
+    }
+    return {
+        name: (kind, record(kind, **{field.name: REAL for field in fields(kind)}))
+        for name, kind in ours.items()
+    }
+
+
+_BASIS = record(Basis, columns=INTS, levels=FLOATS, scale=FLOATS, n_bent=WHOLE)
+_CURVE = record(LocalCurve, basis=_BASIS, ridges=many(REAL), shares=many(REAL))
+RULE = record(
+    LocalRule,
+    k=WHOLE,
+    kernel=either("kernel", **_choices("weights")),
+    aggregator=either("aggregator", curve=(LocalCurve, _CURVE), **_choices("aggregate")),
+    ties=word("share", "all", "first"),
+)
+METRIC = either("metric", **_choices("metric"))
+_WHITENING = record(Whitening, centre=FLOATS, matrix=MATRIX, rounding=REAL)
+_SCALED = record(
+    Transform,
+    metric=METRIC,
+    centre=FLOATS,
+    scale=FLOATS,
+    n_levels=many(WHOLE),
+    whitening=optional(_WHITENING),
+)
+TRANSFORM = either("transform", scaled=(Transform, _SCALED))
+_VIEW = record(View, transform=TRANSFORM, rules=many(RULE), shares=many(REAL), name=TEXT)
+BLEND = record(Blend, views=many(_VIEW), limits=optional(MATRIX))
+
+
+def check_blend(blend: Blend, rows: Dataset) -> None:
+    """Kernels are not bounds-checked, so they must be able to trust it."""
+    rules, shares = (
+        [rule for view in blend.views for rule in view.rules],
+        [s for view in blend.views for s in view.shares],
+    )
+    require(all(0 < len(view.rules) == len(view.shares) for view in blend.views), "The settings")
+    require(all(0 <= share <= 1 for share in shares) and abs(sum(shares) - 1) < 1e-9, "The shares")
+    require(
+        blend.limits is None
+        or (blend.limits.shape == (2, rows.targets.shape[1]) and np.isfinite(blend.limits).all()),
+        "The limits",
+    )
+    for view in blend.views:
+        check_transform(view.transform, rows)
+    for rule in rules:
+        require(
+            1 <= rule.k <= len(rows) and (rule.aggregator.is_linear or len(rules) + rows.n_classes == 1),
+            "The settings",
+        )
+        rule.aggregator.check_width(rows.matrix.shape[1])
+        rule.aggregator.check_targets(rows.targets, rows.numbers)
+
+
+def check_transform(transform: Transform, rows: Dataset) -> None:
+    scale, centre, whitening = transform.scale, transform.centre, transform.whitening
+    require(
+        scale.shape == centre.shape == rows.matrix.shape[1:] and transform.n_levels == rows.n_levels,
+        "The scales",
+    )
+    require(((scale >= 0) & (scale < np.inf) & np.isfinite(centre)).all(), "The scales")
+    require((whitening is not None) == transform.metric.learns_from_rows, "The metric's settings")
+    if whitening is None:
+        transform.metric.fitted(transform, rows.matrix)
+        return
+    width = transform.n_numbers + sum(transform.n_levels)
+    require(
+        len(whitening.centre) == len(whitening.matrix) == width and whitening.matrix.size,
+        "The metric's settings",
+    )
+    require(all(np.isfinite(part).all() for part in whitening), "The metric's settings")

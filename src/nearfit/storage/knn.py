@@ -1,0 +1,209 @@
+"""The schema of a nearest-neighbour model. Rows are stored as the user gave them, with their encoder."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nearfit.arrays import Floats, Ints
+from nearfit.data.dataset import Dataset
+from nearfit.data.encoder import Encoder, Feature, Medians, Omissions
+from nearfit.data.response import Response
+from nearfit.data.source import InMemory
+from nearfit.errors import require
+from nearfit.models.conformal import Calibration
+from nearfit.models.knn import NeighborModel
+from nearfit.models.tuning import Curve
+from nearfit.neighbors.scaling import SCALINGS
+from nearfit.storage.blends import BLEND, TRANSFORM, check_blend, check_transform
+from nearfit.storage.schema import (
+    FLAG,
+    FLOATS,
+    INTS,
+    LABEL,
+    MATRIX,
+    REAL,
+    TEXT,
+    WHOLE,
+    Part,
+    either,
+    many,
+    optional,
+    pair,
+    record,
+    word,
+)
+from nearfit.storage.tables import CATEGORY_KINDS, KIND, NUMBER_KINDS, TABLE, TERMS, VARIABLE
+from nearfit.tables.table import Table
+
+_RESPONSE = record(
+    Response,
+    variables=many(VARIABLE),
+    classes=many(LABEL),
+    weight_column=optional(TEXT),
+    group_column=optional(TEXT),
+    time_column=optional(TEXT),
+    class_weights=many(REAL),
+)
+_OMISSIONS = record(
+    Omissions,
+    n_without_response=WHOLE,
+    n_weightless=WHOLE,
+    columns=many(pair(TEXT, TEXT)),
+    in_reading=many(TEXT),
+)
+_FEATURE = record(
+    Feature, term=WHOLE, label=TEXT, kind=KIND, levels=many(LABEL), has_missing=FLAG, is_empty=FLAG
+)
+_ENCODER = record(
+    Encoder,
+    formula=TEXT,
+    response=_RESPONSE,
+    terms=TERMS,
+    kept=many(TEXT),
+    omissions=_OMISSIONS,
+    features=many(_FEATURE),
+    kinds=many(pair(TEXT, optional(word(*NUMBER_KINDS, *CATEGORY_KINDS, "verbatim")))),
+    verbatim=many(TEXT),
+    medians=Part(
+        lambda medians, arrays: FLOATS.write(medians.values, arrays),
+        lambda *stored: Medians(FLOATS.read(*stored)),
+    ),
+)
+_ROWS = record(
+    dict,
+    dict,
+    table=TABLE,
+    numbers=INTS,
+    targets=MATRIX,
+    weights=FLOATS,
+    groups=optional(INTS),
+    times=optional(FLOATS),
+)
+_CALIBRATION = record(
+    dict, dict, positions=INTS, groups=optional(INTS), predictions=MATRIX, transform=optional(TRANSFORM)
+)
+CURVE = record(
+    Curve, ks=INTS, losses=FLOATS, loss_name=word("mse", "mae", "pinball", "brier"), n_scored=WHOLE
+)
+
+
+def _taken_apart(model: NeighborModel) -> dict[str, Any]:
+    rows, calibration = model.source.rows, model.calibrated()
+    is_own = calibration.transform is not model.blend.views[0].transform
+    return vars(model) | {
+        "rows": vars(rows) | {"table": model.encoder.table_of(rows)},
+        "calibration": {
+            "positions": rows.positions_of(calibration.rows.numbers),
+            "groups": calibration.rows.groups,
+            "predictions": calibration.predictions,
+            "transform": calibration.transform if is_own else None,
+        },
+        "reach": model.familiar_distance(),
+    }
+
+
+def put_together(
+    encoder: Encoder, rows: dict | Dataset, calibration: dict | None, **fields: Any
+) -> NeighborModel:
+    """And checked, so that no kernel is given parts that disagree."""
+    dataset = rows if isinstance(rows, Dataset) else encoded_rows(encoder, **rows)
+    sizes = (
+        np.bincount(dataset.labels, minlength=dataset.n_classes)
+        if dataset.n_classes
+        else np.empty(0, np.int64)
+    )
+    model = NeighborModel(encoder, InMemory(dataset), class_sizes=sizes, **fields)
+    check_blend(model.blend, dataset)
+    weights, curve = model.column_weights, model.curve
+    require(model.seed >= 0 and (model.reach is None or model.reach >= 0), "The settings")
+    require(
+        weights is None
+        or (len(weights) == len(encoder.features) and ((weights >= 0) & (weights < np.inf)).all()),
+        "The column weights",
+    )
+    require(
+        curve is None or (0 < len(curve.ks) == len(curve.losses) and curve.ks.min() >= 1), "The tuning scores"
+    )
+    model.calibration = _calibration(model, dataset, **calibration) if calibration else None
+    return model
+
+
+def encoded_rows(
+    encoder: Encoder,
+    table: Table,
+    numbers: Ints,
+    targets: Floats,
+    weights: Floats,
+    groups: Ints | None,
+    times: Floats | None,
+) -> Dataset:
+    n, response, features = table.n_rows, encoder.response, encoder.features
+    require(
+        n and all(len(each) == n for each in (numbers, targets, weights, groups, times) if each is not None),
+        "The rows",
+    )
+    require(
+        (np.diff(numbers, prepend=-1) > 0).all() and (times is None or (times < np.inf).all()), "The rows"
+    )
+    require(((weights > 0) & (weights < np.inf)).all(), "The weights")
+    require(
+        targets.shape[1] == len(response.variables) > 0 and (np.abs(targets) <= 1e150).all(), "The targets"
+    )
+    if response.classes:
+        require(targets.shape[1] == 1 and np.isin(targets, range(len(response.classes))).all(), "The classes")
+    require(len(response.class_weights) in (0, len(response.classes)), "The classes")
+    require(groups is None or groups.min() < groups.max(), "The groups")
+    require(features and all(encoder.terms) and table.names == encoder.shown, "The columns")
+    require(tuple(name for name, _ in encoder.kinds) == encoder.sources, "The columns")
+    require(
+        list(dict.fromkeys(feature.term for feature in features)) == list(range(len(encoder.terms))),
+        "The columns",
+    )
+    rows = encoder.encoded(
+        Dataset(numbers, np.empty((n, 0)), targets, weights, table, len(response.classes), (), groups, times)
+    )
+    medians, codes = encoder.medians.values, rows.matrix[:, rows.matrix.shape[1] - len(rows.n_levels) :]
+    require(
+        medians.shape == rows.matrix.shape[1:] and (np.abs(medians) <= 1e300).all() and (codes >= 0).all(),
+        "The columns",
+    )
+    return replace(rows, matrix=encoder.filled(rows.matrix)) if np.isnan(rows.matrix).any() else rows
+
+
+def _calibration(
+    model: NeighborModel,
+    rows: Dataset,
+    positions: Ints,
+    groups: Ints | None,
+    predictions: Floats,
+    transform: Any,
+) -> Calibration:
+    require(len(positions) and ((positions >= 0) & (positions < len(rows))).all(), "The calibration rows")
+    require(groups is None or len(groups) == len(positions), "The calibration rows")
+    require(
+        predictions.shape == (len(positions), rows.n_outputs) and (np.abs(predictions) < 1e300).all(),
+        "The calibration scores",
+    )
+    if transform:
+        check_transform(transform, rows)
+    return Calibration(
+        replace(rows.take(positions), groups=groups), predictions, transform or model.blend.views[0].transform
+    )
+
+
+_KNN = record(
+    put_together,
+    _taken_apart,
+    encoder=_ENCODER,
+    rows=_ROWS,
+    blend=BLEND,
+    scaling=word(*SCALINGS),
+    tie_break=word("nearest", "random"),
+    seed=WHOLE,
+    column_weights=optional(FLOATS),
+    curve=optional(CURVE),
+    calibration=_CALIBRATION,
+    reach=REAL,
+)
+MODEL = either("model", knn=(NeighborModel, _KNN))
