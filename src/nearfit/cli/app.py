@@ -1,4 +1,4 @@
-"""The six commands as one program, in which no mistake of a user's ends in a traceback."""
+"""The commands as one program, in which no mistake of a user's ends in a traceback."""
 
 import warnings
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from nearfit import __version__
-from nearfit.cli import fitting, linear, using
+from nearfit.cli import comparing, describing, evaluating, explaining, fitting, linear, using
 from nearfit.cli.declaring import SectionedCommand, with_flag_groups
 from nearfit.cli.terminal import announcing_compilation, note
 from nearfit.cli.wording import as_flag
@@ -31,7 +31,15 @@ app = typer.Typer(
     context_settings=_SETTINGS,
     epilog=_EPILOG,
 )
-for _command in (fitting.fit, using.predict, using.explain, using.evaluate, linear.lm, fitting.compare):
+for _command in (
+    fitting.fit,
+    using.predict,
+    explaining.explain,
+    evaluating.evaluate,
+    describing.info,
+    linear.lm,
+    comparing.compare,
+):
     app.command(cls=SectionedCommand, context_settings=_SETTINGS)(with_flag_groups(_command))
 
 
