@@ -91,6 +91,7 @@ def test_a_query_so_far_that_all_rows_tie_is_sorted_once_and_not_sieved_to_the_e
     visits = tree.search(space, tree.build(space, None), job, 0)
     assert visits / len(Q) < len(X) / tree.LEAF
     assert not job.is_answered.any()
+    monkeypatch.delattr(tree, "build")
     sorted_queries, by_sorting = [], direct.search_by_sorting
     monkeypatch.setattr(
         direct, "search_by_sorting", lambda s, j: sorted_queries.append(j) or by_sorting(s, j)

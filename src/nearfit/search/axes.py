@@ -58,9 +58,11 @@ def project(axes: Axes, points: Rounded, sign: float) -> Floats:
     """Of int16 points in one lane. `sign` undoes the negation of queries. `axes.width` is whole chunks."""
     out: Any = np.empty((len(points.words), axes.width), np.float32)
 
+    zeros, limits = np.zeros(TILE_ROWS, np.int32), np.full(TILE_QUERIES, 2**31 - 1, np.int32)
+
     def run(start: int, stop: int) -> None:
         scores = aligned((len(axes.words), TILE_QUERIES, TILE_ROWS), np.int32)
-        _project(axes, points, sign, start, stop, out, scores, np.zeros(TILE_ROWS, np.int32))
+        _project(axes, points, sign, start, stop, out, scores, zeros, limits)
 
     in_chunks(run, len(out), projection_ns(2 * points.words.shape[1], axes.width - 1), TILE_QUERIES)
     return out[: len(points.rows)]
@@ -68,9 +70,17 @@ def project(axes: Axes, points: Rounded, sign: float) -> Floats:
 
 @kernel
 def _project(
-    axes: Axes, points: Rounded, sign: float, start: int, stop: int, out: Floats, scores: Codes, zeros: Codes
+    axes: Axes,
+    points: Rounded,
+    sign: float,
+    start: int,
+    stop: int,
+    out: Floats,
+    scores: Codes,
+    zeros: Codes,
+    limits: Codes,
 ) -> None:
-    n_words, arrays = points.words.shape[1], (axes.words, zeros, points.words, zeros, scores)
+    n_words, arrays = points.words.shape[1], (axes.words, zeros, points.words, limits, scores)
     for first in range(start, stop, TILE_QUERIES):
         for tile in range(len(scores)):
             offsets = tile * n_words * TILE_ROWS, 0, first * n_words, 0, tile * TILE_QUERIES * TILE_ROWS

@@ -34,6 +34,7 @@ from nearfit.search.space import (
     add_number,
     distance_of,
     for_unanswered,
+    four_columns,
     measure_batch,
 )
 
@@ -112,9 +113,13 @@ def _turn(points: Floats, first: int, columns: Floats) -> None:
     last, width = len(points) - 1, points.shape[1]
     for row in range(first, first + _RUN, BATCH):
         a, b, c, d = min(row, last), min(row + 1, last), min(row + 2, last), min(row + 3, last)
-        for j in range(width):
-            values = gather(points, (a * width, b * width, c * width, d * width), j)
-            store(columns, j * _RUN + row - first, converted(values, columns))
+        starts, at = (a * width, b * width, c * width, d * width), row - first
+        for j in range(0, width & -BATCH, BATCH):
+            values = four_columns(points, starts, j, columns)
+            for i in range(BATCH):
+                store(columns, (j + i) * _RUN + at, values[i])
+        for j in range(width & -BATCH, width):
+            store(columns, j * _RUN + at, converted(gather(points, starts, j), columns))
 
 
 @inlined

@@ -23,6 +23,7 @@ _FEW_VISITS = 8
 _ALWAYS_PRUNES = 4  # columns, up to which a tree needs no probing
 _FEWEST_BLURS = 8  # the scan cannot tell apart neighbours that are nearer than this
 _NARROWEST_PROJECTED = 24  # columns
+_FAR, _ALL_TIE = 1e3, 1e14  # radii from the rows, beyond which float32, and then float64, cannot rank them
 _WORTH_A_PROBE = 6  # times its cost, for the work that it might shorten
 
 
@@ -63,9 +64,11 @@ class Planner:
 
     def plan(self, job: Job, upcoming: int = 0, coarsest: Precision = Precision.BYTE) -> Plan:
         space, count = self.space, len(job.queries)
-        is_large = count >= probing.PROBES and count * direct.query_ns(space) > _PLANNING_NS
-        if is_large and probing.are_far(space, self._frame, probing.probes_of(space, job)):
-            coarsest = max(coarsest, Precision.DOUBLE)
+        if count * direct.query_ns(space, count) > _PLANNING_NS / 2:
+            remoteness = probing.remoteness(space, self._frame, job.queries[:: count // probing.PROBES + 1])
+            if remoteness > _ALL_TIE:
+                return self._sorting_plan
+            coarsest = max(coarsest, Precision.DOUBLE) if remoteness > _FAR else coarsest
         self._asked[coarsest] += count
         key, demand = (job.rows.shape[1], coarsest), self._asked[coarsest] + upcoming
         if key not in self._plans or demand > self._plans[key][1]:
@@ -103,7 +106,7 @@ class Planner:
         space, (count, k) = self.space, job.rows.shape
         ranking_ns = k * k / 20
         if ranking_ns > direct.sorting_ns(space, k) and k > 256:
-            return Plan(0, Precision.EXACT, "sorting", partial(direct.search_by_sorting, space))
+            return self._sorting_plan
         cost = demand * (direct.query_ns(space, count) + 100 * k + ranking_ns)
         dtype = np.float64 if coarsest >= Precision.DOUBLE and cost > _PLANNING_NS else np.float32
         best = unscreened = Plan(cost, Precision.EXACT, "direct", partial(direct.search, space, dtype=dtype))
@@ -176,6 +179,10 @@ class Planner:
             visits, reach = probing.tree_visits(space, self._tree(precision), probes, k)
             found = plan(visits)
         return found, reach
+
+    @property
+    def _sorting_plan(self) -> Plan:
+        return Plan(0, Precision.EXACT, "sorting", partial(direct.search_by_sorting, self.space))
 
     @property
     def _can_scan(self) -> bool:

@@ -17,7 +17,6 @@ from nearfit.search.tiles import BYTES, SHORTS
 
 PROBES = 16
 SAMPLE_SHARE = 16
-_FAR = 1000  # radii of the frame, beyond which float32 cannot rank the rows
 _AXES_SAMPLE = 512  # rows that find the axes, and as many that try them
 _PROJECTED_WIDTHS = (8, 16, 24, 32, 48, 64, 80, 96, MOST_AXES + 1)
 
@@ -38,10 +37,11 @@ def thinned(space: Space) -> Space:
     return space._replace(points=space.points[::SAMPLE_SHARE].copy())
 
 
-def are_far(space: Space, frame: Frame, queries: Floats) -> bool:
+def remoteness(space: Space, frame: Frame, queries: Floats) -> float:
+    """How far out the nearest of the queries lies, in radii of the frame."""
     with np.errstate(over="ignore", invalid="ignore"):
         offsets = np.abs(queries[:, : space.n_numbers] - frame.centre) * space.scale[: space.n_numbers]
-    return bool(offsets.max(axis=1, initial=0).min() > _FAR * frame.radius)
+        return float(offsets.max(axis=1, initial=0).min() / frame.radius)
 
 
 def tree_visits(space: Space, built: tree.Tree, probes: Floats, k: int) -> tuple[float, float]:

@@ -75,8 +75,8 @@ def _widened(b: Any, total: Any, x: Any, q: Any) -> Any:
 
 def _vnni(features: str, bits: int, strip: int) -> Processor:
     # The saturating forms, because LLVM splits the plain one into two instructions for Intel.
-    shorts = Product("vpdpwssds", _fused(f"x86.avx512.vpdpwssds.{bits}", I16), strip, 110)
-    narrow = Product("vpdpbusds", _fused(f"x86.avx512.vpdpbusds.{bits}", I8), strip, 220, 127, bias=128)
+    shorts = Product("vpdpwssds", _fused(f"x86.avx512.vpdpwssds.{bits}", I16), strip, 105)
+    narrow = Product("vpdpbusds", _fused(f"x86.avx512.vpdpbusds.{bits}", I8), strip, 210, 127, bias=128)
     return Processor(features, bits // 32, shorts, narrow)
 
 
@@ -85,8 +85,8 @@ def _madd(features: str, bits: int, strip: int, shorts: str, narrow: str) -> Pro
     return Processor(
         features,
         bits // 32,
-        Product("vpmaddwd", _then_added(shorts, I16), strip, 95),
-        Product("vpmaddubsw", _then_added(narrow, I8), strip, 150, 63, bias=64, run=4),
+        Product("vpmaddwd", _then_added(shorts, I16), strip, 85),
+        Product("vpmaddubsw", _then_added(narrow, I8), strip, 135, 63, bias=64, run=4),
     )
 
 

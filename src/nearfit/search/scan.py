@@ -33,12 +33,13 @@ from nearfit.search.tiles import (
 )
 
 BYTE_CROWD = 12  # candidates for each neighbour, beyond which bytes are too coarse
-_BLOCK_BYTES = 2**18  # the queries that meet each tile of rows stay in the L2 cache, with their sieve
-_BOLD_SHORTFALL = 0.2  # of the error, since the errors of many columns mostly cancel; only bytes need it
+_BLOCK_BYTES = 2**19  # the queries that meet each tile of rows stay in the L2 cache, with their sieve
+_BOLD_SHORTFALL = 1.2  # steps, since the errors of the columns mostly cancel; only bytes need it
 _PATIENCE = 16
 _MOST_EXCESS = 256  # steps; a query that was pulled in farther is left to another engine
 _LINE = 16  # int32 in a line of the cache
 _HIGHEST = 2**31 - 1
+_SKIPS_MISSES = product_for(SHORTS).strip == TILE_ROWS  # the tile has taken this branch already
 
 
 class Layer(NamedTuple):
@@ -84,13 +85,13 @@ def build_ns(space: Space, width: int) -> float:
 def row_ns(width: int, kind: int) -> float:
     """To score one row for one query."""
     steps = word_count(width, kind) * per_word(kind) * (1.6 if kind == LARGER else 1)
-    return steps / product_for(kind).per_ns + 0.5 / WORD_LANES
+    return steps / product_for(kind).per_ns + 0.05
 
 
 def sieving_ns(space: Space, k: int, crowd: float = 1) -> float:
     """`crowd` rows must be measured for each neighbour."""
     n, width = space.points.shape
-    return 150 * math.log(n) * crowd**0.5 + k * crowd * (45 + width * 0.7 + k * crowd / 20)
+    return 150 * math.log(n) * crowd**0.5 + k * crowd * (45 + width * 1.2 + k * crowd / 20)
 
 
 def full_row_ns(width: int) -> float:
@@ -105,8 +106,8 @@ def rounding_error(width: int, kind: int) -> float:
 
 def blur(grid: Grid) -> float:
     """Roughly how much farther than the k-th a row may be, and still need measuring."""
-    shortfall = _BOLD_SHORTFALL if grid.kind == BYTES else 1
-    return (rounding_error(grid.width, grid.kind) * (1 + shortfall) + 2 * (grid.kind != BYTES)) / grid.unit
+    error = rounding_error(grid.width, grid.kind)
+    return (error + (_BOLD_SHORTFALL if grid.kind == BYTES else error + 2)) / grid.unit
 
 
 def in_one_lane(grid: Grid) -> Grid:
@@ -185,8 +186,13 @@ def _search(space: Space, job: Job, block: _Block, sieve: Sieve) -> None:
     for q in range(len(positions)):
         _begin(space, block, sieve, q, job.radius)
         _set_limit(block, q, sieve.states[q].limit)
+    n_hitters = 0
     for tile in range(n_tiles):
-        n_hitters = _screen_tile(block.tiled, tile, block.limits, block.hitters, block.scores)
+        # Where most of the full rows will be needed, those of the next tile are worth fetching early.
+        upcoming = (
+            block.full.words if block.is_projected and n_hitters > TILE_ROWS // 2 else block.tiled.words
+        )
+        n_hitters = _screen_tile(block.tiled, tile, upcoming, block.limits, block.hitters, block.scores)
         for i in range(n_hitters):
             _offer_hits(space, job, block, sieve, tile, as_int(read(block.hitters, i)))
         place = _likely_place(sieve.k, (tile + 1) / n_tiles) if block.is_bold else sieve.k
@@ -205,7 +211,7 @@ def _begin(space: Space, block: _Block, sieve: Sieve, q: int, radius: float) -> 
     error, excess = full.error + full.queries.errors[q], full.queries.excesses[q]
     shortfall = 2 * error + excess + 2
     if block.is_bold:
-        shortfall = _BOLD_SHORTFALL * error + excess / 2 if full.kind == BYTES else shortfall - error
+        shortfall = _BOLD_SHORTFALL + excess / 2 if full.kind == BYTES else shortfall - error
     # Halving the constants lowers a Euclidean total by up to 2, and moves a Manhattan one either way.
     error += 2.01 if full.kind == LARGER else 0.01
     begin(space, sieve, q, radius, error, shortfall, as_int(_PATIENCE))
@@ -236,8 +242,10 @@ def _likely_place(k: int, share_seen: float) -> int:
 
 
 @shared
-def _screen_tile(side: _Side, tile: int, limits: Codes, hitters: Codes, scores: Codes) -> int:
-    """Fill in the hitters and count them, with no branch to mispredict."""
+def _screen_tile(
+    side: _Side, tile: int, upcoming: Codes, limits: Codes, hitters: Codes, scores: Codes
+) -> int:
+    """Fill in the hitters and count them."""
     queries, n_words = side.queries.words, side.words.shape[1]
     arrays, size, stride = (
         (side.words, side.constants, queries, limits, scores),
@@ -245,9 +253,10 @@ def _screen_tile(side: _Side, tile: int, limits: Codes, hitters: Codes, scores: 
         queries.shape[1],
     )
     count = place = ahead = 0
+    n_ahead = upcoming.shape[1] * TILE_ROWS
     for q in range(0, len(queries), TILE_QUERIES):
-        while ahead * len(queries) < (q + TILE_QUERIES) * size:  # a part of the next tile
-            prefetch(side.words, (tile + 1) * size + ahead)
+        while ahead * len(queries) < (q + TILE_QUERIES) * n_ahead:  # a part of the next tile
+            prefetch(upcoming, (tile + 1) * n_ahead + ahead)
             ahead += _LINE
         offsets = tile * size, tile * TILE_ROWS, q * stride, q, place * TILE_ROWS
         if side.kind == BYTES:
@@ -256,6 +265,8 @@ def _screen_tile(side: _Side, tile: int, limits: Codes, hitters: Codes, scores: 
             hits = score_tile(SHORTS, arrays, offsets, n_words, stride)
         else:
             hits = score_tile(LARGER, arrays, offsets, n_words, stride)
+        if _SKIPS_MISSES and not hits:
+            continue
         for lane in range(TILE_QUERIES):
             hitters[np.uint64(count)] = (place << 16 | q) + lane * 0x10001
             count += hits >> lane & 1

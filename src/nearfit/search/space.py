@@ -4,10 +4,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
 
 from nearfit.arrays import Bools, Codes, Floats, Ints
 from nearfit.runtime.compiling import inlined
-from nearfit.runtime.simd import absolute, converted, gather, maximum, prefetch, read, splat, where
+from nearfit.runtime.simd import absolute, converted, gather, load, maximum, prefetch, read, splat, where
+from nearfit.runtime.vector import Emitter, emits, operation
 
 EPSILON = float(np.finfo(np.float64).eps)
 NO_GROUP = -1
@@ -98,15 +100,46 @@ def prefetch_row(points: Floats, row: int) -> None:
     prefetch(points, row * width + width - 1)
 
 
+@operation
+def _transposed(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    def emit(e: Emitter) -> Any:
+        evens, odds = (
+            [e.pick(*e.values[i : i + 2], [j, j + 4, j + 2, j + 6]) for i in (0, 2)] for j in (0, 1)
+        )
+        columns = [e.pick(*pair, [j, j + 1, j + 4, j + 5]) for j in (0, 2) for pair in (evens, odds)]
+        return e.context.make_tuple(e.builder, e.result, columns)
+
+    return types.UniTuple(a, BATCH)(a, b, c, d), emits(emit)
+
+
+@inlined
+def four_columns(points: Floats, starts: tuple[int, int, int, int], j: int, like: Floats) -> Any:
+    """From column j on, of the four rows at these offsets. It is quicker than four gathers."""
+    a, b = (
+        converted(load(points, starts[0] + j, BATCH), like),
+        converted(load(points, starts[1] + j, BATCH), like),
+    )
+    c, d = (
+        converted(load(points, starts[2] + j, BATCH), like),
+        converted(load(points, starts[3] + j, BATCH), like),
+    )
+    return _transposed(a, b, c, d)
+
+
 @inlined
 def measure_batch(space: Space, query: Floats, a: int, b: int, c: int, d: int) -> Any:
     """The totals of four rows, side by side, as each is a chain of additions that cannot be reordered."""
     points, scale, width = space.points, space.scale, len(query)
     starts, total = (a * width, b * width, c * width, d * width), splat(0.0, BATCH)
-    for j in range(space.n_numbers):
-        total = add_number(
-            total, (converted(gather(points, starts, j), query) - query[j]) * scale[j], space.norm
-        )
+    n_quick = space.n_numbers & -BATCH if space.norm == SQUARES else 0
+    for j in range(0, n_quick, BATCH):
+        columns = four_columns(points, starts, j, query)
+        for i in range(BATCH):
+            difference = (columns[i] - read(query, j + i)) * read(scale, j + i)
+            total += difference * difference
+    for j in range(n_quick, space.n_numbers):
+        difference = (converted(gather(points, starts, j), query) - read(query, j)) * read(scale, j)
+        total = add_number(total, difference, space.norm)
     for j in range(space.n_numbers, width):
         total = add_code(
             total, converted(gather(points, starts, j), query) != read(query, j), read(scale, j), space.norm

@@ -4,6 +4,7 @@ It is a function of its own in LLVM's IR, so that no code around it competes for
 test can compile it for any processor.
 """
 
+from contextlib import nullcontext
 from itertools import product as every
 from typing import Any
 
@@ -25,7 +26,7 @@ def define_tile(module: Any, processor: Processor, kind: int) -> Any:
     """`tile(rows, constants, queries, limits, scores, n_words, stride)`.
 
     Rows are (word, TILE_ROWS), a query is `stride` words long, and scores are (TILE_QUERIES, TILE_ROWS).
-    It returns a bit for each query that has a score within its limit.
+    It returns a bit for each query that has a score within its limit. If none has, `scores` may be unset.
     """
     signature = ir.FunctionType(I64, [_WORDS] * 5 + [I64] * 2)
     function = cgutils.get_or_insert_function(module, signature, f"score_tile_{kind}")
@@ -48,16 +49,30 @@ class _TileWriter:
     def write(self) -> None:
         b, hits = self.b, I64(0)
         lowest = [cgutils.alloca_once_value(b, self.register(2**31 - 1)) for _ in range(TILE_QUERIES)]
-        with cgutils.for_range(b, I64(TILE_ROWS // self.product.strip)) as loop:
-            first = b.mul(loop.index, I64(self.product.strip))
-            for (q, row), scores in zip(self.slots, self._strip(first)):
-                b.store(scores, self._address(self.scores, first, q * TILE_ROWS + row), align=4)
+        is_one_strip = self.product.strip == TILE_ROWS
+        with (
+            nullcontext()
+            if is_one_strip
+            else cgutils.for_range(b, I64(TILE_ROWS // self.product.strip)) as loop
+        ):
+            first = b.mul(loop.index, I64(self.product.strip)) if loop else I64(0)
+            strip = self._strip(first)
+            for (q, _), scores in zip(self.slots, strip):
                 b.store(self._extreme("<", b.load(lowest[q]), scores), lowest[q])
+            if not is_one_strip:
+                self._store(strip, first)
         for q, scores in enumerate(lowest):
             within = b.icmp_signed("<=", b.load(scores), self._spread(self.limits, I64(q)))
             lanes = b.bitcast(within, ir.IntType(self.register.count))
             hits = b.or_(hits, b.select(b.icmp_unsigned("!=", lanes, lanes.type(0)), I64(1 << q), I64(0)))
+        if is_one_strip:  # the scores are still in registers, and most are never needed
+            with b.if_then(b.icmp_unsigned("!=", hits, I64(0))):
+                self._store(strip, first)
         b.ret(hits)
+
+    def _store(self, strip: list[Any], first: Any) -> None:
+        for (q, row), scores in zip(self.slots, strip):
+            self.b.store(scores, self._address(self.scores, first, q * TILE_ROWS + row), align=4)
 
     def _strip(self, first: Any) -> list[Any]:
         b, product = self.b, self.product
