@@ -7,12 +7,15 @@ from time import perf_counter
 
 from benchmarks import machine, report
 from benchmarks.results import Results
-from benchmarks.suites import MEAN_TARGETS, SUITES
+from benchmarks.suites import AVX2_MEAN_TARGETS, MEAN_TARGETS, SUITES
 
 
 def main():
     options = _parse_arguments()
-    results, described, has_faults = Results(options.shrink, options.reuse), machine.describe(), False
+    if options.avx2:
+        machine.hold_to_avx2()
+    results = Results(options.shrink, options.reuse, options.avx2)
+    described, has_faults = machine.describe(), False
     print(*described.values(), sep="\n")
     if options.shrink > 1:
         print(f"Sizes are 1/{options.shrink} of those named: these figures only test the benchmark.")
@@ -25,7 +28,8 @@ def main():
                 rows += measured
                 results.save(suite, rows, described)
         if rows:
-            print(report.suite_text(suite, rows, MEAN_TARGETS.get(suite), results.rival_times.has_reused))
+            mean_target = (AVX2_MEAN_TARGETS if options.avx2 else MEAN_TARGETS).get(suite)
+            print(report.suite_text(suite, rows, mean_target, results.rival_times.has_reused))
             print(f"{suite} took {perf_counter() - start:.0f} s\n", flush=True)
         else:
             print(f"{suite} has no cases with these --only and --data options")
@@ -44,6 +48,7 @@ def _parse_arguments():
     add("suites", nargs="*", metavar="SUITE", help=f"all, or any of: {', '.join(SUITES)} (default: headline)")
     add("--only", default="", metavar="SUBSTRING", help="run the cases with this in their name")
     add("--data", nargs="+", action="extend", default=[], type=Path, metavar="FOLDER", help="real tables")
+    add("--avx2", action="store_true", help="hold nearfit and its peers to AVX2")
     add("--reuse", action="store_true", help="take the peers' times from the results file; for tuning only")
     add("--chart", type=Path, metavar="FILE", help="draw the results file; without a suite, run nothing")
     add("--shrink", type=int, default=1, metavar="N", help="divide all sizes by N, to test the benchmark")

@@ -44,7 +44,6 @@ class Race:
     needs_right_rival: bool = False
     must_agree: bool = False  # with the fastest rival's answer
     figures: Callable[[Task, Outcome, Outcome], list[Figure]] = lambda task, ours, rival: []
-    rivals_as_in: str = ""  # another race with the same task, whose rivals need not run again
 
     def run(self, rival_times):
         task = self.task()
@@ -56,13 +55,12 @@ class Race:
             alone = Figure(self.name, ours.seconds, "s", fault=ours.fault)
             return [alone, *self.figures(task, ours, Outcome())]
 
-        key = self.rivals_as_in or self.name
         is_against_ourselves = rivals[0].library.is_ours
-        outcomes = None if is_against_ourselves else rival_times.recall(key)
+        outcomes = None if is_against_ourselves else rival_times.recall(self.name)
         if outcomes is None:
-            last_winner = self._winner(rival_times.earlier.get(key, {}))[0]
+            last_winner = self._winner(rival_times.earlier.get(self.name, {}))[0]
             outcomes = self._race(track, sorted(rivals, key=lambda rival: rival.name != last_winner), ours)
-            rival_times.remember(key, outcomes)
+            rival_times.remember(self.name, outcomes)
         name, rival = self._winner(outcomes)
         return [self._ratio(ours, name, rival, outcomes), *self.figures(task, ours, rival)]
 

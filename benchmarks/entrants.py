@@ -23,7 +23,7 @@ class Task:
     def thinned(self, step, n_queries):
         """Every `step`-th training row, and the first few queries."""
         X, y = (_every(step, rows) for rows in (self.X, self.y))
-        return replace(self, X=X, y=y, Q=self.Q[:n_queries], k=min(self.k, len(X) - 1))
+        return replace(self, X=X, y=y, Q=self.Q[:n_queries], k=min(self.k, X.shape[0] - 1))
 
     def as_type(self, dtype):
         return replace(self, X=self.X.astype(dtype, copy=False), Q=self.Q.astype(dtype, copy=False))
@@ -64,10 +64,8 @@ def _start_numba():
 
 
 _OUR_MODULES = ("sklearn.base", "scipy.linalg")
-_AVX2 = (("NUMBA_CPU_NAME", "haswell"), ("NUMBA_CPU_FEATURES", "+avx,+avx2,+fma,+bmi,+bmi2,+lzcnt,+popcnt"))
 
 NEARFIT = Library(_OUR_MODULES, start=_start_numba, is_ours=True)
-NEARFIT_AVX2 = replace(NEARFIT, environment=_AVX2)
 SCIKIT_LEARN = Library(("sklearn.neighbors", "sklearn.ensemble", "sklearn.compose", "pandas"))
 
 

@@ -14,6 +14,20 @@ _PACKAGES = (
     *("pykdtree", "napf", "statsmodels", "pyfixest", "pandas", "polars"),
 )
 _VECTOR_FEATURES = ("avx2", "avx512bw", "avx512_vnni", "asimd")
+_ONLY_AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+lzcnt,+popcnt",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "FAISS_OPT_LEVEL": "avx2",
+    "FAISS_SIMD_LEVEL": "AVX2",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+}
+
+
+def hold_to_avx2():
+    """For the workers, which are started later."""
+    os.environ.update(_ONLY_AVX2)
 
 
 def describe():
@@ -25,4 +39,5 @@ def describe():
         with suppress(PackageNotFoundError):
             versions.append(f"{package} {version(package)}")
     hardware = [model[1] if model else platform.machine(), f"{CORES} cores", *features]
+    hardware += ["held to AVX2"] * (_ONLY_AVX2.items() <= os.environ.items())
     return {"hardware": ", ".join(hardware), "versions": ", ".join(versions)}

@@ -8,7 +8,7 @@ _MOST_CHECKED, _FEWEST_CHECKED, _OPERATIONS = 200, 8, 2e8
 
 
 def checked_positions(n_queries, X):
-    affordable = np.clip(_OPERATIONS / (len(X) * (X.shape[1] + 8)), _FEWEST_CHECKED, _MOST_CHECKED)
+    affordable = np.clip(_OPERATIONS / (X.shape[0] * (X.shape[1] + 8)), _FEWEST_CHECKED, _MOST_CHECKED)
     return np.linspace(0, n_queries - 1, min(n_queries, int(affordable))).astype(int)
 
 

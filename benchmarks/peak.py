@@ -1,4 +1,4 @@
-"""Measures the most int16 and int8 multiply-adds that the processor can do."""
+"""Measures the most int16 and int8 multiply-adds that the scan's inner loop can do."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,33 +7,33 @@ from numba import njit
 
 from benchmarks.machine import CORES
 from benchmarks.timing import timed
-from nearfit.runtime.simd import HAS_AVX512, HAS_VNNI, dot_bytes, dot_pairs, load, store
+from nearfit.runtime.simd import aligned
+from nearfit.search.grid import per_word
+from nearfit.search.processors import PROCESSOR
+from nearfit.search.tiles import BYTES, SHORTS, TILE_QUERIES, TILE_ROWS, score_tile
 
-# Six chains of this width fill three quarters of the registers, which hides the instruction's latency.
-_LANES, _CHAINS = 64 if HAS_AVX512 else 16, 6
-_STEPS = 10_000_000
+_WORDS, _STEPS = 64, 200_000
 
 
 def multiply_adds_per_second():
-    """By the type of the factors. The scan uses int8 only with VNNI."""
-    return {"int16": _rate(dot_pairs, 2)} | ({"int8": _rate(dot_bytes, 4)} if HAS_VNNI else {})
+    """By the type of the factors."""
+    return {"int16": _rate(SHORTS)} | ({"int8": _rate(BYTES)} if PROCESSOR.bytes else {})
 
 
-def _rate(dot, per_word):
+def _rate(kind):
     @njit(nogil=True)
-    def multiply_add(values):
-        a, b, c = load(values, 0, _LANES), load(values, _LANES, _LANES), load(values, 2 * _LANES, _LANES)
-        d, e = load(values, 3 * _LANES, _LANES), load(values, 4 * _LANES, _LANES)
-        f, factor = load(values, 5 * _LANES, _LANES), values[0]
+    def score(words, scores):
         for _ in range(_STEPS):
-            # Each product feeds on its own total, so that the compiler can hoist nothing out of the loop.
-            a, b, c = dot(a, factor, a), dot(b, factor, b), dot(c, factor, c)
-            d, e, f = dot(d, factor, d), dot(e, factor, e), dot(f, factor, f)
-        store(values, 0, dot(a, b, dot(c, d, dot(e, f, a))))
+            score_tile(kind, (words, words, words, words, scores), (0, 0, 0, 0, 0), _WORDS, 2 * _WORDS)
+
+    def run(_):
+        words, scores = aligned((2, _WORDS, TILE_ROWS), np.int32)
+        words.fill(1)
+        score(words, scores)
 
     def run_on_all_cores():
         with ThreadPoolExecutor(CORES) as pool:
-            list(pool.map(multiply_add, np.ones((CORES, _CHAINS * _LANES), np.int32)))
+            list(pool.map(run, range(CORES)))
 
     seconds = min(timed(run_on_all_cores)[0] for _ in range(6))
-    return CORES * _STEPS * _CHAINS * per_word * _LANES / seconds
+    return CORES * _STEPS * _WORDS * per_word(kind) * TILE_ROWS * TILE_QUERIES / seconds

@@ -130,6 +130,24 @@ def search_peers(task):
     return likeliest_first(entrants, task)
 
 
+def contenders(task):
+    """The few settings that win races of this shape when all of them run."""
+    width, is_far = task.X.shape[1], np.abs(task.Q[0]).max() > 1e4 * np.abs(task.X[0]).max()
+    if is_far:  # float32 cannot rank the rows
+        names = ("pykdtree", "napf") if width <= _TREES_WIN_UP_TO else ("Intel brute", "scikit-learn brute")
+    elif task.metric == "manhattan":
+        names = ("Intel brute float32", "faiss direct float32", "napf float32")
+    elif len(task.Q) <= _FEW_QUERIES // 10:
+        names = ("Intel brute float32", "faiss BLAS float32", "faiss direct float32", "pykdtree float32")
+    elif width <= 5:
+        names = ("pykdtree float32", "napf float32")
+    elif width <= 2 * _TREES_WIN_UP_TO:
+        names = ("Intel brute float32", "Intel k-d float32", "napf float32")
+    else:
+        names = ("Intel brute float32", "faiss BLAS float32", *["Intel k-d float32"] * (width <= 64))
+    return [entrant for entrant in search_peers(task) if entrant.name.removesuffix(" serial") in names]
+
+
 def likeliest_first(entrants, task):
     likeliest = TREE if task.X.shape[1] <= _TREES_WIN_UP_TO else SCAN
     return sorted(entrants, key=lambda entrant: entrant.trial != likeliest)

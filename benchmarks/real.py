@@ -23,17 +23,24 @@ class Real:
 
     def task(self, shrink):
         X, Q = (rows[: shrunk(len(rows), shrink)] for rows in self.load())
-        return Task(np.ascontiguousarray(X, float), np.ascontiguousarray(Q, float))
+        dtype = np.float32 if X.dtype == np.float32 else float
+        return Task(np.ascontiguousarray(X, dtype), np.ascontiguousarray(Q, dtype))
 
 
 def headline_tables(folders):
-    tables = [
+    return [
         Real(path.stem, partial(_parquet, path, _HEADLINE_TARGETS[name]))
         for name, path in _parquet_files(folders).items()
         if name in _HEADLINE_TARGETS
     ]
+
+
+def wide_tables(folders):
     fashion = [folder for folder in folders if all((folder / name).exists() for name in _FASHION_FILES)]
-    return tables + [Real("Fashion-MNIST", partial(_fashion, folder)) for folder in fashion[:1]]
+    vectors = [
+        Real(path.stem, partial(_vectors, path)) for folder in folders for path in folder.glob("*.npy")
+    ]
+    return [*(Real("Fashion-MNIST", partial(_fashion, folder)) for folder in fashion[:1]), *vectors]
 
 
 def other_tables(folders):
@@ -59,6 +66,11 @@ def _parquet(path, target=None):
     for name in frame.columns.difference(frame.select_dtypes("number").columns):
         frame[name] = frame[name].astype("category").cat.codes
     return _standardised_split(frame.fillna(frame.median()).to_numpy(float))
+
+
+def _vectors(path):
+    rows = np.load(path)
+    return np.split(rows, [len(rows) * 4 // 5])
 
 
 def _digits():

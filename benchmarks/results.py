@@ -70,8 +70,8 @@ class RivalTimes:
 class Results:
     """The latest rows of each suite. A run replaces only the suites that it runs."""
 
-    def __init__(self, shrink, may_reuse):
-        name = "results.json" if shrink == 1 else f"results-shrink-{shrink}.json"
+    def __init__(self, shrink, may_reuse, only_avx2=False):
+        name = "results" + "-avx2" * only_avx2 + f"-shrink-{shrink}" * (shrink > 1) + ".json"
         self.path = Path(__file__).parents[1] / "build" / "benchmarks" / name
         stored = json.loads(self.path.read_text()) if self.path.exists() else {"suites": {}, "rivals": {}}
         self.suites = stored["suites"]

@@ -26,6 +26,27 @@ def low_rank(rng, n, width):
     return gaussian(rng, n, 5) @ gaussian(rng, 5, width) + 0.01 * gaussian(rng, n, width)
 
 
+def quarter_rank(rng, n, width):
+    return gaussian(rng, n, width // 4) @ gaussian(rng, width // 4, width)
+
+
+def decaying(rng, n, width):
+    """The variances along its principal axes fall as 1/i."""
+    return (
+        gaussian(rng, n, width)
+        / np.arange(1, width + 1) ** 0.5
+        @ np.linalg.qr(gaussian(rng, width, width))[0]
+    )
+
+
+def uniform(rng, n, width):
+    return rng.random((n, width))
+
+
+def counts(rng, n, width):
+    return rng.poisson(rng.gamma(2, 2, (n, 1)) * rng.gamma(2, 1, width)).astype(float)
+
+
 def correlated(rng, n, width):
     return gaussian(rng, n, width) @ gaussian(rng, width, width)
 
@@ -119,6 +140,18 @@ class Synthetic:
         rows = self.distribution(np.random.default_rng(0), n + n_queries, self.width)
         X, Q = self.twist(rows[:n], rows[n:]) if self.twist else (rows[:n], rows[n:])
         return Task(X, Q, k=min(self.k, n // 2), metric=self.metric)
+
+
+def tf_idf(n_rows, n_queries, shrink, n_terms=30_000, length=60):
+    """Documents whose words follow Zipf's law, less the hundred commonest."""
+    from scipy.sparse import csr_matrix
+    from sklearn.feature_extraction.text import TfidfTransformer
+
+    n, n_queries = shrunk(n_rows, shrink), shrunk(n_queries, shrink)
+    shares, size = 1 / np.arange(100, 100 + n_terms), (n + n_queries) * length
+    words = np.random.default_rng(0).choice(n_terms, size, p=shares / shares.sum())
+    rows = TfidfTransformer().fit_transform(csr_matrix((np.ones(size), (np.arange(size) // length, words))))
+    return Task(rows[:n], rows[n:])
 
 
 def supervised(n_rows, width, n_queries, shrink, has_classes=False, k=10):

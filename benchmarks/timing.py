@@ -38,7 +38,7 @@ def time_entrant(entrant, task_file, to_beat):
     if entrant.library.is_ours:  # the size decides which kernels are compiled or loaded
         warm_up = whole
     else:
-        warm_up = whole.thinned(max(1, len(whole.X) // _WARM_UP_ROWS), _WARM_UP_QUERIES)
+        warm_up = whole.thinned(max(1, whole.X.shape[0] // _WARM_UP_ROWS), _WARM_UP_QUERIES)
     with deadline(to_beat + _WARM_UP_SECONDS):
         _runner(entrant, entrant.convert(warm_up))()
     task, limit = entrant.convert(whole), CUT_OFF_FACTOR * to_beat + GRACE_SECONDS

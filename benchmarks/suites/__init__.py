@@ -5,6 +5,10 @@ from benchmarks.suites import accuracy, commands, hardware, linear, models, sear
 SUITES = {
     "headline": search.headline,
     "search": search.euclidean,
+    "large": search.large,
+    "wide": search.wide,
+    "few": search.few,
+    "radius": search.radius_and_sparse,
     "awkward": search.awkward,
     "metrics": search.metrics,
     "estimators": models.estimators,
@@ -17,4 +21,5 @@ SUITES = {
     "threads": search.threads,
     "hardware": hardware.cases,
 }
-MEAN_TARGETS = {"headline": 2.5, "search": 4}
+MEAN_TARGETS = {"headline": 2.5, "search": 4, "large": 5}
+AVX2_MEAN_TARGETS = {"large": 3}

@@ -3,13 +3,15 @@
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 import nearfit as nf
 from benchmarks import real
 from benchmarks import synthetic as data
 from benchmarks.cases import Race
-from benchmarks.entrants import ours
+from benchmarks.entrants import SCIKIT_LEARN, Entrant, ours
 from benchmarks.oracle import MINKOWSKI_P, neighbour_judge
-from benchmarks.peers import search_peers
+from benchmarks.peers import contenders, search_peers
 from benchmarks.results import Figure
 from benchmarks.synthetic import Synthetic
 
@@ -43,6 +45,28 @@ EUCLIDEAN = (
     Synthetic(data.gaussian, 200 * K, 3, 100 * K, twist=data.sorted_rows),
     Synthetic(data.gaussian, 50 * K, 32, 4 * K, twist=data.sorted_rows),
 )
+LARGE = (
+    Synthetic(data.gaussian, 500 * K, 3, 300 * K),
+    Synthetic(data.gaussian, 100 * K, 8, 20 * K),
+    Synthetic(data.gaussian, 100 * K, 32, 10 * K),
+    Synthetic(data.gaussian, 80 * K, 50, 5 * K),
+    Synthetic(data.gaussian, 100 * K, 128, 5 * K),
+    Synthetic(data.quarter_rank, 60 * K, 300, 4 * K),
+    # The search was not tuned to the distributions from here on.
+    Synthetic(data.uniform, 300 * K, 5, 100 * K, k=5),
+    Synthetic(data.uniform, 70 * K, 20, 8 * K, k=20),
+    Synthetic(data.counts, 60 * K, 40, 6 * K, k=15),
+    Synthetic(data.decaying, 120 * K, 24, 5 * K, k=64),
+    Synthetic(data.decaying, 50 * K, 200, 4 * K),
+    Synthetic(data.uniform, 30 * K, 60, 2 * K, metric="manhattan"),
+)
+FEW = (
+    Synthetic(data.gaussian, 100 * K, 32, 1),
+    Synthetic(data.gaussian, 100 * K, 32, 100),
+    Synthetic(data.gaussian, 100 * K, 3, 100),
+    Synthetic(data.gaussian, 50 * K, 3, 5 * K, twist=data.far_queries),
+    Synthetic(data.gaussian, 20 * K, 32, 2 * K, twist=data.far_queries),
+)
 AWKWARD = (
     Synthetic(data.binary, 50 * K, 8, 5 * K),
     Synthetic(data.binary, 30 * K, 40, 3 * K),
@@ -65,6 +89,10 @@ AWKWARD = (
     Synthetic(data.gaussian, 100 * K, 32, 1),
     Synthetic(data.gaussian, 100 * K, 3, 100),
     Synthetic(data.gaussian, 100 * K, 32, 100),
+)
+RADII = (
+    (Synthetic(data.gaussian, 100 * K, 3, 30 * K), 0.15),
+    (Synthetic(data.gaussian, 50 * K, 32, 5 * K), 5.2),
 )
 FAST_METRICS = (
     Synthetic(data.gaussian, 100 * K, 4, 50 * K, metric="manhattan"),
@@ -93,6 +121,63 @@ def euclidean(options):
     return [search_race(source, options, target=2, small_below=0.02) for source in sources]
 
 
+def large(options):
+    sources, target = [*LARGE, *real.headline_tables(options.data)], 1.5 if options.avx2 else 3
+    return [search_race(source, options, contenders, target=target) for source in sources]
+
+
+def wide(options):
+    target = 4 if options.avx2 else 6
+    return [
+        search_race(source, options, contenders, target=target) for source in real.wide_tables(options.data)
+    ]
+
+
+def few(options):
+    return [search_race(source, options, contenders, target=1, needs_right_rival=True) for source in FEW]
+
+
+def radius_and_sparse(options):
+    for source, radius in RADII:
+        task, build = partial(source.task, options.shrink), partial(_counts_within, radius)
+        rivals = [
+            Entrant(f"scikit-learn {algorithm}", SCIKIT_LEARN, partial(_sklearn_counts, radius, algorithm))
+            for algorithm in (("kd_tree",) if source.width <= 10 else ("brute",))
+        ]
+        yield Race(
+            f"radius: {source.name}", task, ours(build), lambda _, r=rivals: r, target=5, must_agree=True
+        )
+    for metric in ("cosine", "euclidean"):
+        task = partial(data.tf_idf, 30 * K, 2 * K, options.shrink)
+        rivals = [Entrant("scikit-learn", SCIKIT_LEARN, partial(_sklearn_distances, metric))]
+        name, mine = f"sparse {metric}: TF-IDF 30k × 30k, 2k queries", ours(partial(_distances, metric))
+        yield Race(name, task, mine, lambda _, r=rivals: r, target=5, must_agree=True)
+
+
+def _counts_within(radius, task):
+    built = nf.Index(task.X)
+    return lambda Q: np.diff(built.within(Q, radius)[0])
+
+
+def _sklearn_counts(radius, algorithm, task):
+    from sklearn.neighbors import NearestNeighbors
+
+    built = NearestNeighbors(radius=radius, algorithm=algorithm, n_jobs=-1).fit(task.X)
+    return lambda Q: np.fromiter(map(len, built.radius_neighbors(Q, sort_results=True)[1]), int)
+
+
+def _distances(metric, task):
+    built = nf.Index(task.X, metric)
+    return lambda Q: built.query(Q, task.k)[0]
+
+
+def _sklearn_distances(metric, task):
+    from sklearn.neighbors import NearestNeighbors
+
+    built = NearestNeighbors(n_neighbors=task.k, metric=metric, n_jobs=-1).fit(task.X)
+    return lambda Q: built.kneighbors(Q)[0]
+
+
 def awkward(options):
     return [search_race(source, options, target=1, needs_right_rival=True) for source in AWKWARD]
 
@@ -116,9 +201,9 @@ def index(task, n_jobs=None):
     return lambda Q: built.query(Q, task.k)[1]
 
 
-def search_race(source, options, **rules):
+def search_race(source, options, peers=search_peers, **rules):
     task = partial(source.task, options.shrink)
-    return Race(source.name, task, ours(index), search_peers, judge=neighbour_judge, **rules)
+    return Race(source.name, task, ours(index), peers, judge=neighbour_judge, **rules)
 
 
 def memory_of(source):

@@ -5,7 +5,6 @@ Offsets count elements from the start of a C-contiguous array of any shape. Noth
 
 import math
 from collections.abc import Callable
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,6 @@ from nearfit.runtime.vector import I1, I32, I64, Emitter, Vector, emits, operati
 _chosen = vars(config)["CPU_FEATURES"]
 FEATURES = frozenset((codegen.get_host_cpu_features() if _chosen is None else _chosen).split(","))
 HAS_AVX512 = "+avx512bw" in FEATURES
-HAS_VNNI = HAS_AVX512 and "+avx512vnni" in FEATURES
 LANES = 16 if HAS_AVX512 else 8  # of 32 bits, in one register
 
 
@@ -242,61 +240,6 @@ def count_bits(_: Any, integer: Any) -> Any:
 @operation
 def float_bits(_: Any, number: Any) -> Any:
     return types.int64(types.float64), emits(lambda e: e.builder.bitcast(e.values[0], I64))
-
-
-def _dot_portably(e: Emitter, per_word: int) -> Any:
-    first, second, total = e.operands(e.result)
-    narrow, wide = (
-        ir.VectorType(kind, per_word * e.result.lanes) for kind in (ir.IntType(32 // per_word), I32)
-    )
-    first = (e.builder.sext if per_word == 2 else e.builder.zext)(e.builder.bitcast(first, narrow), wide)
-    products = e.builder.mul(first, e.builder.sext(e.builder.bitcast(second, narrow), wide))
-    parts = [e.pick(products, products, range(start, wide.count, per_word)) for start in range(per_word)]
-    return e.builder.add(total, reduce(e.builder.add, parts))
-
-
-def _dot_by_vnni(e: Emitter, per_word: int) -> Any:
-    # The saturating forms, because LLVM splits the plain one into two instructions for Intel.
-    name = f"llvm.x86.avx512.{'vpdpwssds' if per_word == 2 else 'vpdpbusds'}.512"
-    narrow, operands, parts = (
-        ir.VectorType(ir.IntType(32 // per_word), per_word * LANES),
-        e.operands(e.result),
-        [],
-    )
-    for start in range(0, e.result.lanes, LANES):
-        x, y, total = (e.pick(vector, vector, range(start, start + LANES)) for vector in operands)
-        parts.append(
-            e.call(name, total.type, total, e.builder.bitcast(x, narrow), e.builder.bitcast(y, narrow))
-        )
-    while len(parts) > 1:
-        parts = [e.pick(x, y, range(2 * x.type.count)) for x, y in zip(parts[::2], parts[1::2])]
-    return parts[0]
-
-
-_dot = _dot_by_vnni if HAS_VNNI else _dot_portably
-
-
-@operation
-def dot_pairs(_: Any, a: Any, b: Any, total: Any) -> Any:
-    """Read each int32 of `a` and `b` as two int16, and add both products to `total`, without overflow."""
-    return a(a, b, total), emits(lambda e: _dot(e, 2))
-
-
-@operation
-def dot_bytes(_: Any, a: Any, b: Any, total: Any) -> Any:
-    """The same for four bytes, unsigned in `a` and signed in `b`. It is quick only with VNNI."""
-    return a(a, b, total), emits(lambda e: _dot(e, 4))
-
-
-@operation
-def smaller_pairs(_: Any, a: Any, b: Any) -> Any:
-    """Read each int32 of `a` and `b` as two int16, and take the smaller of each."""
-
-    def emit(e: Emitter) -> Any:
-        pairs = (e.builder.bitcast(v, ir.VectorType(ir.IntType(16), 2 * a.lanes)) for v in e.operands(a))
-        return e.builder.bitcast(e.extreme("<", *pairs), e.values[0].type)
-
-    return a(a, b), emits(emit)
 
 
 @operation

@@ -62,7 +62,7 @@ def sorting_ns(space: Space, k: int) -> float:
 
 
 def search(space: Space, job: Job, dtype: Any = np.float32) -> None:
-    """Sieves in `dtype`. Queries with too many rows that it cannot tell apart are answered by sorting."""
+    """Sieves in `dtype`. Queries with too many rows that it cannot tell apart go on to float64 or to sorting."""
     (count, k), width = job.rows.shape, len(space.scale)
     n_plain = space.n_numbers if space.norm == SQUARES and not np.count_nonzero(space.scale != 1) else 0
     most = max(1, min(_BLOCK, 2**14 // k))
@@ -74,7 +74,10 @@ def search(space: Space, job: Job, dtype: Any = np.float32) -> None:
             _search(space, job, first, min(stop, first + most), sieve, scratch)
 
     in_chunks(run, count, query_ns(space, count) + 100 * k, min(most, count // 8 + 1))
-    for_unanswered(job, partial(search_by_sorting, space))
+    are_many_left = dtype == np.float32 and count - np.count_nonzero(job.is_answered) > _BLOCK
+    for_unanswered(
+        job, partial(search, space, dtype=np.float64) if are_many_left else partial(search_by_sorting, space)
+    )
 
 
 def search_by_sorting(space: Space, job: Job) -> None:

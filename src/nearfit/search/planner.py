@@ -63,14 +63,15 @@ class Planner:
             for_unanswered(job, lambda rest: self.search(rest, 0, Precision(plan.precision + 1)))
 
     def plan(self, job: Job, upcoming: int = 0, coarsest: Precision = Precision.BYTE) -> Plan:
-        space, count = self.space, len(job.queries)
-        if count * direct.query_ns(space, count) > _PLANNING_NS / 2:
+        space, (count, k) = self.space, job.rows.shape
+        is_slight = count * k < 64 and coarsest == Precision.BYTE  # a built engine is quicker than this check
+        if not is_slight and count * direct.query_ns(space, count) > _PLANNING_NS / 2:
             remoteness = probing.remoteness(space, self._frame, job.queries[:: count // probing.PROBES + 1])
-            if remoteness > _ALL_TIE:
+            if remoteness > _ALL_TIE and count < probing.PROBES:
                 return self._sorting_plan
             coarsest = max(coarsest, Precision.DOUBLE) if remoteness > _FAR else coarsest
         self._asked[coarsest] += count
-        key, demand = (job.rows.shape[1], coarsest), self._asked[coarsest] + upcoming
+        key, demand = (k, coarsest), self._asked[coarsest] + upcoming
         if key not in self._plans or demand > self._plans[key][1]:
             self._plans[key] = self._choose(job, demand, coarsest), 4 * demand
         return self._plans[key][0]
