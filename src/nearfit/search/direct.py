@@ -62,7 +62,7 @@ def sorting_ns(space: Space, k: int) -> float:
 
 
 def search(space: Space, job: Job, dtype: Any = np.float32) -> None:
-    """Sieves in `dtype`. Queries with too many rows that it cannot tell apart go on to float64 or to sorting."""
+    """Sieves in `dtype`. Queries whose rows it cannot tell apart go on to float64 or to sorting."""
     (count, k), width = job.rows.shape, len(space.scale)
     n_plain = space.n_numbers if space.norm == SQUARES and not np.count_nonzero(space.scale != 1) else 0
     most = max(1, min(_BLOCK, 2**14 // k))

@@ -18,7 +18,7 @@ from nearfit.search.space import Job, Space, for_unanswered
 from nearfit.search.tiles import BYTES
 
 _PLANNING_NS = 800_000  # less work than this is not worth planning
-_DOUBT = 1.5  # how much a sample may overstate the visits
+_DOUBT = 1.25  # how much a sample may overstate the visits
 _FEW_VISITS = 8
 _ALWAYS_PRUNES = 4  # columns, up to which a tree needs no probing
 _FEWEST_BLURS = 8  # the scan cannot tell apart neighbours that are nearer than this

@@ -10,7 +10,7 @@ from nearfit.arrays import Codes, Floats, Ints
 from nearfit.errors import bad_value
 from nearfit.search.space import NO_ROW
 
-_FIRST_K = 32
+_FIRST_K, _PILOT_K = 32, 512
 _GROWTH = 4
 _PILOT = 64  # queries that show how many rows to expect
 _SLOTS = 2**20  # searched at once
@@ -78,13 +78,13 @@ class _Search:
         """One that settles most queries. A pilot's counts also show early an answer that is too large."""
         if self.count < 4 * _PILOT:
             return min(_FIRST_K, self.n_rows)
-        pilot, k = np.linspace(0, self.count - 1, _PILOT).astype(np.int64), _FIRST_K
+        pilot, k = np.linspace(0, self.count - 1, _PILOT).astype(np.int64), _PILOT_K
         while True:
             counts = np.sort(self._counts(pilot, k := min(k, self.n_rows)))
             if not self._fits(least := counts[:-2].sum() / _PILOT * self.count):  # two may be unusual
                 self._refuse(max(least, self._counts(pilot[8::16], self.n_rows).mean() * self.count))
             if (usual := int(counts[-_PILOT // 16])) < k or k == self.n_rows:
-                return min(usual + usual // 4 + 4, self.n_rows)
+                return min(usual + usual // 2 + 4, self.n_rows)
             k *= _GROWTH
 
     def parts(self, k: int) -> Iterator[_Part]:
@@ -97,11 +97,12 @@ class _Search:
                 is_open = (rows[:, -1] != NO_ROW) & (k < self.n_rows)
                 is_found = rows != NO_ROW
                 is_found[is_open] = False
-                counts = np.count_nonzero(is_found, axis=1)
-                if not self._fits(n_pairs := n_pairs + int(counts.sum())):
+                found = np.flatnonzero(is_found)
+                counts = np.diff(np.searchsorted(found, np.arange(len(positions) + 1) * k))
+                if not self._fits(n_pairs := n_pairs + len(found)):
                     self._refuse(n_pairs * len(waiting) / (at + len(positions)))
                 unsettled.append(positions[is_open])
-                yield _Part(positions[~is_open], counts[~is_open], distances[is_found], rows[is_found])
+                yield _Part(positions[~is_open], counts[~is_open], distances.take(found), rows.take(found))
             waiting, k = np.concatenate(unsettled), min(_GROWTH * k, self.n_rows)
 
     def _nearest(self, positions: Ints, k: int, upcoming: int) -> tuple[Floats, Ints]:

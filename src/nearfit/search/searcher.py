@@ -14,6 +14,7 @@ from nearfit.search.radius import rows_within
 from nearfit.search.space import NO_ROW, Job, Space, make_space, new_job
 
 _FEW_QUERIES = 16  # looking for duplicates would cost more than answering this many
+_SAFE_TO_SQUARE = 1e150
 _SHRINK = 2.0**-560  # brings the square of any difference into range
 
 
@@ -48,11 +49,12 @@ class Searcher:
         if self._unit != 1:
             with np.errstate(over="ignore"):
                 distances /= self._unit
-        if np.count_nonzero(distances[:, -1] == np.inf):
+        if job.radius > _SAFE_TO_SQUARE and np.count_nonzero(distances[:, -1] == np.inf):
             _mend_overflow(planner.space._replace(scale=self.norm.scale), job)
         if radius < np.inf:
-            is_beyond = distances > radius
-            distances[is_beyond], rows[is_beyond] = np.inf, NO_ROW
+            beyond = np.flatnonzero((distances > radius) & (rows != NO_ROW))
+            distances.put(beyond, np.inf)
+            rows.put(beyond, NO_ROW)
         return rows_of_points(copies, distances, rows, k) if copies else (distances, rows)
 
     def within(

@@ -103,10 +103,9 @@ def prefetch_row(points: Floats, row: int) -> None:
 @operation
 def _transposed(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     def emit(e: Emitter) -> Any:
-        evens, odds = (
-            [e.pick(*e.values[i : i + 2], [j, j + 4, j + 2, j + 6]) for i in (0, 2)] for j in (0, 1)
-        )
-        columns = [e.pick(*pair, [j, j + 1, j + 4, j + 5]) for j in (0, 2) for pair in (evens, odds)]
+        pairs = e.values[:2], e.values[2:]
+        evens, odds = ([e.pick(x, y, [j, j + 4, j + 2, j + 6]) for x, y in pairs] for j in (0, 1))
+        columns = [e.pick(x, y, [j, j + 1, j + 4, j + 5]) for j in (0, 2) for x, y in (evens, odds)]
         return e.context.make_tuple(e.builder, e.result, columns)
 
     return types.UniTuple(a, BATCH)(a, b, c, d), emits(emit)

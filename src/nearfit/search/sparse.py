@@ -54,7 +54,7 @@ class SparseSearcher:
             _search(rows, by_row, columns, job, start, stop, np.zeros(len(rows.squares)))
 
         n_products = np.diff(rows.by_column.starts)[columns].sum()
-        in_chunks(run, count, n / 2 + n_products / max(1, count) + 2000 * k)
+        in_chunks(run, count, n / 2 + n_products / max(1, count) + 1000 * k)
         return job.distances, job.rows
 
     def within(self, queries: Any, radius: float, groups: Codes | None = None) -> tuple[Ints, Floats, Ints]:
@@ -94,11 +94,10 @@ def directions(matrix: Any) -> Any:
     values = matrix.data / np.repeat(_by_row(matrix, np.abs(matrix.data), np.maximum), counts)
     values /= np.repeat(np.sqrt(_by_row(matrix, values**2)), counts)
     (n, width), empty = matrix.shape, matrix.indptr[:-1][counts == 0]
-    columns, starts = (
-        np.insert(matrix.indices.astype(np.int64), empty, width),
-        np.r_[0, counts.clip(1).cumsum()],
-    )
-    return type(matrix)((np.insert(values, empty, 1.0), columns, starts), shape=(n, width + 1))
+    columns, starts = matrix.indices.astype(np.int64), np.r_[0, counts.clip(1).cumsum()]
+    if len(empty):
+        values, columns = np.insert(values, empty, 1.0), np.insert(columns, empty, width)
+    return type(matrix)((values, columns, starts), shape=(n, width + 1))
 
 
 def _by_row(matrix: Any, values: Floats, reduce: np.ufunc = np.add) -> Floats:
@@ -109,7 +108,7 @@ def _by_row(matrix: Any, values: Floats, reduce: np.ufunc = np.add) -> Floats:
 
 
 def _lines(matrix: Any, dtype: Any = np.int64) -> _Lines:
-    return _Lines(matrix.indptr.astype(np.int64), matrix.indices.astype(dtype), matrix.data)
+    return _Lines(matrix.indptr.astype(np.int64), matrix.indices.astype(dtype, copy=False), matrix.data)
 
 
 def _lowered_squares(matrix: Any) -> Floats:
@@ -121,34 +120,49 @@ def _lowered_squares(matrix: Any) -> Floats:
 def _search(
     rows: _Rows, queries: _Lines, columns: Ints, job: Job, start: int, stop: int, products: Floats
 ) -> None:
-    """`job.queries` holds the queries' lowered squares. The nearest so far are a heap, farthest first."""
+    """`job.queries` holds the queries' lowered squares."""
     (starts, places, values), k = rows.by_column, job.rows.shape[1]
     for q in range(start, stop):
         for entry in range(queries.starts[q], queries.starts[q + 1]):
             value, column = queries.values[entry], columns[entry]
             for i in range(starts[column], starts[column + 1]):
                 products[read(places, i)] += value * read(values, i)
-        distances, found, group = job.distances[q], job.rows[q], job.groups[q]
-        for place in range(k):
-            distances[place], found[place] = job.radius, NO_ROW
-        # A measured total is rounded too, once or twice for each column.
-        growth = 1 + 4 * (len(places) + len(columns) + 4) * EPSILON
-        limit = job.radius * job.radius * growth + _TINY
-        for first in range(0, len(products), _RUN):
-            bounds = multiply_add(load(products, first, _RUN), -2.0, load(rows.squares, first, _RUN))
-            store(products, first, splat(0.0, _RUN))
-            hits = bits(bounds + job.queries[q, 0] <= limit)
-            while hits:
-                row, hits = first + lowest_bit(hits), hits & (hits - 1)
-                if group == NO_GROUP or rows.groups[row] != group:
-                    distance = _measure(rows.by_row, row, queries, q)
-                    if _is_nearer(distance, row, distances[0], found[0]):
-                        _sift(distances, found, k, distance, row)
-                        limit = distances[0] * distances[0] * growth + _TINY
+        # The rows with the lowest bounds show how far to look, so that few others need measuring.
+        distances, found, reach = job.distances[q], job.rows[q], 0.0
+        _sweep(rows, queries, job, q, products, job.radius, np.bool_(False))
+        for row in found:
+            distance = job.radius if row == NO_ROW else _measure(rows.by_row, row, queries, q)
+            reach = distance if distance > reach else reach
+        _sweep(rows, queries, job, q, products, reach if reach < job.radius else job.radius, np.bool_(True))
         for last in range(k - 1, -1, -1):
             distance, row = distances[0], found[0]
             _sift(distances, found, last, distances[last], found[last])
             distances[last], found[last] = np.inf if row == NO_ROW else distance, row
+
+
+@inlined
+def _sweep(
+    rows: _Rows, queries: _Lines, job: Job, q: int, products: Floats, reach: float, is_exact: np.bool_
+) -> None:
+    """Make the query's answer a heap of the nearest rows, by bounds or exactly, with the farthest first."""
+    distances, found, group, squares = job.distances[q], job.rows[q], job.groups[q], job.queries[q, 0]
+    for place in range(len(found)):
+        distances[place], found[place] = reach, NO_ROW
+    growth = 1 + 4 * (len(rows.by_row.places) + len(queries.places) + 4) * EPSILON  # measuring rounds too
+    limit = reach * reach * growth + _TINY
+    for first in range(0, len(products), _RUN):
+        bounds = multiply_add(load(products, first, _RUN), -2.0, load(rows.squares, first, _RUN))
+        hits = bits(bounds + squares <= limit)
+        while hits:
+            row, hits = first + lowest_bit(hits), hits & (hits - 1)
+            if group == NO_GROUP or rows.groups[row] != group:
+                bound = np.sqrt(abs(rows.squares[row] - 2 * products[row] + squares))
+                distance = _measure(rows.by_row, row, queries, q) if is_exact else bound
+                if _is_nearer(distance, row, distances[0], found[0]):
+                    _sift(distances, found, len(found), distance, row)
+                    limit = distances[0] * distances[0] * growth + _TINY
+        if is_exact:
+            store(products, first, splat(0.0, _RUN))
 
 
 @inlined
