@@ -4,6 +4,7 @@ Numba optimises every function twice and makes machine code of it, and does it a
 Here that happens once, in the kernel that Python calls.
 """
 
+import gc
 from typing import Any
 
 from llvmlite.binding import Linkage
@@ -35,7 +36,13 @@ class KernelPipeline(compiler.Compiler):
     def compile_extra(self, function: Any) -> Any:
         self.state.library = self.library_class(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
-        return super().compile_extra(function)
+        was_collecting = gc.isenabled()
+        gc.disable()  # the collector would take a seventh of the time, and find little
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 class InnerPipeline(KernelPipeline):

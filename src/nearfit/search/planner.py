@@ -18,8 +18,10 @@ from nearfit.search.space import Job, Space, for_unanswered
 from nearfit.search.tiles import BYTES
 
 _PLANNING_NS = 800_000  # less work than this is not worth planning
+_SMALL_TABLE, _SMALL_TABLE_NS = 1000, 2e7  # rows and work for which no other engine repays compiling it
 _DOUBT = 1.25  # how much a sample may overstate the visits
 _FEW_VISITS = 8
+_HOPEFUL = 0.7  # of the best cost so far, which a tree must be able to beat if it is to be probed
 _ALWAYS_PRUNES = 4  # columns, up to which a tree needs no probing
 _FEWEST_BLURS = 8  # the scan cannot tell apart neighbours that are nearer than this
 _NARROWEST_PROJECTED = 24  # columns
@@ -111,7 +113,8 @@ class Planner:
         cost = demand * (direct.query_ns(space, count) + 100 * k + ranking_ns)
         dtype = np.float64 if coarsest >= Precision.DOUBLE and cost > _PLANNING_NS else np.float32
         best = unscreened = Plan(cost, Precision.EXACT, "direct", partial(direct.search, space, dtype=dtype))
-        if coarsest == Precision.EXACT or cost < _PLANNING_NS:
+        is_small = len(space.points) <= _SMALL_TABLE and cost < _SMALL_TABLE_NS
+        if coarsest == Precision.EXACT or cost < _PLANNING_NS or is_small:
             return best
         probes = probing.probes_of(space, job)
         if can_scan := coarsest <= Precision.SHORT and self._can_scan:
@@ -168,7 +171,9 @@ class Planner:
         found = plan(_FEW_VISITS + k / 16)
         if space.points.shape[1] <= _ALWAYS_PRUNES:
             return found, reach
-        if found.cost < to_beat and precision not in self._trees:  # a sample is nearly free, and rough
+        if found.cost > _HOPEFUL * to_beat:
+            return plan(np.inf), reach
+        if precision not in self._trees:  # a sample is nearly free, and rough
             small = probing.thinned(space)
             built, n = self._build_tree(small, precision), len(small.points)
             visits, reach = probing.tree_visits(small, built, probes, min(n, 1 + k // 4))
