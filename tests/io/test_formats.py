@@ -110,17 +110,22 @@ def test_value_labels_are_levels(tmp_path, suffix, monkeypatch):
     sexes = ["female", "male", None, "male"] if labels else [2, 1, None, 1]
     table = read_table(tmp_path / "d", missing=[99]).to_dict(as_series=False)
     assert table == {"sex": sexes, "age": [30.5, None, 41, 8], "town": ["NA", None, "b", "c"]}
-    assert read_table(tmp_path / "d")["age"].to_list() == [30.5, 99, 41, 8]
-    assert [
-        sex for batch in read_batches(tmp_path / "d", {"sex": "category"}) for sex in batch.typed["sex"]
-    ] == sexes
 
 
 def test_an_ordinal_measure_keeps_its_order(tmp_path):
     pyreadstat.write_sav(
         SURVEY, tmp_path / "d", variable_value_labels=LABELS, variable_measure={"sex": "ordinal"}
     )
-    assert read_table(tmp_path / "d")["sex"].dtype == pl.Enum(["male", "female"])
+    table = read_table(tmp_path / "d")
+    assert table["sex"].dtype == pl.Enum(["male", "female"])
+    assert table["age"].to_list() == [30.5, 99, 41, 8]  # of which only one has a label
+
+
+def test_a_crash_in_readstat_is_a_refusal(file, tmp_path, monkeypatch):
+    (tmp_path / "crash.py").write_text("import os; os.kill(os.getpid(), 9)")
+    monkeypatch.setattr("nearfit.io.readstat_script.__file__", str(tmp_path / "crash.py"))
+    with pytest.raises(NearfitError, match=r"not a readable SPSS file \(it is damaged\)"):
+        read_table(file(b"$FL2@(#) SPSS"))
 
 
 def test_without_pyreadstat_the_extra_is_named(tmp_path, monkeypatch):

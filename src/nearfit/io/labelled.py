@@ -1,15 +1,23 @@
 """The files of Stata, SPSS and SAS, whose numbers may stand for labels."""
 
+import pickle
 import re
-from collections.abc import Iterator
+import sys
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from importlib.util import find_spec
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
+from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from nearfit.errors import NearfitError
+from nearfit.io import readstat_script
 from nearfit.io.source import Block, Source
+from nearfit.tables.levels import Label
 
 BLOCK_CELLS = 2**22
 
@@ -25,37 +33,37 @@ START = re.compile(b"|".join(_FORMATS))
 
 def open_labelled(file: Path, name: str, start: bytes, encoding: str | None) -> Source:
     program, suffix = next(found for mark, found in _FORMATS.items() if re.match(mark, start))
-    try:
-        import pyreadstat
-    except ImportError:
+    if not find_spec("pyreadstat"):
         raise NearfitError(
             f'{name} is a {program} file, which needs pyreadstat: pip install "nearfit[formats]".'
-        ) from None
-
-    def read(**part: Any) -> tuple[pl.DataFrame, Any]:
-        try:
-            return getattr(pyreadstat, f"read_{suffix}")(
-                file, output_format="polars", encoding=encoding, **part
-            )
-        except (
-            Exception
-        ) as error:  # its own two types, and whatever a damaged value raises in Python or polars
-            raise NearfitError(
-                f"{name} is not a readable {program} file ({str(error)[:200]}). "
-                "Copy it again, or save it as CSV."
-            ) from None
-
-    _, facts = read(metadataonly=True)
-    block_rows = BLOCK_CELLS // max(facts.number_columns, 1) + 1
+        )
+    arguments = [str(file), suffix, str(BLOCK_CELLS), *([encoding] if encoding else [])]
+    labels, ordinal = dict[str, Mapping[Label, str]](), set[str]()  # known once there is a block
 
     def blocks() -> Iterator[Block]:
-        done, is_last = 0, False
-        while not is_last:
-            cells, _ = read(row_offset=done, row_limit=block_rows)
-            cells = cells.with_columns(pl.col(pl.String).replace("", None))  # their only missing text
-            first, done, is_last = done, done + len(cells), len(cells) < block_rows
-            if len(cells) or not first:
-                yield Block(cells, np.arange(first, done), done / max(facts.number_rows or 0, done, 1))
+        with closing(_script_output(arguments, f"{name} is not a readable {program} file")) as output:
+            found_labels, found_ordinal, n_rows = next(output)
+            labels.update(found_labels)
+            ordinal.update(found_ordinal)
+            done = 0
+            for cells in output:
+                first, done = done, done + len(cells)
+                cells = cells.with_columns(pl.col(pl.String).replace("", None))  # their only missing text
+                yield Block(cells, np.arange(first, done), done / max(n_rows, done, 1))
 
-    ordinal = frozenset(column for column, measure in facts.variable_measure.items() if measure == "ordinal")
-    return Source(name, blocks, "row", has_types=True, labels=facts.variable_value_labels, ordinal=ordinal)
+    return Source(name, blocks, "row", has_types=True, labels=labels, ordinal=ordinal)
+
+
+def _script_output(arguments: Sequence[str], refusal: str) -> Generator[Any]:
+    command = [sys.executable, "-P", readstat_script.__file__, *arguments]  # -P: this folder has a numbers.py
+    with TemporaryFile() as errors, Popen(command, stdin=DEVNULL, stdout=PIPE, stderr=errors) as script:
+        assert script.stdout is not None
+        with suppress(EOFError, pickle.UnpicklingError):
+            while True:
+                yield pickle.load(script.stdout)
+        if script.wait():
+            errors.seek(0)
+            cause = errors.read().decode(errors="replace").strip().rpartition("\n")[2].partition(": ")[2]
+            raise NearfitError(
+                f"{refusal} ({cause[:200] or 'it is damaged'}). Copy it again, or save it as CSV."
+            )

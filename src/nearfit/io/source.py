@@ -1,6 +1,6 @@
 """What every format is reduced to: blocks of cells that know where in the file they stood."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -56,7 +56,7 @@ class Source:
     has_types: bool = False  # if so, cells of text are meant as text
     quotes_na: bool = False  # if so, the file itself tells the text "NA" from a missing value
     labels: Mapping[str, Mapping[Label, str]] = field(default_factory=dict)  # by column, what its codes mean
-    ordinal: frozenset[str] = frozenset()  # the columns whose labels are in order
+    ordinal: Collection[str] = ()  # the columns whose labels are in order
     notes: Notes = field(default_factory=Notes)
 
     def place(self, line: int) -> str:
