@@ -123,7 +123,7 @@ class CellReader:
             plain = numbers.cast_plain(cells)  # which is all the work for a clean column
             is_whole = not plain.has_nulls() or kinds.are_missing(cells.filter(plain.is_null()))
             if is_whole and (plain.dtype.is_integer() or self._has_points):
-                if cells.name not in self._units and (plain != 0).any():
+                if cells.name not in self._units and (plain.max() or plain.min()):
                     self._units[cells.name] = ""
                 return plain, pl.Series([False])
         cells = kinds.without_missing(cells)

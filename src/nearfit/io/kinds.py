@@ -1,5 +1,6 @@
 """The kind of column that cells of text look like."""
 
+import numpy as np
 import polars as pl
 
 from nearfit.io import dates, numbers, units
@@ -72,12 +73,13 @@ def _are_numbers_and_a_marker(distinct: pl.Series) -> bool:
 def are_codes(cells: pl.Series, values: pl.Series) -> bool:
     """Whether cells that read as numbers are labels, such as `01234`. A lone `05` among ages is not."""
     if values.dtype.is_float():
-        head = values.head(SAMPLE_CELLS)
-        has_fractions = cells.head(SAMPLE_CELLS).filter(head.is_not_null()).str.contains_any([".", ","]).any()
-        if has_fractions:
+        head = values.head(SAMPLE_CELLS).to_numpy()
+        if (head > np.floor(head)).any() or not cells.str.contains(f"{_LONG}|{_HEXADECIMAL}").any():
             return False
         is_long = cells.str.contains(_LONG) & ~cells.str.ends_with("000")
-        return (is_long | cells.str.contains(_HEXADECIMAL)).any()
+        return (is_long | cells.str.contains(_HEXADECIMAL)).any() and not cells.str.contains_any(
+            [".", ","]
+        ).any()
     if not values.dtype.is_integer():
         return False
     digits = cells.filter(values.is_not_null())

@@ -27,11 +27,19 @@ def open_parquet(file: Path, name: str) -> Source:
     with _opened(file, name) as parquet:
         schema, stored = parquet.schema_arrow, parquet.schema_arrow.pandas_metadata or {}
         described = {column["field_name"]: column for column in stored.get("columns", [])}
-        converters = [_converter(parquet, field, described.get(field.name, {})) for field in schema]
+        converters = {
+            field.name: _converter(parquet, field, described.get(field.name, {})) for field in schema
+        }
+    ordinary = [column for column, convert in converters.items() if convert is None]
     row_labels = tuple(filter(_UNNAMED_INDEX.fullmatch, schema.names))
 
     def frame(batch: Any) -> pl.DataFrame:
-        return pl.DataFrame([convert(array) for convert, array in zip(converters, batch.columns)])
+        cells = pl.DataFrame(batch.select(ordinary))
+        if len(ordinary) == len(schema):
+            return cells
+        return pl.DataFrame(
+            {name: convert(batch[name]) if convert else cells[name] for name, convert in converters.items()}
+        )
 
     def blocks() -> Iterator[Block]:
         with _opened(file, name) as parquet:
@@ -68,30 +76,22 @@ def _row_cells(parquet: ParquetFile) -> int:
     return max(sum(group.column(i).num_values for i in range(group.num_columns)) // max(group.num_rows, 1), 1)
 
 
-def _converter(parquet: ParquetFile, field: Any, described: dict) -> Callable[[Any], pl.Series]:
-    """From a part of one column to polars. `described` is what pandas noted of the column."""
+def _converter(parquet: ParquetFile, field: Any, described: dict) -> Callable[[Any], pl.Series] | None:
+    """For a column that polars would not take, or not rightly. `described` is what pandas noted of it."""
     dtype = field.type
     if period := re.fullmatch(r"period\[(.+)\]", str(described.get("numpy_type"))):
-        return lambda array: period_starts(pl.Series(field.name, getattr(array, "storage", array)), period[1])
+        return lambda array: period_starts(pl.Series(getattr(array, "storage", array)), period[1])
     if pa.types.is_timestamp(dtype) and (dtype.tz or "").startswith(("+", "-")):
-        return lambda array: pl.Series(field.name, array.cast(pa.timestamp(dtype.unit, "UTC")))
+        return lambda array: pl.Series(array.cast(pa.timestamp(dtype.unit, "UTC")))
     if pa.types.is_decimal256(dtype):
-        return lambda array: pl.Series(field.name, array.cast(pa.string())).cast(pl.Float64)
-
-    def plain(array: Any) -> pl.Series:
-        """With the field, whose metadata holds the levels of polars' own Enum."""
-        return pl.DataFrame(pa.table([array], pa.schema([field]))).to_series().alias(field.name)
-
+        return lambda array: pl.Series(array.cast(pa.string())).cast(pl.Float64)
     is_ordered = getattr(dtype, "ordered", False) or (described.get("metadata") or {}).get("ordered")
     if is_ordered and not any(key.startswith(b"_PL_ENUM") for key in field.metadata or ()):
-        levels = _levels(parquet, field)
-    elif described.get("pandas_type") == "categorical" and pa.types.is_integer(dtype):
-        levels = None
-    else:
-        return plain
-    return lambda array: (
-        plain(array).cast(pl.String).cast(pl.Categorical if levels is None else pl.Enum(levels))
-    )
+        levels = pl.Enum(_levels(parquet, field))
+        return lambda array: pl.Series(array).cast(pl.String).cast(levels)
+    if described.get("pandas_type") == "categorical" and pa.types.is_integer(dtype):
+        return lambda array: pl.Series(array).cast(pl.String).cast(pl.Categorical)
+    return None
 
 
 def _levels(parquet: ParquetFile, field: Any) -> list[str]:

@@ -24,7 +24,7 @@ class Record(NamedTuple):
 
     @property
     def n_filled(self) -> int:
-        return sum(1 for cell in self.cells if cell.strip())
+        return len(self.cells) - [*map(str.strip, self.cells)].count("")
 
 
 def look_of(cell: str, missing: Collection[str] = ()) -> Look:

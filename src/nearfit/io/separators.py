@@ -21,8 +21,8 @@ def head_records(head: str, separator: str, first_line: int = 1) -> list[Record]
     records, line = list[Record](), first_line
     with suppress(csv.Error):  # the wrong separator, or a fault that is reported when the rows are read
         for cells in reader:
-            if (record := Record(line, cells)).n_filled:
-                records.append(record)
+            if any(map(str.strip, cells)):
+                records.append(Record(line, cells))
             if len(records) == HEAD_ROWS:
                 break
             line = first_line + reader.line_num
