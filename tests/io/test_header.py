@@ -83,6 +83,9 @@ def test_layouts_give_one_table(file, content, block_chars, monkeypatch):
         ("colour,n\n#FF0000,1\n# of reds,2\n#2,3\n", {}, [("#FF0000", 1), ("# of reds", 2), ("#2", 3)]),
         ("a,b,note\n1,2\n3,4\n5,6,late\n", {}, [(1, 2, None), (3, 4, None), (5, 6, "late")]),
         ("a,b,note\n1,2\n3,4\n", {}, [(1, 2), (3, 4)]),
+        ("a,b,c,d\n1,2\n3,4\n5,6,7\n", {}, [(1, 2, None), (3, 4, None), (5, 6, 7)]),
+        ("a,b\n1\n3\n", {}, [(1,), (3,)]),
+        ("g h\n1 a c\n2 d e\n", {}, [("a", "c"), ("d", "e")]),
         ("age,name\n,Ann\n3,Bob\n4,Cy\n5,Di\n", {}, [(None, "Ann"), (3, "Bob"), (4, "Cy"), (5, "Di")]),
     ],
 )
@@ -99,7 +102,7 @@ def test_a_cell_too_many_or_too_few_is_still_refused(file, content):
         read_table(file(content))
 
 
-@pytest.mark.parametrize("second", [",Response,Response", "number,Smokes?,Drinks?"])
+@pytest.mark.parametrize("second", [",Response,Response", "number,Smokes?,Drinks?", "id,q1,q2"])
 def test_a_second_header_over_text_is_refused(file, second):
     path = file(f"id,q1,q2\n{second}\n" + "1,Yes,No\n2,No,No\n3,Yes,Yes\n4,No,Yes\n")
     with pytest.raises(NearfitError, match="line 2: this looks like a second row of names"):

@@ -10,13 +10,13 @@ from nearfit.io.options import DateOrder
 FIRST_YEAR = 1940  # of the hundred that two digits can mean
 _NEAR_YEARS = 10
 
-_YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
+_YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|[0-3]\d\.[01]\d\.\d\d"
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DAY = (
     rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|{_YEAR_LAST}"
     rf"|\d\d?[- ]{_MONTH}[- ](?:\d{{4}}|\d\d)|{_MONTH} \d\d?,? \d{{4}}"
 ).replace(r"\d", "[0-9]")
-_SHORT_YEAR = rf"(?i)^\s*(?:\d\d?/\d\d?/|\d\d?[- ]{_MONTH}[- ])([0-9]{{2}})(?:\D|$)"
+_SHORT_YEAR = rf"(?i)^\s*(?:\d\d?[/.]\d\d?[/.]|\d\d?[- ]{_MONTH}[- ])([0-9]{{2}})(?:\D|$)"
 _YEAR = "(?:1[5-9]|2[01])[0-9]{2}"
 _MONTH_NUMBER = "(?:0[1-9]|1[0-2])"
 # A month or a quarter, and its first day.

@@ -52,11 +52,11 @@ def open_delimited(text: Text, options: ReadOptions) -> Source:
     header = header._replace(cells=_fitted_to_rows(header, rows, separator, top.startswith('"')))
     check_header(header, rows, text.name, options)
     names = column_names(header.cells, text.name)
-    omits_last = separator != " " and bool(rows) and usual_width(rows)[0] == len(names.all) - 1 > 1
-    if omits_last:
-        notes.add("read rows that lack their last cell as having no", names.all[-1])
+    least_width = _least_width(rows, len(names.all), separator)
+    if omitted := names.all[least_width:]:
+        notes.add("read rows that end early as having no", *omitted)
     body = _Body(
-        text, separator, names.all, body_line, notes, is_aligned, omits_last, _has_bare_cells(top, separator)
+        text, separator, names.all, body_line, notes, is_aligned, least_width, _has_bare_cells(top, separator)
     )
     quotes_na = body.quotes_only_text and '"NA"' in top
     return Source(
@@ -88,6 +88,14 @@ def _fitted_to_rows(header: Record, rows: Sequence[Record], separator: str, is_q
     return header.cells
 
 
+def _least_width(rows: Sequence[Record], n_names: int, separator: str) -> int:
+    """Some programs omit empty last cells. Rows that another separator would split are not taken for such."""
+    if not rows or (width := len(rows[0].cells)) != usual_width(rows)[0]:
+        return n_names
+    is_unsplit = width == 1 and any(re.search(r"[\t;,| ]", row.cells[0]) for row in rows)
+    return width if width < n_names <= 2 * width and separator != " " and not is_unsplit else n_names
+
+
 def _has_bare_cells(rows: str, separator: str) -> bool:
     """A file that quotes every cell quotes its missing values too."""
     return bool("".join(rows.split('"')[::2]).strip(f"{separator}\n "))
@@ -107,7 +115,7 @@ class _Body:
     first_line: int
     notes: Notes
     is_aligned: bool  # by runs of spaces
-    omits_last: bool  # whether a row may end before its last cell
+    least_width: int  # a row may end after this many cells
     quotes_only_text: bool
 
     def blocks(self) -> Iterator[Block]:
@@ -126,22 +134,18 @@ class _Body:
     def _split(self, chunk: str, rest: Iterable[str], line: int) -> tuple[Block, int]:
         """The block and the next line's number."""
         has_comments = "#" in chunk and any(map(self._is_comment, _HASH_LINE.findall(chunk)))
-        cells = (
-            None
-            if has_comments
-            else self._split_regular(chunk, self.names[: -1 if self.omits_last else None])
-        )
+        cells = None if has_comments else self._split_regular(chunk, self.names[: self.least_width])
         if cells is None:
             return self._split_irregular(chunk, rest, line)
-        if self.omits_last:
-            cells = cells.with_columns(pl.lit(None, pl.String).alias(self.names[-1]))
+        if omitted := self.names[self.least_width :]:
+            cells = cells.with_columns(pl.lit(None, pl.String).alias(name) for name in omitted)
         return Block(cells, np.arange(line, line + len(cells))), line + len(cells)
 
     def _is_comment(self, line: str) -> bool:
         if not line.startswith("#") or (self.is_aligned and line.startswith("# ")):
             return line.startswith("#")
         cells = re.sub('"[^"]*"', "", line).split(self.separator)
-        return is_comment(cells, len(self.names) - (self.omits_last and len(cells) < len(self.names)))
+        return is_comment(cells, min(max(len(cells), self.least_width), len(self.names)))
 
     def _split_regular(self, chunk: str, names: Sequence[str]) -> pl.DataFrame | None:
         """The cells, or None unless every line is one record of the right length."""
@@ -188,8 +192,8 @@ class _Body:
                     f"{self.text.name}, line {line}: a quotation mark is out of place or never closed "
                     f"({error}). Put the whole cell in quotes, and double any that are inside it."
                 ) from None
-            if self.omits_last and len(cells) == len(self.names) - 1:
-                cells.append("")
+            if len(cells) >= self.least_width:
+                cells += [""] * (len(self.names) - len(cells))
             if len(cells) == len(self.names) or (chunk and not cells and len(self.names) == 1):
                 rows.append(cells or [""])
                 starts.append(line)

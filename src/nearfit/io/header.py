@@ -76,9 +76,12 @@ def check_header(header: Record, rows: Sequence[Record], name: str, options: Rea
             f"If these are the names, give {typed('header_row', header.line)}.",
             option="header_row",
         )
-    if len(rows) > 2 and _is_second_header(rows[0], rows[1:], options.missing):
+    second = next((row for row in rows if row.cells == header.cells and len(row.cells) > 1), None)
+    if len(rows) > 1 and _is_second_header(rows[0], rows[1:], options.missing):
+        second = rows[0]
+    if second:
         raise NearfitError(
-            f"{name}, line {rows[0].line}: this looks like a second row of names or units. "
+            f"{name}, line {second.line}: this looks like a second row of names or units. "
             f"Delete it, or keep it as data with {typed('header_row', header.line)}.",
             option="header_row",
         )

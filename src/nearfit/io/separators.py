@@ -87,7 +87,8 @@ def _is_split_by_spaces(head: str, rival: str) -> bool:
             and len(header.cells) == width
             and n_numeric > _count_numeric(rivals[1:], range(n_rival))
         )
-    return n_numeric > 0 or is_padded or '" "' in lines[header.line - 1]
+    are_counted = len(header.cells) < width and [row.cells[0] for row in rows[:2]] == ["1", "2"]  # R's labels
+    return n_numeric > 0 or are_counted or is_padded or '" "' in lines[header.line - 1]
 
 
 def _count_numeric(rows: Sequence[Record], positions: range) -> int:
