@@ -1,6 +1,9 @@
 import io
 from pathlib import Path
 
+import polars as pl
+from numpy.testing import assert_allclose
+
 import nearfit as nf
 
 FORMULA = "mpg~horsepower+weight"
@@ -32,3 +35,11 @@ def test_what_the_reader_left_out_is_printed(nearfit):
     Path("prices.csv").write_text("x,price\n1,$5\n2,$8\n3,$9\n")
     for text in (nearfit("lm prices.csv price~x").out, str(nf.glm("price~x", "prices.csv", "poisson"))):
         assert text.strip().splitlines()[-1].startswith("Reading: left out the unit")
+
+
+def test_a_saved_logistic_model_predicts_and_is_evaluated(nearfit, refusal):
+    nearfit("lm carseats.csv US~ns(Price,2)+Advertising --family binomial -o m.nf")
+    fit, added = nf.load("m.nf"), nearfit("predict m.nf carseats.csv --interval 0.9 --confidence").out
+    assert_allclose(pl.read_csv(io.StringIO(added))["prediction"], fit.predict("carseats.csv"))
+    assert nearfit("evaluate m.nf carseats.csv --json").json == fit.evaluate("carseats.csv").to_dict()
+    assert "Ask for confidence limits" in refusal("predict m.nf carseats.csv --interval 0.9")

@@ -6,11 +6,12 @@ from nearfit import storage
 from nearfit.options import FilePath
 
 if TYPE_CHECKING:
+    from nearfit.api.generalized import GeneralizedFit
     from nearfit.api.linear import LinearFit
     from nearfit.api.model import KNNModel
 
 
-def load(path: FilePath) -> "KNNModel | LinearFit":
+def load(path: FilePath) -> "KNNModel | LinearFit | GeneralizedFit":
     """Open a model file of any kind. It is checked first, and no code in it is ever run.
 
     Parameters
@@ -32,9 +33,11 @@ def load(path: FilePath) -> "KNNModel | LinearFit":
     family, core = storage.load(path)
     # Only the family that the file names is imported.
     if family == "linear":
+        from nearfit.api.generalized import GeneralizedFit
         from nearfit.api.linear import LinearFit
+        from nearfit.models.linear.generalized import GeneralizedModel
 
-        return LinearFit(core)
+        return GeneralizedFit(core) if isinstance(core, GeneralizedModel) else LinearFit(core)
     from nearfit.api.model import KNNModel
 
     return KNNModel(core)

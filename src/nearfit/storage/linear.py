@@ -1,9 +1,12 @@
-"""The schema of a linear model."""
+"""The schema of a linear or generalised linear model."""
 
 from nearfit.formula import Terms
 from nearfit.models.linear.coding import Factor, Numeric
 from nearfit.models.linear.design import Design
+from nearfit.models.linear.families import FAMILIES
+from nearfit.models.linear.generalized import GeneralizedModel
 from nearfit.models.linear.model import LinearModel
+from nearfit.models.linear.outcomes import Response
 from nearfit.models.linear.solution import Solution
 from nearfit.models.linear.training import CompleteRows
 from nearfit.storage.schema import (
@@ -20,6 +23,7 @@ from nearfit.storage.schema import (
     optional,
     pair,
     record,
+    word,
 )
 from nearfit.storage.tables import KIND, TABLE, TERMS, VARIABLE
 
@@ -46,4 +50,15 @@ _SOLUTION = record(
 )
 _ROWS = record(CompleteRows, table=TABLE, dropped=INTS)
 
-MODEL = either("model", lm=(LinearModel, record(LinearModel, design=_DESIGN, solution=_SOLUTION, rows=_ROWS)))
+_RESPONSE = record(
+    lambda family, classes: Response(FAMILIES[family], classes),
+    lambda response: {"family": response.family.name, "classes": response.classes},
+    family=word(*FAMILIES),
+    classes=many(LABEL),
+)
+_FIT = {"design": _DESIGN, "solution": _SOLUTION, "rows": _ROWS}
+_GENERALIZED = record(
+    GeneralizedModel, **_FIT, response=_RESPONSE, weighted_at=FLOATS, deviance=REAL, iterations=WHOLE
+)
+
+MODEL = either("model", lm=(LinearModel, record(LinearModel, **_FIT)), glm=(GeneralizedModel, _GENERALIZED))

@@ -199,3 +199,15 @@ def test_clusters_are_never_read_from_a_table_that_has_changed_or_travelled():
 def test_a_question_without_an_answer_is_refused(call, message):
     with pytest.raises(nf.NearfitError, match=message):
         call(nf.glm("n ~ x + g", TABLE, "poisson"))
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [("factor(y) ~ ns(x, 3) + g", "binomial"), ("cbind(n, y) ~ bs(z, 4)", "binomial"), ("n ~ x", "poisson")],
+)
+def test_a_loaded_fit_answers_as_the_saved_one(formula, family, tmp_path):
+    fit = nf.glm(formula, TABLE, family, weights="firm")
+    fit.save(tmp_path / "fit.nf")
+    loaded = nf.load(tmp_path / "fit.nf")
+    assert loaded.summary("hc3").to_dict() == fit.summary("hc3").to_dict()
+    assert_array_equal(loaded.predict_interval(TABLE), fit.predict_interval(TABLE))
