@@ -12,8 +12,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import nearfit as nf
-from nearfit import storage
-from nearfit.api.linear import LinearFit
 from nearfit.io.inputs import as_table
 from nearfit.storage.linear import MODEL
 
@@ -64,7 +62,7 @@ def test_a_fit_prints_and_turns_into_strict_json(fit):
 
 def test_a_loaded_fit_is_whole(fit, tmp_path):
     fit.save(tmp_path / "fit.nf")
-    loaded = LinearFit(storage.load(tmp_path / "fit.nf"))
+    loaded = nf.load(tmp_path / "fit.nf")
     assert (str(loaded.summary()), str(loaded.anova())) == (str(fit.summary()), str(fit.anova()))
     assert loaded.influence().equals(fit.influence())
     assert_array_equal(loaded.predict_interval(PENGUINS), fit.predict_interval(PENGUINS))

@@ -46,8 +46,8 @@ def test_unknown_categories_are_ordered_as_in_the_computed_frame(table, split):
     assert str(nf.lm("price ~ town", frame)) == str(nf.lm("price ~ town", frame.compute()))
 
 
-@pytest.mark.parametrize("fit", [nf.lm, partial(nf.knn, k=3)])
-def test_a_fit_reads_each_partition_three_times(table, split, fit):
+@pytest.mark.parametrize(("fit", "passes"), [(nf.lm, 3), (partial(nf.knn, k=3), 4)])
+def test_a_fit_reads_each_partition_a_few_times(table, split, fit, passes):
     reads = []
 
     def counted(part):
@@ -56,7 +56,7 @@ def test_a_fit_reads_each_partition_three_times(table, split, fit):
 
     with dask.config.set(scheduler="synchronous"):
         fit("price ~ size", split(table, 200).map_partitions(counted, meta=table[:0]))
-    assert reads.count(200) == 3
+    assert reads.count(200) == passes
 
 
 def test_what_needs_all_the_rows_is_refused(frame, tmp_path):

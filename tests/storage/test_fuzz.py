@@ -72,6 +72,7 @@ def sound_files(folder):
         nf.knn("y ~ x + gaps", DATA, k=5, aggregate=nf.Quantile(0.3), groups="g"),
         nf.knn("y ~ x + g + gaps", DATA),
         nf.lm("log(y) ~ poly(x, 2) * g + scale(gaps) + flag + day + offset(w)", DATA, weights="w"),
+        nf.glm("flag ~ ns(x, 2) + bs(y) + month(day)", DATA, "binomial"),
     ]
     for position, model in enumerate(models):
         model.save(folder / f"{position}.nf")
