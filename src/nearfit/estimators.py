@@ -2,23 +2,41 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from nearfit.api.arrays import array_table, fit_arrays, has_names, is_frame
+from nearfit.api.multilabel import Indicators
 from nearfit.arrays import Bools, Floats, Ints
-from nearfit.errors import NearfitError
+from nearfit.errors import NearfitError, bad_value
 from nearfit.io.inputs import as_table
 from nearfit.models.settings import Settings
+from nearfit.options import (
+    Aggregate,
+    ClassWeight,
+    Costs,
+    Distance,
+    Frame,
+    K,
+    RandomState,
+    Scale,
+    TieBreak,
+    Ties,
+    Time,
+    Weights,
+)
 from nearfit.runtime.threads import using_threads
-from nearfit.tables.columns import Categories, Column, Numbers, as_categories, numbers_in
+from nearfit.tables.columns import Categories, Column, Label, Numbers, as_categories, numbers_in
 from nearfit.tables.convert import to_column
 from nearfit.tables.table import Table
+
+Features: TypeAlias = "ArrayLike | Frame"
 
 
 class NotFitted(NearfitError, NotFittedError):
@@ -27,18 +45,43 @@ class NotFitted(NearfitError, NotFittedError):
 
 class _Estimator(BaseEstimator):
     n_jobs: int | None
+    time: Time
     # Groups that reach a search's splitter must keep their rows apart in the choice of k too.
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Missing values in `X` are imputed, and its text columns are categories."""
+    def fit(
+        self,
+        X: Features,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Learn from training rows.
+
+        Parameters
+        ----------
+        X : array or table, (n_rows, n_columns)
+            Every column is used. Missing values are filled in, and text columns are categories.
+        y : array, (n_rows,) or (n_rows, n_targets)
+            Rows without a target are dropped. An ordered categorical keeps its order.
+        sample_weight : array, optional
+        groups : array, optional
+            Rows of one group are held out together in tuning and calibration.
+
+        Examples
+        --------
+        >>> nf.KNNRegressor(2).fit([[1], [2], [9]], [10, 20, 5]).predict([[1.4]])
+        array([15.])
+        """
         options = {name: value for name, value in vars(self).items() if name in _OPTIONS}
         settings = Settings.read(getattr(self, "n_neighbors", None), **options)
         if y is None:
             raise NearfitError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         table = _as_table(X, None)
         responses, names = self._responses(y), _target_names(y)
-        self.model_ = fit_arrays(table, responses, sample_weight, groups, settings, self.n_jobs, names)
+        self.model_ = fit_arrays(
+            table, responses, sample_weight, groups, settings, self.n_jobs, names, self.time, _order_of(y)
+        )
         self.n_features_in_, self._columns = len(table.names), table.names
         self._labels = as_table(X).names if is_frame(X) and not isinstance(X, list) else None
         self.__dict__.pop("feature_names_in_", None)
@@ -73,21 +116,44 @@ class _Estimator(BaseEstimator):
             return core.predict_left_out() if table is None else core.predict(table)
 
     def kneighbors(
-        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+        self, X: "Features | None" = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> tuple[Floats, Ints] | Ints:
-        """Exactly k rows each, by scaled distance and then by row. Without `X`, for the training rows."""
+        """Find exactly `n_neighbors` training rows for each row of `X`, or without it, for each training row.
+
+        Returns
+        -------
+        distances, rows : arrays, (n_rows, n_neighbors)
+            Ordered by scaled distance, and then by row number.
+
+        Examples
+        --------
+        >>> nf.KNNRegressor(2).fit([[1], [2], [9]], [10, 20, 5]).kneighbors([[8]])[1]
+        array([[2, 1]])
+        """
         table = None if X is None and hasattr(self, "model_") else self._table(X)
         with using_threads(self.n_jobs):
             found = self.model_.core.nearest(table, self.model_.k if n_neighbors is None else n_neighbors)
         return found if return_distance else found[1]
 
-    def explain(self, X: Any, top: int | None = None, adjustments: bool = False) -> Any:
-        """A table of the neighbours behind each prediction, with their distances and weights."""
+    def explain(self, X: Features, top: int | None = None, adjustments: bool = False) -> Frame:
+        """List the training rows behind each prediction, as `model_.explain` does.
+
+        Examples
+        --------
+        >>> nf.KNNRegressor(2).fit([[1], [2], [9]], [10, 20, 5]).explain([[1.4]])["row"].to_list()
+        [0, 1]
+        """
         table = self._table(X)
         return self.model_.explain(table, top, adjustments)
 
-    def unfamiliar(self, X: Any) -> Bools:
-        """Whether each row is far from all training rows, has a level that they lack, or has no value."""
+    def unfamiliar(self, X: Features) -> Bools:
+        """Flag the rows that are unlike all training rows, as `model_.unfamiliar` does.
+
+        Examples
+        --------
+        >>> nf.KNNRegressor(2).fit([[1], [2], [9]], [10, 20, 5]).unfamiliar([[3], [900]])
+        array([False,  True])
+        """
         table = self._table(X)
         return self.model_.unfamiliar(table)
 
@@ -98,11 +164,26 @@ class _Estimator(BaseEstimator):
 
 
 class _Regressor(RegressorMixin, _Estimator):
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: "Features | None") -> Floats:
+        """Predict each row of `X`, or with None, each training row from the others.
+
+        Examples
+        --------
+        >>> nf.KNNRegressor(1).fit([[1], [2], [9]], [10, 20, 5]).predict(None)
+        array([20., 10., 20.])
+        """
         predictions = self._predict(X)
         return predictions[:, 0] if self._is_flat else predictions
 
-    def predict_interval(self, X: Any, level: float = 0.9) -> Floats:
+    def predict_interval(self, X: Features, level: float = 0.9) -> Floats:
+        """Give (n_rows, 2) limits that hold the true value with probability `level`.
+
+        Examples
+        --------
+        >>> x = np.arange(50.0)
+        >>> nf.KNNRegressor(2).fit(x[:, None], x).predict_interval([[20.5]]).shape
+        (1, 2)
+        """
         table = self._table(X)
         return self.model_.predict_interval(table, level)
 
@@ -121,24 +202,80 @@ class _Regressor(RegressorMixin, _Estimator):
 
 
 class _Classifier(ClassifierMixin, _Estimator):
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        super().fit(X, y, sample_weight, groups)
-        self.classes_ = np.array(self.model_.core.classes, self._label_type)
-        return self
+    @property
+    def classes_(self) -> np.ndarray | list[np.ndarray]:
+        """The labels in NumPy's order; for several targets, an array of them for each."""
+        classes = self.model_.core.classes
+        return self._indicators.classes if self._indicators else np.array(classes, self._label_type)
 
-    def predict(self, X: Any) -> np.ndarray:
-        winners = self._predict(X).argmax(axis=1)
-        return self.classes_[winners]
+    def predict(
+        self,
+        X: "Features | None",
+        *,
+        costs: Costs | None = None,
+        threshold: float | None = None,
+        positive: Label | None = None,
+    ) -> np.ndarray:
+        """Predict each row's class, or with None, each training row's from the others.
 
-    def predict_proba(self, X: Any) -> Floats:
-        return self._predict(X)
+        `costs`, `threshold` and `positive` are as in `model_.predict`.
 
-    def predict_set(self, X: Any, level: float = 0.9) -> np.ndarray:
+        Examples
+        --------
+        >>> model = nf.KNNClassifier(4).fit([[1], [2], [3], [4]], ["good", "good", "good", "bad"])
+        >>> model.predict([[2]]).tolist(), model.predict([[2]], costs={("bad", "good"): 9}).tolist()
+        (['good'], ['bad'])
+        """
+        values = self._predict(X)
+        if self._indicators:
+            self._refuse_for_several(costs=costs, positive=positive)
+            return self._indicators.labels(values, threshold)
+        return np.asarray(self.classes_)[self.model_.core.decide(values, costs, threshold, positive)]
+
+    def predict_proba(self, X: "Features | None") -> Floats | list[Floats]:
+        """Give (n_rows, n_classes) probabilities; for several targets, a list of such arrays.
+
+        Examples
+        --------
+        >>> nf.KNNClassifier(4).fit([[1], [2], [3], [4]], [0, 0, 0, 1]).predict_proba([[2]])
+        array([[0.75, 0.25]])
+        """
+        values = self._predict(X)
+        return self._indicators.probabilities(values) if self._indicators else values
+
+    def predict_set(self, X: Features, level: float = 0.9, *, by_class: bool | None = None) -> Bools:
+        """Give (n_rows, n_classes) booleans that hold the true class, as `model_.predict_set` does.
+
+        Examples
+        --------
+        >>> x = np.arange(60.0)
+        >>> nf.KNNClassifier(3).fit(x[:, None], x >= 30).predict_set([[5]])
+        array([[ True, False]])
+        """
         table = self._table(X)
-        return self.model_.predict_set(table, level)
+        if self._indicators:
+            raise NearfitError("predict_set is for one label to a row. With several, use predict_proba.")
+        return self.model_.predict_set(table, level, by_class=by_class)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
+        return tags
+
+    @staticmethod
+    def _refuse_for_several(**options: object) -> None:
+        for option in (option for option, value in options.items() if value is not None):
+            raise bad_value(option, ..., "is for one label to a row. Leave it out, or fit each label apart.")
 
     def _responses(self, y: Any) -> Sequence[Column]:
         y = _as_array(y, "y")
+        self._indicators: Indicators | None = None
+        if y.ndim == 2 and y.shape[1] > 1:
+            self._refuse_for_several(class_weight=self.class_weight)
+            with _as_refusals():
+                check_classification_targets(y)
+            self._indicators = Indicators(y, is_smooth=not hasattr(self, "n_neighbors"))
+            return self._indicators.columns(y)
         with _as_refusals():
             y = y if y.ndim == 1 else column_or_1d(y, warn=True)
             if y.dtype.kind == "f":
@@ -153,57 +290,161 @@ class _Classifier(ClassifierMixin, _Estimator):
 
 
 class KNNRegressor(_Regressor):
-    """Textbook nearest-neighbour regression. The options are those of `nearfit.knn`."""
+    """Textbook nearest-neighbour regression.
+
+    Parameters
+    ----------
+    n_neighbors : int, "auto" or list of int
+        The number of neighbours, or those to choose from by leave-one-out.
+    weights, aggregate, metric, scale, ties
+        As in `nearfit.knn`.
+    n_jobs : int, optional
+        Threads. The default is all the cores that the process may use.
+    time : str or False, optional
+        The column that puts the rows in time order. The default is the date column of a table that has one.
+    radius : float, optional
+        In place of `n_neighbors`: all rows within this scaled distance, or the nearest row if there is none.
+
+    Attributes
+    ----------
+    model_ : KNNModel
+        The fitted model, as `nearfit.knn` gives it.
+
+    Examples
+    --------
+    >>> nf.KNNRegressor(2, weights="distance").fit([[0], [3], [9]], [10, 40, 5]).predict([[1]]).round(6)
+    array([20.])
+    """
 
     def __init__(
         self,
-        n_neighbors: Any = "auto",
-        weights: Any = "uniform",
-        aggregate: Any = "mean",
-        metric: Any = "euclidean",
-        scale: bool | str = "auto",
-        ties: str = "share",
+        n_neighbors: K = "auto",
+        weights: Weights = "uniform",
+        aggregate: Aggregate = "mean",
+        metric: Distance = "euclidean",
+        scale: Scale = "auto",
+        ties: Ties = "share",
         n_jobs: int | None = None,
+        time: Time = None,
+        radius: float | None = None,
     ) -> None:
         self.n_neighbors, self.weights, self.aggregate, self.metric = n_neighbors, weights, aggregate, metric
-        self.scale, self.ties, self.n_jobs = scale, ties, n_jobs
+        self.scale, self.ties, self.n_jobs, self.time, self.radius = scale, ties, n_jobs, time, radius
 
 
 class KNNClassifier(_Classifier):
-    """Textbook nearest-neighbour classification. The options are those of `nearfit.knn`."""
+    """Textbook nearest-neighbour classification, with one label to a row or several.
+
+    Parameters
+    ----------
+    n_neighbors : int, "auto" or list of int
+        The number of neighbours, or those to choose from by leave-one-out.
+    weights, metric, scale, ties, tie_break, class_weight, random_state
+        As in `nearfit.knn`.
+    n_jobs : int, optional
+        Threads. The default is all the cores that the process may use.
+    time : str or False, optional
+        The column that puts the rows in time order. The default is the date column of a table that has one.
+    radius : float, optional
+        In place of `n_neighbors`: all rows within this scaled distance, or the nearest row if there is none.
+
+    Attributes
+    ----------
+    model_ : KNNModel
+        The fitted model, as `nearfit.knn` gives it.
+
+    Examples
+    --------
+    >>> nf.KNNClassifier(1).fit([[0], [9]], [[0, 1], [1, 1]]).predict([[2]])
+    array([[0, 1]])
+    """
 
     def __init__(
         self,
-        n_neighbors: Any = "auto",
-        weights: Any = "uniform",
-        metric: Any = "euclidean",
-        scale: bool | str = "auto",
-        ties: str = "share",
-        tie_break: str = "nearest",
-        class_weight: Any = None,
-        random_state: Any = None,
+        n_neighbors: K = "auto",
+        weights: Weights = "uniform",
+        metric: Distance = "euclidean",
+        scale: Scale = "auto",
+        ties: Ties = "share",
+        tie_break: TieBreak = "nearest",
+        class_weight: ClassWeight | None = None,
+        random_state: "RandomState | None" = None,
         n_jobs: int | None = None,
+        time: Time = None,
+        radius: float | None = None,
     ) -> None:
         self.n_neighbors, self.weights, self.metric, self.scale = n_neighbors, weights, metric, scale
         self.ties, self.tie_break, self.class_weight = ties, tie_break, class_weight
-        self.random_state, self.n_jobs = random_state, n_jobs
+        self.random_state, self.n_jobs, self.time, self.radius = random_state, n_jobs, time, radius
 
 
 class AutoKNNRegressor(_Regressor):
-    """Nearest-neighbour regression that tunes itself."""
+    """Nearest-neighbour regression that tunes itself.
 
-    def __init__(self, n_jobs: int | None = None) -> None:
-        self.n_jobs = n_jobs
+    Parameters
+    ----------
+    n_jobs : int, optional
+        Threads. The default is all the cores that the process may use.
+    time : str or False, optional
+        The column that puts the rows in time order. The default is the date column of a table that has one.
+
+    Attributes
+    ----------
+    model_ : KNNModel
+        The fitted model, as `nearfit.knn` gives it.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> nf.AutoKNNRegressor().fit(X[:150], X[:150, 0]).score(X[150:], X[150:, 0]) > 0.95
+    True
+    """
+
+    def __init__(self, n_jobs: int | None = None, time: Time = None) -> None:
+        self.n_jobs, self.time = n_jobs, time
 
 
 class AutoKNNClassifier(_Classifier):
-    """Nearest-neighbour classification that tunes itself."""
+    """Nearest-neighbour classification that tunes itself.
 
-    def __init__(self, class_weight: Any = None, n_jobs: int | None = None) -> None:
-        self.class_weight, self.n_jobs = class_weight, n_jobs
+    Parameters
+    ----------
+    class_weight : "balanced" or dict, optional
+        Multiplies the weight of each class's rows.
+    n_jobs : int, optional
+        Threads. The default is all the cores that the process may use.
+    time : str or False, optional
+        The column that puts the rows in time order. The default is the date column of a table that has one.
+
+    Attributes
+    ----------
+    model_ : KNNModel
+        The fitted model, as `nearfit.knn` gives it.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> nf.AutoKNNClassifier().fit(X, X[:, 0] > 0).predict([[2, 0], [-2, 0]])
+    array([ True, False])
+    """
+
+    def __init__(
+        self, class_weight: ClassWeight | None = None, n_jobs: int | None = None, time: Time = None
+    ) -> None:
+        self.class_weight, self.n_jobs, self.time = class_weight, n_jobs, time
 
 
-_OPTIONS = ("weights", "aggregate", "metric", "scale", "ties", "tie_break", "class_weight", "random_state")
+_OPTIONS = (
+    "weights",
+    "aggregate",
+    "metric",
+    "scale",
+    "ties",
+    "tie_break",
+    "class_weight",
+    "random_state",
+    "radius",
+)
 
 
 @contextmanager
@@ -212,6 +453,13 @@ def _as_refusals() -> Iterator[None]:
         yield
     except ValueError as error:
         raise NearfitError(str(error)) from None
+
+
+def _order_of(y: Any) -> Sequence[Label]:
+    """The labels of an ordered categorical, from the lowest."""
+    dtype = getattr(y, "dtype", None)
+    is_ordered = getattr(dtype, "ordered", False) or type(dtype).__name__ == "Enum"
+    return as_categories(to_column(y, "y")).levels if is_ordered else ()
 
 
 def _target_names(y: Any) -> list[str]:

@@ -44,6 +44,8 @@ TieBreak = Literal["nearest", "random"]
 Task = Literal["regression", "classification"]
 K = int | Literal["auto"] | Iterable[int]
 ClassWeight = Literal["balanced"] | Mapping[object, float]
+Time = str | Literal[False] | None
+Costs = Mapping[tuple[object, object], float]
 FilePath = str | PathLike[str]
 
 Weights: TypeAlias = "KernelName | Callable[[Floats], ArrayLike]"

@@ -1,16 +1,15 @@
 """A model's answers as tables."""
 
-from typing import Any
-
 import numpy as np
 
 from nearfit.arrays import Floats, Ints
 from nearfit.data.encoder import term_label
-from nearfit.errors import bad_value, suggest
+from nearfit.errors import bad_value
 from nearfit.formula.inverse import Inverse
+from nearfit.models.decisions import class_position
 from nearfit.models.knn import NeighborModel
 from nearfit.neighbors.comparables import Comparables, comparables
-from nearfit.tables.columns import Categories, Column, Label, Numbers, codes_in, level_text
+from nearfit.tables.columns import Categories, Column, Label, Numbers, level_text
 from nearfit.tables.names import unique_name
 from nearfit.tables.table import Table
 
@@ -37,17 +36,25 @@ def rescaled(values: Floats, undoing: list[Inverse | None]) -> Floats:
     return values
 
 
-def prediction_columns(model: NeighborModel, table: Table, level: float | None, scale: str) -> Columns:
+def prediction_columns(
+    model: NeighborModel,
+    table: Table,
+    level: float | None,
+    scale: str,
+    by_class: bool | None = None,
+    **decision: object,
+) -> Columns:
     queries, undoing = model.encoder.encode(table), inverses(model, scale)
     forecast = model.forecast(queries)
     values, columns = forecast.values, Columns()
     if model.classes:
         names = [level_text(label) for label in model.classes]
-        columns["prediction"] = Categories(values.argmax(axis=1).astype(np.int32), model.classes)
+        columns["prediction"] = Categories(model.decide(values, **decision).astype(np.int32), model.classes)
         columns |= {f"probability_{name}": each for name, each in zip(names, values.T)}
         if level is not None:
             columns |= {
-                f"in_set_{name}": each for name, each in zip(names, model.sets(table, values, level).T)
+                f"in_set_{name}": each
+                for name, each in zip(names, model.sets(table, values, level, by_class).T)
             }
     else:
         columns |= zip(names_by_target(model, "prediction"), rescaled(values.copy(), undoing).T)
@@ -108,11 +115,7 @@ def explanation_columns(model: NeighborModel, found: Comparables, has_adjustment
     return columns
 
 
-def _labels(model: NeighborModel, probabilities: Floats, of_class: Any) -> Ints | None:
+def _labels(model: NeighborModel, probabilities: Floats, of_class: object) -> Ints | None:
     if of_class is None:
-        return probabilities.argmax(axis=1) if model.classes else None
-    (code,) = codes_in(Categories(np.zeros(1, np.int32), (of_class,)), model.classes)
-    if code < 0:
-        remedy = suggest(str(of_class), map(level_text, model.classes)) if model.classes else "Leave it out."
-        raise bad_value("of_class", of_class, f"is no class of this model. {remedy}")
-    return np.full(len(probabilities), code)
+        return model.decide(probabilities) if model.classes else None
+    return np.full(len(probabilities), class_position("of_class", of_class, model.classes))

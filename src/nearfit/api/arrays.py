@@ -13,12 +13,14 @@ from nearfit.data.encoder import Encoder
 from nearfit.data.reading import read_responses
 from nearfit.data.response import Response, classes_of
 from nearfit.data.source import InMemory
+from nearfit.data.timeline import time_candidates, timeline
 from nearfit.errors import NearfitError
 from nearfit.formula import Variable
 from nearfit.models.fitting import encode_and_fit
 from nearfit.models.settings import Settings
+from nearfit.options import Time
 from nearfit.runtime.threads import using_threads
-from nearfit.tables.columns import Categories, Column
+from nearfit.tables.columns import Categories, Column, Label
 from nearfit.tables.convert import library_of, to_column
 from nearfit.tables.names import unique_name
 from nearfit.tables.table import LazyColumns, MatrixColumns, Table
@@ -62,8 +64,10 @@ def fit_arrays(
     settings: Settings,
     n_jobs: int | None,
     response_names: Sequence[str] = (),
+    time: Time = None,
+    order: Sequence[Label] = (),
 ) -> KNNModel:
-    """Every column is kept."""
+    """Every column is kept. `order` has the labels from the lowest to the highest, if they are ordered."""
     if not (table.n_rows and table.names and responses):
         raise NearfitError("X or y is empty. Pass at least one row, one column and one target.")
     if isinstance(sample_weight, Real):
@@ -75,11 +79,25 @@ def fit_arrays(
                 f"X has {table.n_rows} rows, but {name} has {len(column)}. Give one for each row."
             )
     names = _response_names(table, response_names, len(responses))
-    weight_column = None if weights is None else unique_name("sample_weight", names)
-    group_column = None if groups is None else unique_name("groups", names)
-    roles = {name: c for name, c in ((weight_column, weights), (group_column, groups)) if name and c}
+    weight_column = None if weights is None else unique_name("sample_weight", {*names, *table.names})
+    group_column = None if groups is None else unique_name("groups", {*names, *table.names})
+    time_column = timeline(time_candidates(time, groups, table), InMemory(Dataset.of_table(table)))
+    named = (
+        (weight_column, weights),
+        (group_column, groups),
+        (time_column, time_column and table[time_column]),
+    )
+    roles = {name: column for name, column in named if name and column}
     classes = classes_of(responses[0], names[0]) if isinstance(responses[0], Categories) else ()
-    response = Response(tuple(map(Variable.column, names)), classes, weight_column, group_column)
+    response = Response(
+        tuple(map(Variable.column, names)),
+        classes,
+        weight_column,
+        group_column,
+        time_column,
+        (),
+        tuple(classes.index(label) for label in order if label in classes),
+    )
     labels = ", ".join(variable.label for variable in response.variables)
     draft = Encoder(
         f"{labels} ~ ." if len(names) == 1 else f"cbind({labels}) ~ .",

@@ -19,6 +19,7 @@ from nearfit.options import (
     Task,
     TieBreak,
     Ties,
+    Time,
     Weights,
 )
 
@@ -28,6 +29,7 @@ def knn(
     data: Data,
     k: K | None = None,
     *,
+    radius: float | None = None,
     weights: "Weights | None" = None,
     aggregate: "Aggregate | None" = None,
     metric: "Distance | None" = None,
@@ -38,6 +40,7 @@ def knn(
     random_state: "RandomState | None" = None,
     sample_weight: str | None = None,
     groups: str | None = None,
+    time: Time = None,
     keep: str | Sequence[str] = (),
     task: Task | None = None,
     n_jobs: int | None = None,
@@ -45,7 +48,7 @@ def knn(
 ) -> KNNModel:
     """Fit a nearest-neighbour model.
 
-    It tunes itself, unless `k`, `weights`, `aggregate` or `metric` is given. Then it is the textbook method.
+    It tunes itself, unless `k`, `radius`, `weights`, `aggregate` or `metric` asks for the textbook method.
 
     Parameters
     ----------
@@ -55,6 +58,8 @@ def knn(
         A pandas, polars, Arrow or Dask table, a dict of columns, or a file.
     k : int, "auto" or list of int
         The number of neighbours, or those to choose from. The textbook method's default is "auto".
+    radius : float, optional
+        In place of k: all rows within this scaled distance, or the nearest row if there is none.
     weights : str or function
         How distance makes a neighbour count: "uniform" (the default), "distance", "tricube" and more.
     aggregate : str, Quantile, TrimmedMean, LocalPolynomial or function
@@ -76,6 +81,9 @@ def knn(
         A column of row weights.
     groups : str, optional
         A column whose rows are held out together, such as one patient's.
+    time : str or False, optional
+        The column that puts the rows in time order, so that later rows are held out from earlier ones.
+        The default is the table's date column, unless there are `groups`. False means no order.
     keep : list of str
         Columns to store and to show in explanations, such as an address. `.` does not make them predictors.
     task : "regression" or "classification", optional
@@ -96,9 +104,9 @@ def knn(
     array([...])
     """
     settings = Settings.read(
-        k, weights, aggregate, metric, scale, ties, tie_break, class_weight, random_state
+        k, weights, aggregate, metric, scale, ties, tie_break, class_weight, random_state, radius
     )
     with working(n_jobs, progress):
-        _, draft, source = open_rows(formula, data, sample_weight, groups, keep)
+        _, draft, source = open_rows(formula, data, sample_weight, groups, keep, time)
         draft = learn_response(draft, source, task, settings.is_aggregated)
         return KNNModel(encode_and_fit(*read_responses(draft, source, class_weight), settings), n_jobs)

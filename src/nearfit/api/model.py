@@ -19,7 +19,7 @@ from nearfit.formula.inverse import ResponseScale
 from nearfit.io.inputs import as_table
 from nearfit.models.description import describe
 from nearfit.models.knn import NeighborModel
-from nearfit.options import Data, FilePath, Frame, Task
+from nearfit.options import Costs, Data, FilePath, Frame, Task
 from nearfit.tables.columns import Label, ReadKind
 from nearfit.tables.table import Table, to_frame
 
@@ -65,11 +65,20 @@ class KNNModel(Result):
 
     @property
     def k(self) -> int:
-        """The number of neighbours; for the automatic model, the most that any part of its blend uses."""
+        """The number of neighbours; for the automatic model or a radius, the most that may be used."""
         return max(view.k for view in self.core.blend.views)
 
     @lazy_on_dask
-    def predict(self, new: Data, progress: bool = False, *, scale: ResponseScale = "response") -> np.ndarray:
+    def predict(
+        self,
+        new: Data,
+        progress: bool = False,
+        *,
+        scale: ResponseScale = "response",
+        costs: Costs | None = None,
+        threshold: float | None = None,
+        positive: Label | None = None,
+    ) -> np.ndarray:
         """Predict a number or a class for each new row.
 
         Parameters
@@ -79,11 +88,18 @@ class KNNModel(Result):
             Show a progress bar for long work.
         scale : "response" or "original"
             "original" undoes a log(), log1p() or sqrt() around the response.
+        costs : dict, optional
+            The cost of each (actual, predicted) mistake; others cost 1. The cheapest class is predicted.
+        threshold : float, optional
+            Of two classes, gives the positive one when it has at least this probability.
+        positive : label, optional
+            The class that `threshold` is for. The default is 1, TRUE or Yes, or else the rarer class.
 
         Returns
         -------
         array, (n_rows,)
-            Or (n_rows, n_targets) for several targets.
+            Or (n_rows, n_targets) for several targets. A class is the most probable one, or the median
+            one if the response is ordered.
 
         Examples
         --------
@@ -91,14 +107,12 @@ class KNNModel(Result):
         >>> model.predict({"x": 1.5}, scale="original").round(6)
         array([100.])
         """
-        undoing = answers.inverses(self.core, scale)
+        undoing, decision = answers.inverses(self.core, scale), self._decision(costs, threshold, positive)
         with working(self.n_jobs, progress):
             values = self.core.predict(self._table(new))
-        return (
-            self.classes[values.argmax(axis=1)]
-            if self.core.classes
-            else _per_target(answers.rescaled(values, undoing))
-        )
+        if self.core.classes:
+            return self.classes[self.core.decide(values, **decision)]
+        return _per_target(answers.rescaled(values, undoing))
 
     @lazy_on_dask
     def predict_proba(self, new: Data, progress: bool = False) -> Floats:
@@ -143,8 +157,16 @@ class KNNModel(Result):
         return _per_target(answers.rescaled(limits, undoing))
 
     @lazy_on_dask
-    def predict_set(self, new: Data, level: float = 0.9, progress: bool = False) -> Bools:
+    def predict_set(
+        self, new: Data, level: float = 0.9, progress: bool = False, *, by_class: bool | None = None
+    ) -> Bools:
         """Give a set of classes that holds the true one with probability `level`.
+
+        Parameters
+        ----------
+        by_class : bool, optional
+            By default that holds for the rows of each class, however rare. False gives smaller sets, for
+            which it holds only on average.
 
         Returns
         -------
@@ -159,13 +181,23 @@ class KNNModel(Result):
         self._require("classification", "predict_set")
         table = self._table(new)
         with working(self.n_jobs, progress):
-            return self.core.sets(table, self.core.predict(table), level)
+            return self.core.sets(table, self.core.predict(table), level, by_class)
 
     @lazy_on_dask
     def predict_table(
-        self, new: Data, level: float | None = None, *, scale: ResponseScale = "response"
+        self,
+        new: Data,
+        level: float | None = None,
+        *,
+        scale: ResponseScale = "response",
+        costs: Costs | None = None,
+        threshold: float | None = None,
+        positive: Label | None = None,
+        by_class: bool | None = None,
     ) -> Frame:
         """Give all the answers from one search. With a `level`, they include the interval or the set.
+
+        The other options are those of `predict` and `predict_set`.
 
         Returns
         -------
@@ -177,9 +209,10 @@ class KNNModel(Result):
         >>> nf.knn("mpg ~ weight", "examples/auto.csv", k=20).predict_table({"weight": 2800}, 0.9).columns
         ['prediction', 'lower', 'upper', 'unfamiliar']
         """
-        table = self._table(new)
+        table, decision = self._table(new), self._decision(costs, threshold, positive)
         with working(self.n_jobs):
-            return to_frame(answers.prediction_columns(self.core, table, level, scale), table.library)
+            columns = answers.prediction_columns(self.core, table, level, scale, by_class, **decision)
+        return to_frame(columns, table.library)
 
     @lazy_on_dask
     def unfamiliar(self, new: Data) -> Bools:
@@ -302,6 +335,12 @@ class KNNModel(Result):
         if method in ("predict_interval", "predict_set") or options.get("level") is not None:
             core.probed(range(len(core.encoder.features)))  # a partition will have too few rows to do it
         return lazy_answers_from_shards(question, frame, meta, core, partial(KNNModel, n_jobs=self.n_jobs))
+
+    def _decision(self, costs: object, threshold: object, positive: object) -> dict[str, object]:
+        options = {"costs": costs, "threshold": threshold, "positive": positive}
+        for option in (option for option, value in options.items() if value is not None):
+            self._require("classification", typed(option))
+        return options
 
     def _table(self, new: Data) -> Table:
         return as_table(new, self.kinds)

@@ -30,10 +30,14 @@ def model_text(facts: Mapping[str, Any]) -> str:
         "Kept": _listed(facts["kept"]),
         "Row weights": facts["sample_weight"],
         "Groups": facts["groups"],
+        "Time": facts["time"] and f"{facts['time']}; later rows are held out from earlier ones",
     }
     if facts["model"] == "textbook":
-        scored = facts["k_chosen_on"]
-        lines["k"] = f"{facts['k']}" + (f", chosen by leave-one-out on {scored:,} rows" if scored else "")
+        scored, how = facts["k_chosen_on"], "time" if facts["time"] else "leave-one-out"
+        lines["k"] = facts["k"] and f"{facts['k']}" + (
+            f", chosen by {how} on {scored:,} rows" if scored else ""
+        )
+        lines["Radius"] = facts["radius"] is not None and f"{facts['radius']:g}"
         lines["Settings"] = ", ".join(
             f"{name} {facts[name]}" for name in ("weights", "aggregate", "metric", "scale", "ties")
         )

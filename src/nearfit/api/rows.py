@@ -1,6 +1,7 @@
 """From what a user passes to the rows that a model learns from."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from nearfit.api.lazy import is_dask
 from nearfit.data.dataset import Dataset
@@ -8,14 +9,20 @@ from nearfit.data.encoder import Encoder, source_columns
 from nearfit.data.reading import draft_encoder, read_terms
 from nearfit.data.response import Response
 from nearfit.data.source import InMemory, RowSource
+from nearfit.data.timeline import time_candidates, timeline
 from nearfit.errors import bad_value
 from nearfit.formula import Terms
 from nearfit.io.inputs import as_table
-from nearfit.options import Data
+from nearfit.options import Data, Time
 
 
 def open_rows(
-    formula: str, data: Data, sample_weight: str | None, groups: str | None, keep: str | Sequence[str] = ()
+    formula: str,
+    data: Data,
+    sample_weight: str | None,
+    groups: str | None,
+    keep: str | Sequence[str] = (),
+    time: Time = None,
 ) -> tuple[Terms, Encoder, RowSource]:
     """The formula's terms, an encoder that has yet to learn, and the rows as they came."""
     kept = (keep,) if isinstance(keep, str) else keep
@@ -24,11 +31,13 @@ def open_rows(
     table = as_table(data._meta if is_dask(data) else data)  # type: ignore[union-attr]
     terms = read_terms(formula, table.names, {"sample_weight": sample_weight, "groups": groups}, kept)
     response = Response(weight_column=sample_weight, group_column=groups)
+    dates = time_candidates(time, groups, table)
     source: RowSource = InMemory(Dataset.of_table(table))
     if is_dask(data):
         from nearfit.dask.partitions import Partitions
         from nearfit.dask.source import UnreadShards
 
-        used = [*source_columns([terms.responses, *terms.terms]), *response.role_columns, *kept]
+        used = [*source_columns([terms.responses, *terms.terms]), *response.role_columns, *dates, *kept]
         source = UnreadShards(Partitions(data, used))
+    response = replace(response, time_column=timeline(dates, source))
     return terms, draft_encoder(terms, source, response, kept), source

@@ -31,13 +31,17 @@ def fit(
         Literal["fit", "k", "weights"] | None,
         Option(help="The fitted curves (default), the loss by k, or the column weights."),
     ] = None,
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Show it in explanations, as no predictor. Repeatable."),
+    ] = None,
     jobs: Jobs = None,
     neighbors: Neighbors,
     reading: Reading,
 ) -> None:
     """Fit a nearest-neighbour model.
 
-    It tunes itself, unless -k, --weights, --aggregate or --metric asks for the textbook method.
+    It tunes itself, unless -k, --radius, --weights, --aggregate or --metric asks for the textbook method.
 
     \b
       nearfit fit cars.csv mpg -o cars.nf
@@ -47,7 +51,7 @@ def fit(
     if plot_kind and not plot:
         raise NearfitError("--plot-kind needs a file to draw in. Add --plot FILE.")
     with busy("Fitting"):
-        model = nearfit.knn(formula, reading.file(data), n_jobs=jobs, **neighbors.keywords())
+        model = nearfit.knn(formula, reading.file(data), keep=keep or (), n_jobs=jobs, **neighbors.keywords())
         if plot:  # first, because a refusal here must not leave a model behind
             drawn = (
                 model.tuning

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 from typer import Argument, Option
 
 from nearfit.cli.values import READERS
+from nearfit.errors import NearfitError
 from nearfit.options import AggregatorName, KernelName, MetricName
 
 if TYPE_CHECKING:
@@ -35,6 +36,15 @@ TableOutput = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Jobs = Annotated[int | None, Option("--jobs", metavar="N", help="Threads that search. Default: all cores.")]
+
+
+CostsFlag = Annotated[
+    str | None,
+    Option(metavar="LIST", help="ACTUAL:PREDICTED=COST, such as bad:good=9. Other mistakes cost 1."),
+]
+Positive = Annotated[
+    str | None, Option(metavar="CLASS", help="Default: 1, TRUE or Yes, or else the rarer of two classes.")
+]
 
 
 def plot_flag(what: str) -> Any:
@@ -67,7 +77,7 @@ class Reading:
         return DataFile(path, ReadOptions(**given(**vars(self))))
 
 
-_textbook = partial(Option, rich_help_panel="The textbook method (any of the first four asks for it)")
+_textbook = partial(Option, rich_help_panel="The textbook method (any of the first five asks for it)")
 _problem = partial(Option, rich_help_panel="Rows and classes")
 
 
@@ -89,6 +99,7 @@ class Neighbors:
         str | None,
         _textbook("-k", "--k", metavar="K", help="Neighbours: 5, auto (default), or the best of 1,5,10-20."),
     ] = None
+    radius: Annotated[float | None, _textbook(metavar="R", help="In place of -k: all rows this near.")] = None
     weights: Annotated[str | None, _textbook(metavar="NAME", help=_KERNELS)] = None
     aggregate: Annotated[str | None, _textbook(metavar="NAME", help=_AGGREGATES)] = None
     metric: Annotated[str | None, _textbook(metavar="NAME", help=_METRICS)] = None
@@ -105,6 +116,10 @@ class Neighbors:
     groups: Annotated[
         str | None, _problem(metavar="COLUMN", help="Rows that are held out together, such as one patient's.")
     ] = None
+    time: Annotated[
+        str | None, _problem(metavar="COLUMN", help="Puts rows in time order. Default: the date column.")
+    ] = None
+    no_time: Annotated[bool, _problem("--no-time", help="The rows have no order in time.")] = False
     sample_weight: Annotated[str | None, _problem(metavar="COLUMN", help="Each row's weight.")] = None
     class_weight: Annotated[
         str | None, _problem(metavar="WEIGHTS", help="balanced, or by class: yes=5,no=1.")
@@ -116,6 +131,12 @@ class Neighbors:
 
     def keywords(self) -> dict[str, Any]:
         keywords = vars(self).copy()
+        if keywords.pop("no_time"):
+            if self.time is not None:
+                raise NearfitError(
+                    "--time and --no-time contradict each other. Give only one.", option="time"
+                )
+            keywords["time"] = False
         return given(random_state=keywords.pop("seed"), **keywords)
 
 

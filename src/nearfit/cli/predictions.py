@@ -10,7 +10,7 @@ import polars as pl
 from nearfit.cli.streaming import Input, Output
 from nearfit.cli.tables import table_lines
 from nearfit.cli.terminal import note, show_json
-from nearfit.errors import NearfitError, rows_counted_from
+from nearfit.errors import NearfitError, bad_value, rows_counted_from
 from nearfit.io import Batch
 from nearfit.tables.table import Table
 from nearfit.validation.wording import counted
@@ -20,8 +20,10 @@ PART_BYTES = 2**24
 FIRST_PART_ROWS = 512  # whose answers show how many bytes a row takes
 
 
-def predict_file(model: Any, source: Input, output: Output, level: float | None, is_for_mean: bool) -> None:
-    answer, tally = _answerer(model, level, is_for_mean), Counter(rows=0, unfamiliar=0, missing=0)
+def predict_file(
+    model: Any, source: Input, output: Output, level: float | None, is_for_mean: bool, **options: Any
+) -> None:
+    answer, tally = _answerer(model, level, is_for_mean, options), Counter(rows=0, unfamiliar=0, missing=0)
     notes: list[str] = []
     with source.opened(model.kinds, "Predicting") as batches:
         answered = _answered(batches, answer, tally, notes)
@@ -42,25 +44,29 @@ def predict_file(model: Any, source: Input, output: Output, level: float | None,
     if tally["unfamiliar"] and not output.as_json:
         note(
             f"Unfamiliar: {counted(tally['unfamiliar'], 'row')}, "
-            "far from the training rows or with a new level."
+            "far from the training rows or with a new level or blank."
         )
     if tally["missing"]:
         note(f"No prediction for {counted(tally['missing'], 'row')}: a linear model needs every predictor.")
 
 
-def _answerer(model: Any, level: float | None, is_for_mean: bool) -> Callable[[Table], pl.DataFrame]:
+def _answerer(
+    model: Any, level: float | None, is_for_mean: bool, options: dict[str, Any]
+) -> Callable[[Table], pl.DataFrame]:
     is_linear = not hasattr(model, "unfamiliar")  # isinstance would import the other family
     if is_for_mean and not (is_linear and level is not None):
         raise NearfitError("--confidence needs a linear model and --interval. Leave it out, or give both.")
-    if is_linear:
-        return partial(_linear_table, model, level, "confidence" if is_for_mean else "prediction")
-    return partial(model.predict_table, level=level)
+    if not is_linear:
+        return partial(model.predict_table, level=level, **options)
+    for option in options.keys() - {"scale"}:
+        raise bad_value(option, ..., "is for a nearest-neighbour model of classes. Leave it out.")
+    return partial(_linear_table, model, level, "confidence" if is_for_mean else "prediction", **options)
 
 
-def _linear_table(fit: Any, level: float | None, kind: str, table: Table) -> pl.DataFrame:
-    columns = {"prediction": fit.predict(table)}
+def _linear_table(fit: Any, level: float | None, kind: str, table: Table, **scale: str) -> pl.DataFrame:
+    columns = {"prediction": fit.predict(table, **scale)}
     if level is not None:
-        columns["lower"], columns["upper"] = fit.predict_interval(table, level, kind).T
+        columns["lower"], columns["upper"] = fit.predict_interval(table, level, kind, **scale).T
     return pl.DataFrame(columns, nan_to_null=True)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 import nearfit
-from nearfit.cli.flags import Data, Jobs, Json, Model, Reading, TableOutput
+from nearfit.cli.flags import CostsFlag, Data, Jobs, Json, Model, Positive, Reading, TableOutput, given
 
 
 def predict(
@@ -25,6 +25,17 @@ def predict(
     confidence: Annotated[
         bool, Option("--confidence", help="For a linear model: limits for the mean, not for a new row.")
     ] = False,
+    scale: Annotated[
+        str | None, Option(metavar="NAME", help="original undoes a log() or sqrt() of the response.")
+    ] = None,
+    costs: CostsFlag = None,
+    threshold: Annotated[
+        float | None, Option(metavar="P", help="Predict the positive class from this probability up.")
+    ] = None,
+    positive: Positive = None,
+    no_by_class: Annotated[
+        bool, Option("--no-by-class", help="Smaller sets, which cover on average and not for each class.")
+    ] = False,
     as_json: Json = False,
     jobs: Jobs = None,
     reading: Reading,
@@ -41,4 +52,10 @@ def predict(
     from nearfit.cli.streaming import Input, Output
 
     target = Output.checked(output, as_json, [model, data])
-    predict_file(nearfit.load(model), Input(reading.file(data), jobs), target, interval, confidence)
+    options = given(
+        costs=costs, threshold=threshold, positive=positive, by_class=False if no_by_class else None
+    )
+    options |= {} if scale is None else {"scale": scale}
+    predict_file(
+        nearfit.load(model), Input(reading.file(data), jobs), target, interval, confidence, **options
+    )

@@ -7,7 +7,7 @@ from dataclasses import fields
 from inspect import signature
 from typing import Any
 
-from nearfit.errors import NearfitError, choose
+from nearfit.errors import NearfitError, bad_value, choose
 
 MAX_CHOICES_OF_K = 100_000
 
@@ -71,6 +71,17 @@ def _read_class_weight(text: str) -> str | dict[Any, float]:
         ) from None
 
 
+def _read_costs(text: str) -> dict[tuple[Any, Any], float]:
+    """`bad:good=9,good:bad=1`, each with the actual class first."""
+    try:
+        items = [part.rsplit("=", 1) for part in next(csv.reader([text]))]
+        pairs = [(next(csv.reader([pair], delimiter=":", quotechar="'")), cost) for pair, cost in items]
+        return {(actual.strip(), predicted.strip()): float(cost) for (actual, predicted), cost in pairs}
+    except (ValueError, StopIteration, csv.Error):
+        fault = "is not known. Write ACTUAL:PREDICTED=COST for each mistake, such as bad:good=9."
+        raise bad_value("costs", text, fault) from None
+
+
 def _label(text: str) -> Any:
     """A class, typed as its column would be: `1` is a number, but `01` and `'1'` are text."""
     if re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", text):
@@ -86,4 +97,5 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "metric": lambda text: _read_choice("metric", text),
     "scale": lambda text: choose("scale", text.lower(), SCALES),
     "class_weight": _read_class_weight,
+    "costs": _read_costs,
 }

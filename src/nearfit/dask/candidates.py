@@ -31,7 +31,7 @@ _BLOCK_CELLS = 2**21  # in the candidates from one shard
 class Candidates:
     rows: Dataset
     nearest: Floats  # (query, k + 1) distances, in any order; infinite where rows ran out
-    margins: Floats  # how much farther than a query's last distance a row may be, and yet tie with it
+    margins: Floats  # how much farther than a query's last distance a row may be, and yet have a place
     # One entry for each pair of a query and one of its candidates:
     queries: Ints
     members: Ints  # of `rows`
@@ -54,26 +54,31 @@ def nearby_rows(
 
 def blocks(n_queries: int, views: Sequence[View]) -> list[slice]:
     """So many queries at a time that their candidates stay small."""
-    step = _BLOCK_CELLS // sum((view.k + 1) * (len(view.transform.scale) + 7) for view in views) + 1
+    step = _BLOCK_CELLS // sum((_depth(view) + 1) * (len(view.transform.scale) + 7) for view in views) + 1
     return [slice(start, min(n_queries, start + step)) for start in range(0, n_queries, step)]
 
 
+def _depth(view: View) -> int:
+    """About how many neighbours a query has."""
+    return view.k if view.rules[0].radius is None else 256
+
+
 def offer(view: View, shard: InMemory, queries: Floats, own: Dataset | None) -> Candidates:
-    k = view.k
+    k, radius = max(rule.n_sought for rule in view.rules), view.rules[0].radius
     nearest, n_pairs = np.full((len(queries), k + 1), np.inf), 0
 
     def pairs(hood: Neighborhood) -> tuple[Ints, Ints, Floats]:
         nonlocal n_pairs
         first = np.sort(np.where(hood.mass > 0, hood.distances, np.inf))[:, : k + 1]
         nearest[hood.positions, : first.shape[1]] = first
-        query, slot = np.nonzero((hood.nearer <= k) & (hood.mass > 0))
+        query, slot = np.nonzero((hood.nearer <= view.k) & (hood.mass > 0))
         n_pairs += len(query)
         _check_size(n_pairs)
         return hood.positions[query], hood.voters[query, slot], hood.distances[query, slot]
 
     nobody = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
     found = NeighborIndex.of(shard, view.transform).search(queries, view.rules, pairs, own, can_merge=False)
-    margins = _margins(view.transform, queries)
+    margins = _margins(view.transform, queries) + (radius or 0)
     return _trimmed(Candidates(shard.rows, nearest, margins, *map(np.concatenate, zip(nobody, *found))))
 
 

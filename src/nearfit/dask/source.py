@@ -8,7 +8,6 @@ from typing import NoReturn, TypeVar
 
 import dask
 import numpy as np
-import pandas as pd
 from dask.delayed import Delayed
 
 from nearfit.arrays import Floats, Ints
@@ -27,7 +26,7 @@ from nearfit.errors import NearfitError
 from nearfit.formula import Variable
 from nearfit.neighbors.blend import View
 from nearfit.search.matrices import column_moments
-from nearfit.tables.columns import Categories, Numbers, level_text
+from nearfit.tables.columns import Numbers
 from nearfit.tables.table import Table
 
 T = TypeVar("T")
@@ -68,11 +67,6 @@ class Shards(RowSource):
         parts, pending = dask.persist(list(self.parts), [task(len, part) for part in self.parts])
         lengths = dask.compute(*pending)
         return Shards(list(compress(parts, lengths)), sum(lengths))
-
-    @staticmethod
-    def group_keys(column: Categories) -> Ints:
-        names = np.array([*map(level_text, column.levels), ""], object)
-        return pd.util.hash_array(names).view(np.int64)[column.codes]
 
     def moments(self) -> tuple[Floats, Floats]:
         origin = self.extremes[0] / 2 + self.extremes[1] / 2  # or rounding would cost timestamps their digits

@@ -79,7 +79,9 @@ def learn_response(draft: Encoder, source: RowSource, task: object, is_aggregate
     if not isinstance(shown[0], Categories):
         every_class = source.examples(lambda rows: [(label, as_categories(columns(rows)[0][1]))])
         shown = response.columns(every_class.table)
-    return replace(draft, response=replace(response, classes=classes_of(shown[0], label)))
+    classes = classes_of(shown[0], label)
+    order = tuple(range(len(classes))) if shown[0].kind == "ordered" else ()
+    return replace(draft, response=replace(response, classes=classes, order=order))
 
 
 def weigh_classes(response: Response, source: RowSource, class_weight: object) -> Response:
@@ -104,7 +106,7 @@ def read_responses(
 ) -> tuple[Encoder, RowSource]:
     """The rows that have a response and a weight, and a count of the others."""
     response, n_rows = draft.response, len(source)
-    read = source.map(partial(response.read, source.group_keys))
+    read = source.map(response.read)
     if (response := weigh_classes(response, read, class_weight)).class_weights:
         read = read.map(response.weighed)
     n_kept = n_answered = len(read)
@@ -127,20 +129,25 @@ def learn_encoder(draft: Encoder, source: RowSource) -> tuple[Encoder, RowSource
     shown = source.examples(
         lambda rows: [each for term in terms for each in evaluate_term(term, rows.table)]
     ).table
-    encoder = described(replace(draft, terms=terms), shown)
-    source = source.map(encoder.encoded).held()
+    encoder, source = encode_rows(described(replace(draft, terms=terms), shown), source)
     omissions = replace(draft.omissions, in_reading=draft.omissions.in_reading or shown.notes)
-    medians = Medians(partial(medians_of, source))
-    encoder = replace(encoder, omissions=omissions, medians=medians)
-    if encoder.flagged:
-        _ = medians.values  # here, and not once for each part
-        source = source.map(lambda rows: replace(rows, matrix=encoder.filled(rows.matrix))).held()
+    encoder = replace(encoder, omissions=omissions)
     if encoder.response.group_column is not None and not np.ptp(source.fold(_end_groups, np.hstack)):
         raise NearfitError(
             "All rows are in one group, so none is left when it is out. Use other groups, or none.",
             option="groups",
         )
     return encoder, source
+
+
+def encode_rows(encoder: Encoder, source: RowSource) -> tuple[Encoder, RowSource]:
+    """By an encoder that lacks only its medians."""
+    source = source.map(encoder.encoded).held()
+    whole = replace(encoder, medians=Medians(partial(medians_of, source)))
+    if whole.flagged:
+        _ = whole.medians.values  # here, and not once for each part
+        source = source.map(lambda rows: replace(rows, matrix=whole.filled(rows.matrix))).held()
+    return whole, source
 
 
 def described(encoder: Encoder, table: Table) -> Encoder:

@@ -1,8 +1,9 @@
 """What a table says of each row besides its predictors: targets, weight, group and time."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from hashlib import blake2b
 from numbers import Real
 
 import numpy as np
@@ -13,6 +14,7 @@ from nearfit.errors import NearfitError, bad_value, suggest, typed
 from nearfit.formula import Variable
 from nearfit.options import Task
 from nearfit.tables.columns import (
+    CALENDAR,
     UNSEEN,
     Categories,
     Column,
@@ -40,6 +42,11 @@ class Response:
     group_column: str | None = None
     time_column: str | None = None
     class_weights: tuple[float, ...] = ()
+    order: tuple[int, ...] = ()  # if the classes are ordered, their positions from the lowest to the highest
+
+    @property
+    def is_ordered(self) -> bool:
+        return bool(self.order)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -65,7 +72,7 @@ class Response:
     def answered(self, table: Table) -> Bools:
         return has_response(self.columns(table), table.n_rows)
 
-    def read(self, group_keys: Callable[[Categories], Ints], rows: Dataset) -> Dataset:
+    def read(self, rows: Dataset) -> Dataset:
         """The rows that have a response and a weight above zero, with all that this says of them."""
         table, actual = rows.table, self.actual(rows.table)
         is_answered = has_response(actual, len(rows))
@@ -84,9 +91,8 @@ class Response:
             rows = replace(rows, groups=group_keys(groups))
         if self.time_column is not None:
             column = table[self.time_column]
-            times = numbers_in(
-                column, column.kind if isinstance(column, Numbers) else "datetime", self.time_column
-            )
+            is_count = isinstance(column, Numbers) and column.kind not in CALENDAR
+            times = numbers_in(column, "real" if is_count else "datetime", self.time_column)
             rows = replace(rows, times=np.nan_to_num(times, nan=-np.inf, neginf=-np.inf))
         return self._checked(self.weighed(rows))
 
@@ -114,6 +120,15 @@ class Response:
                 column=name,
             )
         return rows
+
+
+def group_keys(groups: Categories) -> Ints:
+    """An integer for each row's group, which is the same in every partition, and in rows added later."""
+    digests = (
+        blake2b(level_text(level).encode(errors="replace"), digest_size=8).digest()
+        for level in (*groups.levels, "")
+    )
+    return np.frombuffer(b"".join(digests), "<i8")[groups.codes]
 
 
 def has_response(columns: Sequence[Column], n_rows: int) -> Bools:

@@ -13,7 +13,7 @@ from nearfit.data.identifiers import identifies_rows
 from nearfit.formula import Variable
 from nearfit.search.duplicates import find_copies
 from nearfit.search.matrices import column_moments
-from nearfit.tables.columns import Categories, Column
+from nearfit.tables.columns import Column
 
 if TYPE_CHECKING:
     from nearfit.neighbors.blend import View
@@ -68,11 +68,6 @@ class RowSource(ABC):
     def identifiers(self, names: Sequence[str]) -> dict[str, str]:
         """Each of these columns that merely identifies the rows, and why."""
         return {name: why for name in names if (why := identifies_rows(name, self.rows.table[name]))}
-
-    @staticmethod
-    def group_keys(column: Categories) -> Ints:
-        """An integer for each row's level, which is the same in every part."""
-        return column.codes.astype(np.int64)
 
     # Summaries.
 

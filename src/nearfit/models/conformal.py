@@ -49,10 +49,6 @@ class Calibration:
             predictions
         )
 
-    def least_probability(self, level: float) -> float:
-        """That the true class nearly always had."""
-        return np.sort(self.predictions[np.arange(len(self.rows)), self.rows.labels])[::-1][self.place(level)]
-
     def place(self, level: float) -> int:
         return _place(level, len(self.rows))
 

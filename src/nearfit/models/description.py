@@ -32,7 +32,7 @@ def describe(model: NeighborModel) -> dict[str, Any]:
         "classes": model.classes,
         "sample_weight": response.weight_column,
         "groups": response.group_column,
-        "time": response.time_column,
+        "time": response.time_column if len(splitter.cutoffs) else None,
     }
     if model.is_automatic:
         return facts | {"column_weights": column_weights(model), "blend": _blend(model)}
@@ -58,7 +58,13 @@ def column_weights(model: NeighborModel) -> dict[str, float]:
 
 
 def _rule(rule: LocalRule) -> dict[str, Any]:
-    return {"k": rule.k, "weights": str(rule.kernel), "aggregate": str(rule.aggregator), "ties": rule.ties}
+    return {
+        "k": rule.k if rule.radius is None else None,
+        "radius": rule.radius,
+        "weights": str(rule.kernel),
+        "aggregate": str(rule.aggregator),
+        "ties": rule.ties,
+    }
 
 
 def _blend(model: NeighborModel) -> list[dict[str, Any]]:

@@ -9,6 +9,7 @@ from nearfit.data.encoder import Encoder, term_label
 from nearfit.data.reading import class_totals, learn_encoder
 from nearfit.data.source import RowSource
 from nearfit.data.splitter import Splitter
+from nearfit.data.timeline import with_calendar
 from nearfit.errors import NearfitError, typed
 from nearfit.models.automatic import learn_blend
 from nearfit.models.knn import NeighborModel
@@ -24,6 +25,8 @@ from nearfit.options import check_k
 
 def fit(encoder: Encoder, source: RowSource, settings: Settings) -> NeighborModel:
     """To encoded rows."""
+    if settings.is_automatic:
+        encoder, source = with_calendar(encoder, source)
     splitter = Splitter(source)
     sizes = (class_totals(source, weighted=False) if encoder.response.classes else np.empty(0)).astype(
         np.int64
@@ -58,7 +61,10 @@ def tuning_curve(model: NeighborModel) -> Curve:
     if model.is_automatic:
         blend, curve = _textbook(model.encoder, model.splitter, Settings.read(k="auto"))
     view = blend.views[0]
-    return curve or choose_k(model.splitter, view.transform, view.rules[0], at_least=view.k)
+    rule = view.rules[0]
+    return curve or choose_k(
+        model.splitter, view.transform, replace(rule, radius=None), at_least=rule.n_sought
+    )
 
 
 def _textbook(encoder: Encoder, splitter: Splitter, settings: Settings) -> tuple[Blend, Curve | None]:
@@ -69,6 +75,8 @@ def _textbook(encoder: Encoder, splitter: Splitter, settings: Settings) -> tuple
     source.fold(lambda rows: rule.aggregator.check_targets(rows.targets, rows.numbers), lambda _: None)
     if settings.metric.has_bounds:
         transform.points(np.array(source.extremes))  # which refuses rows beyond them
+    if rule.radius is not None:
+        return Blend((View(transform, (replace(rule, k=len(source)),)),)), None
     curve = None
     if len(ks) > 1:
         check_k(ks[-1], splitter.fewest_seen, " once a row or group is left out")

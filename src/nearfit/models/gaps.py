@@ -13,6 +13,7 @@ from nearfit.data.dataset import evenly
 from nearfit.data.encoder import Encoder
 from nearfit.data.source import RowSource
 from nearfit.models.conformal import Calibration
+from nearfit.models.sets import true_surprises
 from nearfit.neighbors.blend import Blend
 from nearfit.search.duplicates import find_copies
 from nearfit.tables.columns import UNSEEN
@@ -52,15 +53,13 @@ class Gaps:
             if pattern.any():
                 shifts = [self._shifts[feature] for feature in np.flatnonzero(pattern).tolist()]
                 moved = self._relevant(self._predictions) + np.sum(shifts, axis=0)
-                scores = -moved if probes.n_classes else np.abs(probes.targets - moved)
+                scores = moved if probes.n_classes else np.abs(probes.targets - moved)
                 yield alike, np.partition(scores, place, axis=0)[place]
 
     def _relevant(self, predicted: Floats) -> Floats:
-        """Of classes, only the true one matters."""
-        probes = self._probes
-        return (
-            np.take_along_axis(predicted, probes.labels[:, None], axis=1) if probes.n_classes else predicted
-        )
+        """Of classes, only the true one's surprise matters."""
+        probes, order = self._probes, self._encoder.response.order
+        return true_surprises(probes.labels, order, predicted) if probes.n_classes else predicted
 
     def _without(self, feature: int) -> Floats:
         encoder, matrix = self._encoder, self._probes.matrix.copy()

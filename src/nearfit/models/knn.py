@@ -11,12 +11,13 @@ from nearfit.data.encoder import Encoder
 from nearfit.data.source import InMemory, RowSource
 from nearfit.data.splitter import Splitter
 from nearfit.errors import NearfitError
+from nearfit.models import decisions, sets
 from nearfit.models.conformal import Calibration, calibrate
 from nearfit.models.familiarity import familiar_distance
 from nearfit.models.gaps import Gaps, rarely_missing
 from nearfit.models.tuning import Curve
 from nearfit.neighbors.blend import Blend, Forecast
-from nearfit.neighbors.index import NeighborIndex
+from nearfit.neighbors.index import RADIUS_SLACK, NeighborIndex
 from nearfit.neighbors.votes import settle
 from nearfit.options import TieBreak, check_k
 from nearfit.tables.columns import Label
@@ -35,6 +36,7 @@ class NeighborModel:
     seed: int
     class_sizes: Ints
     column_weights: Floats | None = None  # by feature, if they were learned; and then the model is automatic
+    sets_by_class: bool = True  # unless the caller says
     curve: Curve | None = None  # if k was chosen
     calibration: Calibration | None = None
     reach: float | None = None  # see `familiar_distance`
@@ -42,7 +44,7 @@ class NeighborModel:
     gaps: Gaps | None = None
 
     def predict(self, table: Table) -> Floats:
-        """(row, output): predictions, or class probabilities whose argmax is the predicted class."""
+        """(row, output): predictions, or class probabilities."""
         return self.forecast(self.encoder.encode(table)).values
 
     def predict_left_out(self) -> Floats:
@@ -52,7 +54,11 @@ class NeighborModel:
             raise NearfitError(
                 f"Not every training row can be predicted: the fit dropped {omitted}. Pass the rows."
             )
-        check_k(max(view.k for view in self.blend.views), len(source) - 1, " once a row is left out")
+        check_k(
+            max(rule.n_sought for view in self.blend.views for rule in view.rules),
+            len(source) - 1,
+            " once a row is left out",
+        )
         return self._settled(self.blend.predict(source, source.rows.matrix, source.rows)).values
 
     def forecast(self, queries: Floats) -> Forecast:
@@ -75,16 +81,35 @@ class NeighborModel:
         floor = np.where(self.lowest_targets >= 0, np.minimum(predictions, 0), -np.inf)
         return np.stack([np.maximum(predictions - margins, floor), predictions + margins], axis=-1)
 
-    def sets(self, table: Table, probabilities: Floats, level: float) -> Bools:
-        """Classes as probable as the true one nearly always was. The predicted class is always among them."""
-        least = np.full((table.n_rows, 1), self.calibrated().least_probability(level))
-        for rows, lower in self._scores_of_gaps(table, level):
-            least[rows] = np.minimum(least[rows], -lower)
-        return probabilities >= np.minimum(least - 1e-11, probabilities.max(axis=1, keepdims=True))
+    def sets(self, table: Table, probabilities: Floats, level: float, by_class: bool | None = None) -> Bools:
+        order, by_class = self.encoder.response.order, self.sets_by_class if by_class is None else by_class
+        highest = sets.limits(self.calibrated(), order, probabilities, level, by_class)
+        for rows, higher in self._scores_of_gaps(table, level):
+            highest[rows] = np.maximum(highest[rows], higher)
+        return sets.sets(probabilities, order, highest)
+
+    def decide(
+        self, probabilities: Floats, costs: object = None, threshold: object = None, positive: object = None
+    ) -> Ints:
+        """The position of each row's predicted class."""
+        decisions.check_decision(costs, threshold, positive)
+        if costs is not None:
+            return decisions.decide(probabilities, decisions.cost_matrix(costs, self.classes))
+        if threshold is not None:
+            return decisions.by_threshold(probabilities, threshold, self.positive_class(positive))
+        order = self.encoder.response.order
+        return decisions.median_class(probabilities, order) if order else probabilities.argmax(axis=1)
+
+    def positive_class(self, named: object = None) -> int | None:
+        if named is None:
+            return decisions.positive_class(self.classes, self.class_sizes)
+        return decisions.class_position("positive", named, self.classes)
 
     def is_unfamiliar(self, table: Table, queries: Floats, forecast: Forecast) -> Bools:
         unknown, missing = self.encoder.unknown_cells(table)
-        return (forecast.nearest > self.familiar_distance()) | unknown.any(axis=1) | missing.all(axis=1)
+        radius = self.blend.views[0].rules[0].radius
+        reach = self.familiar_distance() if radius is None else radius * RADIUS_SLACK
+        return (forecast.nearest > reach) | unknown.any(axis=1) | missing.all(axis=1)
 
     def nearest(self, table: Table | None, k: int) -> tuple[Floats, Ints]:
         """Exactly k distances and rows for each row of `table`, or for each training row without itself."""

@@ -1,7 +1,8 @@
 """A user's options, checked."""
 
-from dataclasses import dataclass
-from numbers import Integral
+import math
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
 from typing import Any, get_args
 
 import numpy as np
@@ -43,14 +44,16 @@ class Settings:
         tie_break: object = "nearest",
         class_weight: object = None,
         random_state: object = None,
+        radius: object = None,
     ) -> "Settings":
-        """Automatic, unless one of the first four is given."""
-        is_automatic = all(option is None for option in (k, weights, aggregate, metric))
+        """Automatic, unless one of the first four, or the last, is given."""
+        is_automatic = all(option is None for option in (k, weights, aggregate, metric, radius))
         distance = as_metric("euclidean" if metric is None else metric)
         aggregator = as_aggregator("mean" if aggregate is None else aggregate)
         rule = LocalRule(
             1, as_kernel("uniform" if weights is None else weights), aggregator, _among("ties", ties, Ties)
         )
+        rule = rule if radius is None else _within(radius, rule, k)
         scaling = as_scaling(scale, distance)
         if is_automatic and (scaling != "standard" or ties != "share"):
             raise NearfitError(
@@ -62,6 +65,17 @@ class Settings:
         return cls(
             is_automatic, _ks(k), rule, aggregate is not None, distance, scaling, breaking, seed, class_weight
         )
+
+
+def _within(radius: object, rule: LocalRule, k: object) -> LocalRule:
+    if not (isinstance(radius, Real) and not isinstance(radius, bool) and 0 <= float(radius) < math.inf):
+        raise bad_value("radius", radius, "is not a distance. Choose a finite number, 0 or more.")
+    if _ks(k):
+        raise bad_value("radius", ..., f"and {typed('k')} both say who the neighbours are. Give only one.")
+    if rule.kernel.needs_k:
+        fault = f"needs a number of neighbours. With {typed('radius')}, choose another, such as 'tricube'."
+        raise bad_value("weights", str(rule.kernel), fault)
+    return replace(rule, radius=float(radius))
 
 
 def _among(option: str, value: object, names: Any) -> Any:

@@ -19,6 +19,7 @@ from nearfit.runtime.progress import stage
 from nearfit.runtime.threads import in_chunks
 from nearfit.search.duplicates import is_crowded
 from nearfit.search.searcher import Searcher
+from nearfit.search.space import NO_ROW
 from nearfit.tables.table import Table
 
 R = TypeVar("R")
@@ -27,6 +28,8 @@ _SEARCH_SLOTS = 2**22  # in memory at once
 _CHUNK_SLOTS = 2**15  # in the cache at once
 _PILOT = 128
 _WORTH_A_PILOT = 2**15  # slots
+_FIRST_WITHIN = 16  # slots, for a radius
+RADIUS_SLACK = 1 + 1e-12  # 0.4 is within 0.3 of 0.1, though not in float64
 _NOBODY = np.empty(0, np.int64)
 
 
@@ -78,10 +81,8 @@ class NeighborIndex:
             is_stranger = (left_out < 0).all()
             left_out, can_merge = (None, can_merge) if is_stranger else (left_out, False)
         voters = self.voters(can_merge, left_out is not None)
-        k, ns_per_slot = (
-            max(rule.k for rule in rules),
-            10 + sum(rule.aggregator.ns_per_slot for rule in rules),
-        )
+        rule = max(rules, key=lambda rule: rule.k)
+        ns_per_slot = 10 + sum(rule.aggregator.ns_per_slot for rule in rules)
         results: list[R] = []
         unsettled: list[Ints] = []
 
@@ -92,16 +93,16 @@ class NeighborIndex:
                 step = _CHUNK_SLOTS // width + 1
                 for at in range(start, stop, step):
                     part = slice(at, min(stop, at + step))
-                    hood, is_open = voters.arrange(k, left_out, *(values[part] for values in found))
+                    hood, is_open = voters.arrange(rule, left_out, *(values[part] for values in found))
                     if len(hood.queries) < len(is_open):
                         unsettled.append(positions[part][is_open])
                     if len(hood.queries):
-                        results.append(use(hood.in_row_order() if rules[0].ties == "first" else hood))
+                        results.append(use(hood.in_row_order() if rule.ties == "first" else hood))
 
             in_chunks(run, len(positions), width * ns_per_slot)
 
         # A query whose ties run on past the slots that were sought is sought again with more.
-        waiting, width = np.arange(len(queries)), voters.first_width(queries, k, left_out)
+        waiting, width = np.arange(len(queries)), voters.first_width(queries, rule, left_out)
         with stage("Finding neighbours", len(queries)) as advance:
             while len(waiting):
                 width = min(width, len(voters.rows))
@@ -139,15 +140,15 @@ class _Voters:
         codes: Codes | None = None if self.rows.groups is None else self.rows.groups.astype(np.int32)
         self.searcher = Searcher(points, self.transform.norm, codes)
 
-    def first_width(self, queries: Floats, k: int, left_out: Ints | None) -> int:
+    def first_width(self, queries: Floats, rule: LocalRule, left_out: Ints | None) -> int:
         """On data with many ties, a few queries show how many slots will settle most of the others."""
-        width = k + 1 + (left_out is not None)
+        width = (rule.k + 1 if rule.radius is None else _FIRST_WITHIN) + (left_out is not None)
         if len(queries) * width < _WORTH_A_PILOT:
             return width
-        positions, extra = np.arange(0, len(queries), max(16, len(queries) // _PILOT)), 2 + k // 16
+        positions, extra = np.arange(0, len(queries), max(16, len(queries) // _PILOT)), 2 + width // 16
         while width < len(self.rows):
             _, is_open = self.arrange(
-                k, left_out, *self.nearest(queries, positions, width, left_out, len(queries))
+                rule, left_out, *self.nearest(queries, positions, width, left_out, len(queries))
             )
             if is_open.mean() < 0.2:
                 break
@@ -167,7 +168,7 @@ class _Voters:
 
     def arrange(
         self,
-        k: int,
+        rule: LocalRule,
         left_out: Ints | None,
         positions: Ints,
         queries: Floats,
@@ -188,10 +189,30 @@ class _Voters:
             tied[losers] -= n_lost
         elif left_out is not None:
             tied[voters == left_out[positions, :1]] = 0
+        is_exhausted = (
+            (voters[:, -1] == NO_ROW) | (voters.shape[1] == len(self.rows))
+            if rule.radius is not None
+            else False
+        )
         rounding = (points, transform.norm.scale[: transform.norm.n_numbers], transform.rounding)
-        n_open = count_ties(norms, voters, len(self.rows), rounding, k, slots, is_open)
+        n_open = count_ties(norms, voters, len(self.rows), rounding, rule.n_sought, slots, is_open)
         distances = transform.distances(norms)
+        if rule.radius is not None:
+            is_inside = distances <= rule.radius * RADIUS_SLACK
+            mass *= is_inside | (nearer == 0)
+            is_open |= is_inside[:, -1] & ~is_exhausted
+            n_open = int(is_open.sum())
         hood = Neighborhood(
-            positions, queries, distances, voters, targets, mass, nearer, tied, self.rows, transform
+            positions,
+            queries,
+            distances,
+            voters,
+            targets,
+            mass,
+            nearer,
+            tied,
+            self.rows,
+            transform,
+            rule.radius,
         )
         return hood.take(~is_open) if n_open else hood, is_open

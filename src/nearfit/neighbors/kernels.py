@@ -38,7 +38,7 @@ class InverseDistance(Kernel):
 
 
 class Gaussian(Kernel):
-    name = "gaussian"
+    name, needs_k = "gaussian", True
 
     def shape(self, u: Floats, k: int) -> Floats:
         return np.exp(-0.5 * (u * NormalDist().inv_cdf(1 / (2 * k + 2))) ** 2)
@@ -89,7 +89,7 @@ class Cos(Kernel):
 class Rank(Kernel):
     """Place i weighs k + 1 − i."""
 
-    name = "rank"
+    name, needs_k = "rank", True
 
     def __call__(self, hood: Neighborhood, k: int) -> Floats:
         return _mean_over_tied_places(hood, k + 1 - np.arange(1.0, k + 1))
@@ -98,7 +98,7 @@ class Rank(Kernel):
 class Optimal(Kernel):
     """Samworth's (2012) weights, which depend on the number of columns."""
 
-    name = "optimal"
+    name, needs_k = "optimal", True
 
     def __call__(self, hood: Neighborhood, k: int) -> Floats:
         width = max(1, int(np.count_nonzero(hood.transform.scale)))

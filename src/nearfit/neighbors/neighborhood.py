@@ -33,6 +33,7 @@ class Neighborhood:
     tied: Floats  # how many rows are as near, its own included
     rows: Dataset
     transform: Transform
+    radius: float | None = None  # beyond which only the nearest rows have mass
 
     def votes(self, k: int, ties: Ties, strengths: Floats | float) -> Floats:
         """Each slot's share of the k places, times its mass and its strength. A query's add up to 1."""
@@ -44,8 +45,10 @@ class Neighborhood:
     def relative_distances(self, k: int) -> Floats:
         """Distances as a share of the bandwidth, from 0 to 1.
 
-        The bandwidth is the distance at place k + 1, or a little past the last row if that is place k.
+        That is the radius, or the distance at place k + 1, or a little past the last row if that is place k.
         """
+        if self.radius is not None:
+            return np.minimum(self.distances / max(self.radius, 1e-300), 1)
         out = np.empty(self.mass.shape)
         _relate(self.distances, self.nearer, self.tied, k, out)
         return out

@@ -14,6 +14,7 @@ class Kernel(Choice):
     """How much a neighbour's distance makes it count."""
 
     depends_on_k: ClassVar[bool] = True
+    needs_k: ClassVar[bool] = False  # other than for its bandwidth
     can_merge: ClassVar[bool] = True
 
     def __call__(self, hood: Neighborhood, k: int) -> Floats | float:
@@ -78,6 +79,12 @@ class LocalRule:
     kernel: Kernel = field(default_factory=Uniform)
     aggregator: Aggregator = field(default_factory=Mean)
     ties: Ties = "share"
+    radius: float | None = None  # all rows within it have a place, and k is then the number of rows
+
+    @property
+    def n_sought(self) -> int:
+        """The rows that a neighbourhood has at the least."""
+        return self.k if self.radius is None else 1
 
     @property
     def can_merge(self) -> bool:

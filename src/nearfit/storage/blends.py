@@ -47,6 +47,7 @@ RULE = record(
     kernel=either("kernel", **_choices("weights")),
     aggregator=either("aggregator", curve=(LocalCurve, _CURVE), **_choices("aggregate")),
     ties=word("share", "all", "first"),
+    radius=optional(REAL),
 )
 METRIC = either("metric", **_choices("metric"))
 _WHITENING = record(Whitening, centre=FLOATS, matrix=MATRIX, rounding=REAL)

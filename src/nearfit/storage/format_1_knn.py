@@ -63,7 +63,9 @@ def _model(
         held_out = {"positions": calibration.rows, "predictions": calibration.predictions, "transform": None}
         held_out["groups"] = None if groups is None else groups[calibration.rows]
     weights = _column_weights(encoder, rows, blend.views[0].transform) if is_automatic else None
-    return put_together(encoder, rows, held_out, blend=blend, column_weights=weights, **same)
+    return put_together(
+        encoder, rows, held_out, blend=blend, column_weights=weights, sets_by_class=False, **same
+    )
 
 
 def _encoder(origin: Stored, training: Stored) -> Encoder:

@@ -44,6 +44,7 @@ _RESPONSE = record(
     group_column=optional(TEXT),
     time_column=optional(TEXT),
     class_weights=many(REAL),
+    order=many(WHOLE),
 )
 _OMISSIONS = record(
     Omissions,
@@ -153,6 +154,7 @@ def encoded_rows(
     if response.classes:
         require(targets.shape[1] == 1 and np.isin(targets, range(len(response.classes))).all(), "The classes")
     require(len(response.class_weights) in (0, len(response.classes)), "The classes")
+    require(not response.order or sorted(response.order) == list(range(len(response.classes))), "The classes")
     require(groups is None or groups.min() < groups.max(), "The groups")
     require(features and all(encoder.terms) and table.names == encoder.shown, "The columns")
     require(tuple(name for name, _ in encoder.kinds) == encoder.sources, "The columns")
@@ -202,6 +204,7 @@ _KNN = record(
     tie_break=word("nearest", "random"),
     seed=WHOLE,
     column_weights=optional(FLOATS),
+    sets_by_class=FLAG,
     curve=optional(CURVE),
     calibration=_CALIBRATION,
     reach=REAL,

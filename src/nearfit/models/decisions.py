@@ -1,0 +1,77 @@
+"""From class probabilities to the class to act on."""
+
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Real
+
+import numpy as np
+
+from nearfit.arrays import Floats, Ints
+from nearfit.errors import NearfitError, bad_value, suggest, typed
+from nearfit.tables.columns import Categories, Label, codes_in, level_text
+
+ROUNDING = 1e-11  # probabilities that are this close are equal
+_NO_AND_YES = ({"0", "1"}, {"-1", "1"}, {"false", "true"}, {"no", "yes"}, {"n", "y"}, {"f", "t"})
+_YES = {"1", "true", "yes", "y", "t"}
+
+
+def positive_class(classes: Sequence[Label], sizes: Ints) -> int | None:
+    """The position of 1, TRUE or Yes among two such classes, or else of the rarer of two."""
+    if len(classes) != 2:
+        return None
+    texts = [level_text(label).lower() for label in classes]
+    return int(texts[1] in _YES if set(texts) in _NO_AND_YES else sizes[1] <= sizes[0])
+
+
+def class_position(option: str, label: object, classes: Sequence[Label]) -> int:
+    label = label.item() if isinstance(label, np.generic) else label
+    code = (
+        codes_in(Categories(np.zeros(1, np.int32), (label,)), classes)[0] if isinstance(label, Label) else -1
+    )
+    if code < 0:
+        remedy = suggest(str(label), map(level_text, classes)) if classes else "This model predicts numbers."
+        raise bad_value(option, ..., f"has {label!r}, which is no class. {remedy}")
+    return int(code)
+
+
+def cost_matrix(costs: object, classes: Sequence[Label]) -> Floats:
+    """(actual, predicted). A mistake that `costs` does not name costs 1."""
+    if not (isinstance(costs, Mapping) and all(isinstance(key, tuple) and len(key) == 2 for key in costs)):
+        raise bad_value(
+            "costs", ..., "must be a dict by (actual, predicted) class, as in {('bad', 'good'): 9}."
+        )
+    matrix = 1 - np.eye(len(classes))
+    for pair, cost in costs.items():
+        if not (isinstance(cost, Real) and math.isfinite(cost)):
+            raise bad_value("costs", ..., f"gives {pair} the cost {cost!r}. Give it a finite number.")
+        matrix[tuple(class_position("costs", label, classes) for label in pair)] = cost
+    return matrix
+
+
+def decide(probabilities: Floats, costs: Floats) -> Ints:
+    """The class of the lowest expected cost; among equals, the more probable."""
+    expected = probabilities @ costs
+    is_cheapest = expected <= expected.min(axis=1, keepdims=True) + ROUNDING * np.abs(costs).max()
+    return np.where(is_cheapest, probabilities, -1).argmax(axis=1)
+
+
+def by_threshold(probabilities: Floats, threshold: object, positive: int | None) -> Ints:
+    if not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
+        raise bad_value("threshold", threshold, "is not a probability. Choose one from 0 to 1, such as 0.1.")
+    if positive is None or probabilities.shape[1] != 2:
+        fault = f"is for two classes, and this model has {probabilities.shape[1]}. Use {typed('costs')}."
+        raise bad_value("threshold", ..., fault)
+    return np.where(probabilities[:, positive] >= float(threshold) - ROUNDING, positive, 1 - positive)
+
+
+def median_class(probabilities: Floats, order: Sequence[int]) -> Ints:
+    """The lowest class that has half the probability at or below it, as in R's kknn."""
+    return np.take(order, (probabilities[:, order].cumsum(axis=1) >= 0.5 - ROUNDING).argmax(axis=1))
+
+
+def check_decision(costs: object, threshold: object, positive: object) -> None:
+    if costs is not None and threshold is not None:
+        message = f"{typed('costs')} and {typed('threshold')} both decide the class. Give only one."
+        raise NearfitError(message, option="threshold")
+    if positive is not None and threshold is None:
+        raise bad_value("positive", positive, f"says which class {typed('threshold')} is for. Give that too.")
