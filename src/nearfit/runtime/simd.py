@@ -195,13 +195,30 @@ def _packed_words(e: Emitter, words: Any) -> Any:
         return e.call(f"llvm.experimental.vector.compress.v{LANES}i32", words.type, words, mask, words)
     # Elsewhere LLVM would compress a lane at a time, so the order of the lanes is looked up.
     orders = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.int32)
+    if "+neon" in FEATURES:  # which moves bytes
+        orders = orders * 0x04040404 + 0x03020100
     table = e.context.insert_const_bytes(e.builder.module, orders.tobytes(), "packed_lanes")
     row = e.builder.gep(table, [e.builder.mul(e.builder.and_(e.values[1], I64(255)), I64(32))])
-    order, packed = e.builder.load(row, typ=words.type, align=1), words
+    return _permuted(e, words, e.builder.load(row, typ=words.type, align=1))
+
+
+def _permuted(e: Emitter, words: Any, order: Any) -> Any:
+    if "+avx2" in FEATURES:
+        return e.call("llvm.x86.avx2.permd", words.type, words, order)
+    if "+neon" in FEATURES:
+        register = ir.VectorType(ir.IntType(8), 16)
+        low, high, *picks = (
+            e.builder.bitcast(e.pick(v, v, range(at, at + 4)), register)
+            for v in (words, order)
+            for at in (0, 4)
+        )
+        halves = [e.call("llvm.aarch64.neon.tbl2.v16i8", register, low, high, pick) for pick in picks]
+        return e.builder.bitcast(e.pick(halves[0], halves[1], range(32)), words.type)
+    permuted = words
     for lane in map(I32, range(LANES)):
         word = e.builder.extract_element(words, e.builder.extract_element(order, lane))
-        packed = e.builder.insert_element(packed, word, lane)
-    return packed
+        permuted = e.builder.insert_element(permuted, word, lane)
+    return permuted
 
 
 @operation

@@ -39,6 +39,7 @@ from nearfit.search.space import NO_GROUP, SQUARES, SUM, Job, Space
 LEAF = 64
 FAN = 16
 _QUARTER = LEAF // 4
+_STRIP = 4 * LANES  # rows of a leaf whose totals fit in registers
 _MAX_DEPTH = 8
 _PATIENCE = 2
 _QUERIES_PER_CELL = 32
@@ -61,6 +62,7 @@ class _Scratch(NamedTuple):
     point: Any  # the query, in the tree's coordinates
     boxes: Any  # (level, FAN): the totals of the boxes not yet visited, or NaN
     leaf: Any
+    lowest: Any
 
 
 def build_ns(space: Space) -> float:
@@ -99,7 +101,8 @@ def search(space: Space, tree: Tree, job: Job, ns_each: float) -> int:
         order = np.arange(count, dtype=np.int32)
 
     def run(order: Codes, start: int, stop: int) -> tuple[int, Codes]:
-        scratch = _Scratch(*(np.empty(size, dtype) for size in (len(tree.columns), _MAX_DEPTH * FAN, LEAF)))
+        sizes = len(tree.columns), _MAX_DEPTH * FAN, LEAF, LEAF
+        scratch = _Scratch(*(np.empty(size, dtype) for size in sizes))
         sieve = new_sieve(space, 1, k, tree.unit, dtype)
         visits, done = _search(space, tree, job, order[start:stop], sieve, scratch)
         return visits, order[start + done : stop]
@@ -159,17 +162,15 @@ def _box_totals(tree: Tree, node: int, point: Any, norm: int) -> Any:
 
 
 @inlined
-def _leaf_totals(tree: Tree, leaf: int, point: Any, norm: int) -> Any:
+def _strip_totals(tree: Tree, first: int, point: Any, norm: int) -> Any:
     columns, stride = tree.columns, tree.columns.shape[1]
-    total, n_quick = load(columns, leaf * LEAF, LEAF) * 0, tree.placing.n_scaled if norm <= SQUARES else 0
+    total, n_quick = load(columns, first, _STRIP) * 0, tree.placing.n_scaled if norm <= SQUARES else 0
     for j in range(n_quick if norm == SQUARES else 0):
-        total = _added(total, load(columns, j * stride + leaf * LEAF, LEAF) - point[j], SQUARES)
+        total = _added(total, load(columns, j * stride + first, _STRIP) - point[j], SQUARES)
     for j in range(n_quick if norm == SUM else 0):
-        total = _added(total, load(columns, j * stride + leaf * LEAF, LEAF) - point[j], SUM)
+        total = _added(total, load(columns, j * stride + first, _STRIP) - point[j], SUM)
     for j in range(n_quick, len(point)):
-        total = _added(
-            total, _gap(tree.placing, load(columns, j * stride + leaf * LEAF, LEAF), point, j), norm
-        )
+        total = _added(total, _gap(tree.placing, load(columns, j * stride + first, _STRIP), point, j), norm)
     return total
 
 
@@ -194,14 +195,17 @@ def _take_nearest(totals: Any, level: int) -> int:
 @inlined
 def _visit_leaf(space: Space, tree: Tree, leaf: int, group: int, sieve: Sieve, scratch: _Scratch) -> bool:
     """Whether it offered any row."""
-    totals, only = _leaf_totals(tree, leaf, scratch.point, space.norm), as_int(0)
-    if not bits(totals <= sieve.states[0].limit):
+    only, hits = as_int(0), 0
+    for at in range(0, LEAF, _STRIP):
+        totals = _strip_totals(tree, leaf * LEAF + at, scratch.point, space.norm)
+        hits |= bits(totals <= sieve.states[0].limit)
+        store(scratch.leaf, at, totals)
+    if not hits:
         return False
     if sieve.states[0].limit == np.inf and group == NO_GROUP and sieve.k < LEAF // 5:
         # The lowest of every four rows give nearly the same first limit, for a quarter of the counting.
-        store(scratch.leaf, 0, lowest_lanes(totals, _QUARTER))
-        lower_limit(space, sieve, only, scratch.leaf, as_int(_QUARTER), sieve.k)
-    store(scratch.leaf, 0, totals)
+        store(scratch.lowest, 0, lowest_lanes(load(scratch.leaf, 0, LEAF), _QUARTER))
+        lower_limit(space, sieve, only, scratch.lowest, as_int(_QUARTER), sieve.k)
     for at in range(0, LEAF, LANES):
         offer(space, sieve, only, group, load(scratch.leaf, at, LANES), tree.rows, leaf * LEAF + at)
     return True
