@@ -116,6 +116,15 @@ def test_changing_the_matrix_later_does_not_change_the_index():
     assert_exact(index, X, Q, 3)
 
 
+@pytest.mark.parametrize(("last", "n_bytes"), [(7, 4), (0.1, 8), (1e100, 8)])
+def test_a_large_matrix_is_held_in_float32_only_if_every_value_fits(last, n_bytes):
+    X = np.random.default_rng(0).integers(256, size=(2**16, 64)).astype(float)
+    X[-1, -1] = last
+    index = nf.Index(X)
+    assert len(pickle.dumps(index)) // X.size == n_bytes
+    assert_exact(index, X, X[-2:], 3)
+
+
 def test_a_pickled_index_answers_alike():
     index = nf.Index(X, "cosine")
     copy = pickle.loads(pickle.dumps(index))

@@ -12,7 +12,7 @@ from nearfit.neighbors.metrics import Cosine, Euclidean, as_metric
 from nearfit.neighbors.transform import Transform
 from nearfit.options import Distance, check_k
 from nearfit.runtime.threads import check_n_jobs, using_threads
-from nearfit.search.matrices import as_numbers, as_sparse, checked_floats, is_sparse
+from nearfit.search.matrices import as_numbers, as_sparse, checked_floats, is_sparse, narrowed
 from nearfit.search.radius import largest_norm
 from nearfit.search.searcher import Searcher
 from nearfit.search.sparse import LARGEST_VALUE, SparseSearcher, directions
@@ -108,8 +108,7 @@ class Index:
         return starts, self._transform.distances(norms), rows
 
     def _dense_searcher(self, array: np.ndarray) -> Searcher:
-        is_narrow = np.can_cast(array.dtype, np.float32) and isinstance(self.metric, Euclidean)
-        rows = _finite(self._in_order(array, None), "X", True, np.float32 if is_narrow else np.float64)
+        rows = _own_copy(self._in_order(array, None), may_narrow=isinstance(self.metric, Euclidean))
         scaled = Transform.plain(self.metric, array.shape[1])
         if self.metric.scaling == "range":  # the ranges are part of the metric's definition
             spans = np.ptp(rows, axis=0)
@@ -171,6 +170,14 @@ def _names_of(table: Any) -> list[Any] | None:
     """None for an array, and for a pandas table whose columns are merely numbered."""
     names = list(getattr(table, "column_names" if hasattr(table, "num_columns") else "columns", ()))
     return None if names == list(range(len(names))) else names
+
+
+def _own_copy(array: np.ndarray, may_narrow: bool) -> Floats:
+    """In float32 if that loses nothing, since a search waits mostly for memory."""
+    if may_narrow and np.can_cast(array.dtype, np.float32):
+        return _finite(array, "X", True, np.float32)
+    narrow = narrowed(array) if may_narrow else None
+    return _finite(array, "X", True) if narrow is None else narrow
 
 
 def _finite(array: np.ndarray, name: str, copy: bool, dtype: Any = np.float64) -> Floats:

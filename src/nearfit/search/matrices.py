@@ -13,6 +13,7 @@ from nearfit.runtime.threads import in_chunks
 
 _BLOCK = 2**15  # elements that stay in the cache between being copied and being checked
 _SUMMARY_BLOCK = 2**18
+_WORTH_NARROWING = 2**22  # elements; float32 rows need kernels of their own
 
 
 def as_numbers(values: Any, name: str) -> np.ndarray:
@@ -84,6 +85,27 @@ def checked_floats(
         return finite
 
     return out, all(in_chunks(run, len(array), array.shape[1] / 2))
+
+
+def narrowed(array: np.ndarray) -> Floats | None:
+    """A float32 copy of a large, finite array, if that changes no value, as with pixels or counts."""
+    if array.size < _WORTH_NARROWING:
+        return None
+    out: Any = np.empty(array.shape, np.float32)
+    step = _BLOCK // array.shape[1] + 1
+
+    def copies_exactly(start: int, stop: int) -> bool:
+        for at in range(start, stop, step):
+            block = slice(at, min(stop, at + step))
+            with np.errstate(over="ignore"):
+                out[block] = array[block]
+            if not (np.array_equal(out[block], array[block]) and _is_within(out[block], sys.float_info.max)):
+                return False
+        return True
+
+    return (
+        out if copies_exactly(0, 1) and all(in_chunks(copies_exactly, len(array), array.shape[1])) else None
+    )
 
 
 def stacked(columns: Sequence[np.ndarray]) -> Floats:
