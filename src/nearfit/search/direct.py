@@ -22,6 +22,7 @@ from nearfit.runtime.simd import (
     where,
 )
 from nearfit.runtime.threads import in_chunks
+from nearfit.search.blocks import in_blocks
 from nearfit.search.sieve import Sieve, begin, finish, is_due, new_sieve, offer, tighten
 from nearfit.search.space import (
     BATCH,
@@ -40,6 +41,7 @@ from nearfit.search.space import (
 
 _RUN = 32  # rows, turned into columns once for a block of queries
 _BLOCK = 64
+_LONGEST_NS = 2e8  # of one block, so that Ctrl-C is heard
 _PATIENCE = 4
 
 
@@ -65,15 +67,14 @@ def search(space: Space, job: Job, dtype: Any = np.float32) -> None:
     """Sieves in `dtype`. Queries whose rows it cannot tell apart go on to float64 or to sorting."""
     (count, k), width = job.rows.shape, len(space.scale)
     n_plain = space.n_numbers if space.norm == SQUARES and not np.count_nonzero(space.scale != 1) else 0
-    most = max(1, min(_BLOCK, 2**14 // k))
 
     def run(start: int, stop: int) -> None:
         scratch = _Scratch(aligned((width, _RUN)), np.empty(_RUN, np.int32), np.empty(_RUN, dtype), n_plain)
-        sieve = new_sieve(space, min(most, stop - start), k, 1.0, dtype)
-        for first in range(start, stop, most):
-            _search(space, job, first, min(stop, first + most), sieve, scratch)
+        sieve = new_sieve(space, stop - start, k, 1.0, dtype)
+        _search(space, job, start, stop, sieve, scratch)
 
-    in_chunks(run, count, query_ns(space, count) + 100 * k, min(most, count // 8 + 1))
+    ns_each = query_ns(space, count) + 100 * k
+    in_blocks(run, count, ns_each, max(1, min(_BLOCK, 2**14 // k, int(_LONGEST_NS / ns_each))))
     are_many_left = dtype == np.float32 and count - np.count_nonzero(job.is_answered) > _BLOCK
     for_unanswered(
         job, partial(search, space, dtype=np.float64) if are_many_left else partial(search_by_sorting, space)

@@ -14,8 +14,8 @@ import numpy as np
 from nearfit.arrays import Codes
 from nearfit.runtime.compiling import as_int, inlined, kernel, shared
 from nearfit.runtime.simd import aligned, bits, load, lowest_bit, prefetch, read, splat, summed
-from nearfit.runtime.threads import in_chunks
 from nearfit.search.axes import PROJECTION_ERROR, Axes, project
+from nearfit.search.blocks import in_blocks
 from nearfit.search.frame import find_frame
 from nearfit.search.grid import Grid, byte_grid, per_word, product_for, short_grid, word_count
 from nearfit.search.rounding import Rounded, round_queries, round_rows, rounding_ns
@@ -154,23 +154,19 @@ def _answer(space: Space, scan: Scan, ns_each: float, is_bold: bool, job: Job) -
     most = TILE_QUERIES * min(64, max(1, _BLOCK_BYTES // (TILE_QUERIES * query_bytes)))
 
     def run(start: int, stop: int) -> None:
-        size = min(most, stop - start) + TILE_QUERIES
-        sieve = new_sieve(space, size, k, grid.unit, crowd=BYTE_CROWD if grid.kind == BYTES else 2)
+        positions, size = np.arange(start, stop, dtype=np.int32), stop - start + TILE_QUERIES
+        full = tiled = _side(scan.full, round_queries(grid, job.queries, positions))
+        if full.queries.excesses.min() >= _MOST_EXCESS:
+            return
+        if scan.axes is not None:
+            shadows = project(scan.axes, full.queries, -1.0)
+            tiled = _side(scan.tiled, round_queries(scan.tiled.grid, shadows, positions - np.int32(start)))
         scratch = np.empty(size, np.int32), np.empty(size, np.int32), aligned((size, TILE_ROWS), np.int32)
-        for first in range(start, stop, most):
-            positions = np.arange(first, min(stop, first + most), dtype=np.int32)
-            full = tiled = _side(scan.full, round_queries(grid, job.queries, positions))
-            if full.queries.excesses.min() >= _MOST_EXCESS:
-                continue
-            if scan.axes is not None:
-                shadows = project(scan.axes, full.queries, -1.0)
-                tiled = _side(
-                    scan.tiled, round_queries(scan.tiled.grid, shadows, positions - np.int32(first))
-                )
-            block = _Block(full, tiled, scan.full.points.rows, scan.axes is not None, is_bold, *scratch)
-            _search(space, job, block, sieve)
+        block = _Block(full, tiled, scan.full.points.rows, scan.axes is not None, is_bold, *scratch)
+        sieve = new_sieve(space, stop - start, k, grid.unit, crowd=BYTE_CROWD if grid.kind == BYTES else 2)
+        _search(space, job, block, sieve)
 
-    in_chunks(run, count, ns_each, most if count >= 4 * most else min(most, count // 32 * 16) or TILE_QUERIES)
+    in_blocks(run, count, ns_each, most, TILE_QUERIES)
 
 
 def _side(layer: Layer, queries: Rounded) -> _Side:

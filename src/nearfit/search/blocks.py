@@ -1,0 +1,18 @@
+"""Queries in blocks, each of which makes one pass over all the rows."""
+
+from collections.abc import Callable
+
+from nearfit.runtime.threads import each, thread_count
+
+_LEAST_NS = 300_000  # of work, for each thread that is woken
+
+
+def in_blocks(
+    work: Callable[[int, int], None], count: int, ns_each: float, most: int, multiple: int = 1
+) -> None:
+    """Call `work(start, stop)` on as few blocks as will do, of even size and as many for each thread."""
+    threads = int(count * ns_each // _LEAST_NS)
+    threads = min(threads, thread_count()) if threads > 1 else 1
+    n_blocks = -(-count // (most * threads)) * threads or 1
+    size = -(-count // (n_blocks * multiple)) * multiple or 1
+    each(lambda start: work(start, min(count, start + size)), range(0, count, size))
