@@ -107,10 +107,10 @@ class Planner:
 
     def _choose(self, job: Job, demand: int, coarsest: Precision) -> Plan:
         space, (count, k) = self.space, job.rows.shape
-        ranking_ns = k * k / 20
-        if ranking_ns > direct.sorting_ns(space, k) and k > 256:
+        quadratic_ns = k * k / 20
+        if quadratic_ns > direct.sorting_ns(space, k) and k > 256:
             return self._sorting_plan
-        cost = demand * (direct.query_ns(space, count) + 100 * k + ranking_ns)
+        cost = demand * (direct.query_ns(space, count) + 100 * k + quadratic_ns)
         dtype = np.float64 if coarsest >= Precision.DOUBLE and cost > _PLANNING_NS else np.float32
         best = unscreened = Plan(cost, Precision.EXACT, "direct", partial(direct.search, space, dtype=dtype))
         is_small = len(space.points) <= _SMALL_TABLE and cost < _SMALL_TABLE_NS

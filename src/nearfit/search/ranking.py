@@ -25,6 +25,11 @@ def new_ranking(capacity: int) -> Ranking:
     return Ranking(whole[0].view(np.float64), whole[1], whole[2].view(np.float64), whole[2], whole[3])
 
 
+def ranking_ns(space: Space, count: float) -> float:
+    column_ns = 0.4 if space.points.nbytes < 2**21 else 1.2  # from the cache, or from memory
+    return count * (25 + column_ns * len(space.scale) + count / 20)
+
+
 @shared
 def rank_exactly(space: Space, query: Floats, rows: Codes, count: int, out: Ranking) -> None:
     last, measured, places = count - 1, out.measured, out.places

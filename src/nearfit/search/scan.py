@@ -18,6 +18,7 @@ from nearfit.search.axes import PROJECTION_ERROR, Axes, project
 from nearfit.search.blocks import in_blocks
 from nearfit.search.frame import find_frame
 from nearfit.search.grid import Grid, byte_grid, per_word, product_for, short_grid, word_count
+from nearfit.search.ranking import ranking_ns
 from nearfit.search.rounding import Rounded, round_queries, round_rows, rounding_ns
 from nearfit.search.sieve import Sieve, begin, finish, give_up, is_due, new_sieve, offer_one, tighten
 from nearfit.search.space import Job, Space, for_unanswered, make_space
@@ -90,8 +91,7 @@ def row_ns(width: int, kind: int) -> float:
 
 def sieving_ns(space: Space, k: int, crowd: float = 1) -> float:
     """`crowd` rows must be measured for each neighbour."""
-    n, width = space.points.shape
-    return 150 * math.log(n) * crowd**0.5 + k * crowd * (45 + width * 1.2 + k * crowd / 20)
+    return 150 * math.log(len(space.points)) * crowd**0.5 + 20 * k * crowd + ranking_ns(space, k * crowd)
 
 
 def full_row_ns(width: int) -> float:

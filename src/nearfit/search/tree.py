@@ -33,6 +33,7 @@ from nearfit.runtime.simd import (
 from nearfit.runtime.threads import in_chunks
 from nearfit.search.frame import Frame
 from nearfit.search.ordering import Placing, coordinate, order_ns, placing_in, spatial_order, unequal
+from nearfit.search.ranking import ranking_ns
 from nearfit.search.sieve import Sieve, begin, finish, is_due, lower_limit, new_sieve, offer, tighten
 from nearfit.search.space import NO_GROUP, SQUARES, SUM, Job, Space
 
@@ -73,7 +74,7 @@ def query_ns(space: Space, k: int, visits: float) -> float:
     width = space.points.shape[1]
     column_ns = 3 if space.points.size * 4 < 2 * _CACHE_BYTES else 7
     column_ns += 0 if space.stretch == space.slack == 1 else 100  # many rows are measured, with powers
-    return 350 + visits * (15 + column_ns * width) + k * (20 + width / 2 + k / 20)
+    return 350 + visits * (15 + column_ns * width) + ranking_ns(space, k)
 
 
 def build(space: Space, frame: Frame | None) -> Tree:
