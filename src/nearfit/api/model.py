@@ -6,6 +6,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nearfit.api import answers
 from nearfit.api.bars import working
@@ -261,6 +262,50 @@ class KNNModel(Result):
         with working(self.n_jobs):
             found = answers.find_comparables(self.core, table, top, of_class)
         return to_frame(answers.explanation_columns(self.core, found, adjustments), table.library)
+
+    def add(self, rows: Data) -> "KNNModel":
+        """Give a new model that has these training rows too, with the same k, scales and all else it learned.
+
+        A textbook model calibrates its intervals afresh. An automatic one keeps its calibration, so fit it
+        again once many rows have changed.
+
+        Parameters
+        ----------
+        rows : table or path
+            With the response, and any columns of weights, groups or times. They are numbered on from the others.
+
+        Examples
+        --------
+        >>> model = nf.knn("y ~ x", {"x": [1, 2], "y": [10.5, 20]}, k=1)
+        >>> model.add({"x": [9], "y": [90]}).predict({"x": 8})
+        array([90.])
+        """
+        from nearfit.models.updating import with_rows
+        from nearfit.validation.truth import kinds_to_read
+
+        encoder = self.core.encoder
+        kinds = dict.fromkeys([*encoder.kept, *encoder.response.role_columns]) | kinds_to_read(self.kinds, encoder.response.variables, self.core.classes)
+        with working(self.n_jobs):
+            return KNNModel(with_rows(self.core, as_table(in_memory(rows, "add"), kinds)), self.n_jobs)
+
+    def remove(self, rows: ArrayLike) -> "KNNModel":
+        """Give a new model without these training rows, which its file will not hold. It is otherwise as `add`.
+
+        Parameters
+        ----------
+        rows : list of int
+            Their numbers, as `explain` shows them. The other rows keep theirs.
+
+        Examples
+        --------
+        >>> model = nf.knn("y ~ x", {"x": [1, 2, 9], "y": [10.5, 20, 90]}, k=1)
+        >>> model.remove([2]).predict({"x": 8})
+        array([20.])
+        """
+        from nearfit.models.updating import without_rows
+
+        with working(self.n_jobs):
+            return KNNModel(without_rows(self.core, rows), self.n_jobs)
 
     def evaluate(self, test: Data, progress: bool = False) -> "Evaluation":
         """Score the predictions for a table or file that holds the true responses too.

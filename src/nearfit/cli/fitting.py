@@ -1,6 +1,6 @@
 """The command `fit`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
@@ -15,6 +15,8 @@ from nearfit.cli.flags import (
     Reading,
     plot_flag,
 )
+from nearfit.cli.flags import Model
+from nearfit.cli.values import read_ranges
 from nearfit.cli.outputs import check_outputs
 from nearfit.cli.terminal import busy, note, show_result
 from nearfit.errors import NearfitError
@@ -68,3 +70,36 @@ def fit(
         note(
             f"Saved the model to {output}." if output else "The model is not saved. To keep it, add -o FILE."
         )
+
+
+def update(
+    model: Model,
+    *,
+    add: Annotated[str | None, Option(metavar="FILE", help="More training rows, with their response.")] = None,
+    remove: Annotated[
+        str | None, Option(metavar="LIST", help="Rows to forget, as explain numbers them: 17, or 3,40-45.")
+    ] = None,
+    output: Annotated[str, Option("-o", "--output", metavar="FILE", help="Where to save the new model.")],
+    as_json: Json = False,
+    reading: Reading,
+) -> None:
+    """Add training rows to a model, or remove some, without fitting it again.
+
+    \b
+      nearfit update houses.nf --add sold.csv --remove 17,42 -o newer.nf
+    """
+    check_outputs([model] if add is None else [model, add], output)
+    if add is None and remove is None:
+        raise NearfitError("There is nothing to change. Give --add FILE or --remove LIST.")
+    updated: Any = nearfit.load(model)
+    if not hasattr(updated, "add"):
+        raise NearfitError("Only a nearest-neighbour model can be updated. Fit this one again.")
+    with busy("Updating"):
+        if remove is not None:
+            ranges = read_ranges("--remove", remove)
+            # One number too many is enough for a refusal, however long the range.
+            updated = updated.remove([row for each in ranges for row in each[: len(updated.core.source) + 1]])
+        if add is not None:
+            updated = updated.add(reading.file(add))
+        updated.save(output)
+    show_result(updated, as_json)

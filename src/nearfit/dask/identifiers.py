@@ -11,7 +11,7 @@ from nearfit.dask.partitions import Partitions
 from nearfit.dask.tasks import folded
 from nearfit.data.identifiers import why_identifier
 from nearfit.tables.columns import Kind
-from nearfit.tables.convert import to_column
+from nearfit.tables.contents import to_any_column
 
 
 class Extent(NamedTuple):
@@ -50,9 +50,11 @@ def _extent(present: pd.Series, name: str) -> Extent:
     if present.empty:
         return Extent(frozenset())
     # The type is read from a few rows, because sorting a million names into levels takes seconds.
-    kind = to_column(present.head(100), name).kind
+    kind = to_any_column(present.head(100), name).kind
     if kind == "integer":
         return Extent(frozenset([kind]), float(present.min()), float(present.max()), len(present))
+    if kind == "vector":
+        return Extent(frozenset())
     return Extent(frozenset([kind]), most_distinct=present.nunique() if kind == "text" else 0)
 
 

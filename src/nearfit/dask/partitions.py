@@ -25,7 +25,7 @@ class Partitions:
         """Only the named columns are read."""
         declared = as_table(make_meta(frame))
         for name in names:
-            _ = declared[name]  # refuses a column that is absent or repeated
+            _ = declared.any_column(name)  # refuses a column that is absent or repeated
         self.frame = frame[[label for label in frame.columns if str(label) in names]]
         self._parts = parts_of(self.frame)
         self._lengths: Ints | None = None

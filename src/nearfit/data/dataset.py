@@ -10,6 +10,8 @@ import numpy as np
 from nearfit.arrays import Codes, Floats, Ints
 from nearfit.data.fingerprints import ContentOrder, content_order, row_hashes
 from nearfit.tables.columns import Categories, Column, Numbers, as_categories, codes_in
+from nearfit.tables.vectors import Vectors
+from nearfit.tables.joining import joined_tables
 from nearfit.tables.table import Table
 
 _BY_ROW = ("numbers", "matrix", "targets", "weights", "groups", "times")
@@ -114,9 +116,7 @@ class Dataset:
     def __sizeof__(self) -> int:
         """Dask places tasks, and spills to disk, by this."""
         arrays = (getattr(self, name) for name in _BY_ROW)
-        return sum(array.nbytes for array in arrays if array is not None) + 8 * len(self) * len(
-            self.table.names
-        )
+        return sum(array.nbytes for array in arrays if array is not None) + 8 * len(self) * len(self.table.names)
 
 
 def evenly(n: int, count: int) -> Ints:
@@ -131,24 +131,3 @@ def positions_in(known: Ints, sought: Ints, order: Ints | None = None) -> Ints:
     return np.where(known[places] == sought, places, -1)
 
 
-def joined_tables(tables: Sequence[Table]) -> Table:
-    """The rows of tables that have the first one's columns."""
-    names, n_rows = tables[0].names, sum(table.n_rows for table in tables)
-    columns = tuple(_joined_column([table[name] for table in tables]) for name in names)
-    return Table(names, columns, n_rows, tables[0].library)
-
-
-def _joined_column(columns: list[Column]) -> Column:
-    """A part with no value at all may be of any type."""
-    typed = [column for column in columns if not column.missing.all()] or columns[:1]
-    if all(isinstance(column, Numbers) for column in typed):
-        values = [c.values if isinstance(c, Numbers) else np.full(len(c), np.nan) for c in columns]
-        remainders = [getattr(column, "remainders", None) for column in columns]
-        rest = None
-        if any(part is not None for part in remainders):
-            rest = np.concatenate([np.zeros(len(c)) if r is None else r for c, r in zip(columns, remainders)])
-        kind = typed[0].kind if len({column.kind for column in typed}) == 1 else "real"
-        return Numbers(np.concatenate(values), kind, rest)  # type: ignore[arg-type]
-    parts = [as_categories(column) for column in typed]
-    levels = tuple(dict.fromkeys(level for part in parts for level in part.levels))
-    return Categories(np.concatenate([codes_in(column, levels) for column in columns]), levels, parts[0].kind)

@@ -4,9 +4,12 @@ The matrix has the numbers first, then a 0/1 flag for each number that had missi
 one column of codes for each categorical, however many levels it has.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+
+from typing import Literal
 
 import numpy as np
 
@@ -28,6 +31,7 @@ from nearfit.tables.columns import (
     codes_in,
     numbers_in,
 )
+from nearfit.tables.vectors import Vectors
 from nearfit.tables.table import MatrixColumns, Table
 
 Term = tuple[Variable, ...]
@@ -36,14 +40,18 @@ LARGEST = 1e300  # leaves room for sums and differences
 
 @dataclass(frozen=True)
 class Feature:
-    """One column that a term gives: its only one, or one power of a `poly`."""
+    """One column that a term gives: its only one, one power of a `poly`, or one part of a vector.
+
+    The parts of a vector or a place have one label, one scale and one flag between them.
+    """
 
     term: int
     label: str
-    kind: Kind
+    kind: Kind | Literal["vector"]
     levels: tuple[Label, ...] = ()
     has_missing: bool = False
     is_empty: bool = False  # training had no value, so it counts for nothing
+    continues: bool = False  # a vector that an earlier feature began
 
     @property
     def is_coded(self) -> bool:
@@ -60,6 +68,8 @@ class Feature:
 
     def is_unknown(self, column: Column) -> Bools:
         """A level that training never had, or a gap where it had none."""
+        if self.continues:
+            return np.zeros(len(column), bool)
         is_unseen = codes_in(column, self.levels) == UNSEEN if self.levels else np.zeros(len(column), bool)
         return is_unseen if self.has_missing else is_unseen | column.missing
 
@@ -88,6 +98,7 @@ class Omissions:
     n_weightless: int = 0
     columns: tuple[tuple[str, str], ...] = ()  # each with why
     in_reading: tuple[str, ...] = ()  # what the file's reader left out or converted
+    n_removed: int = 0  # after the fit
 
     @property
     def rows(self) -> str:
@@ -126,7 +137,7 @@ class Encoder:
         if self.shown == self._plain_names == self.verbatim and not any(k != "real" for _, k in self.kinds):
             return Table(self.shown, MatrixColumns(rows.matrix), len(rows), rows.table.library)
         columns = [
-            rows.table[name]
+            rows.table.any_column(name)
             if (held := self._verbatim.get(name)) is None
             else Numbers(rows.matrix[:, held[0]], held[1])
             for name in self.shown
@@ -155,7 +166,7 @@ class Encoder:
 
     @cached_property
     def flagged(self) -> list[int]:
-        return [i for i in self.numbers if self.features[i].has_missing]
+        return [i for i in self.numbers if self.features[i].has_missing and not self.features[i].continues]
 
     @cached_property
     def coded(self) -> list[int]:
@@ -212,18 +223,34 @@ class Encoder:
     def _columns(self, table: Table) -> Iterator[Column]:
         """One for each feature."""
         start = 0
-        for position, term in enumerate(self.terms):
-            if self.features[start].is_empty:
-                count = sum(feature.term == position for feature in self.features)
-                columns: list[Column] = [Numbers(np.full(table.n_rows, np.nan))] * count
-            else:
-                columns = [column for _, column in evaluate_term(term, table)]
-            start += len(columns)
+        for term, count in zip(self.terms, self._widths):
+            columns = [] if self.features[start].is_empty else [c for _, c in evaluate_term(term, table)]
+            if len(columns) != count and all(column.missing.all() for column in columns):
+                columns = [Numbers(np.full(table.n_rows, np.nan))] * count
+            if len(columns) != count:
+                label = term_label(term)
+                fault = f"Column {label!r} has {len(columns)} number(s) in each row, but training had {count}."
+                raise NearfitError(f"{fault} Give it the same.", column=label)
+            start += count
             yield from columns
+
+    @cached_property
+    def _widths(self) -> list[int]:
+        return list(Counter(feature.term for feature in self.features).values())
+
+    @cached_property
+    def vectors(self) -> list[Ints]:
+        """For each vector or place, its columns of the matrix."""
+        terms = np.array([self.features[i].term if self.features[i].kind == "vector" else -1 for i in self.numbers])
+        return [np.flatnonzero(terms == term) for term in np.unique(terms[terms >= 0])]
 
 
 def bare_name(term: Term) -> str | None:
     return term[0].name if len(term) == 1 else None
+
+
+def is_place(variable: Variable) -> bool:
+    return variable.source.startswith("geo(")
 
 
 def term_label(term: Term) -> str:
@@ -236,6 +263,8 @@ def source_columns(terms: Sequence[Term]) -> tuple[str, ...]:
 
 def evaluate_term(term: Term, table: Table) -> list[tuple[str, Column]]:
     """Labelled columns. An interaction is the product of its numbers."""
+    if (name := bare_name(term)) is not None and isinstance(vectors := table.any_column(name), Vectors):
+        return [(name, Numbers(part)) for part in np.ascontiguousarray(vectors.values.T)]
     if len(term) == 1:
         return [
             ((term[0].name or term[0].label) + suffix, column) for suffix, column in term[0].evaluate(table)
@@ -260,12 +289,13 @@ def describe_features(terms: Sequence[Term], table: Table) -> tuple[Feature, ...
     )
     features = []
     for position, term in enumerate(terms):
-        for label, column in evaluate_term(term, table):
+        name = bare_name(term)
+        is_vector = is_place(term[0]) if name is None else table.any_column(name).kind == "vector"
+        for part, (label, column) in enumerate(evaluate_term(term, table)):
             n_missing = 0 if is_complete and term[0].name is not None else int(column.missing.sum())
             if isinstance(column, Categories) and column.kind != "ordered":
                 column = column.without_empty_levels().sorted()
             levels = column.levels if isinstance(column, Categories) else ()
-            features.append(
-                Feature(position, label, column.kind, levels, n_missing > 0, n_missing == len(column))
-            )
+            feature = Feature(position, label, column.kind, levels, n_missing > 0, n_missing == len(column))
+            features.append(replace(feature, label=term_label(term), kind="vector", continues=part > 0) if is_vector else feature)
     return tuple(features)

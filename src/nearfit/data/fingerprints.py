@@ -109,15 +109,15 @@ class _Fingerprints:
 
 @kernel
 def _meet_rows(matrix: Floats, n_numbers: int, starts: Ints, marks: Ints, rows: Ints, sums: Ints) -> None:
-    """Add to each row the marks that it meets, and add the row to the sums for those marks."""
+    """Add to each row the marks that it meets, and the row to their sums. Unseen levels count as the first."""
     for i in range(len(matrix)):
         row = rows[i]
         for j in range(n_numbers):
             row += cell_hash(matrix[i, j], marks[j])
         for j in range(n_numbers, len(starts)):
-            row += cell_hash(0.0, marks[starts[j] + int(matrix[i, j])])
+            row += cell_hash(0.0, marks[starts[j] + max(0, int(matrix[i, j]))])
         rows[i] = row
         for j in range(n_numbers):
             sums[j] += cell_hash(matrix[i, j], row)
         for j in range(n_numbers, len(starts)):
-            sums[starts[j] + int(matrix[i, j])] += cell_hash(0.0, row)
+            sums[starts[j] + max(0, int(matrix[i, j]))] += cell_hash(0.0, row)

@@ -6,13 +6,16 @@ from collections.abc import Callable
 import numpy as np
 
 from nearfit.tables.columns import Categories, Column, Kind
+from nearfit.tables.vectors import Vectors
 
 _ENOUGH_ROWS = 20  # to tell an identifier from a category
 _LATEST_YEAR = 2200
 _NAMED_AS_ONE = re.compile(r"(?i:(?<![a-z])(id|index|key|row|no|number|serial)(?![a-z]))|[a-z]I[Dd]$")
 
 
-def identifies_rows(name: str, column: Column) -> str | None:
+def identifies_rows(name: str, column: Column | Vectors) -> str | None:
+    if isinstance(column, Vectors):
+        return None
     if isinstance(column, Categories):
         count_levels = lambda: len(column.without_empty_levels().levels)  # noqa: E731
         return why_identifier(name, column.kind, len(column), (0, 0), count_levels)

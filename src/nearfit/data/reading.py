@@ -15,14 +15,17 @@ from nearfit.data.encoder import (
     bare_name,
     describe_features,
     evaluate_term,
+    is_place,
     source_columns,
 )
 from nearfit.data.response import Response, choose_task, class_weights, classes_of
 from nearfit.data.source import RowSource
 from nearfit.errors import NearfitError, bad_value
 from nearfit.formula import Terms, read_formula
-from nearfit.tables.columns import Categories, Column, as_categories
+from nearfit.tables.columns import Categories, Column, Numbers, as_categories
+from nearfit.tables.names import latitude_first
 from nearfit.tables.table import Table
+from nearfit.tables.vectors import Vectors
 
 
 def read_terms(
@@ -35,6 +38,9 @@ def read_terms(
                 option, ..., "must be a column's name. Add the values to the table, and name them."
             )
     terms = read_formula(formula, names, [*(name for name in roles.values() if isinstance(name, str)), *kept])
+    for place in (variable for variable in terms.variables if is_place(variable)):
+        if len(place.columns) == 2 and latitude_first(place.columns) != [0, 1]:
+            raise NearfitError(f"{place.label} has longitude first. Write geo(latitude, longitude).")
     if terms.offsets:
         raise NearfitError(
             "Nearest neighbours have no offset(). Subtract it from the response: I(y - x) ~ ..."
@@ -156,16 +162,21 @@ def described(encoder: Encoder, table: Table) -> Encoder:
     is_read = set(
         source_columns([encoder.terms[feature.term] for feature in features if not feature.is_empty])
     )
-    kinds = Table(encoder.sources, [table[name] for name in encoder.sources], table.n_rows).reading_kinds
+    kinds = Table(encoder.sources, [*map(table.any_column, encoder.sources)], table.n_rows).reading_kinds
     verbatim = tuple(
         name
         for feature in features
         if (name := bare_name(encoder.terms[feature.term])) is not None
-        and not (feature.has_missing or feature.is_coded or feature.kind == "ordered")
-        and getattr(table[name], "remainders", None) is None
+        and not feature.has_missing
+        and is_verbatim(table.any_column(name))
     )
     read = tuple((name, kind if name in is_read else None) for name, kind in kinds.items())
     return replace(encoder, features=features, kinds=read, verbatim=verbatim)
+
+
+def is_verbatim(column: Column | Vectors) -> bool:
+    """Whether the matrix can hold it as it is, unless it has gaps."""
+    return isinstance(column, Numbers) and column.remainders is None
 
 
 def medians_of(source: RowSource) -> Floats:

@@ -12,7 +12,7 @@ from nearfit.tables.columns import Column
 from nearfit.tables.table import Table
 
 MAX_RANGE = 1_000
-# Only `poly`, `ns` and `bs` give anything but a Column: a list of arrays.
+# Only `poly`, `ns`, `bs` and `geo` give anything but a Column: a list of arrays.
 Computation = Callable[[Table, Memory], Any]
 
 
@@ -29,7 +29,7 @@ def computation(node: Node, outermost: bool = False) -> Computation:
             return lambda table, memory: apply_prefix(operator, compute(table, memory))
         case Chain():
             return _chain(node)
-        case Call(at, "poly" | "ns" | "bs" | "offset" as name) if not outermost:
+        case Call(at, "poly" | "ns" | "bs" | "geo" | "offset" as name) if not outermost:
             raise Mistake(at, f"{name}() cannot be part of an expression. Make it a term of its own.")
         case Call():
             return _call(node)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nearfit.arrays import Floats
-from nearfit.errors import NearfitError, suggest
+from nearfit.errors import NearfitError, row_number, suggest
 from nearfit.formula import sums
 from nearfit.formula.intervals import cut
 from nearfit.formula.operators import positions_in
@@ -30,6 +30,7 @@ from nearfit.tables.columns import (
 )
 
 MAX_DEGREE, MAX_SPLINE_DF = 25, 200
+EARTH_RADIUS = 6371.0088
 Constants = tuple[Label, ...]
 
 
@@ -104,6 +105,19 @@ def _poly(memory: Memory, x: Column, degree: float = 1, raw: bool = False) -> li
         return [values**power for power in range(1, count + 1)]
     recurrence = memory.numbers(2 * count + 2, values, lambda present: learn_recurrence(present, count))
     return orthogonal_powers(values, recurrence)
+
+
+def _geo(_: Memory, lat: Column, lon: Column) -> list[Floats]:
+    """A place as a point in space, in kilometres. Straight lines between such points rank as arcs do."""
+    latitude, longitude = numeric(lat), numeric(lon)
+    for name, degrees, limit in (("latitude", latitude, 90), ("longitude", longitude, 360)):
+        if len(faults := np.flatnonzero(np.abs(degrees) > limit)):
+            raise NearfitError(
+                f"row {row_number(faults[0])} has the {name} {degrees[faults[0]]:g}. "
+                "Give latitude and then longitude, both in degrees."
+            )
+    up, around = np.radians(np.where(np.isnan(longitude), np.nan, latitude)), np.radians(longitude)
+    return [EARTH_RADIUS * part for part in (np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up))]
 
 
 def _factor(_: Memory, x: Column, levels: Constants | None = None, ordered: bool | None = None) -> Categories:
@@ -197,6 +211,7 @@ FUNCTIONS: dict[str, Function] = {
     "poly": Function(_poly, options={"degree": _DEGREE, "raw": _FLAG}),
     "ns": Function(natural_splines, options={"df": _DF, "knots": _KNOTS, **_SPLINE_ENDS}),
     "bs": Function(b_splines, options={"df": _DF, "knots": _KNOTS, "degree": _DEGREE, **_SPLINE_ENDS}),
+    "geo": Function(_geo, ("lat", "lon")),
     "factor": Function(_factor, options={"levels": _LEVELS, "ordered": _FLAG}),
     "as.factor": Function(_factor),
     "ordered": Function(

@@ -64,6 +64,7 @@ class Gaps:
     def _without(self, feature: int) -> Floats:
         encoder, matrix = self._encoder, self._probes.matrix.copy()
         value, *flag = np.flatnonzero(encoder.owners == feature)
+        value = next((parts for parts in encoder.vectors if value in parts), value)
         matrix[:, value] = UNSEEN if encoder.features[feature].is_coded else encoder.medians.values[value]
         matrix[:, flag] = 1
         return matrix
@@ -75,4 +76,4 @@ def rarely_missing(encoder: Encoder, matrix: Floats) -> Bools:
     shares[encoder.flagged] = matrix[:, first : first + len(encoder.flagged)].mean(axis=0)
     gaps: Ints = np.array([len(encoder.features[i].levels) for i in encoder.coded], np.int64)
     shares[encoder.coded] = (matrix[:, first + len(encoder.flagged) :] == gaps).mean(axis=0)
-    return shares < _RARE
+    return (shares < _RARE) & ~np.array([feature.continues for feature in encoder.features])

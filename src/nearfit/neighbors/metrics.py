@@ -13,12 +13,11 @@ from nearfit.neighbors.transform import Metric, Transform, Whitening
 from nearfit.runtime.compiling import inlined, kernel
 from nearfit.runtime.threads import in_chunks
 from nearfit.search.searcher import Norm
+from nearfit.tables.names import latitude_first
 from nearfit.search.space import EPSILON
 
 MAX_DUMMIES = 1000
 _HUGE = sys.float_info.max
-_LATITUDE = re.compile(r"(?<![a-z])lat(itude)?(?![a-z])")
-_LONGITUDE = re.compile(r"(?<![a-z])(lon|long|lng|longitude)(?![a-z])")
 
 
 def as_metric(metric: object) -> Metric:
@@ -141,10 +140,7 @@ class Haversine(Metric):
     name, scaling, ignores_constants, has_bounds = "haversine", "none", False, True
 
     def column_order(self, names: Sequence[str]) -> list[int]:
-        """Latitude comes first, unless the names say otherwise."""
-        words = [re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower() for name in names]
-        latitudes = [bool(_LATITUDE.search(name)) - bool(_LONGITUDE.search(name)) for name in words]
-        return sorted(range(len(names)), key=lambda position: -latitudes[position])
+        return latitude_first(names)
 
     def fitted(self, scaled: Transform, rows: Floats) -> Transform:
         if (scaled.n_numbers, len(scaled.scale)) != (2, 2) or (scaled.scale != 1).any():

@@ -38,6 +38,9 @@ def as_scaling(scale: object, metric: Metric) -> str:
 def learn_transform(source: RowSource, encoder: Encoder, scaling: str, metric: Metric) -> Transform:
     """Flags and codes stay unscaled."""
     (centre, spread), is_constant = SCALINGS[scaling](source), source.is_constant
+    spread = np.where(is_constant, 0, spread)
+    for parts in encoder.vectors if scaling != "none" else ():
+        spread[parts] = np.hypot.reduce(spread[parts])  # so that together they count as one column
     is_scaled = (np.arange(len(is_constant)) < len(encoder.numbers)) & ~is_constant
     scale = 1 / np.where(is_scaled, np.maximum(spread, 1e-300), 1)
     if metric.ignores_constants:

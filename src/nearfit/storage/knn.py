@@ -34,6 +34,7 @@ from nearfit.storage.schema import (
     word,
 )
 from nearfit.storage.tables import CATEGORY_KINDS, KIND, NUMBER_KINDS, TABLE, TERMS, VARIABLE
+from nearfit.tables.columns import UNSEEN
 from nearfit.tables.table import Table
 
 _RESPONSE = record(
@@ -49,12 +50,12 @@ _RESPONSE = record(
 _OMISSIONS = record(
     Omissions,
     n_without_response=WHOLE,
-    n_weightless=WHOLE,
+    n_weightless=WHOLE, n_removed=WHOLE,
     columns=many(pair(TEXT, TEXT)),
     in_reading=many(TEXT),
 )
 _FEATURE = record(
-    Feature, term=WHOLE, label=TEXT, kind=KIND, levels=many(LABEL), has_missing=FLAG, is_empty=FLAG
+    Feature, term=WHOLE, label=TEXT, kind=word(*NUMBER_KINDS, *CATEGORY_KINDS, "vector"), levels=many(LABEL), has_missing=FLAG, is_empty=FLAG, continues=FLAG
 )
 _ENCODER = record(
     Encoder,
@@ -64,7 +65,7 @@ _ENCODER = record(
     kept=many(TEXT),
     omissions=_OMISSIONS,
     features=many(_FEATURE),
-    kinds=many(pair(TEXT, optional(word(*NUMBER_KINDS, *CATEGORY_KINDS, "verbatim")))),
+    kinds=many(pair(TEXT, optional(word(*NUMBER_KINDS, *CATEGORY_KINDS, "vector", "verbatim")))),
     verbatim=many(TEXT),
     medians=Part(
         lambda medians, arrays: FLOATS.write(medians.values, arrays),
@@ -167,7 +168,7 @@ def encoded_rows(
     )
     medians, codes = encoder.medians.values, rows.matrix[:, rows.matrix.shape[1] - len(rows.n_levels) :]
     require(
-        medians.shape == rows.matrix.shape[1:] and (np.abs(medians) <= 1e300).all() and (codes >= 0).all(),
+        medians.shape == rows.matrix.shape[1:] and (np.abs(medians) <= 1e300).all() and (codes >= UNSEEN).all(),
         "The columns",
     )
     return replace(rows, matrix=encoder.filled(rows.matrix)) if np.isnan(rows.matrix).any() else rows

@@ -1,9 +1,10 @@
 """The schema of what both families of model hold: tables, and the variables of a formula."""
 
 from nearfit.formula import Variable
-from nearfit.storage.schema import CODES, FLOATS, LABEL, TEXT, WHOLE, either, many, optional, record, word
+from nearfit.storage.schema import CODES, FLOATS, MATRIX, LABEL, TEXT, WHOLE, either, many, optional, record, word
 from nearfit.tables.columns import Categories, Numbers
 from nearfit.tables.table import Table
+from nearfit.tables.vectors import Vectors
 
 NUMBER_KINDS = ("real", "integer", "date", "datetime", "time", "duration")
 CATEGORY_KINDS = ("text", "logical", "category", "ordered")
@@ -12,6 +13,7 @@ KIND = word(*NUMBER_KINDS, *CATEGORY_KINDS)
 _COLUMN = either(
     "column",
     numbers=(Numbers, record(Numbers, values=FLOATS, kind=word(*NUMBER_KINDS), remainders=optional(FLOATS))),
+    vectors=(Vectors, record(Vectors, values=MATRIX)),
     categories=(Categories, record(Categories, codes=CODES, levels=many(LABEL), kind=word(*CATEGORY_KINDS))),
 )
 TABLE = record(
