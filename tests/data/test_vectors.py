@@ -63,7 +63,9 @@ def test_places_are_as_near_as_on_the_sphere():
     assert in_km.explain({"lat": 0, "lon": -179.5})["distance"][0] == pytest.approx(111.2, abs=0.05)
 
 
-@pytest.mark.parametrize(("formula", "message"), [("geo(lon, lat)", "longitude first"), ("geo(far, lon)", "latitude 120")])
+@pytest.mark.parametrize(
+    ("formula", "message"), [("geo(lon, lat)", "longitude first"), ("geo(far, lon)", "latitude 120")]
+)
 def test_what_is_no_place_is_refused(formula, message):
     with pytest.raises(nf.NearfitError, match=message):
         nf.knn(f"y ~ {formula}", {"lat": [1, 2], "lon": [3, 4], "far": [5, 120], "y": [1.5, 2]}, k=1)

@@ -13,11 +13,20 @@ def sales(n, seed):
     x, z = rng.normal(size=(2, n))
     town, y = rng.choice(["Bath", "Cork"], n), np.sin(2 * x) + z + rng.normal(0, 0.1, n)
     table = pd.DataFrame({"x": x, "z": z, "town": town, "y": y, "grade": np.where(y > 0, "high", "low")})
-    return table.assign(address=[f"{seed}-{i} Mill Lane" for i in range(n)], g=rng.integers(30, size=n), w=rng.integers(3, size=n))
+    return table.assign(
+        address=[f"{seed}-{i} Mill Lane" for i in range(n)],
+        g=rng.integers(30, size=n),
+        w=rng.integers(3, size=n),
+    )
 
 
 OLD, NEW, TEST = sales(300, 0), sales(60, 1), sales(50, 2)
-NEW.loc[:20, "town"], NEW.loc[5:9, "z"], NEW.loc[30:40, "grade"], NEW.loc[59, "y"] = "Ash", np.nan, "fair", np.nan
+NEW.loc[:20, "town"], NEW.loc[5:9, "z"], NEW.loc[30:40, "grade"], NEW.loc[59, "y"] = (
+    "Ash",
+    np.nan,
+    "fair",
+    np.nan,
+)
 TEST.loc[:9, "town"], TEST.loc[8:12, "z"] = "Ash", np.nan
 
 
@@ -50,7 +59,9 @@ def test_a_removed_row_is_gone_from_the_file_and_the_others_keep_their_numbers(o
     model.save(tmp_path / "model.nf")
     content = (tmp_path / "model.nf").read_bytes()
     assert table["y"][18].tobytes() in content and b"0-18 Mill" in content
-    assert [part for part in (table["y"][17].tobytes(), b"0-17 Mill", b"Secretville") if part in content] == []
+    assert [
+        part for part in (table["y"][17].tobytes(), b"0-17 Mill", b"Secretville") if part in content
+    ] == []
     why = nf.load(tmp_path / "model.nf").explain(pd.concat([table, NEW]))
     assert why["address"].tolist() == pd.concat([table, NEW])["address"].iloc[why["row"]].tolist()
     assert {17, 299}.isdisjoint(why["row"]) and why["row"].max() > 350

@@ -272,7 +272,7 @@ class KNNModel(Result):
         Parameters
         ----------
         rows : table or path
-            With the response, and any columns of weights, groups or times. They are numbered on from the others.
+            With the response, and any weights, groups or times. They are numbered on from the others.
 
         Examples
         --------
@@ -284,12 +284,14 @@ class KNNModel(Result):
         from nearfit.validation.truth import kinds_to_read
 
         encoder = self.core.encoder
-        kinds = dict.fromkeys([*encoder.kept, *encoder.response.role_columns]) | kinds_to_read(self.kinds, encoder.response.variables, self.core.classes)
+        kinds = dict.fromkeys([*encoder.kept, *encoder.response.role_columns]) | kinds_to_read(
+            self.kinds, encoder.response.variables, self.core.classes
+        )
         with working(self.n_jobs):
             return KNNModel(with_rows(self.core, as_table(in_memory(rows, "add"), kinds)), self.n_jobs)
 
     def remove(self, rows: ArrayLike) -> "KNNModel":
-        """Give a new model without these training rows, which its file will not hold. It is otherwise as `add`.
+        """Give a new model without these training rows, which its file will not hold. See also `add`.
 
         Parameters
         ----------

@@ -33,6 +33,7 @@ app = typer.Typer(
 )
 for _command in (
     fitting.fit,
+    fitting.update,
     using.predict,
     explaining.explain,
     evaluating.evaluate,

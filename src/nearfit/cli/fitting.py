@@ -10,15 +10,15 @@ from nearfit.cli.flags import (
     Formula,
     Jobs,
     Json,
+    Model,
     ModelOutput,
     Neighbors,
     Reading,
     plot_flag,
 )
-from nearfit.cli.flags import Model
-from nearfit.cli.values import read_ranges
 from nearfit.cli.outputs import check_outputs
 from nearfit.cli.terminal import busy, note, show_result
+from nearfit.cli.values import read_ranges
 from nearfit.errors import NearfitError
 
 
@@ -75,7 +75,9 @@ def fit(
 def update(
     model: Model,
     *,
-    add: Annotated[str | None, Option(metavar="FILE", help="More training rows, with their response.")] = None,
+    add: Annotated[
+        str | None, Option(metavar="FILE", help="More training rows, with their response.")
+    ] = None,
     remove: Annotated[
         str | None, Option(metavar="LIST", help="Rows to forget, as explain numbers them: 17, or 3,40-45.")
     ] = None,

@@ -9,8 +9,6 @@ import numpy as np
 
 from nearfit.arrays import Codes, Floats, Ints
 from nearfit.data.fingerprints import ContentOrder, content_order, row_hashes
-from nearfit.tables.columns import Categories, Column, Numbers, as_categories, codes_in
-from nearfit.tables.vectors import Vectors
 from nearfit.tables.joining import joined_tables
 from nearfit.tables.table import Table
 
@@ -116,7 +114,9 @@ class Dataset:
     def __sizeof__(self) -> int:
         """Dask places tasks, and spills to disk, by this."""
         arrays = (getattr(self, name) for name in _BY_ROW)
-        return sum(array.nbytes for array in arrays if array is not None) + 8 * len(self) * len(self.table.names)
+        return sum(array.nbytes for array in arrays if array is not None) + 8 * len(self) * len(
+            self.table.names
+        )
 
 
 def evenly(n: int, count: int) -> Ints:
@@ -129,5 +129,3 @@ def positions_in(known: Ints, sought: Ints, order: Ints | None = None) -> Ints:
     places = np.minimum(np.searchsorted(known, sought, sorter=order), len(known) - 1)
     places = places if order is None else order[places]
     return np.where(known[places] == sought, places, -1)
-
-

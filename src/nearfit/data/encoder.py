@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-
 from typing import Literal
 
 import numpy as np
@@ -31,8 +30,8 @@ from nearfit.tables.columns import (
     codes_in,
     numbers_in,
 )
-from nearfit.tables.vectors import Vectors
 from nearfit.tables.table import MatrixColumns, Table
+from nearfit.tables.vectors import Vectors
 
 Term = tuple[Variable, ...]
 LARGEST = 1e300  # leaves room for sums and differences
@@ -229,7 +228,9 @@ class Encoder:
                 columns = [Numbers(np.full(table.n_rows, np.nan))] * count
             if len(columns) != count:
                 label = term_label(term)
-                fault = f"Column {label!r} has {len(columns)} number(s) in each row, but training had {count}."
+                fault = (
+                    f"Column {label!r} has {len(columns)} number(s) in each row, but training had {count}."
+                )
                 raise NearfitError(f"{fault} Give it the same.", column=label)
             start += count
             yield from columns
@@ -241,7 +242,9 @@ class Encoder:
     @cached_property
     def vectors(self) -> list[Ints]:
         """For each vector or place, its columns of the matrix."""
-        terms = np.array([self.features[i].term if self.features[i].kind == "vector" else -1 for i in self.numbers])
+        terms = np.array(
+            [self.features[i].term if self.features[i].kind == "vector" else -1 for i in self.numbers]
+        )
         return [np.flatnonzero(terms == term) for term in np.unique(terms[terms >= 0])]
 
 
@@ -297,5 +300,9 @@ def describe_features(terms: Sequence[Term], table: Table) -> tuple[Feature, ...
                 column = column.without_empty_levels().sorted()
             levels = column.levels if isinstance(column, Categories) else ()
             feature = Feature(position, label, column.kind, levels, n_missing > 0, n_missing == len(column))
-            features.append(replace(feature, label=term_label(term), kind="vector", continues=part > 0) if is_vector else feature)
+            features.append(
+                replace(feature, label=term_label(term), kind="vector", continues=part > 0)
+                if is_vector
+                else feature
+            )
     return tuple(features)

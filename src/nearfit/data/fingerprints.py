@@ -109,7 +109,7 @@ class _Fingerprints:
 
 @kernel
 def _meet_rows(matrix: Floats, n_numbers: int, starts: Ints, marks: Ints, rows: Ints, sums: Ints) -> None:
-    """Add to each row the marks that it meets, and the row to their sums. Unseen levels count as the first."""
+    """Add to each row the marks that it meets, and the row to their sums. An unseen level counts as 0."""
     for i in range(len(matrix)):
         row = rows[i]
         for j in range(n_numbers):

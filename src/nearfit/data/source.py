@@ -67,7 +67,9 @@ class RowSource(ABC):
 
     def identifiers(self, names: Sequence[str]) -> dict[str, str]:
         """Each of these columns that merely identifies the rows, and why."""
-        return {name: why for name in names if (why := identifies_rows(name, self.rows.table.any_column(name)))}
+        return {
+            name: why for name in names if (why := identifies_rows(name, self.rows.table.any_column(name)))
+        }
 
     # Summaries.
 

@@ -117,7 +117,9 @@ def _geo(_: Memory, lat: Column, lon: Column) -> list[Floats]:
                 "Give latitude and then longitude, both in degrees."
             )
     up, around = np.radians(np.where(np.isnan(longitude), np.nan, latitude)), np.radians(longitude)
-    return [EARTH_RADIUS * part for part in (np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up))]
+    return [
+        EARTH_RADIUS * part for part in (np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up))
+    ]
 
 
 def _factor(_: Memory, x: Column, levels: Constants | None = None, ordered: bool | None = None) -> Categories:

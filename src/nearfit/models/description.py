@@ -1,5 +1,6 @@
 """What a model learned, as plain facts."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from nearfit.neighbors.scaling import learn_transform
 def describe(model: NeighborModel) -> dict[str, Any]:
     encoder, view, splitter = model.encoder, model.blend.views[0], model.splitter
     response, omissions, features = encoder.response, encoder.omissions, encoder.features
-    varying = set(encoder.owners[~model.source.is_constant].tolist())
+    labels = list(dict.fromkeys(feature.label for feature in features))  # a vector's parts share one
+    varying = {features[i].label for i in encoder.owners[~model.source.is_constant]}
     facts = {
         "model": "automatic" if model.is_automatic else "textbook",
         "task": "classification" if model.classes else "regression",
@@ -23,8 +25,8 @@ def describe(model: NeighborModel) -> dict[str, Any]:
         "n_weightless": omissions.n_weightless,
         "n_copies": splitter.n_copies,
         "wild_rows": [] if splitter.wild is None else sorted(splitter.wild.numbers.tolist()),
-        "columns": [feature.label for feature in features],
-        "constant": [feature.label for i, feature in enumerate(features) if i not in varying],
+        "columns": labels,
+        "constant": [label for label in labels if label not in varying],
         "imputed": [features[i].label for i in encoder.flagged if not features[i].is_empty],
         "left_out": dict(omissions.columns),
         "reading": omissions.in_reading,
@@ -51,10 +53,11 @@ def column_weights(model: NeighborModel) -> dict[str, float]:
         np.maximum.at(
             weights, encoder.owners, model.blend.views[0].transform.scale / np.where(plain > 0, plain, 1)
         )
-    by_label = {
-        feature.label: float(w / (weights.max() or 1)) for feature, w in zip(encoder.features, weights)
-    }
-    return dict(sorted(by_label.items(), key=lambda item: -item[1]))
+    by_label: dict[str, float] = {}
+    for feature, weight in zip(encoder.features, weights.tolist()):
+        by_label[feature.label] = math.hypot(by_label.get(feature.label, 0), weight)
+    heaviest = max(by_label.values()) or 1
+    return {label: weight / heaviest for label, weight in sorted(by_label.items(), key=lambda item: -item[1])}
 
 
 def _rule(rule: LocalRule) -> dict[str, Any]:

@@ -64,8 +64,8 @@ class Gaps:
     def _without(self, feature: int) -> Floats:
         encoder, matrix = self._encoder, self._probes.matrix.copy()
         value, *flag = np.flatnonzero(encoder.owners == feature)
-        value = next((parts for parts in encoder.vectors if value in parts), value)
-        matrix[:, value] = UNSEEN if encoder.features[feature].is_coded else encoder.medians.values[value]
+        parts = next((parts for parts in encoder.vectors if value in parts), [value])
+        matrix[:, parts] = UNSEEN if encoder.features[feature].is_coded else encoder.medians.values[parts]
         matrix[:, flag] = 1
         return matrix
 

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nearfit.data.dataset import Dataset
-from nearfit.tables.joining import joined_tables
 from nearfit.data.encoder import Encoder
 from nearfit.data.reading import class_totals, described, encode_rows, is_verbatim, read_responses
 from nearfit.data.response import Response
@@ -18,6 +17,7 @@ from nearfit.neighbors.blend import Blend
 from nearfit.neighbors.scaling import learn_transform
 from nearfit.options import check_k
 from nearfit.tables.columns import UNSEEN, Categories, Column, as_categories, codes_in, level_order
+from nearfit.tables.joining import joined_tables
 from nearfit.tables.table import Table
 from nearfit.tables.vectors import Vectors
 
@@ -32,10 +32,13 @@ def with_rows(model: NeighborModel, table: Table) -> NeighborModel:
     read, source = read_responses(replace(encoder, response=response), InMemory(Dataset.of_table(table)))
     if response.classes != model.classes:
         labels = codes_in(Categories(old.labels.astype(np.int32), model.classes), response.classes)
-        old = replace(old, targets=labels[:, None] * 1.0)
+        old = replace(old, targets=labels[:, None].astype(np.float64))
     new, first = source.rows, len(old) + before.n_without_response + before.n_weightless + before.n_removed
     values = joined_tables([encoder.table_of(old), new.table])
-    bare = (replace(rows, matrix=np.empty((len(rows), 0)), table=Table((), (), len(rows))) for rows in (old, replace(new, numbers=first + new.numbers)))
+    bare = (
+        replace(rows, matrix=np.empty((len(rows), 0)), table=Table((), (), len(rows)))
+        for rows in (old, replace(new, numbers=first + new.numbers))
+    )
     rows = replace(Dataset.joined(list(bare)), table=values, n_classes=new.n_classes)
     omissions = replace(
         before,
@@ -52,14 +55,18 @@ def without_rows(model: NeighborModel, numbers: ArrayLike) -> NeighborModel:
         raise NearfitError("Rows are removed by their numbers, as `explain` shows them. Give whole numbers.")
     positions = old.positions_of(gone.astype(np.int64))
     if (positions < 0).any():
-        raise NearfitError(f"The model has no row {gone[positions.argmin()]}. Give numbers as `explain` shows them.")
+        raise NearfitError(
+            f"The model has no row {gone[positions.argmin()]}. Give numbers as `explain` shows them."
+        )
     if len(gone) == len(old):
         raise NearfitError("That would remove every row. Keep some, or fit a new model.")
     rows = old.take(np.delete(np.arange(len(old)), positions))
     table = encoder.table_of(rows)
     columns = [_without_spare_levels(table.any_column(name)) for name in table.names]
     omissions = replace(encoder.omissions, n_removed=encoder.omissions.n_removed + len(gone))
-    return _on_rows(model, replace(encoder, omissions=omissions), replace(rows, table=replace(table, columns=columns)))
+    return _on_rows(
+        model, replace(encoder, omissions=omissions), replace(rows, table=replace(table, columns=columns))
+    )
 
 
 def _on_rows(model: NeighborModel, encoder: Encoder, rows: Dataset) -> NeighborModel:
@@ -70,7 +77,9 @@ def _on_rows(model: NeighborModel, encoder: Encoder, rows: Dataset) -> NeighborM
         encoder, source = _by_frozen(encoder, rows)
         blend, calibration = _within_rows(model.blend, source), model.calibrated()
         kept = np.flatnonzero(source.rows.positions_of(calibration.rows.numbers) >= 0)
-        held_out = replace(calibration, rows=calibration.rows.take(kept), predictions=calibration.predictions[kept])
+        held_out = replace(
+            calibration, rows=calibration.rows.take(kept), predictions=calibration.predictions[kept]
+        )
         changes = {"calibration": held_out if len(kept) >= FEWEST_ROWS else None}
     else:
         encoder, source = encode_rows(described(encoder, rows.table), InMemory(rows))
@@ -81,20 +90,29 @@ def _on_rows(model: NeighborModel, encoder: Encoder, rows: Dataset) -> NeighborM
 
 
 def _by_frozen(encoder: Encoder, rows: Dataset) -> tuple[Encoder, RowSource]:
-    """What was learned counts on each level's code, so a level that is gone keeps its place but not its name."""
+    """What was learned counts on each level's code, so one that is gone keeps its place but not its name."""
     features = []
     for old, new in zip(encoder.features, described(encoder, rows.table).features, strict=True):
         present = set(new.levels if old.is_coded else old.levels)
         levels = (level if level in present else f"(removed {i})" for i, level in enumerate(old.levels))
         features.append(replace(old, levels=tuple(levels)))
-    verbatim = tuple(name for name in encoder.verbatim if is_verbatim(rows.table[name]) and not rows.table[name].missing.any())
+    verbatim = tuple(
+        name
+        for name in encoder.verbatim
+        if is_verbatim(rows.table[name]) and not rows.table[name].missing.any()
+    )
     encoder = replace(encoder, features=tuple(features), verbatim=verbatim)
     rows = encoder.encoded(rows)
-    return encoder, InMemory(replace(rows, matrix=encoder.filled(rows.matrix)) if np.isnan(rows.matrix).any() else rows)
+    return encoder, InMemory(
+        replace(rows, matrix=encoder.filled(rows.matrix)) if np.isnan(rows.matrix).any() else rows
+    )
 
 
 def _within_rows(blend: Blend, source: RowSource) -> Blend:
-    views = (replace(view, rules=tuple(replace(rule, k=min(rule.k, len(source))) for rule in view.rules)) for view in blend.views)
+    views = (
+        replace(view, rules=tuple(replace(rule, k=min(rule.k, len(source))) for rule in view.rules))
+        for view in blend.views
+    )
     return replace(blend, views=tuple(views))
 
 
@@ -107,7 +125,10 @@ def _rescaled(model: NeighborModel, encoder: Encoder, source: RowSource) -> Blen
     fresh = learn_transform(source, encoder, model.scaling, old.metric)
     if encoder.numbers == model.encoder.numbers:
         is_kept = (old.scale[:n_numbers] > 0) & (fresh.scale[:n_numbers] > 0)
-        fresh.centre[:n_numbers][is_kept], fresh.scale[:n_numbers][is_kept] = old.centre[:n_numbers][is_kept], old.scale[:n_numbers][is_kept]
+        fresh.centre[:n_numbers][is_kept], fresh.scale[:n_numbers][is_kept] = (
+            old.centre[:n_numbers][is_kept],
+            old.scale[:n_numbers][is_kept],
+        )
     rule = rule if rule.radius is None else replace(rule, k=len(source))
     return Blend((replace(view, transform=replace(fresh), rules=(rule,)),))
 
@@ -119,11 +140,19 @@ def _with_new_classes(model: NeighborModel, table: Table) -> Response:
     labels = as_categories(response.actual(table)[0])
     new = labels.take(codes_in(labels, response.classes) == UNSEEN).without_empty_levels().levels
     if new and (model.is_automatic or response.order or response.class_weights):
-        raise NearfitError(f"The model has learned nothing of the class {new[0]!r}. Fit it again, with these rows.")
-    return replace(response, classes=tuple(sorted((*response.classes, *new), key=level_order))) if new else response
+        raise NearfitError(
+            f"The model has learned nothing of the class {new[0]!r}. Fit it again, with these rows."
+        )
+    return (
+        replace(response, classes=tuple(sorted((*response.classes, *new), key=level_order)))
+        if new
+        else response
+    )
 
 
 def _without_spare_levels(column: Column | Vectors) -> Column | Vectors:
-    return column.without_empty_levels() if isinstance(column, Categories) and column.kind != "ordered" else column
-
-
+    return (
+        column.without_empty_levels()
+        if isinstance(column, Categories) and column.kind != "ordered"
+        else column
+    )

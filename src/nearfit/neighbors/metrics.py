@@ -1,6 +1,5 @@
 """The metrics. A subclass of `Metric` with a `name` can be chosen by that name."""
 
-import re
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -13,8 +12,8 @@ from nearfit.neighbors.transform import Metric, Transform, Whitening
 from nearfit.runtime.compiling import inlined, kernel
 from nearfit.runtime.threads import in_chunks
 from nearfit.search.searcher import Norm
-from nearfit.tables.names import latitude_first
 from nearfit.search.space import EPSILON
+from nearfit.tables.names import latitude_first
 
 MAX_DUMMIES = 1000
 _HUGE = sys.float_info.max

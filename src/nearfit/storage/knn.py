@@ -33,7 +33,7 @@ from nearfit.storage.schema import (
     record,
     word,
 )
-from nearfit.storage.tables import CATEGORY_KINDS, KIND, NUMBER_KINDS, TABLE, TERMS, VARIABLE
+from nearfit.storage.tables import CATEGORY_KINDS, NUMBER_KINDS, TABLE, TERMS, VARIABLE
 from nearfit.tables.columns import UNSEEN
 from nearfit.tables.table import Table
 
@@ -50,12 +50,20 @@ _RESPONSE = record(
 _OMISSIONS = record(
     Omissions,
     n_without_response=WHOLE,
-    n_weightless=WHOLE, n_removed=WHOLE,
+    n_weightless=WHOLE,
+    n_removed=WHOLE,
     columns=many(pair(TEXT, TEXT)),
     in_reading=many(TEXT),
 )
 _FEATURE = record(
-    Feature, term=WHOLE, label=TEXT, kind=word(*NUMBER_KINDS, *CATEGORY_KINDS, "vector"), levels=many(LABEL), has_missing=FLAG, is_empty=FLAG, continues=FLAG
+    Feature,
+    term=WHOLE,
+    label=TEXT,
+    kind=word(*NUMBER_KINDS, *CATEGORY_KINDS, "vector"),
+    levels=many(LABEL),
+    has_missing=FLAG,
+    is_empty=FLAG,
+    continues=FLAG,
 )
 _ENCODER = record(
     Encoder,
@@ -168,7 +176,9 @@ def encoded_rows(
     )
     medians, codes = encoder.medians.values, rows.matrix[:, rows.matrix.shape[1] - len(rows.n_levels) :]
     require(
-        medians.shape == rows.matrix.shape[1:] and (np.abs(medians) <= 1e300).all() and (codes >= UNSEEN).all(),
+        medians.shape == rows.matrix.shape[1:]
+        and (np.abs(medians) <= 1e300).all()
+        and (codes >= UNSEEN).all(),
         "The columns",
     )
     return replace(rows, matrix=encoder.filled(rows.matrix)) if np.isnan(rows.matrix).any() else rows

@@ -1,7 +1,19 @@
 """The schema of what both families of model hold: tables, and the variables of a formula."""
 
 from nearfit.formula import Variable
-from nearfit.storage.schema import CODES, FLOATS, MATRIX, LABEL, TEXT, WHOLE, either, many, optional, record, word
+from nearfit.storage.schema import (
+    CODES,
+    FLOATS,
+    LABEL,
+    MATRIX,
+    TEXT,
+    WHOLE,
+    either,
+    many,
+    optional,
+    record,
+    word,
+)
 from nearfit.tables.columns import Categories, Numbers
 from nearfit.tables.table import Table
 from nearfit.tables.vectors import Vectors

@@ -6,7 +6,16 @@ from typing import Any
 import numpy as np
 
 from nearfit.errors import NearfitError
-from nearfit.tables.columns import SECONDS_PER_DAY, UNSEEN, Categories, Column, Numbers, as_categories, codes_in, numbers_in
+from nearfit.tables.columns import (
+    SECONDS_PER_DAY,
+    UNSEEN,
+    Categories,
+    Column,
+    Numbers,
+    as_categories,
+    codes_in,
+    numbers_in,
+)
 from nearfit.tables.table import Table
 from nearfit.tables.vectors import Vectors
 

@@ -19,4 +19,3 @@ def latitude_first(names: Sequence[str]) -> list[int]:
     words = [re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower() for name in names]
     latitudes = [bool(_LATITUDE.search(name)) - bool(_LONGITUDE.search(name)) for name in words]
     return sorted(range(len(names)), key=lambda position: -latitudes[position])
-
