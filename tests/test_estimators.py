@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -20,10 +21,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import nearfit as nf
 
 ESTIMATORS = [nf.KNNRegressor, nf.KNNClassifier, nf.AutoKNNRegressor, nf.AutoKNNClassifier]
-EXPECTED_FAILURES = {
-    "check_sample_weight_equivalence_on_dense_data": "A weight multiplies a row's vote. Copies of the row "
-    "would also push other neighbours out, and make leave-one-out choose k = 1.",
-}
+EXPECTED_FAILURES = dict.fromkeys(
+    [f"check_sample_weight_equivalence_on_{layout}_data" for layout in ("dense", "sparse")],
+    "A weight multiplies a row's vote. Copies of the row would also push other neighbours out.",
+)
 X, Q = np.random.default_rng(0).normal(size=(2, 60, 3))
 y = X @ [1, 2, 3]
 FRAME = pd.DataFrame(X, columns=["a", "b c", "y"])
@@ -163,10 +164,10 @@ def test_kneighbors_numbers_rows_as_they_were_passed():
     assert model.kneighbors([[0]], 2, return_distance=False).tolist() == [[2, 3]]
 
 
-@pytest.mark.parametrize("kind", ESTIMATORS)
+@pytest.mark.parametrize("kind", [nf.AutoKNNRegressor, partial(nf.KNNClassifier, metric="gower")])
 @pytest.mark.parametrize("layout", [sparse.csr_matrix, sparse.coo_array, sparse.dok_array])
-def test_sparse_input_is_refused_with_the_remedy(kind, layout):
-    with pytest.raises(nf.NearfitError, match=r"sparse.*X\.toarray\(\)"):
+def test_sparse_input_that_cannot_be_searched_is_refused_with_the_remedy(kind, layout):
+    with pytest.raises(nf.NearfitError, match=r"sparse.*(TruncatedSVD|toarray)"):
         kind().fit(layout(X), y > 0)
 
 
@@ -213,3 +214,30 @@ def test_groups_are_routed_through_a_grid_search():
         search = GridSearchCV(nf.KNNRegressor(), {"weights": ["uniform", "distance"]}, cv=GroupKFold(3))
         search.fit(X, X[:, 0], groups=groups)
     assert search.best_estimator_.model_.to_dict()["groups"] == "groups"
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_sparse_matrix_gives_the_answers_of_the_dense_one(metric, tmp_path):
+    rng = np.random.default_rng(0)
+    dense = (
+        rng.integers(3, size=(500, 12)) * (rng.random((500, 12)) < 0.15) * 1.0
+    )  # with ties, and empty rows
+    target, rows = dense[:, 0] + rng.normal(size=500), sparse.csr_matrix(dense)
+    ours, theirs = (
+        nf.KNNRegressor(metric=metric, scale=False).fit(X[:400], target[:400]) for X in (rows, dense)
+    )
+    assert ours.model_.k == theirs.model_.k
+    for method in ("predict", "predict_interval", "unfamiliar"):
+        assert_allclose(getattr(ours, method)(rows[400:]), getattr(theirs, method)(dense[400:]), atol=1e-9)
+    assert ours.explain(rows[400:], top=2)["row"].equals(theirs.explain(dense[400:], top=2)["row"])
+    ours.model_.save(tmp_path / "model.nf")
+    expected, ours.model_ = ours.predict(dense[400:]), nf.load(tmp_path / "model.nf")
+    assert_array_equal(ours.predict(rows[400:]), expected)
+    assert "scale none" in str(ours.model_)
+
+
+def test_a_sparse_matrix_is_never_made_dense():
+    rows = sparse.random_array((3000, 2**26), density=5 / 2**26, rng=0, format="csr")
+    rows = rows[np.diff(rows.indptr) > 0]
+    labels = np.arange(rows.shape[0]) % 3
+    assert_array_equal(nf.KNNClassifier(1, metric="cosine").fit(rows, labels).predict(rows), labels)

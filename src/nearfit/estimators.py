@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from nearfit.api.arrays import array_table, fit_arrays, has_names, is_frame
+from nearfit.api.arrays import array_table, fit_arrays, has_names, is_frame, sparse_table
 from nearfit.api.multilabel import Indicators
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.errors import NearfitError, bad_value
@@ -32,6 +33,7 @@ from nearfit.options import (
     Weights,
 )
 from nearfit.runtime.threads import using_threads
+from nearfit.search.matrices import is_sparse
 from nearfit.tables.columns import Categories, Column, Label, Numbers, as_categories, numbers_in
 from nearfit.tables.convert import to_column
 from nearfit.tables.table import Table
@@ -61,7 +63,8 @@ class _Estimator(BaseEstimator):
         Parameters
         ----------
         X : array or table, (n_rows, n_columns)
-            Every column is used. Missing values are filled in, and text columns are categories.
+            Every column is used. Missing values are filled in, and text columns are categories. The
+            textbook estimators also take a sparse matrix, unscaled, under Euclidean or cosine distance.
         y : array, (n_rows,) or (n_rows, n_targets)
             Rows without a target are dropped. An ordered categorical keeps its order.
         sample_weight : array, optional
@@ -77,12 +80,15 @@ class _Estimator(BaseEstimator):
         settings = Settings.read(getattr(self, "n_neighbors", None), **options)
         if y is None:
             raise NearfitError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        table = _as_table(X, None)
+        if is_sparse(X) and getattr(self, "scale", "auto") not in ("auto", False):
+            raise bad_value("scale", ..., "cannot be applied to a sparse X. Leave it out, and scale X first.")
+        settings = replace(settings, scaling="none") if is_sparse(X) else settings
+        table = sparse_table(X) if is_sparse(X) else _as_table(X, None)
         responses, names = self._responses(y), _target_names(y)
         self.model_ = fit_arrays(
             table, responses, sample_weight, groups, settings, self.n_jobs, names, self.time, _order_of(y)
         )
-        self.n_features_in_, self._columns = len(table.names), table.names
+        self.n_features_in_, self._columns = X.shape[1] if is_sparse(X) else len(table.names), table.names  # type: ignore[union-attr]
         self._labels = as_table(X).names if is_frame(X) and not isinstance(X, list) else None
         self.__dict__.pop("feature_names_in_", None)
         if has_names(X):
@@ -100,10 +106,15 @@ class _Estimator(BaseEstimator):
             return as_table(X)
         if self._labels and is_frame(X):
             X = _in_fitted_order(as_table(X), self._labels)
-        table = _as_table(X, self._columns)
-        if len(table.columns) != self.n_features_in_:
+        if self.model_.core.encoder.sparse_width:
+            table = sparse_table(X)
+            width = table.columns[0].values.shape[1]  # type: ignore[union-attr]
+        else:
+            table = _as_table(X.toarray() if is_sparse(X) else X, self._columns)
+            width = len(table.columns)
+        if width != self.n_features_in_:
             raise NearfitError(
-                f"X has {len(table.columns)} features, but {type(self).__name__} is expecting "
+                f"X has {width} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input. Pass the columns that it was fitted on."
             )
         return table
@@ -159,7 +170,7 @@ class _Estimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan, tags.input_tags.sparse = True, hasattr(self, "n_neighbors")
         return tags
 
 

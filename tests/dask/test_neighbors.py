@@ -24,6 +24,8 @@ def both(formula, table, frame, **options):
         ("price ~ size + built + garden", {"k": 4, "metric": "gower", "weights": "rank"}),
         ("price ~ size + rooms + town", {"k": 6, "metric": "cosine", "weights": "distance"}),
         ("cbind(price, w) ~ scale(size) + factor(rooms)", {"k": 30, "aggregate": nf.LocalPolynomial()}),
+        ("price ~ size + rooms + built", {"radius": 0.8, "weights": "cos"}),
+        ("price ~ geo(size, rooms) + built", {"k": [3, 9, 20]}),
         ("price ~ size", {"k": 396, "weights": "gaussian"}),
     ],
 )

@@ -59,7 +59,7 @@ def test_places_are_as_near_as_on_the_sphere():
     table = pl.DataFrame({"lat": places[:, 0], "lon": places[:, 1], "y": np.arange(400) + 0.5})
     nearest = haversine_distances(np.radians(places[300:]), np.radians(places[:300])).argmin(axis=1)
     assert_array_equal(nf.knn("y ~ geo(lat, lon)", table[:300], k=1).predict(table[300:]), nearest + 0.5)
-    in_km = nf.knn("y ~ geo(lat, lon)", {"lat": [0], "lon": [179.5], "y": [1.5]}, k=1, scale=False)
+    in_km = nf.knn("y ~ geo(lat, lon)", {"lat": [0, 9], "lon": [179.5, 9], "y": [1.5, 2]}, k=1, scale=False)
     assert in_km.explain({"lat": 0, "lon": -179.5})["distance"][0] == pytest.approx(111.2, abs=0.05)
 
 

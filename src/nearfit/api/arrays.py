@@ -20,10 +20,12 @@ from nearfit.models.fitting import encode_and_fit
 from nearfit.models.settings import Settings
 from nearfit.options import Time
 from nearfit.runtime.threads import using_threads
+from nearfit.search.matrices import as_sparse
 from nearfit.tables.columns import Categories, Column, Label
 from nearfit.tables.convert import library_of, to_column
 from nearfit.tables.names import unique_name
 from nearfit.tables.table import LazyColumns, MatrixColumns, Table
+from nearfit.tables.vectors import SparseVectors
 
 
 def is_frame(X: Any) -> bool:
@@ -126,3 +128,11 @@ def _optional_column(values: Any, name: str) -> Column | None:
     return to_column(
         values if isinstance(values, list) or hasattr(values, "dtype") else np.asarray(values), name
     )
+
+
+def sparse_table(X: Any) -> Table:
+    """A copy of the matrix, as a table of one column."""
+    from nearfit.tables.sparse import SparseRows
+
+    rows = SparseRows(as_sparse(X, "X"))
+    return Table(("x",), [SparseVectors(rows)], len(rows))

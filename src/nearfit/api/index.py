@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike
 
 from nearfit.arrays import Floats, Ints
 from nearfit.errors import NearfitError, bad_value
-from nearfit.neighbors.metrics import Cosine, Euclidean, as_metric
+from nearfit.neighbors.metrics import Euclidean, as_metric
+from nearfit.neighbors.sparse import SparseTransform
 from nearfit.neighbors.transform import Transform
 from nearfit.options import Distance, check_k
 from nearfit.runtime.threads import check_n_jobs, using_threads
 from nearfit.search.matrices import as_numbers, as_sparse, checked_floats, is_sparse, narrowed
 from nearfit.search.radius import largest_norm
 from nearfit.search.searcher import Searcher
-from nearfit.search.sparse import LARGEST_VALUE, SparseSearcher, directions
 
 MAX_ROWS = 2**31 - 2
 
@@ -116,26 +116,9 @@ class Index:
         self._transform = self.metric.fitted(scaled, rows)
         return Searcher(self._transform.points(rows), self._transform.norm)
 
-    def _sparse_searcher(self, matrix: Any) -> SparseSearcher:
-        if not isinstance(self.metric, Euclidean | Cosine):
-            fault = "cannot search a sparse matrix. Choose euclidean or cosine, or pass X.toarray()."
-            raise bad_value("metric", self.metric.name, fault)
-        self._transform = Transform.plain(self.metric, 1)  # only to turn norms into distances
-        points = self._sparse_points(matrix, "X")
-        if 0 < np.abs(points.data).max(initial=0) < 1 / LARGEST_VALUE:
-            raise NearfitError(
-                f"X is sparse, and all its values are below {1 / LARGEST_VALUE}. Scale them up."
-            )
-        return SparseSearcher(points)
-
-    def _sparse_points(self, matrix: Any, name: str) -> Any:
-        if len(faults := np.flatnonzero(~(np.abs(matrix.data) <= LARGEST_VALUE))):
-            row = np.searchsorted(matrix.indptr, faults[0], "right") - 1
-            raise NearfitError(
-                f"{name} has {matrix.data[faults[0]]} in row {row}, column {matrix.indices[faults[0]]}. "
-                f"A sparse search takes numbers within ±{LARGEST_VALUE}: remove or scale such values."
-            )
-        return directions(matrix) if isinstance(self.metric, Cosine) else matrix
+    def _sparse_searcher(self, matrix: Any) -> Searcher:
+        self._transform = SparseTransform.of(self.metric, matrix)
+        return self._transform.searcher(self._transform.points(matrix))
 
     def _points_of(self, Q: Any) -> Any:
         is_dense = isinstance(self._searcher, Searcher)
@@ -143,7 +126,7 @@ class Index:
         if array.shape[1] != (width := self._shape[1]):
             raise NearfitError(f"Q has {array.shape[1]} columns, but X has {width}. Pass the same columns.")
         if not is_dense:
-            return self._sparse_points(array, "Q")
+            return self._transform.points(array)
         array = self._in_order(array.toarray() if is_sparse(array) else array, _names_of(Q))  # type: ignore[union-attr]
         return self._transform.points(_finite(array, "Q", copy=False))
 

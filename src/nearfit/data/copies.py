@@ -4,7 +4,7 @@ import numpy as np
 
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.data.dataset import Dataset
-from nearfit.search.duplicates import find_copies, mixed
+from nearfit.search.duplicates import as_cells, find_copies, mixed
 
 _FEWEST_DISTINCT, _FEWEST_COPIES, _SMALLEST_SHARE = 20, 5, 0.02
 _UNLIKELY = 0.1  # twins that a row can expect by chance
@@ -24,14 +24,14 @@ def are_copied(distinct: Dataset, counts: Ints, n_rows: int) -> Bools:
 
 def row_keys(rows: Dataset, salts: Ints | None = None) -> Ints:
     """Equal for rows with equal predictors and targets. `salts` stand in for the columns' positions."""
-    return _keys(rows.matrix, salts) + mixed(_keys(rows.targets))
+    return _keys(as_cells(rows.matrix), salts) + mixed(_keys(rows.targets))
 
 
 def _chance_twins(distinct: Dataset, counts: Ints) -> Floats:
     """The larger of two estimates: as if the columns were independent, and from rows that miss by one."""
-    keys, log_chance, by_near_misses = _keys(distinct.matrix), np.zeros(len(counts)), np.zeros(len(counts))
+    keys, log_chance, by_near_misses = _keys(distinct.cells), np.zeros(len(counts)), np.zeros(len(counts))
     n_alike = _totals(keys, counts)  # with the same predictors
-    for j, column in enumerate(distinct.matrix.T):
+    for j, column in enumerate(distinct.cells.T):
         chance = _agreement(column)
         near_misses = _totals(keys - cell_keys(column, j), counts) - n_alike
         by_near_misses = np.maximum(by_near_misses, near_misses * chance / np.maximum(1 - chance, 1e-3))

@@ -9,6 +9,7 @@ import numpy as np
 
 from nearfit.arrays import Codes, Floats, Ints
 from nearfit.data.fingerprints import ContentOrder, content_order, row_hashes
+from nearfit.search.duplicates import mixed, sparse_keys
 from nearfit.tables.joining import joined_tables
 from nearfit.tables.table import Table
 
@@ -87,17 +88,35 @@ class Dataset:
         return np.unique(self.groups, return_inverse=True)[1].astype(np.int32)
 
     @cached_property
+    def cells(self) -> Floats:
+        """The matrix. If that is sparse, one column that stands for it, whatever the order of its columns."""
+        matrix: Any = self.matrix
+        if isinstance(matrix, np.ndarray):
+            return matrix
+        used, which = np.unique(matrix.indices, return_inverse=True)
+        marks = np.zeros(len(used), np.int64)
+        np.add.at(
+            marks,
+            which,
+            mixed(
+                sparse_keys(matrix, 0 * which).astype(np.int64).repeat(np.diff(matrix.indptr))
+                + matrix.data.view(np.int64)
+            ),
+        )
+        return sparse_keys(matrix, marks[which])[:, None]
+
+    @cached_property
     def content_order(self) -> ContentOrder:
         """Orders of the rows and the columns that no shuffling or renaming changes."""
         labels: list[Ints | Codes] = [] if self.group_codes is None else [self.group_codes]
         labels += [self.labels] if self.n_classes else []
-        return content_order(self.matrix, self.n_levels, self._amounts, self.relative_weights, labels)
+        return content_order(self.cells, self.n_levels, self._amounts, self.relative_weights, labels)
 
     @cached_property
     def hashes(self) -> Ints:
         """As if random, and from each row's own numbers alone unless other rows have the same ones."""
-        n_numbers = self.matrix.shape[1] - len(self.n_levels)
-        return row_hashes([self.matrix[:, :n_numbers], self._amounts], self.content_order.rows)
+        n_numbers = self.cells.shape[1] - len(self.n_levels)
+        return row_hashes([self.cells[:, :n_numbers], self._amounts], self.content_order.rows)
 
     @property
     def _amounts(self) -> Floats:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from nearfit.data.dataset import Dataset
 from nearfit.data.response import Response
 from nearfit.errors import NearfitError, row_number
 from nearfit.formula import Variable
-from nearfit.search.matrices import checked_floats, stacked
+from nearfit.search.matrices import checked_floats, is_sparse, stacked
 from nearfit.tables.columns import (
     MISSING,
     UNSEEN,
@@ -115,6 +115,7 @@ class Encoder:
     features: tuple[Feature, ...] = ()
     kinds: tuple[tuple[str, ReadKind | None], ...] = ()  # how to read each source column from a file
     verbatim: tuple[str, ...] = ()  # the source columns that the matrix holds as they are
+    sparse_width: int = 0  # if the only column is a sparse matrix
     medians: Medians = field(default_factory=lambda: Medians(np.empty(0)))
 
     def encode(self, table: Table) -> Floats:
@@ -200,6 +201,8 @@ class Encoder:
 
     def _matrix(self, table: Table, numbers: Ints | None = None) -> tuple[Floats, bool]:
         """And whether NaN is left in it. Training rows come with their `numbers`, and are always copied."""
+        if self.sparse_width:
+            return self._sparse(table), False
         is_shared = isinstance(table.columns, MatrixColumns) and table.names == self._plain_names
         if is_shared:
             matrix = table.columns.matrix  # type: ignore[attr-defined]
@@ -218,6 +221,14 @@ class Encoder:
                 column=label,
             )
         return matrix, not is_finite
+
+    def _sparse(self, table: Table) -> Floats:
+        values: Any = getattr(table.any_column(self.sources[0]), "values", None)
+        if not is_sparse(values) or values.shape[1] != self.sparse_width:
+            raise NearfitError(
+                f"The model needs a sparse matrix of {self.sparse_width:,} columns. Pass it one."
+            )
+        return values
 
     def _columns(self, table: Table) -> Iterator[Column]:
         """One for each feature."""
@@ -267,7 +278,13 @@ def source_columns(terms: Sequence[Term]) -> tuple[str, ...]:
 def evaluate_term(term: Term, table: Table) -> list[tuple[str, Column]]:
     """Labelled columns. An interaction is the product of its numbers."""
     if (name := bare_name(term)) is not None and isinstance(vectors := table.any_column(name), Vectors):
-        return [(name, Numbers(part)) for part in np.ascontiguousarray(vectors.values.T)]
+        # A sparse matrix is its own encoding, and one blank feature stands for it.
+        parts = (
+            np.zeros((1, table.n_rows))
+            if is_sparse(vectors.values)
+            else np.ascontiguousarray(vectors.values.T)
+        )
+        return [(name, Numbers(part)) for part in parts]
     if len(term) == 1:
         return [
             ((term[0].name or term[0].label) + suffix, column) for suffix, column in term[0].evaluate(table)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from nearfit.data.response import Response, choose_task, class_weights, classes_
 from nearfit.data.source import RowSource
 from nearfit.errors import NearfitError, bad_value
 from nearfit.formula import Terms, read_formula
+from nearfit.search.matrices import is_sparse
 from nearfit.tables.columns import Categories, Column, Numbers, as_categories
 from nearfit.tables.names import latitude_first
 from nearfit.tables.table import Table
@@ -170,8 +172,15 @@ def described(encoder: Encoder, table: Table) -> Encoder:
         and not feature.has_missing
         and is_verbatim(table.any_column(name))
     )
+    first: Any = getattr(table.any_column(encoder.sources[0]), "values", None)
     read = tuple((name, kind if name in is_read else None) for name, kind in kinds.items())
-    return replace(encoder, features=features, kinds=read, verbatim=verbatim)
+    return replace(
+        encoder,
+        features=features,
+        kinds=read,
+        verbatim=verbatim,
+        sparse_width=first.shape[1] if is_sparse(first) else 0,
+    )
 
 
 def is_verbatim(column: Column | Vectors) -> bool:
@@ -180,7 +189,7 @@ def is_verbatim(column: Column | Vectors) -> bool:
 
 
 def medians_of(source: RowSource) -> Floats:
-    return source.quantiles(lambda rows: rows.matrix, [0.5])[0]
+    return source.quantiles(lambda rows: rows.cells, [0.5])[0]
 
 
 def _end_groups(rows: Dataset) -> np.ndarray:

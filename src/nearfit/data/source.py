@@ -11,7 +11,7 @@ from nearfit.arrays import Bools, Floats, Ints
 from nearfit.data.dataset import Dataset, evenly
 from nearfit.data.identifiers import identifies_rows
 from nearfit.formula import Variable
-from nearfit.search.duplicates import find_copies
+from nearfit.search.duplicates import as_cells, find_copies
 from nearfit.search.matrices import column_moments
 from nearfit.tables.columns import Column
 
@@ -138,7 +138,7 @@ class InMemory(RowSource):
     @cached_property
     def is_constant(self) -> Bools:
         """A glance at a few rows clears most columns."""
-        matrix = self.rows.matrix
+        matrix = self.rows.cells
         is_constant = (matrix[:: len(matrix) // 64 + 1] == matrix[0]).all(axis=0)
         for start in range(0, len(matrix), 4096):
             if not is_constant.any():
@@ -152,7 +152,7 @@ class InMemory(RowSource):
         return rows if len(rows) <= count else rows.take(rows.content_order.rows[evenly(len(rows), count)])
 
     def distinct(self) -> tuple[Dataset, Ints]:
-        which, first_rows, _ = find_copies(np.hstack([self.rows.matrix, self.rows.targets]))
+        which, first_rows, _ = find_copies(np.hstack([as_cells(self.rows.matrix), self.rows.targets]))
         return self.rows if len(first_rows) == len(which) else self.rows.take(first_rows), np.bincount(which)
 
     def nearby(

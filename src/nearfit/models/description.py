@@ -53,6 +53,8 @@ def column_weights(model: NeighborModel) -> dict[str, float]:
         np.maximum.at(
             weights, encoder.owners, model.blend.views[0].transform.scale / np.where(plain > 0, plain, 1)
         )
+        for parts in encoder.vectors:
+            weights[encoder.owners[parts]] /= math.sqrt(len(parts))
     by_label: dict[str, float] = {}
     for feature, weight in zip(encoder.features, weights.tolist()):
         by_label[feature.label] = math.hypot(by_label.get(feature.label, 0), weight)

@@ -8,7 +8,6 @@ from nearfit.arrays import Floats, Ints
 from nearfit.data.source import RowSource
 from nearfit.neighbors.transform import Transform
 from nearfit.search.duplicates import find_copies
-from nearfit.search.searcher import Searcher
 
 _ROWS = 2000
 _PLACE = 3
@@ -28,7 +27,5 @@ def _nearest_distinct(transform: Transform, points: Floats, matrix: Floats) -> t
     """How far each point's last one is, and the rows that are among any point's."""
     distinct: Ints = find_copies(matrix).first_rows
     matrix = matrix if len(distinct) == len(matrix) else matrix[distinct]
-    norms, rows = Searcher(transform.points(matrix), transform.norm).nearest(
-        points, min(len(matrix), 1 + _PLACE)
-    )
+    norms, rows = transform.searcher(transform.points(matrix)).nearest(points, min(len(matrix), 1 + _PLACE))
     return norms[:, -1], matrix[np.unique(rows)]

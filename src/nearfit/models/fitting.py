@@ -25,6 +25,11 @@ from nearfit.options import check_k
 
 def fit(encoder: Encoder, source: RowSource, settings: Settings) -> NeighborModel:
     """To encoded rows."""
+    if encoder.sparse_width and (settings.is_automatic or settings.rule.aggregator.adjusts):
+        raise NearfitError(
+            "X is sparse, and the automatic model and local fits need dense columns. Use KNNRegressor or "
+            "KNNClassifier with the mean, or reduce X first, as TruncatedSVD does."
+        )
     if settings.is_automatic:
         encoder, source = with_calendar(encoder, source)
     splitter = Splitter(source)

@@ -18,7 +18,6 @@ from nearfit.neighbors.transform import Transform
 from nearfit.runtime.progress import stage
 from nearfit.runtime.threads import in_chunks
 from nearfit.search.duplicates import is_crowded
-from nearfit.search.searcher import Searcher
 from nearfit.search.space import NO_ROW
 from nearfit.tables.table import Table
 
@@ -106,7 +105,7 @@ class NeighborIndex:
         with stage("Finding neighbours", len(queries)) as advance:
             while len(waiting):
                 width = min(width, len(voters.rows))
-                step = _SEARCH_SLOTS // max(width, queries.shape[1] // 4) + 1
+                step = _SEARCH_SLOTS // max(width, queries.size // len(queries) // 4) + 1
                 for at in range(0, len(waiting), step):
                     batch, n_before = waiting[at : at + step], len(unsettled)
                     visit(batch, width, len(waiting) - at - len(batch))
@@ -138,7 +137,7 @@ class _Voters:
         self.rows = self.merger.voters if self.merger else rows
         points = self.transform.points(self.rows.matrix) if merged else index.points
         codes: Codes | None = None if self.rows.groups is None else self.rows.groups.astype(np.int32)
-        self.searcher = Searcher(points, self.transform.norm, codes)
+        self.searcher = self.transform.searcher(points, codes)
 
     def first_width(self, queries: Floats, rule: LocalRule, left_out: Ints | None) -> int:
         """On data with many ties, a few queries show how many slots will settle most of the others."""
@@ -194,7 +193,8 @@ class _Voters:
             if rule.radius is not None
             else False
         )
-        rounding = (points, transform.norm.scale[: transform.norm.n_numbers], transform.rounding)
+        coordinates = points if transform.norm.n_numbers else np.empty((len(voters), 0))
+        rounding = (coordinates, transform.norm.scale[: transform.norm.n_numbers], transform.rounding)
         n_open = count_ties(norms, voters, len(self.rows), rounding, rule.n_sought, slots, is_open)
         distances = transform.distances(norms)
         if rule.radius is not None:

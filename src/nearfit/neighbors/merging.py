@@ -7,7 +7,7 @@ import numpy as np
 
 from nearfit.arrays import Floats, Ints
 from nearfit.data.dataset import Dataset
-from nearfit.search.duplicates import find_copies, is_crowded
+from nearfit.search.duplicates import as_cells, find_copies, is_crowded
 
 _MOST = 0.75  # of a voter's weight, which only one of its parts can have
 
@@ -20,7 +20,7 @@ class Merger:
 
     def __init__(self, rows: Dataset) -> None:
         self._rows = rows
-        points = np.column_stack([rows.matrix, *([rows.targets] if rows.n_classes else [])])
+        points = np.column_stack([as_cells(rows.matrix), *([rows.targets] if rows.n_classes else [])])
         self._voter_of_row, first_rows, _ = find_copies(points)
         firsts = replace(rows.take(first_rows), groups=None)
         if rows.groups is not None:

@@ -9,7 +9,9 @@ from nearfit.arrays import Floats
 from nearfit.data.encoder import Encoder
 from nearfit.data.source import RowSource
 from nearfit.errors import bad_value
+from nearfit.neighbors.sparse import SparseTransform
 from nearfit.neighbors.transform import Metric, Transform
+from nearfit.search.matrices import is_sparse
 
 
 def _robust(source: RowSource) -> tuple[Floats, Floats]:
@@ -37,6 +39,8 @@ def as_scaling(scale: object, metric: Metric) -> str:
 
 def learn_transform(source: RowSource, encoder: Encoder, scaling: str, metric: Metric) -> Transform:
     """Flags and codes stay unscaled."""
+    if is_sparse(source.example.matrix):
+        return SparseTransform.of(metric, source.rows.matrix)
     (centre, spread), is_constant = SCALINGS[scaling](source), source.is_constant
     spread = np.where(is_constant, 0, spread)
     for parts in encoder.vectors if scaling != "none" else ():

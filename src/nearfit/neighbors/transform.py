@@ -8,9 +8,9 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from nearfit.arrays import Floats
+from nearfit.arrays import Codes, Floats
 from nearfit.options import Choice
-from nearfit.search.searcher import Norm
+from nearfit.search.searcher import Norm, Searcher
 
 
 class Whitening(NamedTuple):
@@ -23,7 +23,7 @@ class Whitening(NamedTuple):
 class Transform:
     """Numbers count as (x − centre) × scale, and are followed by columns of codes with so many levels.
 
-    A subclass may place the rows in another way, by replacing the last four members.
+    A subclass may place the rows in another way, by replacing `norm`, `points`, `distances` and `rounding`.
     """
 
     metric: "Metric"
@@ -53,6 +53,9 @@ class Transform:
     def points(self, matrix: Floats) -> Floats:
         """Equal rows give equal points, whatever their batch."""
         return self.metric.points(self, matrix)
+
+    def searcher(self, points: Floats, groups: Codes | None = None) -> Searcher:
+        return Searcher(points, self.norm, groups)
 
     def distances(self, norms: Floats) -> Floats:
         """What users are shown, from what the search found."""

@@ -1,7 +1,7 @@
 """Rows that are equal, found once so that a search meets each point once."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,23 @@ class Copies(NamedTuple):
     next_rows: Ints  # the next row with the same point, or NO_ROW
 
 
+def as_cells(matrix: Any) -> Floats:
+    """A dense matrix as it is. For a sparse one, 104 bits for each row, which only equal rows share."""
+    if isinstance(matrix, np.ndarray):
+        return matrix
+    return np.column_stack(
+        [sparse_keys(matrix, mixed(2 * matrix.indices.astype(np.int64) + i)) for i in (0, 1)]
+    )
+
+
+def sparse_keys(matrix: Any, salts: Ints) -> Floats:
+    """A hash of each row, from a salt for each stored value."""
+    running = np.r_[0, np.cumsum(mixed(mixed(matrix.data.view(np.int64)) + salts))]
+    return (np.diff(running[matrix.indptr]) >> 12).astype(np.float64)
+
+
 def find_copies(matrix: Floats) -> Copies:
+    matrix = as_cells(matrix)
     n = len(matrix)
     hashes, point_of_row, first_rows, next_rows = (np.empty(n, np.int64) for _ in range(4))
     in_chunks(lambda start, stop: _hash(matrix[start:stop], hashes[start:stop]), n, 2 + matrix.shape[1] / 2)

@@ -11,7 +11,9 @@ from nearfit.neighbors.blend import Blend, View
 from nearfit.neighbors.design import Basis
 from nearfit.neighbors.local import LocalCurve
 from nearfit.neighbors.rule import LocalRule
+from nearfit.neighbors.sparse import SparseTransform
 from nearfit.neighbors.transform import Transform, Whitening
+from nearfit.search.matrices import is_sparse
 from nearfit.storage.schema import (
     FLOATS,
     INTS,
@@ -59,7 +61,11 @@ _SCALED = record(
     n_levels=many(WHOLE),
     whitening=optional(_WHITENING),
 )
-TRANSFORM = either("transform", scaled=(Transform, _SCALED))
+TRANSFORM = either(
+    "transform",
+    scaled=(Transform, _SCALED),
+    sparse=(SparseTransform, record(SparseTransform, metric=METRIC, centre=FLOATS, scale=FLOATS)),
+)
 _VIEW = record(View, transform=TRANSFORM, rules=many(RULE), shares=many(REAL), name=TEXT)
 BLEND = record(Blend, views=many(_VIEW), limits=optional(MATRIX))
 
@@ -84,11 +90,16 @@ def check_blend(blend: Blend, rows: Dataset) -> None:
             1 <= rule.k <= len(rows) and (rule.aggregator.is_linear or len(rules) + rows.n_classes == 1),
             "The settings",
         )
+        require(not (rule.aggregator.adjusts and is_sparse(rows.matrix)), "The settings")
         rule.aggregator.check_width(rows.matrix.shape[1])
         rule.aggregator.check_targets(rows.targets, rows.numbers)
 
 
 def check_transform(transform: Transform, rows: Dataset) -> None:
+    require(is_sparse(rows.matrix) == isinstance(transform, SparseTransform), "The scales")
+    if isinstance(transform, SparseTransform):
+        SparseTransform.of(transform.metric, rows.matrix)
+        return
     scale, centre, whitening = transform.scale, transform.centre, transform.whitening
     require(
         scale.shape == centre.shape == rows.matrix.shape[1:] and transform.n_levels == rows.n_levels,

@@ -75,6 +75,7 @@ _ENCODER = record(
     features=many(_FEATURE),
     kinds=many(pair(TEXT, optional(word(*NUMBER_KINDS, *CATEGORY_KINDS, "vector", "verbatim")))),
     verbatim=many(TEXT),
+    sparse_width=WHOLE,
     medians=Part(
         lambda medians, arrays: FLOATS.write(medians.values, arrays),
         lambda *stored: Medians(FLOATS.read(*stored)),
@@ -174,14 +175,14 @@ def encoded_rows(
     rows = encoder.encoded(
         Dataset(numbers, np.empty((n, 0)), targets, weights, table, len(response.classes), (), groups, times)
     )
-    medians, codes = encoder.medians.values, rows.matrix[:, rows.matrix.shape[1] - len(rows.n_levels) :]
+    medians, codes = encoder.medians.values, rows.cells[:, rows.cells.shape[1] - len(rows.n_levels) :]
     require(
-        medians.shape == rows.matrix.shape[1:]
+        medians.shape == rows.cells.shape[1:]
         and (np.abs(medians) <= 1e300).all()
         and (codes >= UNSEEN).all(),
         "The columns",
     )
-    return replace(rows, matrix=encoder.filled(rows.matrix)) if np.isnan(rows.matrix).any() else rows
+    return replace(rows, matrix=encoder.filled(rows.matrix)) if np.isnan(rows.cells).any() else rows
 
 
 def _calibration(

@@ -17,7 +17,7 @@ from nearfit.tables.columns import (
     numbers_in,
 )
 from nearfit.tables.table import Table
-from nearfit.tables.vectors import Vectors
+from nearfit.tables.vectors import SparseVectors, Vectors
 
 
 def joined_tables(tables: Sequence[Table]) -> Table:
@@ -29,6 +29,10 @@ def joined_tables(tables: Sequence[Table]) -> Table:
 
 def _joined(columns: list[Any], name: str) -> Column | Vectors:
     first = next((column for column in columns if not column.missing.all()), columns[0])
+    if isinstance(first, SparseVectors):
+        from scipy.sparse import vstack
+
+        return SparseVectors(type(first.values)(vstack([column.values for column in columns])))
     if isinstance(first, Vectors):
         blank = np.full((1, first.values.shape[1]), np.nan)
         return Vectors(np.vstack([blank.repeat(len(c), 0) if c.missing.all() else c.values for c in columns]))

@@ -64,3 +64,17 @@ def not_single_values(name: str | None = None) -> NearfitError:
         "needed. Leave it out, or give each of its numbers a column.",
         column=name,
     )
+
+
+class SparseVectors(Vectors):
+    """Its values are `SparseRows`."""
+
+    @property
+    def missing(self) -> Bools:
+        return np.zeros(len(self), bool)
+
+    def take(self, rows: Ints | Bools | slice) -> "SparseVectors":
+        return SparseVectors(self.values[rows])
+
+    def copy(self) -> "SparseVectors":
+        return self  # it was copied on the way in
