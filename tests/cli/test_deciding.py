@@ -7,7 +7,7 @@ import nearfit as nf
 
 
 def column(outcome, name):
-    return pl.read_csv(outcome.out.encode())[name].to_numpy()
+    return pl.read_csv(outcome.out.encode(), infer_schema_length=None)[name].to_numpy()
 
 
 def test_costs_and_a_threshold_decide_as_in_python(nearfit, refusal):

@@ -25,7 +25,7 @@ def both(formula, table, frame, **options):
         ("price ~ size + rooms + town", {"k": 6, "metric": "cosine", "weights": "distance"}),
         ("cbind(price, w) ~ scale(size) + factor(rooms)", {"k": 30, "aggregate": nf.LocalPolynomial()}),
         ("price ~ size + rooms + built", {"radius": 0.8, "weights": "cos"}),
-        ("price ~ geo(size, rooms) + built", {"k": [3, 9, 20]}),
+        ("price ~ geo(rooms, size) + built", {"k": [3, 9, 20]}),
         ("price ~ size", {"k": 396, "weights": "gaussian"}),
     ],
 )

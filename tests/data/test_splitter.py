@@ -51,7 +51,7 @@ def test_rows_with_times_are_predicted_from_earlier_ones_alone():
     times = np.random.default_rng(0).permutation(100) // 3 * 1.0
     timed = Splitter(InMemory(replace(splitter().source.rows, times=times)))
     pairs = [(times[learned], times[scored]) for learned, scored in [*timed.folds(5), timed.hold_out(0.2)]]
-    pairs += [(source.rows.times, scored.times) for source, scored in timed.trials(1000)]
+    pairs += [(source.rows.times, scored.times) for source, scored, _ in timed.trials(1000)]
     assert len(pairs) == 10
     for learned, scored in pairs:
         assert learned.max() < scored.min() and len(learned) == (times < scored.min()).sum()

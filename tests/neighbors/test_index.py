@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 import nearfit as nf
 from nearfit.neighbors import index, merging
 from nearfit.neighbors.index import NeighborIndex
+from nearfit.search.searcher import Searcher
 from tests.neighbors import naive
 
 
@@ -45,3 +46,13 @@ def test_the_size_of_the_blocks_changes_nothing(monkeypatch, ties):
     for name, size in [("_SEARCH_SLOTS", 900), ("_CHUNK_SLOTS", 300), ("_WORTH_A_PILOT", 4)]:
         monkeypatch.setattr(index, name, size)
     assert_allclose(answers(nf.KNNRegressor, "tricube", ties, None), whole)
+
+
+def test_a_huge_query_ties_with_all_rows_without_many_searches(monkeypatch):
+    X, widths, nearest = np.random.default_rng(0).normal(size=(20_000, 3)), [], Searcher.nearest
+    model = nf.KNNRegressor(5).fit(X, X[:, 1])
+    monkeypatch.setattr(
+        Searcher, "nearest", lambda self, Q, k, *more: widths.append(k) or nearest(self, Q, k, *more)
+    )
+    assert_allclose(model.predict([[1e20, 0, 0]] * 5), X[:, 1].mean())
+    assert widths == [6, 18, 20_000]

@@ -20,10 +20,11 @@ _ENOUGH_GROUPS = 100
 
 
 class Trial(NamedTuple):
-    """Rows to predict, each from those of `source` that are neither itself nor in its group."""
+    """Rows to predict from those of `source`. If they are among them, they are `own` too, to be left out."""
 
     source: RowSource
     scored: Dataset
+    own: Dataset | None = None
 
 
 class Split(NamedTuple):
@@ -79,7 +80,7 @@ class Splitter:
     def trials(self, count: int) -> list[Trial]:
         """For up to `count` rows in all."""
         if not len(self.cutoffs):
-            return [Trial(self.tame, self.tame.sample(count))]
+            return [Trial(self.tame, scored := self.tame.sample(count), scored)]
         blocks = [(start, self._during(start, stop)) for start, stop in pairwise([*self.cutoffs, np.inf])]
         each = -(-count // len(blocks))
         return [

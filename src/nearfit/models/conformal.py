@@ -100,7 +100,7 @@ def calibrate(blend: Blend, splitter: Splitter) -> Calibration:
         return Calibration(rows, rows.outcomes, view.transform)
     affordable = _CALIBRATION_SLOTS / tie_width(source, view.rules[0])
     trials = splitter.trials(int(np.clip(affordable, _FEWEST_CALIBRATION_ROWS, CALIBRATION_ROWS)))
-    predictions = [blend.predict(others, scored.matrix, scored).values for others, scored in trials]
+    predictions = [blend.predict(others, scored.matrix, own).values for others, scored, own in trials]
     return Calibration(
         Dataset.joined([trial.scored for trial in trials]), np.concatenate(predictions), view.transform
     )

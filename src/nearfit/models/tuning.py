@@ -58,10 +58,10 @@ def score_ks(splitter: Splitter, transform: Transform, rule: LocalRule, ks: Ints
     view, trials = View(transform, tuple(replace(rule, k=int(k)) for k in ks)), splitter.trials(n_rows)
     heaviest, losses = max(trial.scored.weights.max() for trial in trials), []
     with stage("Choosing k", 1):
-        for source, scored in trials:
-            for block, rows in source.nearby(scored.matrix, [view], scored):
-                own = scored if rows is source else scored.take(np.r_[block])
-                losses += _losses(rows, view, own, own.weights / heaviest)
+        for source, scored, own in trials:
+            for block, rows in source.nearby(scored.matrix, [view], own):
+                part = scored if rows is source else scored.take(np.r_[block])
+                losses += _losses(rows, view, part, part.weights / heaviest)
     total_weight = sum((trial.scored.weights / heaviest).sum() for trial in trials)
     name = "brier" if trials[0].scored.n_classes else rule.aggregator.loss_name
     return Curve(ks, np.sum(losses, axis=0) / total_weight, name, sum(len(trial.scored) for trial in trials))

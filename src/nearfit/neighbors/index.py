@@ -18,7 +18,7 @@ from nearfit.neighbors.transform import Transform
 from nearfit.runtime.progress import stage
 from nearfit.runtime.threads import in_chunks
 from nearfit.search.duplicates import is_crowded
-from nearfit.search.space import NO_ROW
+from nearfit.search.space import EPSILON, NO_ROW
 from nearfit.tables.table import Table
 
 R = TypeVar("R")
@@ -29,6 +29,7 @@ _PILOT = 128
 _WORTH_A_PILOT = 2**15  # slots
 _FIRST_WITHIN = 16  # slots, for a radius
 RADIUS_SLACK = 1 + 1e-12  # 0.4 is within 0.3 of 0.1, though not in float64
+_WIDE = 48  # slots
 _NOBODY = np.empty(0, np.int64)
 
 
@@ -112,6 +113,8 @@ class NeighborIndex:
                     advance(len(batch) - sum(map(len, unsettled[n_before:])))
                 waiting, width = np.sort(np.concatenate(unsettled)) if unsettled else _NOBODY, 3 * width
                 unsettled.clear()
+                if len(waiting) and width > _WIDE and voters.are_all_tied(queries[waiting]):
+                    width = len(voters.rows)
         return results
 
     def _left_out(self, own: Dataset) -> Ints:
@@ -153,6 +156,15 @@ class _Voters:
                 break
             width, extra = width + extra, 2 * extra
         return width
+
+    def are_all_tied(self, queries: Floats) -> bool:
+        """Whether the queries are so far away that rounding hides the differences between most rows."""
+        scale, n_numbers, _ = self.transform.norm
+        if not n_numbers:
+            return False
+        sizes = np.abs(self.transform.points(queries)[:, :n_numbers]) * EPSILON @ scale[:n_numbers]
+        some = self.searcher.points[:: len(self.rows) // _PILOT + 1, :n_numbers]
+        return bool((sizes > np.ptp(some * scale[:n_numbers], axis=0).max()).all())
 
     def nearest(
         self, queries: Floats, positions: Ints, width: int, left_out: Ints | None, upcoming: int
