@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test bench
+.PHONY: demo test docs bench
 
 demo: $(VENV)/has-core
 	$(BIN)/nearfit fit examples/auto.csv "mpg ~ . - name" -o cars.nf
@@ -15,6 +15,9 @@ test: $(VENV)/has-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n 2
+
+docs: $(VENV)/has-core
+	$(BIN)/python docs/make_api.py
 
 # These variables slow the peers, so a fair race runs without them.
 bench: $(VENV)/has-bench

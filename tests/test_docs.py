@@ -15,6 +15,7 @@ from pathlib import Path
 
 import pytest
 
+import nearfit as nf
 from nearfit.cli import run
 
 ROOT = Path(__file__).parents[1]
@@ -77,3 +78,13 @@ def test_links_lead_somewhere():
             if not target.exists() or (anchor and anchor not in anchors_of(target)):
                 broken.append(f"{page.name}: {file}#{anchor}")
     assert broken == []
+
+
+def test_the_api_page_is_what_the_docstrings_say():
+    made = runpy.run_path(ROOT / "docs/make_api.py")
+    assert made["PAGE"].read_text(encoding="utf-8") == made["page"](), "Run make docs."
+
+
+@pytest.mark.parametrize("name", nf.__all__)
+def test_a_public_name_has_an_example(name):
+    assert ">>> " in getattr(nf, name).__doc__
