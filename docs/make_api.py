@@ -14,12 +14,14 @@ HEAD = """# The Python API
 
 `help(nf.knn)`, and the same for any name below, gives its parameters and an example.
 
-- Data is a pandas, polars or Arrow table, a dict of columns or a file's path. New data is matched by column name.
+- Data is a pandas, polars or Arrow table, a dict of columns or a file's path.
+- New data is matched by column name.
 - Tables come back in your dataframe library, or in polars for a path or a dict.
 - Rows are numbered from 0 by their position in the table that you passed, dropped rows included.
 - Dates and times with a zone count in UTC.
 - Nothing that you pass is changed, and changing it later does not change the model.
-- Results print well, `.to_dict()` is ready for JSON, and `.plot(path)` returns a matplotlib figure and saves it.
+- Results print well, and `.to_dict()` is ready for JSON.
+- `.plot(path)` returns a matplotlib figure, and saves it.
 """
 
 
@@ -31,7 +33,9 @@ def row(name, value):
 
 
 def table(title, members):
-    return "\n".join([f"## {title}", "", "| Name | Summary |", "|---|---|", *(row(*each) for each in members), ""])
+    return "\n".join(
+        [f"## {title}", "", "| Name | Summary |", "|---|---|", *(row(*each) for each in members), ""]
+    )
 
 
 def members_of(kind):
@@ -40,7 +44,9 @@ def members_of(kind):
 
 def page():
     names = [(f"nf.{name}", getattr(nf, name)) for name in nf.__all__]
-    return "\n".join([HEAD, table("The package", names), table("A nearest-neighbour model", members_of(KNNModel))])
+    return "\n".join(
+        [HEAD, table("The package", names), table("A nearest-neighbour model", members_of(KNNModel))]
+    )
 
 
 if __name__ == "__main__":

@@ -62,18 +62,22 @@ class Choice:
 
     name: ClassVar[str] = ""
 
+    _every: ClassVar[list[type]] = []
+
+    def __init_subclass__(cls) -> None:
+        cls._every.append(cls)
+
     @classmethod
     def named(cls) -> dict[str, type[Self]]:
-        found = {cls.name: cls} if cls.name else {}
-        for kind in cls.__subclasses__():
-            found |= kind.named()
-        return found
+        return {kind.name: kind for kind in cls._every if issubclass(kind, cls) and kind.name}
 
     @classmethod
     def read(cls, option: str, value: object) -> Self:
         if isinstance(value, cls):
             return value
         kinds = cls.named()
+        if isinstance(value, str) and value in kinds and not fields(kinds[value]):
+            return kinds[value]()
         for kind in kinds.values():
             if fields(kind) and (value is kind or str(value) in (kind.name, kind.__name__.lower())):
                 needed = ", ".join(field.name for field in fields(kind) if field.default is MISSING)

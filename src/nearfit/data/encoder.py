@@ -304,15 +304,12 @@ def evaluate_term(term: Term, table: Table) -> list[tuple[str, Column]]:
 
 def describe_features(terms: Sequence[Term], table: Table) -> tuple[Feature, ...]:
     """For terms whose variables are frozen, from rows that show every level and gap."""
-    is_complete = (
-        isinstance(table.columns, MatrixColumns) and checked_floats(table.columns.matrix, copy=False)[1]
-    )
     features = []
     for position, term in enumerate(terms):
         name = bare_name(term)
         is_vector = is_place(term[0]) if name is None else table.any_column(name).kind == "vector"
         for part, (label, column) in enumerate(evaluate_term(term, table)):
-            n_missing = 0 if is_complete and term[0].name is not None else int(column.missing.sum())
+            n_missing = int(column.missing.sum())
             if isinstance(column, Categories) and column.kind != "ordered":
                 column = column.without_empty_levels().sorted()
             levels = column.levels if isinstance(column, Categories) else ()

@@ -11,6 +11,7 @@ from nearfit.arrays import Floats
 from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import (
     Encoder,
+    Feature,
     Medians,
     Omissions,
     bare_name,
@@ -23,10 +24,10 @@ from nearfit.data.response import Response, choose_task, class_weights, classes_
 from nearfit.data.source import RowSource
 from nearfit.errors import NearfitError, bad_value
 from nearfit.formula import Terms, read_formula
-from nearfit.search.matrices import is_sparse
+from nearfit.search.matrices import checked_floats, is_sparse
 from nearfit.tables.columns import Categories, Column, Numbers, as_categories
 from nearfit.tables.names import latitude_first
-from nearfit.tables.table import Table
+from nearfit.tables.table import MatrixColumns, Table
 from nearfit.tables.vectors import Vectors
 
 
@@ -160,6 +161,14 @@ def encode_rows(encoder: Encoder, source: RowSource) -> tuple[Encoder, RowSource
 
 def described(encoder: Encoder, table: Table) -> Encoder:
     """With what these rows show of its terms' types, levels and gaps."""
+    names, columns = table.names, table.columns
+    is_plain = isinstance(columns, MatrixColumns) and tuple(map(bare_name, encoder.terms)) == names
+    if is_plain and checked_floats(columns.matrix, copy=False)[1]:  # type: ignore[attr-defined]
+        # One look at a whole matrix is far quicker than one at each of its columns.
+        features = tuple(Feature(term, name, "real") for term, name in enumerate(names))
+        return replace(
+            encoder, features=features, kinds=tuple((name, "real") for name in names), verbatim=names
+        )
     features = describe_features(encoder.terms, table)
     is_read = set(
         source_columns([encoder.terms[feature.term] for feature in features if not feature.is_empty])

@@ -75,7 +75,7 @@ def _in_batches(
     blend: Blend, source: InMemory, queries: Floats, waiting: Ints, labels: Ints | None
 ) -> Iterator[tuple[Ints, _Pairs]]:
     """As many queries at a time as the last ones showed to fit, for ties may give one a great many rows."""
-    count = 1
+    count = 16
     while True:
         asked, waiting = waiting[:count], waiting[count:]
         pairs = _pairs(blend, source, queries[asked], None if labels is None else labels[asked])
@@ -83,7 +83,7 @@ def _in_batches(
         if not len(waiting):
             return
         count = int(
-            np.clip(_CELLS_AT_ONCE * count // (pairs.pulls.size + 4 * len(pairs.voters)), 1, 8 * count)
+            np.clip(_CELLS_AT_ONCE * count // (pairs.pulls.size + 4 * len(pairs.voters)), 1, 64 * count)
         )
 
 

@@ -116,6 +116,8 @@ class Table:
     @property
     def calendar_names(self) -> tuple[str, ...]:
         """The columns of dates or datetimes. Others are not converted, and faulty ones are passed over."""
+        if isinstance(self.columns, MatrixColumns):
+            return ()
         may_hold_dates, names = getattr(self.columns, "may_hold_dates", None), []
         for position, name in enumerate(self.names):
             with suppress(NearfitError):
