@@ -23,8 +23,9 @@ def test_with_random_labels_nothing_beats_the_constant_guess(n_rows, n_classes, 
     data = {f"x{j}": rng.normal(size=n_rows) for j in range(10)}
     data["y"] = rng.permutation(np.arange(n_rows) % n_classes).astype(str)
     comparison = nf.compare("y ~ .", data, folds)
-    assert comparison.verdict.startswith("No model clearly beats the constant guess")
-    assert comparison.errors["constant"] == pytest.approx(1 - 1 / n_classes)
+    assert comparison.verdict.startswith("No model clearly beats the constant guess (Brier score")
+    constant = comparison.table().row(0, named=True)
+    assert (constant["error_rate"], constant["auc"]) == pytest.approx((1 - 1 / n_classes, 0.5))
 
 
 def test_neighbours_win_on_a_curve():
@@ -46,7 +47,10 @@ def test_a_line_wins_on_a_line_though_a_few_rows_make_up_the_neighbours_error():
 
 def test_each_model_is_the_one_that_a_user_would_fit_without_the_held_out_rows(stores):
     stores = stores.with_columns(w=pl.col("Age") / 10)
-    formula, options = "Sales ~ poly(Price, 2) + ShelveLoc + Age * Income", {"k": 4, "scale": "range"}
+    formula, options = (
+        "Sales ~ poly(Price, 2) + ns(Advertising, 2) + ShelveLoc + Age * Income",
+        {"k": 4, "scale": "range"},
+    )
     predictions = nf.compare(formula, stores, test=0.25, sample_weight="w", **options).predictions()
     test, train = stores[predictions["row"]], stores[np.delete(np.arange(120), predictions["row"])]
     assert len(test) == 30
@@ -68,7 +72,7 @@ def test_an_interaction_with_a_factor_is_the_linear_models_alone(stores):
 
 def test_class_weights_count_in_the_fits_and_in_the_errors(stores):
     formula, options = "US ~ Advertising + Price", {"k": 9, "class_weight": "balanced"}
-    comparison = nf.compare(formula, stores[::2], test=stores[1::2], **options)
+    comparison = nf.compare(formula, stores[::2], test=stores[1::2], score="error", **options)
     expected = nf.knn(formula, stores[::2], **options).evaluate(stores[1::2]).table()["recall"].mean()
     assert comparison.errors["textbook"] == pytest.approx(1 - expected)
     assert comparison.errors["constant"] == pytest.approx(0.5)
@@ -92,7 +96,7 @@ def test_groups_take_away_the_reward_for_remembering_them():
 def test_a_test_table_gets_the_paired_t_interval_and_may_have_new_classes():
     penguins = nf.read_table(EXAMPLES / "penguins.csv")
     train = penguins[::2].filter(pl.col("species") != "Chinstrap")
-    comparison = nf.compare("species ~ .", train, test=penguins[1::2])
+    comparison = nf.compare("species ~ .", train, test=penguins[1::2], score="error")
     rows = comparison.predictions()
     wrong = [(rows[model] != rows["actual"]).cast(float) for model in ("logistic", "constant")]
     pair = comparison.differences().row(0, named=True)
@@ -127,6 +131,9 @@ def test_rounding_is_no_victory():
         ("Sales", {"max_scored": 0}, "max_scored=0"),
         ("Sales", {"test": {"Price": [1]}}, "no column 'Sales'"),
         ("Sales", {"class_weight": "balanced"}, "class_weight is for classification"),
+        ("Sales", {"score": "auc"}, "score='auc' is not for numbers. Choose from 'rmse', 'mae'"),
+        ("US", {"score": "logloss"}, "Did you mean 'log_loss'"),
+        ("ShelveLoc ~ Age + offset(Price)", {}, "numbers or two classes"),
         ("cbind(Sales, Age) ~ Price", {}, "one response"),
     ],
 )
@@ -139,3 +146,44 @@ def test_refusals(stores, formula, options, message):
 def test_a_class_of_weight_zero_has_no_roc_curve(stores):
     comparison = nf.compare("ShelveLoc ~ Sales", stores, test=0.3, k=3, class_weight={"Medium": 0})
     assert comparison.table()["auc"].is_finite().all()
+
+
+def test_a_rare_class_is_judged_by_its_probabilities():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=2500)
+    loans = {"x": x, "y": np.where(rng.logistic(size=2500) < x - 3, "bad", "good")}
+    comparison = nf.compare("y ~ x", loans, test=0.8, k=50)
+    assert comparison.measure == "Brier score" and comparison.beats("logistic", "constant")
+    assert repr(comparison).splitlines()[4].split()[-5:] == ["Error", "rate", "Log", "loss", "AUC"]
+
+
+def test_a_higher_auc_wins(stores):
+    comparison = nf.compare("US ~ Advertising", stores[::2], test=stores[1::2], score="auc", k=9)
+    model = nf.knn("US ~ Advertising", stores[::2], k=9)
+    assert comparison.errors["textbook"] == pytest.approx(model.evaluate(stores[1::2]).auc)
+    assert comparison.errors[comparison.best] == pytest.approx(max(comparison.errors.values()))
+    assert comparison.beats("textbook", "constant") and not comparison.beats("constant", "textbook")
+
+
+def test_an_offset_is_added_by_every_model_and_the_constant_suits_the_score(stores):
+    train, test, formula = stores[:61], stores[61:], "Price ~ bs(Sales, 4) + offset(CompPrice)"
+    predictions = nf.compare(formula, train, test=test, k=3, score="mae").predictions()
+    neighbors = nf.knn("I(Price - CompPrice) ~ bs(Sales, 4)", train, k=3)
+    assert_allclose(predictions["actual"], test["Price"])
+    assert_allclose(predictions["linear"], nf.lm(formula, train).predict(test))
+    assert_allclose(predictions["textbook"], neighbors.predict(test) + test["CompPrice"])
+    assert_allclose(
+        predictions["constant"], (train["Price"] - train["CompPrice"]).median() + test["CompPrice"]
+    )
+
+
+def test_a_dated_table_is_scored_on_later_rows_and_a_trend_does_not_run_away():
+    day = np.arange(200)
+    data = {"day": np.datetime64("2020-01-01") + day, "y": day + np.sin(day) / 9}
+    comparison = nf.compare("y ~ day", data, folds=2)
+    rows = comparison.predictions()
+    assert rows["row"].to_list() == [*range(100, 200)]
+    assert_allclose(rows["constant"], np.repeat([49.5, 74.5], 50), atol=0.01)
+    assert_allclose(rows["linear"], np.repeat([99, 149], 50), atol=0.1)
+    assert "In time order by day" in repr(comparison)
+    assert "at random" in repr(nf.compare("y ~ day", data, test=0.2, time=False))

@@ -28,6 +28,7 @@ def test_numbers_get_scikit_learns_metrics_on_the_scale_of_the_response(fit):
     for name, metric in expected.items():
         assert getattr(scores, name) == scores.to_dict()[name] == pytest.approx(metric(*pair))
     assert isinstance(scores.table(), pd.DataFrame)
+    assert "of log(mpg), except that MAPE is of mpg" in repr(scores)
 
 
 def test_classes_get_scikit_learns_metrics():
@@ -40,6 +41,10 @@ def test_classes_get_scikit_learns_metrics():
     assert_allclose([scores.precision, scores.recall, scores.f1], expected)
     auc = metrics.roc_auc_score(test.Species, model.predict_proba(test), multi_class="ovr")
     assert scores.auc == pytest.approx(auc)
+    probabilities = model.predict_proba(test)
+    assert scores.log_loss == pytest.approx(metrics.log_loss(test.Species, probabilities))
+    assert scores.brier == pytest.approx(metrics.brier_score_loss(test.Species, probabilities))
+    assert scores.pr_auc == pytest.approx(metrics.average_precision_score(test.Species, probabilities))
     assert scores.table()["n"].tolist() == [25, 25, 25]
 
 
@@ -89,7 +94,7 @@ def test_a_test_table_without_a_truth_is_refused(test, message):
             model.evaluate(test)
 
 
-def test_of_two_classes_the_second_is_the_positive_one():
+def test_yes_is_the_positive_class_though_it_is_the_commoner():
     stores = pd.read_csv(EXAMPLES / "carseats.csv")
     model, test = nf.knn("US ~ Advertising + Age", stores[::2], k=7), stores[1::2]
     scores, pair = model.evaluate(test), (test.US, model.predict(test))
@@ -110,3 +115,60 @@ def test_a_test_file_may_spell_the_response_in_another_case(fit, tmp_path):
     cars.rename(columns=str.upper).to_csv(tmp_path / "cars.csv", index=False)
     model = fit("log(mpg) ~ weight + year", cars)
     assert model.evaluate(tmp_path / "cars.csv").rmse == model.evaluate(cars).rmse
+
+
+@pytest.fixture(scope="module")
+def loans():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=600)
+    return pd.DataFrame({"x": x, "y": np.where(rng.logistic(size=600) < 2 * x - 3, "bad", "good")})
+
+
+@pytest.fixture(scope="module", params=["knn", "glm"])
+def lender(request, loans):
+    """A model, and the probability of a bad loan that it gives the other half."""
+    if request.param == "knn":
+        model = nf.knn("y ~ x", loans[:300], k=31)
+        return model, model.predict_proba(loans[300:])[:, 0]
+    model = nf.glm("y ~ x", loans[:300], "binomial")
+    return model, 1 - model.predict(loans[300:])
+
+
+def test_the_rarer_class_is_positive_and_costs_choose_the_class(lender, loans):
+    (model, chances), test = lender, loans[300:]
+    is_bad, is_refused = (test.y == "bad").to_numpy(), chances > 0.1
+    scores = model.evaluate(test, costs={("bad", "good"): 9})
+    assert (scores.positive, scores.n_in_training) == ("bad", 0)
+    assert scores.cost == pytest.approx(np.mean(9 * (is_bad & ~is_refused) + (~is_bad & is_refused)))
+    assert (
+        scores.recall
+        == model.evaluate(test, threshold=0.1).recall
+        == pytest.approx(is_refused[is_bad].mean())
+    )
+    assert scores.pr_auc == pytest.approx(metrics.average_precision_score(is_bad, chances))
+    assert scores.brier == pytest.approx(metrics.brier_score_loss(is_bad, chances))
+    assert model.evaluate(test, positive="good").recall > 0.9
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"positive": "Bad!"}, "Did you mean 'bad'"),
+        ({"costs": {("bad", "fine"): 2}}, "'fine', which is no class"),
+        ({"costs": {}, "threshold": 0.5}, "Give only one"),
+    ],
+)
+def test_a_decision_that_makes_no_sense_is_refused(lender, loans, options, message):
+    with pytest.raises(nf.NearfitError, match=message):
+        lender[0].evaluate(loans, **options)
+
+
+def test_training_rows_are_noticed_in_any_order_and_among_others(lender, loans):
+    assert "These are training rows" in repr(lender[0].evaluate(loans[299::-1]))
+    assert lender[0].evaluate(loans[280:]).n_in_training == 20
+
+
+def test_rows_that_are_alike_by_chance_are_not_training_rows():
+    coins = pd.DataFrame(np.random.default_rng(0).integers(2, size=(400, 6)), columns=[*"abcdey"])
+    model = nf.knn("y ~ .", coins[:200], k=5)
+    assert (model.evaluate(coins[200:]).n_in_training, model.evaluate(coins[:200]).n_in_training) == (0, 200)

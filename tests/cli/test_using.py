@@ -89,7 +89,11 @@ def test_a_late_fault_is_placed_in_the_whole_file(refusal, small_batches, words,
         ("predict cars.nf auto.csv --jobs 0", "--jobs 0 is not"),
         ("explain line.nf auto.csv", "no neighbours"),
         ("explain cars.nf auto.csv --rows 392", "0 to 391"),
+        ("explain cars.nf auto.csv --sheet a.html", "1 to 200 rows, and there are 392"),
+        ("explain cars.nf auto.csv --sheet a.html --json", "takes the place of -o and --json"),
+        ("explain cars.nf auto.csv --interval 0.8", "Add --sheet FILE.html"),
         ("evaluate iris.nf auto.csv", "Species"),
+        ("evaluate cars.nf auto.csv --positive 1", "--positive is for classes"),
     ],
 )
 def test_mistakes_are_refused(refusal, words, message):
@@ -123,7 +127,7 @@ def test_explain_prints_each_prediction_over_its_neighbours(nearfit):
     title, values, heading, *rest = outcome.out.split("\n\n")[0].splitlines()
     assert (title, values.split(",")[0]) == ("Row 0: prediction setosa", "  Sepal.Length 5.1")
     assert heading.split()[:4] == ["row", "distance", "weight", "target"]
-    assert rest[3:] == ["  and 2 more, of weight 0.4 in all"]
+    assert rest[3:] == ["  and more, of weight 0.4 in all"]
     assert "Showing 20 of 150 rows" in outcome.err
 
 

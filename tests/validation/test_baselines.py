@@ -86,3 +86,21 @@ def test_the_logistic_model_is_scikit_learns_on_standardised_dummies(mixed, colu
     X = (X - X.mean()) / X.std(ddof=0)
     expected = LogisticRegression().fit(X, mixed.g).predict_proba(X)
     assert_allclose(model.predict(as_table(mixed)), expected, atol=2e-3)
+
+
+@pytest.mark.parametrize("columns", [["x", "z"], ["x", "h"]], ids=["dense", "sparse"])
+def test_two_classes_get_the_same_penalty_from_our_own_loop(mixed, columns):
+    data = mixed.assign(up=mixed.x + mixed.y > 1)
+    model = read_contest(f"up ~ {' + '.join(columns)}", as_table(data), Settings.read()).linear
+    X = pd.get_dummies(data[columns], drop_first=True, dtype=float)
+    X = (X - X.mean()) / X.std(ddof=0)
+    expected = LogisticRegression(tol=1e-10).fit(X, data.up).predict_proba(X)
+    assert_allclose(model.predict(as_table(data)), expected, atol=1e-5)
+
+
+def test_the_logistic_model_keeps_an_offset_whole(mixed):
+    data, formula = mixed.assign(up=mixed.x + mixed.y > 1), "up ~ z + offset(2 * x + 3)"
+    model = read_contest(formula, as_table(data), Settings.read()).linear
+    assert_allclose(
+        model.predict(as_table(data))[:, 1], nf.glm(formula, data, "binomial").predict(data), atol=5e-3
+    )

@@ -1,6 +1,5 @@
 """`compare`, and its result."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import astuple
 from itertools import combinations
@@ -17,12 +16,29 @@ from nearfit.errors import bad_value, choose
 from nearfit.io.inputs import as_table
 from nearfit.models.fitting import in_metric_order
 from nearfit.models.settings import Settings
+from nearfit.options import (
+    Aggregate,
+    ClassWeight,
+    Data,
+    Distance,
+    FilePath,
+    Frame,
+    K,
+    RandomState,
+    Scale,
+    Task,
+    TieBreak,
+    Ties,
+    Time,
+    Weights,
+)
 from nearfit.runtime.threads import thread_count
 from nearfit.tables.layout import align, harmless
 from nearfit.tables.table import Table, to_frame
 from nearfit.validation import splits, verdict
 from nearfit.validation.contest import Contest, Contestants, on_splits, on_test_table
-from nearfit.validation.formulas import for_contest
+from nearfit.validation.formulas import for_contest, subtracted
+from nearfit.validation.measures import ScoreName, read_score
 from nearfit.validation.standings import LEVEL, standings_of
 from nearfit.validation.truth import kinds_to_read
 
@@ -35,41 +51,75 @@ _PAIR = ("model", "other", "difference", "se", "lower", "upper")
 
 def compare(
     formula: str,
-    data: Any,
+    data: Data,
     folds: int = 10,
     groups: str | None = None,
-    test: Any = None,
+    test: "Data | float | None" = None,
     *,
-    k: Any = None,
-    weights: Any = None,
-    aggregate: Any = None,
-    metric: Any = None,
-    scale: bool | str = "auto",
-    ties: str = "share",
-    tie_break: str = "nearest",
-    class_weight: Any = None,
+    score: ScoreName | None = None,
+    time: Time = None,
+    k: K | None = None,
+    radius: float | None = None,
+    weights: "Weights | None" = None,
+    aggregate: "Aggregate | None" = None,
+    metric: "Distance | None" = None,
+    scale: Scale = "auto",
+    ties: Ties = "share",
+    tie_break: TieBreak = "nearest",
+    class_weight: ClassWeight | None = None,
     sample_weight: str | None = None,
-    task: str | None = None,
+    task: Task | None = None,
     max_scored: int | None = 50_000,
-    random_state: Any = None,
+    random_state: "RandomState | None" = None,
     n_jobs: int | None = None,
     progress: bool = False,
 ) -> "Comparison":
     """Score a constant guess, the linear or logistic model, textbook KNN and automatic KNN on unseen rows.
 
-    All four get the same shuffled folds, and learn everything afresh in each. `test`, a table or a share of
-    the rows, takes the place of folds. Folds stop once `max_scored` rows are scored. The options from `k` to
-    `tie_break` are the textbook method's, as in `knn`. Class and row weights count in every fit, and in
-    the errors.
+    All four get the same folds, and learn everything afresh in each.
+
+    Parameters
+    ----------
+    formula : str
+        With one response. The linear model takes it as `lm` does.
+    data : table or path
+    folds : int
+        Shuffled, or in time order blocks of the later half of the rows.
+    groups : str, optional
+        A column whose rows are held out together, such as one patient's.
+    test : table, path or float, optional
+        Rows to score, or a share of the rows to hold out, in place of folds.
+    score : str, optional
+        "rmse" (the default) or "mae". For classes "brier" (the default), "log_loss", "error" or "auc".
+    time : str or False, optional
+        The column that puts the rows in time order. The default is the table's date column.
+    k, radius, weights, aggregate, metric, scale, ties, tie_break
+        For the textbook model, as in `knn`.
+    class_weight, sample_weight
+        As in `knn`. They count in every fit, and in the scores.
+    max_scored : int or None
+        Folds stop once so many rows are scored.
+    task, random_state, n_jobs, progress
+        As in `knn`.
+
+    Returns
+    -------
+    Comparison
+
+    Examples
+    --------
+    >>> nf.compare("mpg ~ wt", "examples/mtcars.csv", folds=2, score="mae").beats("linear", "constant")
+    True
     """
     if not (max_scored is None or (isinstance(max_scored, Integral) and max_scored > 0)):
         raise bad_value("max_scored", max_scored, "is not a number of rows. Choose 1 or more.")
-    k = "auto" if k is None else k
+    k = "auto" if k is None and radius is None else k
     settings = Settings.read(
-        k, weights, aggregate, metric, scale, ties, tie_break, class_weight, random_state
+        k, weights, aggregate, metric, scale, ties, tie_break, class_weight, random_state, radius
     )
     with working(n_jobs, progress), threadpool_limits(n_jobs and thread_count()):
-        whole = read_contest(formula, as_table(data), settings, task, sample_weight, groups)
+        scored = table = as_table(data)
+        whole = read_contest(formula, table, settings, task, sample_weight, groups, time, score)
         encoder, response = whole.encoder, whole.encoder.response
         if test is None:
             contest = on_splits(
@@ -79,7 +129,9 @@ def compare(
             contest = on_splits(whole, splits.hold_out(whole.splitter, float(test), settings.seed))
         else:
             kinds = kinds_to_read(dict(encoder.kinds), response.variables, response.classes)
-            contest = on_test_table(whole, as_table(test, kinds))
+            contest = on_test_table(whole, scored := as_table(test, kinds))
+        if (offsets := subtracted(whole.terms, encoder, table, scored)) is not None:
+            contest = contest.with_offsets(offsets)
         return Comparison(contest, n_jobs)
 
 
@@ -90,56 +142,129 @@ def read_contest(
     task: str | None = None,
     sample_weight: str | None = None,
     groups: str | None = None,
+    time: Time = None,
+    score: object = None,
 ) -> Contestants:
-    terms, draft, source = open_rows(formula, table, sample_weight, groups)
+    terms, draft, source = open_rows(formula, table, sample_weight, groups, time=time, with_offsets=True)
     terms, draft = for_contest(terms, learn_response(draft, source, task, settings.is_aggregated), table)
+    name = read_score(score, bool(draft.response.classes))
     encoder, source = learn_encoder(*read_responses(in_metric_order(draft, settings.metric), source))
-    return Contestants(encoder, source.rows, terms, settings)
+    return Contestants(encoder, source.rows, terms, settings, name)
 
 
 class Comparison(Result):
-    """`errors` gives each model's `measure`, RMSE or error rate. `best` has the lowest, perhaps by chance."""
+    """The result of `compare`. The models are "constant", "linear" or "logistic", "textbook" and "automatic".
+
+    Attributes
+    ----------
+    verdict : str
+        One sentence, which names a winner only if it beats all the others.
+    score, measure : str
+        What they were judged by: the option's value, and its name in words.
+    errors : dict
+        Each model's score.
+    best : str
+        The model with the best score, perhaps by chance.
+    n : int
+        The rows that were scored.
+
+    Examples
+    --------
+    >>> comparison = nf.compare("mpg ~ wt", "examples/mtcars.csv", test=0.3)
+    >>> comparison.measure, list(comparison.errors)
+    ('RMSE', ['constant', 'linear', 'textbook', 'automatic'])
+    """
 
     def __init__(self, contest: Contest, n_jobs: int | None) -> None:
         self._contest, self._standings, self._n_jobs = contest, standings_of(contest), n_jobs
         self._library = contest.whole.rows.table.library
         self.formula, self.n = contest.whole.encoder.formula, len(contest.weights)
         self.task = "classification" if contest.truth.classes else "regression"
-        self.measure, self.best = self._standings.measure, self._standings.best
+        self.score, self.measure, self.best = (
+            contest.whole.score,
+            self._standings.measure.title,
+            self._standings.best,
+        )
         self.errors = {model: error.value for model, error in self._standings.errors.items()}
         self.verdict = verdict.verdict(contest, self._standings)
 
     def beats(self, winner: str, loser: str) -> bool:
-        """Whether the first model's error is lower by more than chance would explain."""
+        """Say whether the first model's score is better by more than chance would explain.
+
+        Examples
+        --------
+        >>> comparison = nf.compare("mpg ~ wt", "examples/mtcars.csv", test=0.3)
+        >>> comparison.beats("constant", "linear")
+        False
+        """
         for model in (winner, loser):
             choose("model", model, self.errors)
         return self._standings.beats(winner, loser)
 
-    def table(self) -> Any:
-        """By model: error, se, lower and upper; the same for its difference from the best; more metrics."""
+    def table(self) -> Frame:
+        """Give a row for each model.
+
+        Returns
+        -------
+        table
+            `error`, which is the score, with `se`, `lower` and `upper`; the same for its `difference` from
+            the best; then `rmse`, `mae` and `r2`, or `brier`, `error_rate`, `log_loss`, `auc` and `f1`.
+
+        Examples
+        --------
+        >>> comparison = nf.compare("mpg ~ wt", "examples/mtcars.csv", test=0.3)
+        >>> comparison.table().columns[:3]
+        ['model', 'error', 'se']
+        """
         return to_frame(_columns(self._models()), self._library)
 
-    def differences(self) -> Any:
-        """By pair: model, other, difference (the first's error less the other's), se, lower and upper."""
+    def differences(self) -> Frame:
+        """Give a row for each pair of models. The difference is the first's score less the other's.
+
+        Examples
+        --------
+        >>> comparison = nf.compare("mpg ~ wt", "examples/mtcars.csv", test=0.3)
+        >>> comparison.differences().columns
+        ['model', 'other', 'difference', 'se', 'lower', 'upper']
+        """
         return to_frame(_columns(self._pairs()), self._library)
 
-    def predictions(self) -> Any:
-        """For each scored row: row, actual, and each model's prediction, made without that row."""
+    def predictions(self) -> Frame:
+        """Give each model's prediction for each scored row, made without that row.
+
+        Examples
+        --------
+        >>> comparison = nf.compare("mpg ~ wt", "examples/mtcars.csv", test=0.3)
+        >>> comparison.predictions().columns
+        ['row', 'actual', 'constant', 'linear', 'textbook', 'automatic']
+        """
         truth, order = self._contest.truth, self._contest.truth.rows.argsort()
         columns = {"row": truth.rows[order], "actual": truth.column(truth.values[order, 0])}
         for model, predicted in self._contest.predictions.items():
-            values = predicted.argmax(axis=1) if truth.classes else predicted[:, 0]
+            values = self._contest.chosen[model] if truth.classes else predicted[:, 0]
             columns[model] = truth.column(values[order])
         return to_frame(columns, self._library)
 
-    def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
-        """The errors, and the predictions of the linear model and the better KNN against the truth."""
+    def plot(self, path: FilePath | None = None) -> "Figure":
+        """Draw the scores, and the predictions of the linear model and the better KNN against the truth.
+
+        Examples
+        --------
+        >>> comparison = nf.compare("mpg ~ wt", "examples/mtcars.csv", test=0.3)
+        >>> figure = comparison.plot("comparison.png")
+        """
         from nearfit.presentation.plots.comparison import plot_comparison
 
         return plot_comparison(self._standings, self.verdict, path)
 
-    def report(self, path: str | os.PathLike[str], progress: bool = False) -> None:
-        """Write one self-contained HTML page. For it, the models are fitted once more, to all the rows."""
+    def report(self, path: FilePath, progress: bool = False) -> None:
+        """Write one self-contained HTML page. For it, the models are fitted once more, to all the rows.
+
+        Examples
+        --------
+        >>> comparison = nf.compare("mpg ~ wt", "examples/mtcars.csv", test=0.3)
+        >>> comparison.report("report.html")  # doctest: +SKIP
+        """
         from nearfit.presentation.report import write_report
 
         with working(self._n_jobs, progress):
@@ -151,7 +276,7 @@ class Comparison(Result):
             {"model": model}
             | dict(zip(("error", "se", "lower", "upper"), astuple(error)))
             | dict(zip(_FROM_BEST, astuple(standings.differences[model, self.best])))
-            | verdict.other_metrics(standings.scores[model])
+            | verdict.other_metrics(standings, model)
             for model, error in standings.errors.items()
         ]
 
@@ -168,9 +293,15 @@ class Comparison(Result):
         return "\n".join([*head, *(f"  {line}" for line in board), *notes])
 
     def _facts(self) -> Mapping[str, Any]:
-        facts = {name: getattr(self, name) for name in ("verdict", "formula", "task", "measure", "best", "n")}
+        facts = {
+            name: getattr(self, name)
+            for name in ("verdict", "formula", "task", "score", "measure", "best", "n")
+        }
         return facts | {
             "method": verdict.method(self._contest),
+            "time": self._contest.whole.encoder.response.time_column
+            if self._contest.whole.is_timed
+            else None,
             "level": LEVEL,
             "models": self._models(),
             "differences": self._pairs(),

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from nearfit.options import Frame
 from nearfit.tables.layout import harmless
 from nearfit.tables.table import Library, to_frame
 
@@ -24,7 +25,13 @@ class Result(ABC):
         """May hold arrays, NumPy's scalars and NaN."""
 
     def to_dict(self) -> dict[str, Any]:
-        """Values that strict JSON can hold: a number that is not finite becomes None."""
+        """Give the facts as values that strict JSON can hold: a number that is not finite becomes None.
+
+        Examples
+        --------
+        >>> nf.knn("mpg ~ wt", "examples/mtcars.csv", k=3).to_dict()["k"]
+        3
+        """
         return json_safe(self._facts())
 
     def __repr__(self) -> str:
@@ -41,8 +48,14 @@ class TableResult(Result):
     def __init__(self, columns: Mapping[str, Any], text: str, library: Library) -> None:
         self._columns, self._printed, self._library = columns, text, library
 
-    def table(self) -> Any:
-        """The numbers, in the dataframe library that the data came in."""
+    def table(self) -> Frame:
+        """Give the numbers, in the dataframe library that the data came in.
+
+        Examples
+        --------
+        >>> len(nf.lm("mpg ~ wt", "examples/mtcars.csv").anova().table())
+        2
+        """
         return to_frame(self._columns, self._library)
 
     def __getitem__(self, column: str) -> Any:

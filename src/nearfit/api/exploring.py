@@ -1,6 +1,5 @@
 """A first look at a table: `correlations` and `pairs`."""
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from nearfit.api.display import Result
 from nearfit.io.inputs import as_table
+from nearfit.options import Data, FilePath, Frame
 from nearfit.tables.layout import align, harmless
 from nearfit.tables.names import unique_name
 from nearfit.tables.table import Table, to_frame
@@ -19,15 +19,46 @@ if TYPE_CHECKING:
 MAX_PRINTED = 20
 
 
-def correlations(data: Any, columns: Sequence[str] | None = None) -> "Correlations":
-    """Pearson's correlations of the numeric columns, each over the rows that have both values."""
+def correlations(data: Data, columns: Sequence[str] | None = None) -> "Correlations":
+    """Give Pearson's correlations, each over the rows that have both values.
+
+    Parameters
+    ----------
+    data : table or path
+    columns : list of str, optional
+        The default is all the numeric ones.
+
+    Returns
+    -------
+    Correlations
+
+    Examples
+    --------
+    >>> nf.correlations("examples/mtcars.csv", ["mpg", "wt"]).matrix[0].round(2)
+    array([ 1.  , -0.87])
+    """
     return Correlations(as_table(data), columns)
 
 
-def pairs(
-    data: Any, columns: Sequence[str] | None = None, path: str | os.PathLike[str] | None = None
-) -> "Figure":
-    """Plot each numeric column against each other, and save the figure to `path` if one is given."""
+def pairs(data: Data, columns: Sequence[str] | None = None, path: FilePath | None = None) -> "Figure":
+    """Plot each numeric column against each other.
+
+    Parameters
+    ----------
+    data : table or path
+    columns : list of str, optional
+        The default is all the numeric ones.
+    path : str or path, optional
+        Where to save the figure.
+
+    Returns
+    -------
+    matplotlib figure
+
+    Examples
+    --------
+    >>> figure = nf.pairs("examples/mtcars.csv", ["mpg", "wt"])
+    """
     from nearfit.presentation.plots import pairs as drawing
 
     chosen = numeric_columns(as_table(data), columns, drawing.MAX_COLUMNS)
@@ -35,7 +66,20 @@ def pairs(
 
 
 class Correlations(Result):
-    """`matrix` and `counts`, the rows behind each entry, are square arrays in the order of `columns`."""
+    """The result of `correlations`.
+
+    Attributes
+    ----------
+    columns, left_out : tuple of str
+        The numeric columns, and the others.
+    matrix, counts : array, (n_columns, n_columns)
+        The correlations, and the rows behind each.
+
+    Examples
+    --------
+    >>> nf.correlations("examples/mtcars.csv", ["mpg", "wt"]).counts[0]
+    array([32, 32])
+    """
 
     def __init__(self, table: Table, columns: Sequence[str] | None) -> None:
         chosen = numeric_columns(table, columns, MAX_COLUMNS)
@@ -43,14 +87,26 @@ class Correlations(Result):
         self.matrix, self.counts = correlate(chosen.values)
         self._n_rows, self._library = table.n_rows, table.library
 
-    def table(self) -> Any:
-        """The matrix, after a first column named `column` that labels its rows."""
+    def table(self) -> Frame:
+        """Give the matrix, after a first column that labels its rows.
+
+        Examples
+        --------
+        >>> nf.correlations("examples/mtcars.csv", ["mpg", "wt"]).table().columns
+        ['column', 'mpg', 'wt']
+        """
         label = unique_name("column", self.columns, numbered=False)
         return to_frame(
             {label: list(self.columns), **dict(zip(self.columns, self.matrix.copy()))}, self._library
         )
 
-    def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
+    def plot(self, path: FilePath | None = None) -> "Figure":
+        """Draw the matrix in colour, and save the figure to `path` if one is given.
+
+        Examples
+        --------
+        >>> figure = nf.correlations("examples/mtcars.csv", ["mpg", "wt"]).plot()
+        """
         from nearfit.presentation.plots.correlations import plot_correlations
 
         return plot_correlations(self.columns, self.matrix, path)

@@ -18,7 +18,7 @@ from nearfit.models.linear.deviance import sequential_deviance
 from nearfit.models.linear.families import FAMILIES, FamilyName
 from nearfit.models.linear.generalized import GeneralizedModel, fit_generalized
 from nearfit.models.linear.sandwich import ErrorKind
-from nearfit.options import Data, Frame
+from nearfit.options import Costs, Data, Frame
 from nearfit.tables.columns import Label
 
 if TYPE_CHECKING:
@@ -229,13 +229,26 @@ class GeneralizedFit(Fit[GeneralizedModel]):
         """
         return self._from_link(scale)(self.core.predict_interval(as_table(new, self.kinds), level, kind))
 
-    def evaluate(self, test: "Data") -> "Evaluation":
+    def evaluate(
+        self,
+        test: "Data",
+        *,
+        positive: Label | None = None,
+        costs: "Costs | None" = None,
+        threshold: float | None = None,
+    ) -> "Evaluation":
         """Score the predictions for rows whose response is known.
 
         Parameters
         ----------
         test : table or path
             Rows that the model was not fitted to, with their response.
+        positive : label, optional
+            The class that precision and recall are of. The default is 1, TRUE or Yes, or else the rarer.
+        costs : dict, optional
+            The cost of each (actual, predicted) mistake; others cost 1. The cheapest class is predicted.
+        threshold : float, optional
+            In place of `costs`: the positive class is predicted from this probability up.
 
         Returns
         -------
@@ -248,9 +261,9 @@ class GeneralizedFit(Fit[GeneralizedModel]):
         >>> fit.evaluate({"wt": [2, 4], "am": [1, 0]}).accuracy
         1.0
         """
-        from nearfit.api.generalized_evaluation import evaluate_generalized
+        from nearfit.api.scoring import Policy, evaluate_linear
 
-        return evaluate_generalized(self.core, in_memory(test, "evaluate"))
+        return evaluate_linear(self.core, in_memory(test, "evaluate"), Policy(positive, costs, threshold))
 
     def _from_link(self, scale: LinkScale) -> Callable[[Floats], Floats]:
         return choose("scale", scale, {"response": self.core.family.mean, "link": lambda eta: eta})

@@ -1,6 +1,5 @@
 """What a nearest-neighbour model learned: `model.tuning` and `model.column_weights`."""
 
-import os
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +9,7 @@ from nearfit.api.display import Result, records
 from nearfit.models.description import column_weights
 from nearfit.models.fitting import tuning_curve
 from nearfit.models.knn import NeighborModel
+from nearfit.options import FilePath, Frame
 from nearfit.tables.layout import align
 from nearfit.tables.table import to_frame
 from nearfit.validation.wording import LOSSES, amount, counted
@@ -21,21 +21,50 @@ MAX_PRINTED_KS = 12
 
 
 class Tuning(Result):
-    """The mean leave-one-out loss, named by `loss`, at each of `ks`, over `n_scored` training rows."""
+    """The held-out loss at each k. It ranks the choices of k, and is no measure of accuracy.
+
+    Attributes
+    ----------
+    ks, losses : array
+    best_k : int
+    loss : str
+        The name of the loss, such as "mse".
+    n_scored : int
+        The training rows that were predicted.
+
+    Examples
+    --------
+    >>> nf.knn("mpg ~ wt + hp", "examples/mtcars.csv", k=[1, 3, 20]).tuning.ks
+    array([ 1,  3, 20])
+    """
 
     def __init__(self, model: NeighborModel) -> None:
         curve = self._curve = tuning_curve(model)
         self.ks, self.losses, self.best_k = curve.ks.copy(), curve.losses.copy(), curve.best_k
         self.loss, self.n_scored = curve.loss_name, curve.n_scored
         self._k_in_use = None if model.is_automatic else model.blend.views[0].k
-        self._left_out = "one" if model.source.example.groups is None else "group"
+        self._held_out = "Leave-one-out" if model.source.example.groups is None else "Leave-group-out"
+        if len(model.splitter.cutoffs):
+            self._held_out = "Predicting later rows from earlier ones:"
         self._library = model.source.example.table.library
 
-    def table(self) -> Any:
-        """A table of k and loss."""
+    def table(self) -> Frame:
+        """Give the loss at each k.
+
+        Examples
+        --------
+        >>> nf.knn("mpg ~ wt + hp", "examples/mtcars.csv", k=[1, 3, 20]).tuning.table().columns
+        ['k', 'loss']
+        """
         return to_frame(self._columns(), self._library)
 
-    def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
+    def plot(self, path: FilePath | None = None) -> "Figure":
+        """Draw the loss against k, and save the figure to `path` if one is given.
+
+        Examples
+        --------
+        >>> figure = nf.knn("mpg ~ wt + hp", "examples/mtcars.csv", k=[1, 3, 20]).tuning.plot()
+        """
         from nearfit.presentation.plots.learned import plot_tuning
 
         return plot_tuning(self._curve, self._k_in_use, path)
@@ -52,7 +81,7 @@ class Tuning(Result):
         rows = [(f"{k:,}", amount(loss), marks.get(k, "")) for k, loss in zip(self.ks, self.losses)]
         shown = [("k", "loss", ""), *(rows[i] for i in np.flatnonzero(is_shown))]
         lines = [
-            f"Leave-{self._left_out}-out {LOSSES[self.loss]} on {counted(self.n_scored, 'row')}",
+            f"{self._held_out} {LOSSES[self.loss]} on {counted(self.n_scored, 'row')}",
             *(f"  {line}" for line in align(shown, left=(2,), gap=2)),
         ]
         if not is_shown.all():
@@ -67,7 +96,13 @@ class Tuning(Result):
 
 
 class ColumnWeights(Result, Mapping[str, float]):
-    """By column, how much it is stretched after standardising: the heaviest comes first, and has 1."""
+    """By column, how much it is stretched after standardising: the heaviest comes first, and has 1.
+
+    Examples
+    --------
+    >>> nf.knn("mpg ~ wt + hp", "examples/mtcars.csv", k=3, scale=False).column_weights["hp"]
+    1.0
+    """
 
     def __init__(self, model: NeighborModel) -> None:
         self._weights, self._library = column_weights(model), model.source.example.table.library
@@ -81,11 +116,23 @@ class ColumnWeights(Result, Mapping[str, float]):
     def __len__(self) -> int:
         return len(self._weights)
 
-    def table(self) -> Any:
-        """A table of column and weight."""
+    def table(self) -> Frame:
+        """Give each column's weight.
+
+        Examples
+        --------
+        >>> nf.knn("mpg ~ wt + hp", "examples/mtcars.csv", k=[1, 3, 20]).column_weights.table().columns
+        ['column', 'weight']
+        """
         return to_frame({"column": list(self), "weight": list(self.values())}, self._library)
 
-    def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
+    def plot(self, path: FilePath | None = None) -> "Figure":
+        """Draw a bar for each column, and save the figure to `path` if one is given.
+
+        Examples
+        --------
+        >>> figure = nf.knn("mpg ~ wt + hp", "examples/mtcars.csv", k=[1, 3, 20]).column_weights.plot()
+        """
         from nearfit.presentation.plots.learned import plot_weights
 
         return plot_weights(self, path)

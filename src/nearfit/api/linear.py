@@ -214,9 +214,9 @@ class LinearFit(Fit[LinearModel]):
         >>> nf.lm("mpg ~ wt", "examples/mtcars.csv").evaluate({"wt": [2, 4], "mpg": [27, 15]}).n
         2
         """
-        from nearfit.api.evaluation import evaluate_linear
+        from nearfit.api.scoring import Policy, evaluate_linear
 
-        return evaluate_linear(self.core, in_memory(test, "evaluate"))
+        return evaluate_linear(self.core, in_memory(test, "evaluate"), Policy())
 
     def _headline(self) -> tuple[str, str]:
         return "Linear model", f"R-squared {self.r2:.4g}; residual standard error {self.sigma:.4g}"

@@ -263,6 +263,40 @@ class KNNModel(Result):
             found = answers.find_comparables(self.core, table, top, of_class)
         return to_frame(answers.explanation_columns(self.core, found, adjustments), table.library)
 
+    def sheet(
+        self,
+        new: Data,
+        path: FilePath,
+        top: int = 5,
+        level: float | None = 0.9,
+        *,
+        of_class: Label | None = None,
+    ) -> None:
+        """Write an HTML page for each new row: its prediction, and its comparables side by side.
+
+        Parameters
+        ----------
+        new : table or path
+            At most 200 rows. The columns in `keep` name them and the comparables.
+        path : str or path
+        top : int
+            The comparables that get a column each, at most 8. The rest share one.
+        level : float or None
+            Of the interval or the set. None leaves it out.
+        of_class : label, optional
+            As in `explain`.
+
+        Examples
+        --------
+        >>> model = nf.knn("mpg ~ weight + year", "examples/auto.csv", k=10, keep=["name"])
+        >>> model.sheet({"name": "my car", "weight": 2800, "year": 78}, "car.html")
+        """
+        from nearfit.api.sheet import read_subjects, sheet
+
+        table = read_subjects(self, in_memory(new, "sheet"))
+        with working(self.n_jobs):
+            sheet(self, table, range(table.n_rows), path, top, level, of_class)
+
     def add(self, rows: Data) -> "KNNModel":
         """Give a new model that has these training rows too, with the same k, scales and all else it learned.
 
@@ -309,8 +343,30 @@ class KNNModel(Result):
         with working(self.n_jobs):
             return KNNModel(without_rows(self.core, rows), self.n_jobs)
 
-    def evaluate(self, test: Data, progress: bool = False) -> "Evaluation":
+    def evaluate(
+        self,
+        test: Data,
+        progress: bool = False,
+        *,
+        positive: Label | None = None,
+        costs: Costs | None = None,
+        threshold: float | None = None,
+    ) -> "Evaluation":
         """Score the predictions for a table or file that holds the true responses too.
+
+        Parameters
+        ----------
+        test : table or path
+        positive : label, optional
+            The class that precision and recall are of. The default is 1, TRUE or Yes, or else the rarer.
+        costs : dict, optional
+            The cost of each (actual, predicted) mistake; others cost 1. The cheapest class is predicted.
+        threshold : float, optional
+            In place of `costs`: the positive class is predicted from this probability up.
+
+        Returns
+        -------
+        Evaluation
 
         Examples
         --------
@@ -318,10 +374,12 @@ class KNNModel(Result):
         >>> model.evaluate({"x": [1.5], "y": [17]}).rmse
         2.0
         """
-        from nearfit.api.evaluation import evaluate_neighbors
+        from nearfit.api.scoring import Policy, evaluate_neighbors
 
         with working(self.n_jobs, progress):
-            return evaluate_neighbors(self.core, in_memory(test, "evaluate"))
+            return evaluate_neighbors(
+                self.core, in_memory(test, "evaluate"), Policy(positive, costs, threshold)
+            )
 
     @cached_property
     def tuning(self) -> "Tuning":

@@ -23,13 +23,16 @@ def open_rows(
     groups: str | None,
     keep: str | Sequence[str] = (),
     time: Time = None,
+    with_offsets: bool = False,
 ) -> tuple[Terms, Encoder, RowSource]:
     """The formula's terms, an encoder that has yet to learn, and the rows as they came."""
     kept = (keep,) if isinstance(keep, str) else keep
     if not (isinstance(kept, Sequence) and all(isinstance(name, str) for name in kept)):
         raise bad_value("keep", keep, "is not a list of columns. Give their names.")
     table = as_table(data._meta if is_dask(data) else data)  # type: ignore[union-attr]
-    terms = read_terms(formula, table.names, {"sample_weight": sample_weight, "groups": groups}, kept)
+    terms = read_terms(
+        formula, table.names, {"sample_weight": sample_weight, "groups": groups}, kept, with_offsets
+    )
     response = Response(weight_column=sample_weight, group_column=groups)
     dates = time_candidates(time, groups, table)
     source: RowSource = InMemory(Dataset.of_table(table))

@@ -1,19 +1,19 @@
 """`bias_variance`, and its result."""
 
 import math
-import os
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nearfit.api.bars import working
 from nearfit.api.display import Result, records
 from nearfit.arrays import Floats
-from nearfit.errors import NearfitError
+from nearfit.errors import NearfitError, bad_value
 from nearfit.models.settings import Settings
-from nearfit.options import check_k
+from nearfit.options import FilePath, Frame, K, RandomState, check_k
 from nearfit.tables.layout import align
 from nearfit.tables.table import to_frame
 from nearfit.validation.simulation import Decomposition, World, decompose
@@ -26,24 +26,48 @@ N_POINTS, N_KS = 200, 12
 
 
 def bias_variance(
-    function: Callable[..., Any],
-    k: Any = None,
+    function: Callable[..., ArrayLike],
+    k: K | None = None,
     *,
-    at: Any = None,
+    at: ArrayLike | None = None,
     n_rows: int = 100,
     n_datasets: int = 250,
     noise: float = 0.3,
     domain: tuple[float, float] = (0, 1),
     columns: int = 1,
     noise_columns: int = 0,
-    random_state: Any = None,
+    random_state: "RandomState | None" = None,
     progress: bool = False,
 ) -> "BiasVariance":
-    """The squared bias, variance and error of textbook KNN at each `k`, and of the linear model.
+    """Measure the squared bias, variance and error of textbook KNN at each k, and of the linear model.
 
-    Each data set has `n_rows` rows, uniform on `domain`. The response is `function` of the first `columns`,
-    each passed as an array, plus normal noise of standard deviation `noise`; `noise_columns` have no effect
-    on it. Errors are averaged over the points `at`, or else over the domain.
+    Parameters
+    ----------
+    function : callable
+        The truth. It takes an array for each of `columns`.
+    k : int or list of int, optional
+        The default is a dozen values from 1 to `n_rows`.
+    at : point or list of points, optional
+        Where to measure. The default is all over the domain.
+    n_rows, n_datasets : int
+        The size and the number of the data sets that are drawn.
+    noise : float
+        The standard deviation of the normal noise in the response.
+    domain : (low, high)
+        Every column is uniform on it.
+    columns, noise_columns : int
+        The columns that the function takes, and more that only the models see.
+    random_state, progress
+        As in `knn`.
+
+    Returns
+    -------
+    BiasVariance
+
+    Examples
+    --------
+    >>> nf.bias_variance(np.sin, k=[1, 9], n_datasets=20).best_k
+    9
     """
     if not callable(function):
         raise NearfitError("The true function comes first, as in bias_variance(lambda x: x**2).")
@@ -52,7 +76,7 @@ def bias_variance(
     _check_count("columns", columns, 1)
     _check_count("noise_columns", noise_columns, 0)
     if not (isinstance(noise, Real) and 0 <= float(noise) < math.inf):
-        raise NearfitError(f"noise={noise!r} is not a standard deviation. Choose a number, 0 or more.")
+        raise bad_value("noise", noise, "is not a standard deviation. Choose a number, 0 or more.")
     settings = Settings.read(k, random_state=random_state)
     ks = np.array(settings.ks or np.unique(np.geomspace(1, n_rows, N_KS).round()), np.int64)
     check_k(int(ks[-1]), n_rows)
@@ -68,9 +92,20 @@ def bias_variance(
 
 
 class BiasVariance(Result):
-    """`squared_bias`, `variance` and `error` have an entry for each of `ks`; `linear` has all three.
+    """The result of `bias_variance`.
 
-    The error is the sum of the other two and of `noise_variance`.
+    Attributes
+    ----------
+    ks, squared_bias, variance, error : array
+        The error is the sum of the other two and of `noise_variance`.
+    best_k : int
+    linear : dict
+        The same three parts for the linear model.
+
+    Examples
+    --------
+    >>> list(nf.bias_variance(np.sin, k=[1, 9], n_datasets=20).linear)
+    ['squared_bias', 'variance', 'error']
     """
 
     _PARTS = ("squared_bias", "variance", "error")
@@ -82,12 +117,23 @@ class BiasVariance(Result):
         self.linear = {name: float(getattr(parts, name)[-1]) for name in self._PARTS}
         self.best_k = int(self.ks[self.error.argmin()])
 
-    def table(self) -> Any:
-        """A polars table of model, k, squared_bias, variance and error. The linear model comes last."""
+    def table(self) -> Frame:
+        """Give a polars table with a row for each k, and then one for the linear model.
+
+        Examples
+        --------
+        >>> nf.bias_variance(np.sin, k=[1, 9], n_datasets=20).table().columns
+        ['model', 'k', 'squared_bias', 'variance', 'error']
+        """
         return to_frame(self._columns(), "polars")
 
-    def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
-        """The parts against k, and the error against 1/k. At a single point, each data set's estimate too."""
+    def plot(self, path: FilePath | None = None) -> "Figure":
+        """Draw the parts against k and the error against 1/k; at a single point, each estimate too.
+
+        Examples
+        --------
+        >>> figure = nf.bias_variance(np.sin, k=[1, 9], n_datasets=20).plot()
+        """
         from nearfit.presentation.plots.simulation import plot_decomposition
 
         return plot_decomposition(self._parts, self._setting, path)
@@ -112,7 +158,7 @@ class BiasVariance(Result):
 
 def _check_count(name: str, value: Any, least: int) -> None:
     if not isinstance(value, Integral) or int(value) < least:
-        raise NearfitError(f"{name}={value!r} is not allowed. Choose a whole number, {least} or more.")
+        raise bad_value(name, value, f"is not allowed. Choose a whole number, {least} or more.")
 
 
 def _finite(values: Any) -> Floats:
@@ -127,7 +173,7 @@ def _finite(values: Any) -> Floats:
 def _domain(domain: Any) -> tuple[float, float]:
     ends = _finite(domain)
     if ends.shape != (2,) or ends[0] >= ends[1]:
-        raise NearfitError(f"domain={domain!r} is not a range. Give its two ends, as in (0, 1).")
+        raise bad_value("domain", domain, "is not a range. Give its two ends, as in (0, 1).")
     return float(ends[0]), float(ends[1])
 
 
@@ -136,7 +182,5 @@ def _points(at: Any, world: World) -> Floats:
     values = _finite(at)
     points = values[:, None] if values.ndim == world.columns == 1 else np.atleast_2d(values)
     if not points.size or points.shape[1:] != (world.columns,):
-        raise NearfitError(
-            f"at={at!r} is not a point or a list of points. Give {world.columns} number(s) each."
-        )
+        raise bad_value("at", at, f"is not a point or a list of points. Give {world.columns} number(s) each.")
     return np.c_[points, np.full((len(points), world.noise_columns), np.mean(world.domain))]

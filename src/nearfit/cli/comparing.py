@@ -18,7 +18,7 @@ from nearfit.cli.flags import (
 )
 from nearfit.cli.outputs import check_outputs
 from nearfit.cli.terminal import busy, note, show_result
-from nearfit.errors import NearfitError
+from nearfit.errors import bad_value, typed
 
 
 def compare(
@@ -30,6 +30,12 @@ def compare(
     ] = None,
     as_json: Json = False,
     plot: Annotated[str | None, plot_flag("the errors and the predictions")] = None,
+    score: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="rmse (default) or mae; for classes brier (default), log_loss, error or auc."
+        ),
+    ] = None,
     folds: Annotated[int | None, Option(metavar="N", help="For cross-validation. Default: 10.")] = None,
     test: Annotated[
         str | None,
@@ -51,10 +57,10 @@ def compare(
       nearfit compare cars.csv "mpg ~ . - name" --report report.html
     """
     check_outputs([data, test] if test else [data], report, plot=plot)
-    keywords = neighbors.keywords() | given(folds=folds, max_scored=max_scored)
+    keywords = neighbors.keywords() | given(score=score, folds=folds, max_scored=max_scored)
     if test is not None:
         if folds is not None:
-            raise NearfitError("--test takes the place of --folds. Give only one of them.")
+            raise bad_value("test", ..., f"takes the place of {typed('folds')}. Give only one of them.")
         keywords["test"] = float(test) if re.fullmatch(r"\d*\.?\d+", test) else reading.file(test)
     with busy("Comparing"):
         comparison = nearfit.compare(formula, reading.file(data), n_jobs=jobs, **keywords)

@@ -2,8 +2,10 @@
 
 from typing import Annotated
 
+from typer import Option
+
 import nearfit
-from nearfit.cli.flags import Data, Jobs, Json, Model, Reading, plot_flag
+from nearfit.cli.flags import CostsFlag, Data, Jobs, Json, Model, Positive, Reading, given, plot_flag
 from nearfit.cli.outputs import check_outputs
 from nearfit.cli.terminal import busy, show_result
 
@@ -12,8 +14,15 @@ def evaluate(
     model: Model,
     data: Data,
     *,
+    positive: Positive = None,
+    costs: CostsFlag = None,
+    threshold: Annotated[
+        float | None, Option(metavar="P", help="Predict the positive class from this probability up.")
+    ] = None,
     as_json: Json = False,
-    plot: Annotated[str | None, plot_flag("predicted against actual, or confusion and ROC")] = None,
+    plot: Annotated[
+        str | None, plot_flag("predicted against actual, or confusion, ROC, precision and calibration")
+    ] = None,
     jobs: Jobs = None,
     reading: Reading,
 ) -> None:
@@ -23,12 +32,18 @@ def evaluate(
 
     \b
       nearfit evaluate cars.nf test.csv --plot errors.png
+      nearfit evaluate loans.nf test.csv --positive bad --costs bad:good=9
     """
+    from nearfit.api.linear import LinearFit
+    from nearfit.api.scoring import Policy
     from nearfit.runtime.threads import using_threads
 
     check_outputs([model, data], plot=plot)
     with busy("Evaluating"), using_threads(jobs):
-        evaluation = nearfit.load(model).evaluate(reading.file(data))
+        policy = given(positive=positive, costs=costs, threshold=threshold)
+        if isinstance(loaded := nearfit.load(model), LinearFit):
+            Policy(**policy).check(has_classes=False)
+        evaluation = loaded.evaluate(reading.file(data), **policy)
         if plot:
             evaluation.plot(plot)
     show_result(evaluation, as_json)

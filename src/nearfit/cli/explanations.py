@@ -1,17 +1,19 @@
 """The work of `nearfit explain`."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from nearfit.api.model import KNNModel
 from nearfit.arrays import Ints
 from nearfit.cli.streaming import Input, Output
 from nearfit.cli.tables import cell_text, table_lines
-from nearfit.cli.terminal import note, show_json
-from nearfit.errors import NearfitError, rows_counted_from
+from nearfit.cli.terminal import busy, note, show_json
+from nearfit.errors import NearfitError, bad_value, rows_counted_from
 from nearfit.io import Batch
+from nearfit.runtime.threads import using_threads
 from nearfit.tables.layout import harmless
 from nearfit.tables.table import Table, to_frame
 from nearfit.validation.wording import counted
@@ -24,19 +26,35 @@ Run = tuple[int, Table]
 """Consecutive rows to explain, and the number of the first."""
 
 
-def explain_file(
-    model: Any, source: Input, output: Output, wanted: Sequence[range] | None, top: int | None
-) -> None:
-    if not hasattr(model, "explain"):
-        raise NearfitError("A linear model has no neighbours to show. `nearfit lm` prints its coefficients.")
+class Request(NamedTuple):
+    rows: Sequence[range] | None
+    top: int | None
+    adjustments: bool
+    of_class: str | None
+
+
+def write_sheet(model: KNNModel, source: Input, path: str, request: Request, level: float) -> None:
+    from nearfit.api import sheet
+
+    with busy("Explaining"), using_threads(source.n_jobs):
+        table = sheet.read_subjects(model, source.file)
+        _check_rows(request.rows, table.n_rows)
+        rows = _among(request.rows or [range(table.n_rows)], 0, table.n_rows).tolist()
+        sheet.sheet(model, table, rows, path, request.top or sheet.COMPARABLES, level, request.of_class)
+    note(f"Wrote a sheet for {counted(len(rows), 'row')} to {path}.")
+
+
+def explain_file(model: KNNModel, source: Input, output: Output, request: Request) -> None:
+    wanted = request.rows
     limit = SHOWN_ROWS if wanted is None and not output.is_chosen else None
     with source.opened(model.kinds, "Explaining") as batches:
         selection = _Selection(wanted, limit, _NEIGHBORS_AT_ONCE // model.k + 1)
         runs = selection.runs(batches)
         if output.is_chosen:
-            n_written = output.write(_neighbors(model, run, top) for run in runs)
+            n_written = output.write(_neighbors(model, run, request) for run in runs)
         else:
-            paragraphs = [text for run in runs for text in _paragraphs(model, run, top or SHOWN_NEIGHBORS)]
+            request = request._replace(top=request.top or SHOWN_NEIGHBORS)
+            paragraphs = [text for run in runs for text in _paragraphs(model, run, request)]
     if not output.is_chosen:
         print("\n\n".join(paragraphs), flush=True)
         if limit and selection.n_rows > limit:
@@ -51,39 +69,45 @@ class _Selection:
     """The rows to explain, in runs short enough that their neighbours fit in memory."""
 
     def __init__(self, wanted: Sequence[range] | None, limit: int | None, longest: int) -> None:
-        self._is_named, self._longest = wanted is not None, longest
+        self._wanted, self._longest = wanted, longest
         self._ranges = wanted or [range(limit or 2**62)]
         self.n_rows = 0
 
     def runs(self, batches: Iterable[tuple[Batch, Table]]) -> Iterator[Run]:
         for batch, table in batches:
             self.n_rows += table.n_rows
-            rows = self._among(batch.first_row, table.n_rows)
+            rows = _among(self._ranges, batch.first_row, table.n_rows)
             for run in np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1):
                 for start in run[:: self._longest].tolist():
                     stop = min(start + self._longest, run[-1] + 1)
                     yield batch.first_row + start, table.take(slice(start, stop))
-        if not self.n_rows:
-            raise NearfitError("The data has no rows to explain. Give a table with at least one.")
-        if self._is_named and (last := max(each[-1] for each in self._ranges)) >= self.n_rows:
-            raise NearfitError(f"--rows asks for {last}, but the rows are 0 to {self.n_rows - 1}.")
-
-    def _among(self, first_row: int, count: int) -> Ints:
-        is_wanted = np.zeros(count, bool)
-        for each in self._ranges:
-            is_wanted[max(each.start - first_row, 0) : max(each.stop - first_row, 0)] = True
-        return np.flatnonzero(is_wanted)
+        _check_rows(self._wanted, self.n_rows)
 
 
-def _neighbors(model: Any, run: Run, top: int | None) -> pl.DataFrame:
+def _check_rows(wanted: Sequence[range] | None, n_rows: int) -> None:
+    if not n_rows:
+        raise NearfitError("The data has no rows to explain. Give a table with at least one.")
+    if wanted and (last := max(each[-1] for each in wanted)) >= n_rows:
+        raise bad_value("rows", ..., f"asks for {last}, but the rows are 0 to {n_rows - 1}.")
+
+
+def _among(ranges: Sequence[range], first_row: int, count: int) -> Ints:
+    is_wanted = np.zeros(count, bool)
+    for each in ranges:
+        is_wanted[max(each.start - first_row, 0) : max(each.stop - first_row, 0)] = True
+    return np.flatnonzero(is_wanted)
+
+
+def _neighbors(model: KNNModel, run: Run, request: Request) -> pl.DataFrame:
     first_row, table = run
     with rows_counted_from(first_row):
-        return model.explain(table, top).with_columns(pl.col("query") + first_row)
+        found = model.explain(table, request.top, request.adjustments, of_class=request.of_class)
+    return found.with_columns(pl.col("query") + first_row)
 
 
-def _paragraphs(model: Any, run: Run, top: int) -> Iterator[str]:
+def _paragraphs(model: KNNModel, run: Run, request: Request) -> Iterator[str]:
     first_row, table = run
-    neighbors, answers = _neighbors(model, run, top), model.predict_table(table).iter_rows(named=True)
+    neighbors, answers = _neighbors(model, run, request), model.predict_table(table).iter_rows(named=True)
     for position, (own, answer) in enumerate(zip(neighbors.partition_by("query"), answers)):
         said = [
             f"{name} {cell_text(value)}" for name, value in answer.items() if name.startswith("prediction")

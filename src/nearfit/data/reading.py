@@ -32,7 +32,11 @@ from nearfit.tables.vectors import Vectors
 
 
 def read_terms(
-    formula: str, names: Sequence[str], roles: Mapping[str, object], kept: Sequence[str] = ()
+    formula: str,
+    names: Sequence[str],
+    roles: Mapping[str, object],
+    kept: Sequence[str] = (),
+    with_offsets: bool = False,
 ) -> Terms:
     """`roles` are the options that name a column, which `.` then leaves out, as it does those `kept`."""
     for option, name in roles.items():
@@ -44,7 +48,7 @@ def read_terms(
     for place in (variable for variable in terms.variables if is_place(variable)):
         if len(place.columns) == 2 and latitude_first(place.columns) != [0, 1]:
             raise NearfitError(f"{place.label} has longitude first. Write geo(latitude, longitude).")
-    if terms.offsets:
+    if terms.offsets and not with_offsets:
         raise NearfitError(
             "Nearest neighbours have no offset(). Subtract it from the response: I(y - x) ~ ..."
         )

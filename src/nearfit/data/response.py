@@ -90,10 +90,7 @@ class Response:
                 raise NearfitError(fault, option="groups", column=self.group_column)
             rows = replace(rows, groups=group_keys(groups))
         if self.time_column is not None:
-            column = table[self.time_column]
-            is_count = isinstance(column, Numbers) and column.kind not in CALENDAR
-            times = numbers_in(column, "real" if is_count else "datetime", self.time_column)
-            rows = replace(rows, times=np.nan_to_num(times, nan=-np.inf, neginf=-np.inf))
+            rows = replace(rows, times=read_times(table, self.time_column))
         return self._checked(self.weighed(rows))
 
     def weighed(self, rows: Dataset) -> Dataset:
@@ -129,6 +126,14 @@ def group_keys(groups: Categories) -> Ints:
         for level in (*groups.levels, "")
     )
     return np.frombuffer(b"".join(digests), "<i8")[groups.codes]
+
+
+def read_times(table: Table, name: str) -> Floats:
+    """A row with no time counts as earlier than all."""
+    column = table[name]
+    is_count = isinstance(column, Numbers) and column.kind not in CALENDAR
+    times = numbers_in(column, "real" if is_count else "datetime", name)
+    return np.nan_to_num(times, nan=-np.inf, neginf=-np.inf)
 
 
 def has_response(columns: Sequence[Column], n_rows: int) -> Bools:

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -18,6 +17,7 @@ from nearfit.models.linear.fitting import fit_linear
 from nearfit.models.linear.training import learn_design
 from nearfit.tables.columns import Label
 from nearfit.tables.table import Table
+from nearfit.validation.logistic import fit_ridge_logistic
 from nearfit.validation.predictors import Predictors
 
 _SPARSE_SHARE = 1 / 3  # of cells that are not zero, below which a sparse matrix is the smaller by half
@@ -40,12 +40,12 @@ class LinearBaseline:
 
 
 class LogisticBaseline:
-    """Multinomial, on standardised predictors, with scikit-learn's ridge so that separation does no harm."""
+    """On standardised predictors, with scikit-learn's ridge so that separation does no harm."""
 
     def __init__(self, encoder: Encoder, rows: Dataset, terms: Terms) -> None:
         self._rows, self._classes = rows, encoder.response.classes
-        self._model: Any = None
-        if not np.ptp(rows.labels):
+        self._present = np.unique(rows.labels)
+        if len(self._present) < 2:
             return
         self._predictors = Predictors(encoder, rows, terms)
         table = self._predictors.table
@@ -57,30 +57,42 @@ class LogisticBaseline:
             matrix = sparse.vstack([sparse.csr_array(block) for block in self._standardised(table)])
         else:
             matrix = np.vstack(list(self._standardised(table)))
+        weights = rows.relative_weights / rows.relative_weights.mean()
+        if len(self._present) == 2:
+            is_second = 1.0 * (rows.labels == self._present[1])
+            fitted = fit_ridge_logistic(matrix, is_second, weights, self._offset(table), terms.intercept)
+            self._intercepts, self._slopes = fitted[:1], fitted[1:, None]
+            return
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             warnings.filterwarnings("ignore", "The number of unique classes")
-            self._model = LogisticRegression(max_iter=300, fit_intercept=terms.intercept).fit(
-                matrix, rows.labels, rows.relative_weights / rows.relative_weights.mean()
+            model = LogisticRegression(max_iter=300, fit_intercept=terms.intercept).fit(
+                matrix, rows.labels, weights
             )
+        self._intercepts, self._slopes = model.intercept_, model.coef_.T
 
     def predict(self, table: Table) -> Floats:
-        if self._model is None:
+        if len(self._present) < 2:
             return constant_guess(self._rows, table.n_rows)
         log_odds = self._predictors.score(table, self._log_odds)
-        if log_odds.ndim == 1:  # of the second class against the first
+        if len(self._present) == 2:  # of the second class against the first
             log_odds = np.column_stack([np.zeros(len(log_odds)), log_odds])
         probabilities = np.zeros((table.n_rows, len(self._classes)))
-        probabilities[:, self._model.classes_] = softmax(log_odds, axis=1)
+        probabilities[:, self._present] = softmax(log_odds, axis=1)
         return probabilities
 
     @property
     def coefficients(self) -> tuple[tuple[str, ...], tuple[Label, ...], Floats] | None:
         """Predictors, classes, and log-odds per standard deviation; of two classes, only the second's."""
-        if self._model is None:
+        if len(self._present) < 2:
             return None
-        classes = tuple(self._classes[i] for i in self._model.classes_[-len(self._model.coef_) :])
-        return self._design.names[self._design.terms.intercept :], classes, self._model.coef_.T
+        classes = tuple(self._classes[i] for i in self._present[-self._slopes.shape[1] :])
+        return self._design.names[self._design.terms.intercept :], classes, self._slopes
+
+    def _offset(self, table: Table) -> Floats:
+        if not self._design.terms.offsets:
+            return np.zeros(table.n_rows)
+        return -np.concatenate([matrix[-1] for _, matrix in self._design.blocks(table, with_response=False)])
 
     def _blocks(self, table: Table) -> Iterator[Floats]:
         """The model matrix without its intercept, some rows at a time."""
@@ -102,14 +114,18 @@ class LogisticBaseline:
         return ((block - self._centre) / self._spread for block in self._blocks(table))
 
     def _log_odds(self, table: Table) -> Floats:
-        return np.concatenate([self._model.decision_function(block) for block in self._standardised(table)])
+        sums = np.concatenate([block @ self._slopes for block in self._standardised(table)])
+        return sums + self._intercepts + self._offset(table)[:, None]
 
 
-def constant_guess(rows: Dataset, n_rows: int) -> Floats:
-    """The mean, or each class's share."""
+def constant_guess(rows: Dataset, n_rows: int, is_median: bool = False) -> Floats:
+    """The mean or the median, or each class's share."""
+    weights = rows.relative_weights / rows.relative_weights.sum()
     guess: np.ndarray
     if rows.n_classes:
-        guess = np.bincount(rows.labels, rows.relative_weights, rows.n_classes)
+        guess = np.bincount(rows.labels, weights, rows.n_classes)
+    elif is_median:
+        guess = np.quantile(rows.targets[:, 0], [0.5], weights=weights, method="inverted_cdf")
     else:
-        guess = rows.relative_weights @ rows.targets
-    return np.tile(guess / rows.relative_weights.sum(), (n_rows, 1))
+        guess = weights @ rows.targets
+    return np.tile(guess, (n_rows, 1))

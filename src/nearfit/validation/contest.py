@@ -9,11 +9,12 @@ from nearfit.arrays import Floats, Ints
 from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder
 from nearfit.data.reading import learn_encoder, weigh_classes
-from nearfit.data.response import checked_weights, class_weights
+from nearfit.data.response import checked_weights, class_weights, read_times
 from nearfit.data.source import InMemory, RowSource
 from nearfit.data.splitter import Split, Splitter
 from nearfit.errors import NearfitError
 from nearfit.formula import Terms
+from nearfit.models.decisions import positive_class
 from nearfit.models.fitting import fit
 from nearfit.models.knn import NeighborModel
 from nearfit.models.settings import Settings
@@ -21,7 +22,10 @@ from nearfit.runtime.progress import stage
 from nearfit.tables.columns import as_categories, numbers_in
 from nearfit.tables.table import Table
 from nearfit.validation.baselines import LinearBaseline, LogisticBaseline, constant_guess
-from nearfit.validation.truth import Truth, read_truth, require_responses, training_truth
+from nearfit.validation.truth import Truth, names_of, read_truth, require_responses, training_truth
+
+TIME_SPANS = 10
+MIN_UNITS = 6  # with fewer, even a model that wins on every one does so by chance over 5% of the time
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +36,7 @@ class Contestants:
     rows: Dataset  # without class weights, which each fold sets afresh
     terms: Terms  # of the linear model
     settings: Settings  # of the textbook method, but its class weights are everyone's
+    score: str = "rmse"
     is_part: bool = False  # of the rows that the encoder was learned from
 
     @cached_property
@@ -45,6 +50,15 @@ class Contestants:
     @cached_property
     def splitter(self) -> Splitter:
         return Splitter(InMemory(self.rows))
+
+    @property
+    def is_timed(self) -> bool:
+        return bool(len(self.splitter.cutoffs))
+
+    @property
+    def positive(self) -> int | None:
+        classes = self.encoder.response.classes
+        return positive_class(classes, np.bincount(self.rows.labels, minlength=2)) if classes else None
 
     @cached_property
     def linear(self) -> LinearBaseline | LogisticBaseline:
@@ -61,7 +75,7 @@ class Contestants:
 
     def predict(self, table: Table) -> dict[str, Floats]:
         return {
-            "constant": constant_guess(self.training[1].rows, table.n_rows),
+            "constant": constant_guess(self.training[1].rows, table.n_rows, self.score == "mae"),
             "logistic" if self.rows.n_classes else "linear": self.linear.predict(table),
             "textbook": self.textbook.predict(table),
             "automatic": self.automatic.predict(table),
@@ -75,12 +89,23 @@ class Contest:
     whole: Contestants  # of all the training rows
     truth: Truth
     predictions: dict[str, Floats]
+    chosen: dict[str, Ints]  # each model's predicted classes, if there are classes
     weights: Floats
-    groups: Ints | None
+    units: Ints | None  # rows whose errors go together share a number
+    unit: str  # what those are
+    strata: Ints  # in time, each row's block
     ks: list[int]  # the textbook method's, in each fit
     n_learned: float  # the mean number of rows in a fit
     n_offered: int  # the rows that could have been scored
     n_folds: int  # 1 for a held-out share, and 0 for a test table
+
+    def with_offsets(self, offsets: Floats) -> "Contest":
+        """Given back to the truth and to every prediction. They are by row of the scored table."""
+        added, responses = offsets[self.truth.rows, None], self.whole.terms.responses
+        truth = Truth(
+            names_of(responses), self.truth.rows, self.truth.values + added, (), (responses[0].inverse,)
+        )
+        return replace(self, truth=truth, predictions={m: p + added for m, p in self.predictions.items()})
 
 
 def on_splits(whole: Contestants, splits: list[Split], limit: int | None = None) -> Contest:
@@ -97,17 +122,27 @@ def on_splits(whole: Contestants, splits: list[Split], limit: int | None = None)
             advance(1)
     positions = np.concatenate([split.scored for split in scored])
     predictions = {model: np.concatenate([part[model] for part in parts]) for model in parts[0]}
-    if whole.rows.n_classes:
+    if whole.rows.n_classes and not whole.is_timed:
         # The commonest class of the other folds is the rarest of this one. With even classes, a guess
         # made afresh would be wrong up to every time, and any model would seem to beat it.
         predictions["constant"] = constant_guess(whole.training[1].rows, len(positions))
     truth = training_truth(whole.encoder.response, whole.rows.take(positions))
+    units, unit = (
+        whole.splitter.units[positions] if whole.splitter.n_units < len(whole.rows) else None,
+        "group",
+    )
+    blocks = np.repeat(np.arange(len(scored)), [len(split.scored) for split in scored])
+    if whole.is_timed and whole.rows.times is not None:
+        units, unit = _spans(whole.rows.times[positions]), "period"
     return Contest(
         whole,
         truth,
         predictions,
+        _chosen(contestants, predictions),
         _by_class(whole.rows.relative_weights[positions], truth, whole.settings),
-        None if whole.splitter.n_units == len(whole.rows) else whole.splitter.units[positions],
+        units,
+        "row" if units is None else unit,
+        blocks * whole.is_timed,
         ks,
         float(np.mean([len(split.learned) for split in scored])),
         sum(len(split.scored) for split in splits),
@@ -116,18 +151,46 @@ def on_splits(whole: Contestants, splits: list[Split], limit: int | None = None)
 
 
 def on_test_table(whole: Contestants, table: Table) -> Contest:
-    """The columns of weights and of groups count if the table has them."""
+    """The columns of weights, of groups and of times count if the table has them."""
     response = whole.encoder.response
     require_responses(response.variables, table)
     with stage("Comparing", 1):
         truth = read_truth(response.variables, response.actual(table), response.classes)
         weights = _by_class(_test_weights(table, response.weight_column, truth.rows), truth, whole.settings)
         predictions = {model: values[truth.rows] for model, values in whole.predict(table).items()}
-    groups = None
+    units, unit = None, "row"
     if response.group_column is not None and response.group_column in table:
-        groups = as_categories(table[response.group_column]).codes[truth.rows].astype(np.int64)
-    ks = [whole.textbook.blend.views[0].k]
-    return Contest(whole, truth, predictions, weights, groups, ks, len(whole.rows), table.n_rows, 0)
+        units, unit = as_categories(table[response.group_column]).codes[truth.rows].astype(np.int64), "group"
+    elif whole.is_timed and response.time_column is not None and response.time_column in table:
+        spans = _spans(read_times(table, response.time_column)[truth.rows])
+        if len(np.unique(spans)) >= MIN_UNITS:  # or else the question is of these few times alone
+            units, unit = spans, "period"
+    return Contest(
+        whole,
+        truth,
+        predictions,
+        _chosen(whole, predictions),
+        weights,
+        units,
+        unit,
+        np.zeros(len(weights), np.int64),
+        [whole.textbook.blend.views[0].k],
+        len(whole.rows),
+        table.n_rows,
+        0,
+    )
+
+
+def _chosen(fitted: Contestants, predictions: dict[str, Floats]) -> dict[str, Ints]:
+    """Every model decides as the neighbours do: by the likeliest class, or the median of ordered ones."""
+    return {
+        model: fitted.textbook.decide(each) for model, each in predictions.items() if fitted.rows.n_classes
+    }
+
+
+def _spans(times: Floats) -> Ints:
+    """Errors that are close in time are alike, but the means of a few long periods are nearly independent."""
+    return np.searchsorted(np.sort(times), times) * TIME_SPANS // len(times)
 
 
 def _by_class(weights: Floats, truth: Truth, settings: Settings) -> Floats:

@@ -1,15 +1,38 @@
 """How well predictions match the truth, by scikit-learn's metrics. NaN marks one that is undefined."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import betaincinv
 from sklearn import metrics
 
-from nearfit.arrays import Floats, Ints
-from nearfit.errors import NearfitError
+from nearfit.arrays import Bools, Floats, Ints
+from nearfit.errors import NearfitError, row_number
 from nearfit.tables.columns import Label
 from nearfit.validation.smoothing import Curve
 from nearfit.validation.truth import Truth
+
+LEAST_PROBABILITY = float(np.finfo(float).eps)  # scikit-learn's, which keeps a log loss finite
+_BINS, _ROWS_IN_A_BIN = 10, 20
+
+
+class Decisions(NamedTuple):
+    """What was made of class probabilities."""
+
+    chosen: Ints
+    positive: int | None
+    costs: Floats | None = None  # (actual, predicted), among the classes of training
+
+
+class Reliability(NamedTuple):
+    """For bins of like probability: the mean that was given, and how often it came true, with 95% limits."""
+
+    given: Floats
+    observed: Floats
+    lower: Floats
+    upper: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,50 +48,187 @@ class NumberScores:
     r2: Floats
     mape: Floats  # as a fraction
     n_zeros: Ints
+    originals: dict[str, str]  # the column of each target that is a log or a root
 
 
 @dataclass(frozen=True, eq=False)
 class ClassScores:
-    """Each array has an entry for each class that occurs or is predicted."""
+    """Each array of metrics has an entry for each of `classes`, and is computed when it is first needed."""
 
-    classes: tuple[Label, ...]
-    unseen: tuple[Label, ...]  # the classes that training lacked
-    confusion: Ints  # (actual, predicted), in rows
-    accuracy: float
-    precision: Floats
-    recall: Floats
-    f1: Floats
-    auc: Floats
-    roc: dict[Label, Curve]  # each class against the rest, where the rows have both
-    positive: Label | None  # the second of a model's two classes
+    truth: Truth
+    probabilities: Floats
+    decisions: Decisions
+    weights: Floats
+
+    @cached_property
+    def classes(self) -> tuple[Label, ...]:
+        """Those that occur, are predicted or are positive."""
+        return tuple(self.truth.classes[label] for label in self._present)
+
+    @property
+    def unseen(self) -> tuple[Label, ...]:
+        return self.truth.classes[self.probabilities.shape[1] :]
+
+    @property
+    def positive(self) -> Label | None:
+        return None if self.decisions.positive is None else self.truth.classes[self.decisions.positive]
+
+    @cached_property
+    def confusion(self) -> Ints:
+        """(actual, predicted), in rows."""
+        count = len(self._present)
+        actual, chosen = np.searchsorted(self._present, [self.truth.labels, self.decisions.chosen])
+        return np.bincount(actual * count + chosen, minlength=count**2).reshape(count, count)
+
+    @property
+    def accuracy(self) -> float:
+        return self._mean(self.truth.labels == self.decisions.chosen)
+
+    @property
+    def log_loss(self) -> float:
+        return self._mean(log_losses(self.truth.labels, self.probabilities))
+
+    @property
+    def brier(self) -> float:
+        return self._mean(brier_scores(self.truth.labels, self.probabilities))
+
+    @property
+    def cost(self) -> float:
+        if (costs := self.decisions.costs) is None:
+            return 1 - self.accuracy
+        every = np.pad(costs, ((0, len(self.unseen)), (0, 0)), constant_values=1)
+        return self._mean(every[self.truth.labels, self.decisions.chosen])
+
+    @property
+    def n_ruled_out(self) -> int:
+        """The rows whose class had probability 0."""
+        return int((_given_to(self.truth.labels, self.probabilities) < LEAST_PROBABILITY).sum())
+
+    @cached_property
+    def by_class(self) -> dict[str, Floats]:
+        *rates, _ = metrics.precision_recall_fscore_support(
+            self.truth.labels,
+            self.decisions.chosen,
+            labels=self._present,
+            sample_weight=self.weights,
+            zero_division=np.nan,
+        )
+        roc, pr = self.roc, self.precision_recall
+        return dict(zip(("precision", "recall", "f1"), rates)) | {
+            "auc": np.array([metrics.auc(*roc[c]) if c in roc else np.nan for c in self.classes]),
+            "pr_auc": np.array([_area_of_steps(*pr[c]) if c in pr else np.nan for c in self.classes]),
+        }
 
     @property
     def means(self) -> dict[str, float]:
         """Every class counts alike. As in scikit-learn, an undefined precision or recall counts as 0."""
-        means = {name: np.nan_to_num(getattr(self, name)).mean() for name in ("precision", "recall", "f1")}
-        means["auc"] = np.nanmean(self.auc) if self.roc else np.nan
-        return {name: float(mean) for name, mean in means.items()}
+        return {
+            name: float(np.nan_to_num(values).mean())
+            if not name.endswith("auc")
+            else float(np.nanmean(values) if self.roc else np.nan)
+            for name, values in self.by_class.items()
+        }
 
     @property
     def overall(self) -> dict[str, float]:
         """The positive class's figures if there is one, as in scikit-learn, and otherwise the means."""
         if self.positive is None:
             return self.means
-        by_class = {name: dict(zip(self.classes, getattr(self, name))) for name in self.means}
-        return {name: float(values.get(self.positive, np.nan)) for name, values in by_class.items()}
+        return {name: float(each[self.classes.index(self.positive)]) for name, each in self.by_class.items()}
+
+    @cached_property
+    def roc(self) -> dict[Label, Curve]:
+        """False and true positive rates of each class against the rest, where the rows have both."""
+        return {
+            name: Curve(*metrics.roc_curve(*self._against_rest(label), sample_weight=self.weights)[:2])
+            for name, label in self._contested.items()
+        }
+
+    @cached_property
+    def precision_recall(self) -> dict[Label, Curve]:
+        """Recall and precision likewise, from the lowest threshold up."""
+        options = {"sample_weight": self.weights, "drop_intermediate": True}
+        return {
+            name: Curve(*metrics.precision_recall_curve(*self._against_rest(label), **options)[1::-1])
+            for name, label in self._contested.items()
+        }
+
+    @property
+    def reliability(self) -> Reliability:
+        """Of the positive class, or else of each row's predicted one. Equal probabilities share a bin."""
+        positive, chosen = self.decisions.positive, self.decisions.chosen
+        asked = chosen if positive is None else np.full(len(chosen), positive)
+        given, n_bins = _given_to(asked, self.probabilities), np.clip(len(asked) // _ROWS_IN_A_BIN, 1, _BINS)
+        edges = np.quantile(given, np.arange(1, n_bins) / n_bins)
+        is_used = self.weights > 0
+        _, bins, counts = np.unique(np.searchsorted(edges, given[is_used]), False, True, True)
+        weights, came_true = self.weights[is_used], (asked == self.truth.labels)[is_used]
+        totals = np.bincount(bins, weights)
+        means, shares = (np.bincount(bins, weights * each) / totals for each in (given[is_used], came_true))
+        hits = np.clip(shares, 0, 1) * counts  # the limits are Jeffreys's
+        lower, upper = (betaincinv(hits + 0.5, counts - hits + 0.5, tail) for tail in (0.025, 0.975))
+        return Reliability(means, shares, np.minimum(lower, shares), np.maximum(upper, shares))
+
+    @cached_property
+    def _present(self) -> Ints:
+        positive = [] if self.decisions.positive is None else [self.decisions.positive]
+        return np.unique(np.concatenate([self.truth.labels, self.decisions.chosen, positive])).astype(
+            np.int64
+        )
+
+    @cached_property
+    def _contested(self) -> dict[Label, int]:
+        labels = np.unique(self.truth.labels[self.weights > 0]).tolist()
+        return {self.truth.classes[label]: label for label in labels if len(labels) > 1}
+
+    def _against_rest(self, label: int) -> tuple[Bools, Floats]:
+        return self.truth.labels == label, chances_of(label, self.probabilities)
+
+    def _mean(self, values: np.ndarray) -> float:
+        return float(np.average(values, weights=self.weights))
 
 
 Scores = NumberScores | ClassScores
 
 
-def score(truth: Truth, predicted: Floats, weights: Floats | None = None) -> Scores:
+def score(
+    truth: Truth, predicted: Floats, decisions: Decisions | None, weights: Floats | None = None
+) -> Scores:
     """`predicted` has a row for each of the truth's, and a column for each target or class of training."""
     if len(faults := np.flatnonzero(~np.isfinite(predicted).all(axis=1))):
         raise NearfitError(
-            f"The prediction for test row {truth.rows[faults[0]]} is infinite, so it cannot be scored. "
+            f"The prediction for test row {row_number(truth.rows[faults[0]])} is infinite. "
             "Look in that row for a huge value, the log of 0 or a division by 0, and correct or remove it."
         )
-    return (_score_classes if truth.classes else _score_numbers)(truth, predicted, weights)
+    if decisions is None:
+        return _score_numbers(truth, predicted, weights)
+    return ClassScores(truth, predicted, decisions, np.ones(len(predicted)) if weights is None else weights)
+
+
+def log_losses(labels: Ints, probabilities: Floats) -> Floats:
+    return 0.0 - np.log(np.clip(_given_to(labels, probabilities), LEAST_PROBABILITY, 1))
+
+
+def brier_scores(labels: Ints, probabilities: Floats) -> Floats:
+    """Summed over the classes; of two, as is usual, only one counts."""
+    given = _given_to(labels, probabilities)
+    others = np.maximum(np.einsum("rc,rc->r", probabilities, probabilities) - given**2, 0)
+    return (others + (1 - given) ** 2) / (2 if probabilities.shape[1] == 2 else 1)
+
+
+def chances_of(label: int, probabilities: Floats) -> Floats:
+    return probabilities[:, label] if label < probabilities.shape[1] else np.zeros(len(probabilities))
+
+
+def _given_to(labels: Ints, probabilities: Floats) -> Floats:
+    """A class that training lacked had probability 0."""
+    is_known = labels < probabilities.shape[1]
+    return probabilities[np.arange(len(labels)), labels * is_known] * is_known
+
+
+def _area_of_steps(recall: Floats, precision: Floats) -> float:
+    """The average precision. Joining the points by lines would flatter."""
+    return float(-np.diff(recall) @ precision[:-1])
 
 
 def _score_numbers(truth: Truth, predicted: Floats, weights: Floats | None) -> NumberScores:
@@ -83,32 +243,5 @@ def _score_numbers(truth: Truth, predicted: Floats, weights: Floats | None) -> N
     varies, n_zeros = np.ptp(actual, axis=0) > 0, (amounts == 0).sum(axis=0)
     r2 = np.where(varies, metrics.r2_score(actual, predicted, **options) if varies.any() else 0, np.nan)
     mape = np.where(n_zeros, np.nan, metrics.mean_absolute_percentage_error(amounts, guesses, **options))
-    return NumberScores(truth.names, actual, predicted, mse, np.sqrt(mse), mae, r2, mape, n_zeros)
-
-
-def _score_classes(truth: Truth, probabilities: Floats, weights: Floats | None) -> ClassScores:
-    actual, predicted, n_known = truth.labels, probabilities.argmax(axis=1), probabilities.shape[1]
-    present = np.union1d(actual, predicted)
-    classes = tuple(truth.classes[label] for label in present)
-    precision, recall, f1, _ = metrics.precision_recall_fscore_support(
-        actual, predicted, labels=present, average=None, sample_weight=weights, zero_division=np.nan
-    )
-    roc, is_weighted = {}, slice(None) if weights is None else weights > 0
-    for label in present:
-        is_it = actual == label
-        if is_it[is_weighted].any() and not is_it[is_weighted].all():
-            chances = probabilities[:, label] if label < n_known else np.zeros(len(actual))
-            roc[truth.classes[label]] = Curve(*metrics.roc_curve(is_it, chances, sample_weight=weights)[:2])
-    is_lone = len(present) == 1  # which scikit-learn warns of
-    return ClassScores(
-        classes,
-        truth.classes[n_known:],
-        np.array([[len(actual)]]) if is_lone else metrics.confusion_matrix(actual, predicted, labels=present),
-        float(metrics.accuracy_score(actual, predicted, sample_weight=weights)),
-        precision,
-        recall,
-        f1,
-        np.array([metrics.auc(*roc[label]) if label in roc else np.nan for label in classes]),
-        roc,
-        truth.classes[1] if len(truth.classes) == n_known == 2 else None,
-    )
+    originals = {name: inverse.column for name, inverse in zip(truth.names, truth.inverses) if inverse}
+    return NumberScores(truth.names, actual, predicted, mse, np.sqrt(mse), mae, r2, mape, n_zeros, originals)

@@ -7,8 +7,9 @@ import numpy as np
 from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder
 from nearfit.tables.columns import CALENDAR, Categories, Column, Numbers, as_categories, level_text
+from nearfit.tables.vectors import Vectors
 from nearfit.validation.truth import training_truth
-from nearfit.validation.wording import amount, listed, percent
+from nearfit.validation.wording import amount, counted, listed, percent
 
 _LEVELS_SHOWN = 4
 
@@ -23,14 +24,16 @@ class ColumnSummary(NamedTuple):
 def summarise(encoder: Encoder, rows: Dataset, limit: int) -> list[ColumnSummary]:
     """The response, and then at most `limit` columns."""
     table, truth = encoder.table_of(rows), training_truth(encoder.response, rows)
-    columns = [(name, table[name]) for name in table.names[:limit]]
+    columns = [(name, table.any_column(name)) for name in table.names[:limit]]
     return [
         ColumnSummary(truth.names[0], "response", 0, _values(truth.column(truth.values[:, 0]))),
         *(ColumnSummary(name, c.kind, int(c.missing.sum()), _values(c)) for name, c in columns),
     ]
 
 
-def _values(column: Column) -> str:
+def _values(column: Column | Vectors) -> str:
+    if isinstance(column, Vectors):
+        return f"{counted(column.values.shape[1], 'number')} each"
     column = column.take(~column.missing)
     if not len(column):
         return ""

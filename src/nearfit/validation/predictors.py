@@ -13,7 +13,7 @@ import numpy as np
 
 from nearfit.arrays import Floats, Ints
 from nearfit.data.dataset import Dataset
-from nearfit.data.encoder import Encoder
+from nearfit.data.encoder import Encoder, source_columns
 from nearfit.data.source import InMemory
 from nearfit.data.splitter import Splitter
 from nearfit.formula import Terms
@@ -60,7 +60,8 @@ class Predictors:
     """A `table` of the training rows that has no gaps, and the `formula` and `weights` to fit it by."""
 
     def __init__(self, encoder: Encoder, rows: Dataset, terms: Terms) -> None:
-        self._encoder = encoder
+        self._encoder, self._dated = encoder, dated_columns(encoder)
+        self._span = rows.matrix[:, self._dated].min(axis=0), rows.matrix[:, self._dated].max(axis=0)
         learned = [
             (source, *each)
             for position, source in enumerate(_sources(encoder))
@@ -80,6 +81,9 @@ class Predictors:
     def score(self, table: Table, linear: Callable[[Table], Floats]) -> Floats:
         """`linear` of the predictors of new rows. A level that training lacked gets the average effect."""
         matrix = self._encoder.encode(table)
+        if self._dated:  # a slope from part of a season would otherwise run on for ever
+            matrix = matrix.copy()
+            matrix[:, self._dated] = np.clip(matrix[:, self._dated], *self._span)
         scores = linear(self._of(matrix))
         at_commonest = scores.copy()
         for predictor in self._predictors.values():
@@ -99,12 +103,21 @@ def many_levelled(encoder: Encoder) -> list[str]:
     return [source.label for source in _sources(encoder) if len(source.levels) > MAX_DUMMIES]
 
 
+def dated_columns(encoder: Encoder) -> list[int]:
+    """The numbers in the matrix that come of the timeline."""
+    terms = (encoder.terms[encoder.features[i].term] for i in encoder.numbers)
+    return [j for j, term in enumerate(terms) if encoder.response.time_column in source_columns([term])]
+
+
 def _sources(encoder: Encoder) -> Iterator[_Source]:
     features = encoder.features
+    part = 0
     for feature in (features[i] for i in encoder.numbers):
+        part = part + 1 if feature.continues else 1
+        label = f"{feature.label}[{part}]" if feature.kind == "vector" else feature.label
         # Too many ordered levels for dummies can enter by their rank.
         levels = feature.levels if len(feature.levels) <= MAX_DUMMIES else ()
-        yield _Source(feature.label, tuple(_distinct(map(level_text, levels))), feature.term)
+        yield _Source(label, tuple(_distinct(map(level_text, levels))), feature.term)
     for feature in (features[i] for i in encoder.flagged):
         yield _Source(f"{feature.label}.missing", (), None)
     for feature in (features[i] for i in encoder.coded):
@@ -141,6 +154,7 @@ def _right_side(terms: Terms, encoder: Encoder, named: Iterable[tuple[_Source, s
             parts += names[key_of(term)]
         else:
             parts += map(":".join, product(*(names[key_of((variable,))] for variable in term)))
+    parts += (f"offset({name})" for offset in terms.offsets for name in names[key_of((offset,))])
     return " + ".join([*parts, *names[None]]) + ("" if terms.intercept else " - 1")
 
 

@@ -48,9 +48,12 @@ class Profile:
 
 def profile(model: NeighborModel) -> Profile:
     table, actual = model.encoder.table_of(model.source.rows), model.source.rows.targets
-    names = [name for name in _heaviest_first(model) if not table[name].missing.all()]
+    held = {name: table.any_column(name) for name in _heaviest_first(model)}
+    names = [name for name, column in held.items() if column.kind != "vector" and not column.missing.all()]
     if not names:
-        raise NearfitError("Every column is missing in all rows, so there is nothing to plot. Fill one in.")
+        raise NearfitError(
+            "Every column is a vector or missing in all rows, so there is nothing to plot. Add another."
+        )
     n_columns = len(model.encoder.sources)
     is_flat = len(names) == n_columns == 2 and not any(_has_levels(model, table, name) for name in names)
     if is_flat and actual.shape[1] == 1:
@@ -72,7 +75,9 @@ def _slice(model: NeighborModel, rulers: list[Ruler]) -> Slice:
     shape = (*(len(ruler.places) for ruler in rulers), table.n_rows)
     *steps, rows = np.indices(shape).reshape(len(shape), -1)
     stepped = {ruler.name: ruler.steps.take(step) for ruler, step in zip(rulers, steps)}
-    columns = [stepped[name] if name in stepped else table[name].take(rows) for name in table.names]
+    columns = [
+        stepped[name] if name in stepped else table.any_column(name).take(rows) for name in table.names
+    ]
     predictions = model.predict(Table(table.names, columns, len(rows)))
     return Slice(tuple(rulers), predictions.reshape(*shape, -1).mean(axis=-2))
 

@@ -1,18 +1,17 @@
-"""Each model's error in a contest, and each pair's difference, with their uncertainty."""
+"""Each model's score in a contest, and each pair's difference, with their uncertainty."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
-from nearfit.arrays import Floats, Ints
-from nearfit.validation.contest import Contest
-from nearfit.validation.metrics import Scores, score
-from nearfit.validation.truth import Truth
+from nearfit.arrays import Floats
+from nearfit.errors import bad_value
+from nearfit.validation.contest import MIN_UNITS, Contest
+from nearfit.validation.measures import MEASURES, Entry, Measure, Measured, scores_for
+from nearfit.validation.metrics import Decisions, Scores, score
 
 LEVEL = 0.95
-MIN_UNITS = 6  # with fewer, even a model that wins on every one does so by chance over 5% of the time
 _TINY = 1e-300
 
 
@@ -28,18 +27,21 @@ class Estimate:
 
 @dataclass(frozen=True, eq=False)
 class Standings:
-    measure: str  # "RMSE" or "error rate"
-    errors: dict[str, Estimate]
+    measure: Measure
+    errors: dict[str, Estimate]  # by that measure
     differences: dict[tuple[str, str], Estimate]  # the first's error less the second's, on the same rows
+    measured: dict[str, dict[str, float]]  # by model, every measure that suits the task
     scores: dict[str, Scores]
-    n_units: int  # groups, or else rows
+    n_units: int  # groups or periods, or else rows
     rounding: float  # a difference that means nothing
 
     @property
     def ranked(self) -> list[str]:
-        """The lowest error first; among equals, the simpler model."""
-        lowest = min(error.value for error in self.errors.values())
-        return sorted(self.errors, key=lambda model: max(self.errors[model].value, lowest + self.rounding))
+        """The best first; among equals, the simpler model."""
+        losses = {
+            m: -error.value if self.measure.is_gain else error.value for m, error in self.errors.items()
+        }
+        return sorted(losses, key=lambda model: max(losses[model], min(losses.values()) + self.rounding))
 
     @property
     def best(self) -> str:
@@ -51,28 +53,28 @@ class Standings:
         _, linear, *neighbors = self.errors
         return linear, min(neighbors, key=self.ranked.index)
 
+    def lead(self, winner: str, loser: str) -> Estimate:
+        return self.differences[(winner, loser) if self.measure.is_gain else (loser, winner)]
+
     def beats(self, winner: str, loser: str) -> bool:
-        return self.differences[loser, winner].lower > self.rounding
-
-
-class _Error(NamedTuple):
-    value: float
-    influences: np.ndarray  # how far each row or group moves it
+        return self.lead(winner, loser).lower > self.rounding
 
 
 @dataclass(frozen=True)
-class _Rates:
-    """Student's intervals, for error rates."""
+class _Bounded:
+    """Student's intervals, for scores that have a bound."""
 
     n_units: int
     widening: float
+    highest: float
 
-    def error(self, error: _Error) -> Estimate:
-        lower, upper = np.clip(error.value + self._reach(error.influences), 0, 1).tolist()
+    def error(self, error: Measured) -> Estimate:
+        lower, upper = np.clip(error.value + self._reach(error.influences), 0, self.highest).tolist()
         return Estimate(error.value, self._se(error.influences), lower, upper)
 
-    def difference(self, a: _Error, b: _Error) -> Estimate:
-        lower, upper = np.clip(a.value - b.value + self._reach(a.influences - b.influences), -1, 1).tolist()
+    def difference(self, a: Measured, b: Measured) -> Estimate:
+        ends = a.value - b.value + self._reach(a.influences - b.influences)
+        lower, upper = np.clip(ends, -self.highest, self.highest).tolist()
         return Estimate(a.value - b.value, self._se(a.influences - b.influences), lower, upper)
 
     def _se(self, influences: Floats) -> float:
@@ -84,20 +86,20 @@ class _Rates:
         return self._se(influences) * stdtrit(self.n_units - 1, (1 + LEVEL) / 2) * np.array([-1, 1])
 
 
-class _Roots(_Rates):
-    """The same for the logarithms of RMSEs.
+class _Ratios(_Bounded):
+    """The same for the logarithms of scores that have none.
 
     A few rows can make up most of an RMSE. Its plain interval then reaches zero, and not even a perfect
     model would be seen to beat it.
     """
 
-    def error(self, error: _Error) -> Estimate:
+    def error(self, error: Measured) -> Estimate:
         lower, upper = (error.value * np.exp(self._reach(_relative(error)))).tolist()
         return Estimate(error.value, self._se(error.influences), lower, upper)
 
-    def difference(self, a: _Error, b: _Error) -> Estimate:
+    def difference(self, a: Measured, b: Measured) -> Estimate:
         """a − b is (a + b)·tanh(log(a/b)/2). Both factors are uncertain, but only the ratio sets the sign."""
-        total = self.error(_Error(a.value + b.value, a.influences + b.influences))
+        total = self.error(Measured(a.value + b.value, a.influences + b.influences))
         log_ratio = np.log(a.value or _TINY) - np.log(b.value or _TINY)
         contrasts = np.tanh((log_ratio + self._reach(_relative(a) - _relative(b))) / 2)
         corners = np.outer([total.lower, total.upper], contrasts)
@@ -108,33 +110,44 @@ class _Roots(_Rates):
 def standings_of(contest: Contest) -> Standings:
     truth, weights = contest.truth, contest.weights / contest.weights.sum()
     units = np.arange(len(weights))
-    if contest.groups is not None:
-        units = np.unique(contest.groups, return_inverse=True)[1]
+    if contest.units is not None:
+        units = np.unique(contest.units, return_inverse=True)[1]
     n_units = int(np.count_nonzero(np.bincount(units, weights)))
     # Another split would also change the rows that are learned from, which the spread of the scored rows
     # does not show. The correction is Nadeau and Bengio's; with ten folds it widens an interval by 45%.
     widening = 1 + len(weights) / contest.n_learned * (contest.n_folds > 0)
-    intervals = (_Rates if truth.classes else _Roots)(n_units, widening)
-    errors = {model: _error(truth, values, weights, units) for model, values in contest.predictions.items()}
+    name, values, errors = contest.whole.score, {}, {}
+    scores = {
+        model: score(truth, each, _decisions(contest, model), contest.weights)
+        for model, each in contest.predictions.items()
+    }
+    for model, predicted in contest.predictions.items():
+        entry = Entry(truth, predicted, contest.chosen.get(model), weights, contest.strata)
+        measured = {other: MEASURES[other].of(entry) for other in scores_for(bool(truth.classes))}
+        values[model] = {other: each.value for other, each in measured.items()}
+        errors[model] = Measured(
+            measured[name].value, np.bincount(units, measured[name].influences).astype(float)
+        )
+        if np.isnan(errors[model].value):
+            raise bad_value(
+                "score", name, "needs scored rows of two classes. Score more rows, or choose another."
+            )
+    measure = MEASURES[name]
+    intervals = (_Ratios if np.isinf(measure.highest) else _Bounded)(n_units, widening, measure.highest)
     return Standings(
-        "error rate" if truth.classes else "RMSE",
+        measure,
         {model: intervals.error(error) for model, error in errors.items()},
         {(a, b): intervals.difference(errors[a], errors[b]) for a in errors for b in errors},
-        {model: score(truth, values, contest.weights) for model, values in contest.predictions.items()},
+        values,
+        scores,
         n_units,
         1e-13 * (1 if truth.classes else float(np.abs(truth.values).max())),
     )
 
 
-def _error(truth: Truth, predicted: Floats, weights: Floats, units: Ints) -> _Error:
-    if truth.classes:
-        wrong = predicted.argmax(axis=1) != truth.labels
-        rate = float(weights @ wrong)
-        return _Error(rate, np.bincount(units, weights * (wrong - rate)))
-    squares = (predicted - truth.values)[:, 0] ** 2
-    rmse = float(np.sqrt(weights @ squares))
-    return _Error(rmse, np.bincount(units, weights * (squares - rmse**2)) / (2 * rmse or 1))
+def _decisions(contest: Contest, model: str) -> Decisions | None:
+    return Decisions(contest.chosen[model], contest.whole.positive) if contest.chosen else None
 
 
-def _relative(error: _Error) -> Floats:
+def _relative(error: Measured) -> Floats:
     return error.influences / (error.value or 1)

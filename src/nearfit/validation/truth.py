@@ -8,7 +8,7 @@ import numpy as np
 from nearfit.arrays import Floats, Ints
 from nearfit.data.dataset import Dataset
 from nearfit.data.response import Response
-from nearfit.errors import NearfitError
+from nearfit.errors import NearfitError, row_number
 from nearfit.formula import Variable
 from nearfit.formula.inverse import Inverse
 from nearfit.tables.columns import (
@@ -81,7 +81,8 @@ def read_truth(
     if len(faults := np.argwhere(np.isinf(values))):
         row, target = faults[0]
         raise NearfitError(
-            f"{names[target]} is infinite in test row {rows[row]}. Correct it, or make it a missing value."
+            f"{names[target]} is infinite in test row {row_number(rows[row])}. "
+            "Correct it, or make it a missing value."
         )
     return Truth(names, rows, values, (), _inverses(responses))
 

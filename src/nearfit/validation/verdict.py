@@ -3,11 +3,12 @@
 import math
 
 from nearfit.tables.columns import level_text
-from nearfit.validation.contest import Contest
+from nearfit.validation.contest import MIN_UNITS, Contest
 from nearfit.validation.formulas import split_terms
-from nearfit.validation.metrics import ClassScores, Scores
-from nearfit.validation.predictors import MAX_DUMMIES, many_levelled
-from nearfit.validation.standings import LEVEL, MIN_UNITS, Estimate, Standings
+from nearfit.validation.measures import MEASURES, Measure
+from nearfit.validation.metrics import ClassScores
+from nearfit.validation.predictors import MAX_DUMMIES, dated_columns, many_levelled
+from nearfit.validation.standings import LEVEL, Estimate, Standings
 from nearfit.validation.wording import amount, counted, listed, sentence, share
 
 _PHRASES = {
@@ -17,7 +18,6 @@ _PHRASES = {
     "textbook": "textbook KNN",
     "automatic": "automatic KNN",
 }
-_HEADINGS = {"f1": "F1", "auc": "AUC", "mae": "MAE", "r2": "R-squared"}
 
 
 def title_of(model: str) -> str:
@@ -31,20 +31,19 @@ def verdict(contest: Contest, standings: Standings) -> str:
         return figure(standings.errors[model].value, standings)
 
     if standings.n_units < MIN_UNITS:
-        unit = "row" if contest.groups is None else "group"
-        return f"Can't tell which model is best from {counted(standings.n_units, unit)}."
+        return f"Can't tell which model is best from {counted(standings.n_units, contest.unit)}."
     if not any(standings.beats(model, "constant") for model in standings.errors):
-        return f"No model clearly beats the constant guess ({standings.measure} {error('constant')})."
+        return f"No model clearly beats the constant guess ({standings.measure.title} {error('constant')})."
     if rivals := [model for model in others if not standings.beats(best, model)]:
         close = [best, *rivals]
         behind = [_PHRASES[model] for model in others if model not in (*rivals, "constant")]
         return (
             f"Too close to call between {listed([_PHRASES[model] for model in close])} "
-            f"({standings.measure} {listed([*map(error, close)])})"
+            f"({standings.measure.title} {listed([*map(error, close)])})"
             + (f"; {listed(behind)} did worse." if behind else ".")
         )
     return (
-        f"{sentence(_PHRASES[best])} predicts best: {standings.measure} {error(best)}, "
+        f"{sentence(_PHRASES[best])} predicts best: {standings.measure.title} {error(best)}, "
         f"against {error(others[0])} for {_PHRASES[others[0]]}."
     )
 
@@ -56,11 +55,21 @@ def method(contest: Contest) -> str:
         return (
             f"Learned from {counted(int(contest.n_learned), 'row')}, and scored on {rows} of the test table."
         )
+    if contest.whole.is_timed:
+        rows = rows if n_scored == contest.n_offered else f"{n_scored:,} of {contest.n_offered:,} rows"
+        blocks = "" if contest.n_folds == 1 else f", in {contest.n_folds} blocks"
+        return (
+            f"In time order by {response.time_column}: scored on the latest {rows}{blocks}, "
+            "each predicted from earlier ones."
+        )
     kind = ", stratified by class" if contest.truth.classes else ""
     if response.group_column:
         kind = f", keeping each {response.group_column} whole"
     if contest.n_folds == 1:
-        return f"Learned from {counted(int(contest.n_learned), 'row')}, and scored on {rows} held out{kind}."
+        return (
+            f"Learned from {counted(int(contest.n_learned), 'row')}, "
+            f"and scored on {rows} held out at random{kind}."
+        )
     if n_scored < contest.n_offered:
         rows = f"{n_scored:,} of {contest.n_offered:,} rows, in {len(contest.ks)} of"
         return f"Scored on {rows} {contest.n_folds} shuffled folds{kind}."
@@ -69,30 +78,33 @@ def method(contest: Contest) -> str:
 
 def scoreboard(standings: Standings) -> list[list[str]]:
     """A heading, and a row for each model."""
-    best = standings.best
-    heading = ["Model", sentence(standings.measure), f"{LEVEL:.0%} interval", "Behind the best"]
-    rows = [
-        [
-            *heading,
-            f"{LEVEL:.0%} interval",
-            *(_HEADINGS[name] for name in other_metrics(standings.scores[best])),
-        ]
-    ]
+    best, interval = standings.best, f"{LEVEL:.0%} interval"
+    others = {
+        name: MEASURES[name] for name in standings.measured[best] if MEASURES[name] is not standings.measure
+    }
+    has_r2 = not standings.measure.is_for_classes
+    heading = ["Model", sentence(standings.measure.title), interval, "Behind the best", interval]
+    rows = [[*heading, *(sentence(other.title) for other in others.values()), *["R-squared"] * has_r2]]
     for model, error in standings.errors.items():
-        gap, metrics = standings.differences[model, best], other_metrics(standings.scores[model])
+        gap = standings.lead(best, model)
         cells = [title_of(model), figure(error.value, standings), _interval(error, standings)]
         cells += ["", ""] if model == best else [figure(gap.value, standings), _interval(gap, standings)]
-        cells += [
-            figure(value, standings) if name == "mae" else share(value) for name, value in metrics.items()
-        ]
-        rows.append(cells)
+        for name, other in others.items():
+            cells.append(
+                _figure(
+                    standings.measured[model][name], other, standings.measured[best][name], standings.rounding
+                )
+            )
+        rows.append([*cells, share(other_metrics(standings, model)["r2"])] if has_r2 else cells)
     return rows
 
 
-def other_metrics(scores: Scores) -> dict[str, float]:
+def other_metrics(standings: Standings, model: str) -> dict[str, float]:
+    measured, scores = standings.measured[model], standings.scores[model]
     if isinstance(scores, ClassScores):
-        return {name: scores.overall[name] for name in ("f1", "auc")}
-    return {"mae": float(scores.mae[0]), "r2": float(scores.r2[0])}
+        renamed = {"error_rate" if name == "error" else name: value for name, value in measured.items()}
+        return renamed | {"f1": scores.overall["f1"]}
+    return measured | {"r2": float(scores.r2[0])}
 
 
 def notes(contest: Contest) -> list[str]:
@@ -102,12 +114,26 @@ def notes(contest: Contest) -> list[str]:
     low, high = min(contest.ks), max(contest.ks)
     chosen = "used" if len(contest.whole.settings.ks) == 1 else "chose"
     lines = [f"Textbook KNN {chosen} k = {low}" + (f" to {high} across the folds." if low < high else ".")]
-    if classes := contest.truth.classes:
-        is_binary = len(classes) == len(response.classes) == 2
+    if (radius := contest.whole.settings.rule.radius) is not None:
+        lines = [f"Textbook KNN used all rows within {radius:g}."]
+    if len(contest.truth.classes) > 2:
+        lines.append("AUC is the mean over the classes.")
+    if response.is_ordered:
+        lines.append("The classes are ordered, so each model predicts its median class.")
+    if (inverse := next(iter(contest.truth.inverses), None)) is not None:
+        lines.append(f"The errors are of {contest.truth.names[0]}, not of {inverse.column} itself.")
+    if contest.unit == "period":
+        lines.append("Errors that are close in time are alike, so the intervals count periods, not rows.")
+    if dated_columns(encoder):
         lines.append(
-            f"F1 is of the class {level_text(classes[1])}."
-            if is_binary
-            else "F1 and AUC are means over the classes."
+            f"In the {'logistic' if response.classes else 'linear'} model, the effect of "
+            f"{response.time_column} stays as it was at the last training row."
+        )
+    if offsets := listed([offset.label for offset in contest.whole.terms.offsets]):
+        lines.append(
+            f"KNN got {offsets} as a column."
+            if response.classes
+            else f"Every model adds {offsets} to its prediction. A row that lacks it has no response."
         )
     if omissions.in_reading:
         lines.append(f"Reading: {'; '.join(omissions.in_reading)}.")
@@ -139,14 +165,21 @@ def notes(contest: Contest) -> list[str]:
 
 
 def figure(value: float, standings: Standings) -> str:
-    """An error or a difference of two. The lowest error sets the decimals for all."""
-    if standings.measure != "RMSE":
-        decimals = 2 if 0 < standings.errors[standings.best].value < 0.01 else 1
-        return "NA" if math.isnan(value) else f"{value:z.{decimals}%}"
-    lowest = standings.errors[standings.best].value
-    if not (1e-3 <= lowest < 1e9 and abs(value) < 1e12):
-        return amount(value if abs(value) > standings.rounding else value * 0, 3)
-    return f"{value:z,.{max(0, 2 - math.floor(math.log10(lowest)))}f}"
+    """A score or a difference of two."""
+    return _figure(value, standings.measure, standings.errors[standings.best].value, standings.rounding)
+
+
+def _figure(value: float, measure: Measure, best: float, rounding: float) -> str:
+    """The best model's figure sets the decimals for all."""
+    if math.isnan(value):
+        return "NA"
+    if measure.is_percent:
+        return f"{value:z.{2 if 0 < best < 0.01 else 1}%}"
+    if measure.is_for_classes:
+        best = min(max(best, 0.01), 0.5)
+    if not (1e-3 <= best < 1e9 and abs(value) < 1e12):
+        return amount(value if abs(value) > rounding else value * 0, 3)
+    return f"{value:z,.{max(0, 2 - math.floor(math.log10(best)))}f}"
 
 
 def _interval(estimate: Estimate, standings: Standings) -> str:

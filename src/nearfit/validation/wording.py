@@ -31,10 +31,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def listed(items: Sequence[str], limit: int = 8) -> str:
+def listed(items: Sequence[str], limit: int = 8, conjunction: str = "and") -> str:
     if len(items) > limit:
         items = [*items[:limit], f"{len(items) - limit:,} more"]
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+    return f" {conjunction} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def sentence(text: str) -> str:

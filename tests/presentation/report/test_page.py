@@ -1,5 +1,3 @@
-from html.parser import HTMLParser
-
 import numpy as np
 import pytest
 
@@ -8,30 +6,19 @@ import nearfit as nf
 NAMES = ["<script>alert(1)</script>", r"$\bad$", "[red]{{ 7 * 7 }}"]
 
 
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.text = [], ""
-        self.feed(path.read_text(encoding="utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-
-    def handle_data(self, text):
-        self.text += text
-
-
 @pytest.fixture(scope="module")
 def data():
     rng = np.random.default_rng(0)
     return {NAMES[0]: rng.choice(NAMES, 40), NAMES[1]: rng.normal(size=40), NAMES[2]: rng.normal(size=40)}
 
 
-@pytest.mark.parametrize(("response", "n_pictures"), [(NAMES[0], 7), (NAMES[1], 9)])
-def test_the_page_is_whole_in_itself_and_users_text_stays_text(data, response, n_pictures, tmp_path):
+@pytest.mark.parametrize(("response", "n_pictures"), [(NAMES[0], 9), (NAMES[1], 9)])
+def test_the_page_is_whole_in_itself_and_users_text_stays_text(
+    data, response, n_pictures, tmp_path, read_page
+):
     comparison = nf.compare(response, data, test=0.3)
     comparison.report(tmp_path / "report.html")
-    page = Page(tmp_path / "report.html")
+    page = read_page(tmp_path / "report.html")
     sections = [attributes["id"] for tag, attributes in page.tags if tag == "section"]
     assert sections == ["data", "models", "k", "weights", "predictions", "linear"]
     assert page.text.index(comparison.verdict) < page.text.index("The data")

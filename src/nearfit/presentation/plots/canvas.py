@@ -17,6 +17,7 @@ from matplotlib.ticker import LogLocator, NullLocator
 from nearfit.arrays import Floats, Ints
 from nearfit.errors import NearfitError
 from nearfit.io.atomic import written_whole
+from nearfit.presentation.plots.ticks import number_ticks
 from nearfit.tables.layout import harmless
 
 PlotPath = str | os.PathLike[str] | None
@@ -54,6 +55,8 @@ def new_figure(
         axes.spines[["top", "right"]].set_visible(False)
         axes.spines[:].set_color(MUTED)
         axes.tick_params(color=MUTED, labelcolor=INK, labelsize=8)
+        number_ticks(axes.xaxis)
+        number_ticks(axes.yaxis)
         axes.grid(color=GRID, linewidth=0.6)
     return figure, grid
 

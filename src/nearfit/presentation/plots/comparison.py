@@ -33,9 +33,10 @@ def draw_errors(axes: Axes, standings: Standings) -> None:
     axes.set_yticks(range(len(standings.errors)), [*map(title_of, standings.errors)])
     axes.set(xlim=(0, 1.2 * axes.dataLim.xmax or 1), ylim=(len(standings.errors) - 0.5, -0.5))
     axes.grid(False, axis="y")
-    if standings.measure != "RMSE":
+    if standings.measure.is_percent:
         axes.xaxis.set_major_formatter(PercentFormatter(1))
-    describe(axes, "Error on unseen rows", f"{sentence(standings.measure)}, with a {LEVEL:.0%} interval")
+    title = f"On unseen rows, {'higher' if standings.measure.is_gain else 'lower'} is better"
+    describe(axes, title, f"{sentence(standings.measure.title)}, with a {LEVEL:.0%} interval")
 
 
 def draw_finalists(two_axes: list[Axes], standings: Standings) -> None:
@@ -48,6 +49,6 @@ def draw_finalists(two_axes: list[Axes], standings: Standings) -> None:
     ends = [end for axes in two_axes for end in axes.get_xlim()]
     spans = [abs(axes.get_xlim()[1] - axes.get_xlim()[0]) for axes in two_axes]
     # One scale makes the two comparable, unless a wild prediction would then hide both.
-    if standings.measure == "RMSE" and max(spans) < 2 * min(spans):
+    if not standings.measure.is_for_classes and max(spans) < 2 * min(spans):
         for axes in two_axes:
             axes.set(xlim=(min(ends), max(ends)), ylim=(min(ends), max(ends)))

@@ -39,7 +39,7 @@ def draw_tuning(axes: Axes, curve: Curve, k_in_use: int | None) -> None:
         entries.append((line, f"in use: k = {k_in_use:,}"))
     log_axis(axes)
     legend(axes, entries)
-    describe(axes, "Textbook KNN: leave-one-out loss", "Neighbours, k", sentence(LOSSES[curve.loss_name]))
+    describe(axes, "Textbook KNN: held-out loss", "Neighbours, k", sentence(LOSSES[curve.loss_name]))
 
 
 def plot_weights(weights: Mapping[str, float], path: PlotPath = None) -> Figure:

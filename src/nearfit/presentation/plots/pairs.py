@@ -3,7 +3,6 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from nearfit.arrays import Floats
 from nearfit.presentation.plots.canvas import (
@@ -18,6 +17,7 @@ from nearfit.presentation.plots.canvas import (
     scatter,
 )
 from nearfit.presentation.plots.correlations import correlation_colours, correlation_text
+from nearfit.presentation.plots.ticks import number_ticks
 from nearfit.validation.correlations import NumericColumns
 
 MAX_COLUMNS = 15
@@ -92,6 +92,5 @@ def _label_edges(axes: Axes, below: str | None, beside: str | None) -> None:
         if name is None:
             axis.set_ticks([])
         else:
-            axis.set_major_locator(MaxNLocator(3))
+            number_ticks(axis, most=3)
             axis.set_label_text(plain(name, 18), fontsize=9, color=INK)
-            axis.get_offset_text().set_fontsize(7)

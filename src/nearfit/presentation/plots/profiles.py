@@ -23,6 +23,7 @@ from nearfit.presentation.plots.canvas import (
     plain,
     scatter,
 )
+from nearfit.presentation.plots.ticks import number_ticks
 from nearfit.validation.profiles import MAX_SWEEPS, Profile, Ruler, Slice
 
 MAX_OVERLAID = 1_500  # more points would hide what lies under them
@@ -94,6 +95,7 @@ def _draw_map(axes: Axes, profile: Profile, surface: Slice, colours: Ints) -> No
         bar = axes.figure.colorbar(axes.imshow(grid[..., 0], cmap="viridis", norm=norm, **placing))
         bar.set_label(plain(profile.targets[0]), fontsize=9)
         bar.ax.tick_params(labelsize=8)
+        number_ticks(bar.ax.yaxis)
         axes.scatter(*points, c=actual, cmap="viridis", norm=norm, clip_on=False, **dots)
     axes.grid(False)
     describe(axes, "", plain(across.name), plain(up.name))

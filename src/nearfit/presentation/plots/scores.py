@@ -1,4 +1,4 @@
-"""Predictions against the truth: a scatter for numbers; the confusion matrix and ROC curves for classes."""
+"""Predictions against the truth: a scatter for numbers; the confusion matrix and curves for classes."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -21,19 +21,23 @@ from nearfit.presentation.plots.canvas import (
     plain,
     scatter,
 )
-from nearfit.tables.columns import level_text
+from nearfit.tables.columns import Label, level_text
 from nearfit.validation.metrics import ClassScores, NumberScores, Scores
+from nearfit.validation.smoothing import Curve
 from nearfit.validation.wording import amount, percent, share
 
 MAX_TARGETS, MAX_CLASSES, MAX_WRITTEN = 9, 25, 12
+_CHANCE: dict = {"color": MUTED, "linewidth": 0.8, "linestyle": ":"}
 _SHARES = LinearSegmentedColormap.from_list("shares", ["#FAFAFA", POINTS])
 
 
 def plot_scores(scores: Scores, path: PlotPath = None) -> Figure:
     if isinstance(scores, ClassScores):
-        figure, (confusion, roc) = new_panels(2, size=(5, 4.4))
+        figure, (confusion, roc, precision, calibration) = new_panels(4, 2, size=(4.8, 4))
         draw_confusion(confusion, scores, "Confusion matrix")
         draw_roc(roc, scores, "ROC")
+        draw_precision(precision, scores, "Precision and recall")
+        draw_calibration(calibration, scores, "Calibration")
     else:
         figure, panels = new_panels(min(len(scores.targets), MAX_TARGETS), size=(5, 4.4))
         for target, axes in enumerate(panels):
@@ -74,18 +78,65 @@ def draw_confusion(axes: Axes, scores: ClassScores, title: str) -> None:
 
 
 def draw_roc(axes: Axes, scores: ClassScores, title: str) -> None:
-    drawn = [i for i in _commonest(scores, len(PALETTE)) if scores.classes[i] in scores.roc]
-    if len(scores.classes) == 2:
-        drawn = drawn[-1:]  # the first class's curve is the mirror image of the second's
+    _draw_curves(axes, scores, scores.roc, "auc", loc="lower right")
+    axes.plot([0, 1], [0, 1], **_CHANCE)
+    describe(
+        axes, f"{title}: AUC {share(scores.overall['auc'])}", "False positive rate", "True positive rate"
+    )
+
+
+def draw_precision(axes: Axes, scores: ClassScores, title: str) -> None:
+    _draw_curves(
+        axes,
+        scores,
+        scores.precision_recall,
+        "pr_auc",
+        "steps-post",
+        loc="lower left" if scores.overall["pr_auc"] > 0.5 else "upper right",
+    )
+    if scores.positive is not None and scores.positive in scores.precision_recall:
+        axes.axhline(scores.precision_recall[scores.positive][1][0], **_CHANCE)  # the share of that class
+    axes.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
+    describe(axes, f"{title}: PR-AUC {share(scores.overall['pr_auc'])}", "Recall", "Precision")
+
+
+def draw_calibration(axes: Axes, scores: ClassScores, title: str) -> None:
+    given, observed, lower, upper = scores.reliability
+    axes.vlines(given, lower, upper, color=POINTS, linewidth=1, alpha=0.5)
+    axes.plot(given, observed, "o-", color=POINTS, linewidth=1.4, markersize=4, clip_on=False)
+    end = min(1.0, 1.1 * max(given.max(), upper.max()))
+    axes.plot([0, end], [0, end], **_CHANCE)
+    asked = "the predicted class" if scores.positive is None else plain(level_text(scores.positive), 20)
+    describe(
+        axes,
+        f"{title}: Brier score {amount(scores.brier, 3)}",
+        f"Probability given to {asked}",
+        "Share that came true",
+    )
+
+
+def _draw_curves(
+    axes: Axes,
+    scores: ClassScores,
+    curves: dict[Label, Curve],
+    area: str,
+    style: str = "default",
+    *,
+    loc: str,
+) -> None:
+    """The positive class's, or else those of the commonest."""
+    drawn = _commonest(scores, len(PALETTE)).tolist()
+    if scores.positive is not None:
+        drawn = [scores.classes.index(scores.positive)]
     entries = []
-    for i in drawn:
-        (line,) = axes.plot(*scores.roc[scores.classes[i]], linewidth=1.6)
-        entries.append((line, f"{plain(level_text(scores.classes[i]), 20)}: {share(scores.auc[i])}"))
-    axes.plot([0, 1], [0, 1], color=MUTED, linewidth=0.8, linestyle=":")
+    for i in (i for i in drawn if scores.classes[i] in curves):
+        (line,) = axes.plot(*curves[scores.classes[i]], linewidth=1.6, drawstyle=style)
+        entries.append(
+            (line, f"{plain(level_text(scores.classes[i]), 20)}: {share(scores.by_class[area][i])}")
+        )
     if entries:
-        heading = "AUC" if len(scores.classes) <= len(PALETTE) else "AUC, commonest classes"
-        legend(axes, entries, loc="lower right", title=heading, title_fontsize=8)
-    describe(axes, f"{title}: AUC {share(scores.means['auc'])}", "False positive rate", "True positive rate")
+        is_cut = scores.positive is None and len(drawn) < len(scores.classes)
+        legend(axes, entries, loc=loc, title="Commonest classes" if is_cut else None, title_fontsize=8)
 
 
 def _commonest(scores: ClassScores, count: int) -> Ints:

@@ -3,26 +3,22 @@
 from contextlib import suppress
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from nearfit import __version__
 from nearfit.errors import NearfitError
-from nearfit.io.atomic import FilePath, written_whole
+from nearfit.io.atomic import FilePath
 from nearfit.models.description import column_weights
 from nearfit.models.fitting import tuning_curve
 from nearfit.models.linear.summary import summary_text
+from nearfit.presentation.pages import write_page
 from nearfit.presentation.plots.comparison import draw_errors, draw_finalists
 from nearfit.presentation.plots.diagnostics import draw_diagnostics
 from nearfit.presentation.plots.learned import MAX_BARS, draw_tuning, draw_weights
-from nearfit.presentation.plots.scores import draw_roc
+from nearfit.presentation.plots.scores import draw_calibration, draw_roc
 from nearfit.presentation.report.pictures import Picture, picture, pictures
 from nearfit.runtime.progress import stage
 from nearfit.tables.columns import level_text
-from nearfit.tables.layout import harmless
 from nearfit.validation import verdict
 from nearfit.validation.baselines import LinearBaseline, LogisticBaseline
 from nearfit.validation.contest import Contest, Contestants
-from nearfit.validation.metrics import ClassScores
 from nearfit.validation.overview import summarise
 from nearfit.validation.residuals import diagnose
 from nearfit.validation.standings import Standings
@@ -31,29 +27,14 @@ MAX_LISTED, MAX_CLASSES = 60, 8
 
 
 def write_report(contest: Contest, standings: Standings, path: FilePath) -> None:
-    # The file is opened first, so that a bad path is refused before the models are fitted.
-    with written_whole(path) as temporary, stage("Writing the report", 1):
-        page = _templates().get_template("report.html").render(_content(contest, standings))
-        temporary.write_text(page, encoding="utf-8")
-
-
-def _templates() -> Environment:
-    templates = Environment(
-        loader=PackageLoader("nearfit.presentation.report", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters["text"] = harmless
-    return templates
+    with stage("Writing the report", 1):
+        write_page("report/report.html", lambda: _content(contest, standings), path)
 
 
 def _content(contest: Contest, standings: Standings) -> dict[str, Any]:
     whole, encoder = contest.whole, contest.whole.encoder
     heading, *rows = verdict.scoreboard(standings)
     return {
-        "version": __version__,
         "formula": encoder.formula,
         "is_classification": bool(encoder.response.classes),
         "verdict": verdict.verdict(contest, standings),
@@ -63,6 +44,7 @@ def _content(contest: Contest, standings: Standings) -> dict[str, Any]:
         "n_columns": len(encoder.sources),
         "columns": summarise(encoder, whole.rows, MAX_LISTED),
         "scoreboard": {"heading": heading, "rows": rows, "best": verdict.title_of(standings.best)},
+        "is_gain": standings.measure.is_gain,
         "errors": picture(draw_errors, standings, height=2.6),
         "predictions": _predictions(standings),
         **_neighbors(whole),
@@ -73,9 +55,8 @@ def _content(contest: Contest, standings: Standings) -> dict[str, Any]:
 
 def _predictions(standings: Standings) -> list[Picture]:
     shown = pictures(2, draw_finalists, standings)
-    for model in standings.finalists:
-        if isinstance(scores := standings.scores[model], ClassScores):
-            shown.append(picture(draw_roc, scores, verdict.title_of(model)))
+    for draw in (draw_roc, draw_calibration) if standings.measure.is_for_classes else ():
+        shown += [picture(draw, standings.scores[m], verdict.title_of(m)) for m in standings.finalists]
     return shown
 
 
@@ -95,7 +76,7 @@ def _linear(baseline: LinearBaseline) -> dict[str, Any]:
         diagnostics = pictures(4, draw_diagnostics, diagnose(model, baseline.row_numbers))
     summary = summary_text(model)
     _call, summary = summary.split("\n\n", 1)  # the call only spells out the formula at the top
-    return {"summary": harmless(summary, keep="\n\t"), "diagnostics": diagnostics}
+    return {"summary": summary, "diagnostics": diagnostics}
 
 
 def _logistic(baseline: LogisticBaseline) -> dict[str, Any] | None:

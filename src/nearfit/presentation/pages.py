@@ -1,0 +1,29 @@
+"""Self-contained HTML pages, in which users' text stays text."""
+
+from collections.abc import Callable, Mapping
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from nearfit import __version__
+from nearfit.io.atomic import FilePath, written_whole
+from nearfit.tables.layout import harmless
+
+
+def write_page(template: str, content: Callable[[], Mapping[str, object]], path: FilePath) -> None:
+    """`content` is called once the file is open, so that a bad path is refused before the work."""
+    templates = Environment(
+        loader=PackageLoader("nearfit.presentation", "."),
+        autoescape=True,
+        finalize=_shown,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    with written_whole(path) as temporary:
+        page = templates.get_template(template).render(content(), version=__version__)
+        temporary.write_text(page, encoding="utf-8")
+
+
+def _shown(value: object) -> object:
+    # Markup, which is a macro's output, is a subclass of str.
+    return harmless(value, keep="\n\t") if type(value) is str else value

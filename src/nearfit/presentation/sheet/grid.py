@@ -1,0 +1,176 @@
+"""The comparables side by side: a line for each predictor, and a column for each row and for the rest."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nearfit.arrays import Floats, Ints
+from nearfit.presentation.sheet.appraisal import Appraisal, Estimate, Verdict
+from nearfit.presentation.sheet.units import PROBABILITY, Units, rounded_together
+from nearfit.tables.columns import CALENDAR, Column, Numbers, as_categories, level_text
+from nearfit.tables.table import Table
+from nearfit.tables.vectors import Vectors
+from nearfit.validation.wording import amount, counted
+
+MAX_LINES = 14  # which fill a printed page
+_LONGEST_CELL = 60
+
+
+class Cell(NamedTuple):
+    value: str
+    adjustment: str
+    is_same: bool  # as the subject's
+
+
+class Line(NamedTuple):
+    label: str
+    subject: str
+    cells: list[Cell]
+
+
+class Heading(NamedTuple):
+    title: str
+    details: list[str]
+    is_pooled: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Each list has an entry for each of `headings`."""
+
+    units: Units
+    headings: list[Heading]
+    outcomes: list[str]
+    lines: list[Line]
+    is_adjusted: bool
+    targets: Floats
+    nets: list[str]
+    adjusted: Floats
+    weights: Floats  # in percent
+    contributions: Floats
+    correction: float  # from the sum of the contributions to the prediction
+    prediction: float
+
+
+def lay_out(appraisal: Appraisal, kept: tuple[str, ...], top: int) -> Grid:
+    answer, weights = appraisal.answer, appraisal.weights
+    order = np.argsort(-weights.round(12), kind="stable")[: np.count_nonzero(weights)]
+    parts = [*order[:top, None], *[order[top:]] * (len(order) > top)]
+
+    def pooled(values: Floats) -> Floats:
+        return np.array([np.average(values[part], weights=weights[part]) for part in parts])
+
+    if isinstance(answer, Estimate):
+        units, value = (
+            Units.suiting(np.r_[pooled(appraisal.targets), answer.value], answer.inverse),
+            answer.value,
+        )
+    else:
+        units, value = PROBABILITY, answer.probabilities[answer.explained]
+    entries = _entries(appraisal)
+    running = units.amounts(
+        np.cumsum([pooled(appraisal.targets), *(pooled(e.values) for e in entries)], axis=0)
+    )
+    steps = np.array([units.steps(column) for column in running.T]).T
+    lines = [_line(appraisal, entry, parts, [*map(units.step, row)]) for entry, row in zip(entries, steps)]
+    shares = np.array([weights[part].sum() for part in parts])
+    contributions, prediction = shares * running[-1], float(units.amounts(np.array(value)))
+    total = prediction if np.isclose(contributions.sum(), prediction, 1e-9, 0) else contributions.sum()
+    return Grid(
+        units,
+        [_heading(appraisal, kept, place, part) for place, part in enumerate(parts, 1)],
+        [_outcome(answer, part) for part in parts] if isinstance(answer, Verdict) else [],
+        [
+            line
+            for line, entry in zip(lines, entries)
+            if entry.columns != () or any(c.adjustment for c in line.cells)
+        ],
+        any(cell.adjustment for line in lines for cell in line.cells),
+        running[0],
+        [units.step(units.steps(ends)[0]) for ends in running[[0, -1]].T],
+        running[-1],
+        rounded_together(100 * shares, 100, 1),
+        rounded_together(contributions, total, units.decimals),
+        round(prediction, units.decimals) - round(float(total), units.decimals),
+        prediction,
+    )
+
+
+def identity(table: Table, kept: tuple[str, ...], row: int) -> list[str]:
+    """A row's values in the kept columns. A bare number needs its column's name."""
+    texts = []
+    for name in (name for name in kept if name in table):
+        if not (column := table.any_column(name).take(np.array([row]))).missing.all():
+            is_number = isinstance(column, Numbers) and column.kind not in CALENDAR
+            texts.append(f"{name} {_label(column)}" if is_number else _label(column))
+    return texts
+
+
+class _Entry(NamedTuple):
+    label: str
+    columns: tuple[str, ...] | None  # None for the pooled ones
+    values: Floats
+
+
+def _entries(appraisal: Appraisal) -> list[_Entry]:
+    """The predictors that adjust most come first; the last of many are pooled."""
+    entries = [
+        _Entry(", ".join(names), names, each) for names, each in appraisal.adjustments.items() if names
+    ]
+    entries.sort(key=lambda entry: -float(f"{appraisal.weights @ np.abs(entry.values):.9g}"))
+    if len(entries) > MAX_LINES:
+        entries, rest = entries[: MAX_LINES - 1], entries[MAX_LINES - 1 :]
+        entries.append(
+            _Entry(counted(len(rest), "other column"), None, np.sum([e.values for e in rest], axis=0))
+        )
+    if () in appraisal.adjustments:
+        entries.append(_Entry("Kept within range", (), appraisal.adjustments[()]))
+    return entries
+
+
+def _line(appraisal: Appraisal, entry: _Entry, parts: list[Ints], adjustments: list[str]) -> Line:
+    def values(table: Table, rows: Ints, weights: Floats) -> str:
+        return ", ".join(_typical(table.any_column(name).take(rows), weights) for name in entry.columns or ())
+
+    subject = values(appraisal.subject, np.zeros(1, np.int64), np.ones(1))
+    texts = [values(appraisal.rows, part, appraisal.weights[part]) for part in parts]
+    return Line(
+        entry.label, subject, [Cell(text, each, text == subject) for text, each in zip(texts, adjustments)]
+    )
+
+
+def _heading(appraisal: Appraisal, kept: tuple[str, ...], place: int, part: Ints) -> Heading:
+    if len(part) > 1:
+        return Heading(f"{len(part):,} more", ["on average"], is_pooled=True)
+    own = identity(appraisal.rows, kept, part[0])
+    return Heading(f"Comparable {place}", own or [f"Row {appraisal.row_numbers[part[0]]}"])
+
+
+def _outcome(verdict: Verdict, part: Ints) -> str:
+    labels = verdict.labels[part]
+    return "mixed" if np.ptp(labels) else verdict.classes[labels[0]]
+
+
+def _typical(column: Column | Vectors, weights: Floats) -> str:
+    """The value that the rows share, or else their mean, or a level that most of their weight has."""
+    if isinstance(column, Vectors):
+        return ""
+    is_present = ~column.missing
+    if not is_present.any():
+        return "blank"
+    column, weights = column.take(is_present), weights[is_present]
+    if isinstance(column, Numbers):
+        is_shared = not np.ptp(column.values)
+        mean = float(column.values[0] if is_shared else np.average(column.values, weights=weights))
+        if column.kind in CALENDAR:
+            return _label(Numbers(np.array([mean]), column.kind))
+        return amount(mean, 5 if is_shared else 3).replace("-", "\N{MINUS SIGN}")
+    shares = np.bincount(column.codes, weights) / weights.sum()
+    return _label(column.take(column.codes == shares.argmax())) if shares.max() > 0.5 + 1e-9 else "various"
+
+
+def _label(column: Column | Vectors) -> str:
+    levels = as_categories(column)
+    text = level_text(levels.levels[levels.codes[0]])
+    return text if len(text) <= _LONGEST_CELL else text[: _LONGEST_CELL - 1] + "…"

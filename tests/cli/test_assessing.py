@@ -1,0 +1,34 @@
+from pathlib import Path
+
+import pytest
+
+import nearfit as nf
+
+
+def test_a_sheet_shows_the_chosen_rows_under_their_names(nearfit):
+    nearfit("fit auto.csv mpg~weight -k 9 --keep name -o named.nf")
+    nearfit("explain named.nf auto.csv --rows 1,391 --interval 0.8 --sheet cars.html")
+    page = Path("cars.html").read_text(encoding="utf-8")
+    assert "<h1>buick skylark 320</h1>" in page and "<h1>chevy s-10</h1>" in page
+    assert page.count("80% interval") == 2
+
+
+def test_adjustments_lead_from_a_target_to_the_adjusted_one(nearfit):
+    nearfit("fit auto.csv mpg~weight -k 30 --aggregate local:degree=1 -o local.nf")
+    [row] = nearfit("explain local.nf auto.csv --rows 0 --top 1 --adjustments --json").json
+    assert row["adjust_weight"] and row["target"] + row["adjust_weight"] == pytest.approx(row["adjusted"])
+
+
+def test_evaluate_takes_a_positive_class_and_costs(nearfit):
+    nearfit("fit mtcars.csv am~wt -k 7 -o gears.nf")
+    scores = nearfit("evaluate gears.nf mtcars.csv --positive 0 --costs 1:0=9 --json --plot e.png").json
+    assert scores["positive"] == 0
+    assert scores["cost"] == nf.load("gears.nf").evaluate("mtcars.csv", costs={(1, 0): 9}).cost
+
+
+@pytest.mark.parametrize(("file", "family"), [("cars.nf", "knn"), ("line.nf", "lm"), ("odds.nf", "glm")])
+def test_info_describes_every_family(nearfit, file, family):
+    nf.glm("am ~ wt", "mtcars.csv", "binomial").save("odds.nf")
+    model, facts = nf.load(file), nearfit(f"info {file} --json").json
+    assert (facts["type"], facts["needs"]) == (family, model.kinds)
+    assert nearfit(f"info {file}").out.startswith(f"{model!r}\nColumns that new rows need")
