@@ -93,7 +93,7 @@ def test_an_explanation_comes_in_the_callers_library_with_the_rows_own_values(li
     told = model.explain(NEW)
     assert told.columns == ["query", "row", "distance", "weight", "target", "adjusted", *list(TRAIN)[:-1]]
     assert told.equals(told.sort("query", "distance", maintain_order=True))
-    assert told[:, 5:].rows() == pl.DataFrame(TRAIN)[told["row"], :-1].rows()
+    assert told[:, 6:].rows() == pl.DataFrame(TRAIN)[told["row"], :-1].rows()
     assert_array_equal(told["target"], np.take(TRAIN["price"], told["row"]))
     assert_allclose(np.bincount(told["query"], told["weight"] * told["target"]), model.predict(new))
 

@@ -27,9 +27,14 @@ DATA = {
     "x": _RANDOM.uniform(1, 2, 40),
     "gaps": np.where(np.arange(40) % 9, _RANDOM.normal(size=40), np.nan),
     "day": np.datetime64("2024-01-01") + _RANDOM.integers(0, 99, 40),
+    "colour": _RANDOM.choice(["red", "blue"], 40),
+    "gappy": np.where(np.arange(40) % 7, 1.0, np.nan),
+    "z": _RANDOM.normal(size=40),
+    "is_new": _RANDOM.random(40) < 0.5,
     "g": _RANDOM.choice(["a", "b", "c"], 40),
     "flag": _RANDOM.random(40) < 0.5,
     "w": _RANDOM.uniform(0.5, 2, 40),
+    "vector": _RANDOM.normal(size=(40, 3)),
 }
 ODD_VALUES = [
     None,
@@ -71,12 +76,18 @@ def sound_files(folder):
         nf.knn("g ~ x + flag", DATA, k=3, sample_weight="w"),
         nf.knn("y ~ x + gaps", DATA, k=5, aggregate=nf.Quantile(0.3), groups="g"),
         nf.knn("y ~ x + g + gaps", DATA),
+        nf.knn("ordered(g) ~ vector + geo(x, w)", DATA, radius=1.5, keep="flag", class_weight="balanced"),
+        nf.knn("y ~ x + g", DATA, k=9, metric="mahalanobis", aggregate=nf.LocalPolynomial()).remove([3]),
         nf.lm("log(y) ~ poly(x, 2) * g + scale(gaps) + flag + day + offset(w)", DATA, weights="w"),
         nf.glm("flag ~ ns(x, 2) + bs(y) + month(day)", DATA, "binomial"),
     ]
     for position, model in enumerate(models):
         model.save(folder / f"{position}.nf")
-    return [(folder / f"{position}.nf").read_bytes() for position in range(len(models))]
+    kept = [
+        Path(__file__).with_name("format_1") / f"{name}.nf"
+        for name in ("automatic_regressor", "textbook_classifier")
+    ]
+    return [path.read_bytes() for path in (*sorted(folder.glob("*.nf")), *kept)]
 
 
 def places(node):
@@ -142,6 +153,7 @@ def uses(model):
     yield lambda: repr(model.evaluate(DATA))
     if hasattr(model, "explain"):
         yield from (lambda: model.explain(DATA), lambda: model.predict_table(DATA, 0.8))
+        yield lambda: model.add(DATA).remove([0]).predict(DATA)
         yield lambda: repr(model.tuning) if not model.core.is_automatic else None
     else:
         yield from (

@@ -34,6 +34,10 @@ def with_rows(model: NeighborModel, table: Table) -> NeighborModel:
         labels = codes_in(Categories(old.labels.astype(np.int32), model.classes), response.classes)
         old = replace(old, targets=labels[:, None].astype(np.float64))
     new, first = source.rows, len(old) + before.n_without_response + before.n_weightless + before.n_removed
+    if (old.groups is None, old.times is None) != (new.groups is None, new.times is None):
+        raise NearfitError(
+            "The model does not know the column that its groups or times came from. Fit it again."
+        )
     values = joined_tables([encoder.table_of(old), new.table])
     bare = (
         replace(rows, matrix=np.empty((len(rows), 0)), table=Table((), (), len(rows)))
