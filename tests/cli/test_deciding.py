@@ -50,3 +50,14 @@ def test_a_model_is_updated_from_file_to_file(nearfit, refusal):
     assert facts["n_rows"] == len(nf.load("newer.nf").core.source) == 2 * 392 - 6
     assert "no row 392" in refusal("update cars.nf --remove 390-999999999999 -o other.nf")
     assert "nearest-neighbour" in refusal("update line.nf --remove 1 -o other.nf")
+
+
+def test_a_model_keeps_the_spellings_of_missing_that_it_was_fitted_with(nearfit, folder):
+    (folder / "new.csv").write_text("weight,mpg\n-99,20\n3000,20\n")
+    nearfit("lm auto.csv mpg~weight --missing -99 -o line.nf")
+    assert "No prediction for 1 row" in nearfit("predict line.nf new.csv").err
+    assert nf.load("line.nf").evaluate("new.csv").n == 1
+    nearfit("fit auto.csv mpg~weight -k 1 --missing -99 -o cars.nf")
+    expected = nf.load("cars.nf").explain({"weight": [None, 3000]})["row"].to_list()
+    assert nf.load("cars.nf").remove([0]).explain("new.csv")["row"].to_list() == expected
+    assert list(column(nearfit("explain cars.nf new.csv -o -"), "row")) == expected

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from nearfit.api.clusters import Cluster, clustered_rows
 from nearfit.api.display import Result, records
+from nearfit.api.predictor import Predictor
 from nearfit.errors import NearfitError
 from nearfit.models.linear.coefficients import (
     Columns,
@@ -36,13 +37,14 @@ def check_formula_first(function: str, formula: object) -> None:
         raise NearfitError(f"The formula comes first, as text: {function}('y ~ x', data).")
 
 
-class Fit(Result, Generic[Core]):
+class Fit(Predictor, Generic[Core]):
     """Its tables come back in the dataframe library that its data came in."""
 
     _CLUSTERED: ErrorKind  # the default of R's vcovCL
 
     def __init__(self, core: Core, source: "Data | None" = None, reading: tuple[str, ...] = ()) -> None:
         self.core, self._source = core, source
+        self._read_like(source)
         self._reading = (f"Reading: {'; '.join(reading)}.",) if reading else ()
 
     def __getstate__(self) -> dict[str, object]:
@@ -219,7 +221,7 @@ class Fit(Result, Generic[Core]):
         from nearfit.storage import save
 
         self.core.rows.check()  # refuses rows that are on a cluster
-        save("linear", self.core, path)
+        save("linear", self.core, path, self.missing)
 
     def _errors(self, se: ErrorKind | None, cluster: "Cluster | None") -> Errors:
         if se is None:

@@ -8,7 +8,8 @@ import numpy as np
 from nearfit.api.clusters import Cluster
 from nearfit.api.display import TableResult
 from nearfit.api.fits import Fit, check_formula_first
-from nearfit.api.lazy import in_memory, is_dask, lazy_on_dask
+from nearfit.api.lazy import is_dask
+from nearfit.api.predictor import lazy_on_dask
 from nearfit.arrays import Floats
 from nearfit.errors import NearfitError, choose, typed
 from nearfit.io.inputs import as_table
@@ -263,7 +264,9 @@ class GeneralizedFit(Fit[GeneralizedModel]):
         """
         from nearfit.api.scoring import Policy, evaluate_linear
 
-        return evaluate_linear(self.core, in_memory(test, "evaluate"), Policy(positive, costs, threshold))
+        return evaluate_linear(
+            self.core, self._in_memory(test, "evaluate"), Policy(positive, costs, threshold)
+        )
 
     def _from_link(self, scale: LinkScale) -> Callable[[Floats], Floats]:
         return choose("scale", scale, {"response": self.core.family.mean, "link": lambda eta: eta})

@@ -109,4 +109,6 @@ def knn(
     with working(n_jobs, progress):
         _, draft, source = open_rows(formula, data, sample_weight, groups, keep, time)
         draft = learn_response(draft, source, task, settings.is_aggregated)
-        return KNNModel(encode_and_fit(*read_responses(draft, source, class_weight), settings), n_jobs)
+        return KNNModel(
+            encode_and_fit(*read_responses(draft, source, class_weight), settings), n_jobs
+        )._read_like(data)

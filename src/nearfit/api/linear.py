@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Literal
 
 from nearfit.api.display import TableResult
 from nearfit.api.fits import Fit, check_formula_first
-from nearfit.api.lazy import in_memory, is_dask, lazy_on_dask
+from nearfit.api.lazy import is_dask
+from nearfit.api.predictor import lazy_on_dask
 from nearfit.arrays import Floats
 from nearfit.errors import NearfitError
 from nearfit.formula.inverse import ResponseScale
@@ -216,7 +217,7 @@ class LinearFit(Fit[LinearModel]):
         """
         from nearfit.api.scoring import Policy, evaluate_linear
 
-        return evaluate_linear(self.core, in_memory(test, "evaluate"), Policy())
+        return evaluate_linear(self.core, self._in_memory(test, "evaluate"), Policy())
 
     def _headline(self) -> tuple[str, str]:
         return "Linear model", f"R-squared {self.r2:.4g}; residual standard error {self.sigma:.4g}"

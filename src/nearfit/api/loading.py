@@ -1,6 +1,6 @@
 """`load`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from nearfit import storage
 from nearfit.options import FilePath
@@ -30,8 +30,14 @@ def load(path: FilePath) -> "KNNModel | LinearFit | GeneralizedFit":
     >>> nf.load("cars.nf").k
     5
     """
-    family, core = storage.load(path)
-    # Only the family that the file names is imported.
+    family, core, missing = storage.load(path)
+    model = _held(family, core)
+    model.missing = missing
+    return model
+
+
+def _held(family: str, core: Any) -> Any:
+    """Only the family that the file names is imported."""
     if family == "linear":
         from nearfit.api.generalized import GeneralizedFit
         from nearfit.api.linear import LinearFit

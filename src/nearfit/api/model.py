@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 
 from nearfit.api import answers
 from nearfit.api.bars import working
-from nearfit.api.display import Result
-from nearfit.api.lazy import in_memory, lazy_on_dask
+from nearfit.api.predictor import Predictor, lazy_on_dask
 from nearfit.api.printout import model_text
 from nearfit.arrays import Bools, Floats
 from nearfit.data.source import InMemory
@@ -31,7 +30,7 @@ if TYPE_CHECKING:
     from nearfit.api.inspection import ColumnWeights, Tuning
 
 
-class KNNModel(Result):
+class KNNModel(Predictor):
     """A fitted nearest-neighbour model. Printing it shows the rows and columns used, and what was learned.
 
     Its methods take `new`, a table or a file whose columns are matched by name. For a Dask frame they give a
@@ -258,7 +257,7 @@ class KNNModel(Result):
         >>> why["row", "weight", "adjusted"].rows()
         [(0, 0.5, 10.0), (1, 0.5, 20.0)]
         """
-        table = self._table(in_memory(new, "explain"))
+        table = self._table(self._in_memory(new, "explain"))
         with working(self.n_jobs):
             found = answers.find_comparables(self.core, table, top, of_class)
         return to_frame(answers.explanation_columns(self.core, found, adjustments), table.library)
@@ -293,7 +292,7 @@ class KNNModel(Result):
         """
         from nearfit.api.sheet import read_subjects, sheet
 
-        table = read_subjects(self, in_memory(new, "sheet"))
+        table = read_subjects(self, self._in_memory(new, "sheet"))
         with working(self.n_jobs):
             sheet(self, table, range(table.n_rows), path, top, level, of_class)
 
@@ -322,7 +321,9 @@ class KNNModel(Result):
             self.kinds, encoder.response.variables, self.core.classes
         )
         with working(self.n_jobs):
-            return KNNModel(with_rows(self.core, as_table(in_memory(rows, "add"), kinds)), self.n_jobs)
+            return KNNModel(
+                with_rows(self.core, as_table(self._in_memory(rows, "add"), kinds)), self.n_jobs
+            )._read_like(self)
 
     def remove(self, rows: ArrayLike) -> "KNNModel":
         """Give a new model without these training rows, which its file will not hold. See also `add`.
@@ -341,7 +342,7 @@ class KNNModel(Result):
         from nearfit.models.updating import without_rows
 
         with working(self.n_jobs):
-            return KNNModel(without_rows(self.core, rows), self.n_jobs)
+            return KNNModel(without_rows(self.core, rows), self.n_jobs)._read_like(self)
 
     def evaluate(
         self,
@@ -378,7 +379,7 @@ class KNNModel(Result):
 
         with working(self.n_jobs, progress):
             return evaluate_neighbors(
-                self.core, in_memory(test, "evaluate"), Policy(positive, costs, threshold)
+                self.core, self._in_memory(test, "evaluate"), Policy(positive, costs, threshold)
             )
 
     @cached_property
@@ -419,7 +420,7 @@ class KNNModel(Result):
         from nearfit.storage import save
 
         with working(self.n_jobs):
-            save("knn", self.core, path)
+            save("knn", self.core, path, self.missing)
 
     def _lazily(self, method: str, options: Mapping[str, Any], frame: Any) -> Any:
         from nearfit.dask.answers import Question, lazy_answers, lazy_answers_from_shards
@@ -459,7 +460,7 @@ class KNNModel(Result):
             )
 
     def __reduce__(self) -> tuple:
-        return type(self), (self.core, self.n_jobs)
+        return type(self), (self.core, self.n_jobs), {"missing": self.missing}
 
     def _facts(self) -> Mapping[str, Any]:
         with working(self.n_jobs):

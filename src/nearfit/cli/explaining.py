@@ -87,8 +87,12 @@ def explain(
             "A linear model has no neighbours to show. `nearfit info` prints its coefficients."
         )
     if page is None:
-        explain_file(loaded, Input(files.file(data), jobs), target, request)
+        explain_file(loaded, Input(files.file(data, loaded), jobs), target, request)
     else:
         write_sheet(
-            loaded, Input(files.file(data), jobs), page, request, 0.9 if interval is None else interval
+            loaded,
+            Input(files.file(data, loaded), jobs),
+            page,
+            request,
+            0.9 if interval is None else interval,
         )

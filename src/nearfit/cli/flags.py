@@ -11,6 +11,7 @@ from nearfit.errors import NearfitError
 from nearfit.options import AggregatorName, KernelName, MetricName
 
 if TYPE_CHECKING:
+    from nearfit.api.predictor import Predictor
     from nearfit.io import DataFile
 
 # Paths stay text: `Path` would turn `./-` into standard input.
@@ -71,10 +72,11 @@ class Reading:
         None
     )
 
-    def file(self, path: str) -> "DataFile":
+    def file(self, path: str, model: "Predictor | None" = None) -> "DataFile":
         from nearfit.io import DataFile, ReadOptions
 
-        return DataFile(path, ReadOptions(**given(**vars(self))))
+        file = DataFile(path, ReadOptions(**given(**vars(self))))
+        return file if model is None else model._as_trained(file)
 
 
 _textbook = partial(Option, rich_help_panel="The textbook method (any of the first five asks for it)")

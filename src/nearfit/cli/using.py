@@ -56,6 +56,5 @@ def predict(
         costs=costs, threshold=threshold, positive=positive, by_class=False if no_by_class else None
     )
     options |= {} if scale is None else {"scale": scale}
-    predict_file(
-        nearfit.load(model), Input(reading.file(data), jobs), target, interval, confidence, **options
-    )
+    loaded = nearfit.load(model)
+    predict_file(loaded, Input(reading.file(data, loaded), jobs), target, interval, confidence, **options)

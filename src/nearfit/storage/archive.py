@@ -5,6 +5,7 @@ Without compression, a load never allocates much more than the file's own size.
 
 import json
 import math
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import IO, Any
@@ -16,7 +17,7 @@ from numpy.lib import format as npy
 from nearfit.errors import NearfitError
 from nearfit.io.atomic import FilePath, written_whole
 from nearfit.storage.format_1 import upgraded
-from nearfit.storage.schema import Arrays, Part
+from nearfit.storage.schema import TEXT, Arrays, Part, many
 
 FORMAT = 2
 MANIFEST = "model.json"
@@ -27,14 +28,15 @@ ARRAY_TYPES = ("<f8", "<i8", "<i4", "|b1")
 FAMILIES = {"knn": "nearfit.storage.knn", "linear": "nearfit.storage.linear"}
 
 
-def save(family: str, model: object, path: FilePath) -> None:
-    """Write a fitted model. Equal models give equal bytes."""
+def save(family: str, model: object, path: FilePath, missing: Sequence[str] = ()) -> None:
+    """Write a fitted model, and how its training file spelled missing values. Equal models give equal bytes."""
     arrays: Arrays = []
     data = _schema(family).write(model, arrays)
     _schema(family).read(data, arrays)  # better to fail now than when the file is needed
     _check_text(data)
     manifest = json.dumps(
-        {"nearfit": "model", "format": FORMAT, "family": family, "model": data}, separators=(",", ":")
+        {"nearfit": "model", "format": FORMAT, "family": family, "missing": missing, "model": data},
+        separators=(",", ":"),
     )
     if len(manifest) > MAX_MANIFEST_BYTES:
         raise NearfitError(
@@ -48,8 +50,8 @@ def save(family: str, model: object, path: FilePath) -> None:
                 npy.write_array(member, np.asarray(array, order="C"), version=(1, 0), allow_pickle=False)
 
 
-def load(path: FilePath) -> tuple[str, Any]:
-    """Read the family and the model that `save` wrote, refusing any file that is not whole and consistent."""
+def load(path: FilePath) -> tuple[str, Any, tuple[str, ...]]:
+    """Read all that `save` wrote, refusing any file that is not whole and consistent."""
     try:
         file = Path(path).expanduser().open("rb")
     except (OSError, RuntimeError, TypeError, ValueError) as error:
@@ -77,7 +79,7 @@ class _Unsupported(Exception):
 _NOT_A_MODEL = "is not a nearfit model. Give a file that `nearfit fit` or `model.save` wrote."
 
 
-def _read_model(file: IO[bytes]) -> tuple[str, Any]:
+def _read_model(file: IO[bytes]) -> tuple[str, Any, tuple[str, ...]]:
     if file.read(2) != b"PK":
         raise _Unsupported(_NOT_A_MODEL)
     file_size = file.seek(0, 2)
@@ -91,9 +93,9 @@ def _read_model(file: IO[bytes]) -> tuple[str, Any]:
         arrays = [_read_array(archive, _array_name(position)) for position in range(len(members) - 1)]
     match manifest:
         case {"format": 1, "model": data}:
-            return upgraded(data, arrays)
-        case {"format": 2, "family": str(family), "model": data} if family in FAMILIES:
-            return family, _schema(family).read(data, arrays)
+            return *upgraded(data, arrays), ()
+        case {"format": 2, "family": str(family), "missing": missing, "model": data} if family in FAMILIES:
+            return family, _schema(family).read(data, arrays), many(TEXT).read(missing, arrays)
     raise _Unsupported(_NOT_A_MODEL)
 
 
