@@ -49,12 +49,12 @@ def lm(
 
     check_outputs([data], output, plot=plot)
     with busy("Fitting"):
-        table = as_table(
-            reading.file(data)
-        )  # here, because standard input cannot be read again for --cluster
+        file = reading.file(data)
+        table = as_table(file)  # here, because standard input cannot be read again for --cluster
         model = (
             nearfit.glm(formula, table, family, weights) if family else nearfit.lm(formula, table, weights)
         )
+        model.missing = tuple(file.options.missing)
         summary, variances = model.summary(se, cluster), [model.anova()] if anova else []
         if plot:
             model.plot(plot)

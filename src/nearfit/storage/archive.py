@@ -29,7 +29,7 @@ FAMILIES = {"knn": "nearfit.storage.knn", "linear": "nearfit.storage.linear"}
 
 
 def save(family: str, model: object, path: FilePath, missing: Sequence[str] = ()) -> None:
-    """Write a fitted model, and how its training file spelled missing values. Equal models give equal bytes."""
+    """Write a fitted model, and its spellings of a missing value. Equal models give equal bytes."""
     arrays: Arrays = []
     data = _schema(family).write(model, arrays)
     _schema(family).read(data, arrays)  # better to fail now than when the file is needed
