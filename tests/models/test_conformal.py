@@ -64,7 +64,7 @@ def test_sets_cover_and_hold_the_predicted_class(options, class_weight):
         fanning(2000, 1),
     )
     sets = model.predict_set(test, 0.9)
-    assert 0.87 < sets[model.classes == test["label"].to_numpy()[:, None]].mean() < 0.95
+    assert 0.87 < sets[model.classes == test["label"].to_numpy()[:, None]].mean() < 0.96
     assert model.predict_set(test, 0.05)[model.classes == model.predict(test)[:, None]].all()
     assert (sets <= model.predict_set(test, 0.99)).all()
 

@@ -1,6 +1,6 @@
 """A nearest-neighbour model in words."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from nearfit.tables.columns import level_text
@@ -8,7 +8,6 @@ from nearfit.tables.layout import align, harmless
 
 _SHOWN = 12
 _BAR = 24
-_VIEWS = {"weighted": "with the column weights", "plain": "with all columns counting alike"}
 
 
 def model_text(facts: Mapping[str, Any]) -> str:
@@ -41,13 +40,13 @@ def model_text(facts: Mapping[str, Any]) -> str:
         lines["Settings"] = ", ".join(
             f"{name} {facts[name]}" for name in ("weights", "aggregate", "metric", "scale", "ties")
         )
+    else:
+        lines["Comparables"] = f"the nearest {facts['n_comparables']:,}, each adjusted for how it differs"
     text = [f"{facts['model'].capitalize()} KNN {facts['task']}: {harmless(facts['formula'])}"]
     text += _indented(align([(f"{name}:", line) for name, line in lines.items() if line], left=(0, 1)))
     if facts["model"] == "automatic":
-        text += ["Column weights (how much each counts in the distance, after standardising)"]
+        text += ["Column weights (how much each counts, against the heaviest)"]
         text += _indented(_weight_lines(facts["column_weights"]))
-        text += ["Blend (the prediction is the weighted average of these)"]
-        text += _indented(_blend_lines(facts["blend"]))
     return "\n".join(text)
 
 
@@ -64,15 +63,3 @@ def _weight_lines(weights: Mapping[str, float]) -> list[str]:
     rows = [(name, f"{weight:.2f}", "#" * round(weight * _BAR)) for name, weight in weights.items()]
     rest = [f"and {len(rows) - 2 * _SHOWN:,} lighter ones"] if len(rows) > 2 * _SHOWN else []
     return align(rows[: 2 * _SHOWN], left=(0, 2), gap=2) + rest
-
-
-def _blend_lines(blend: Sequence[Mapping[str, Any]]) -> list[str]:
-    """A line for each kind of fit in each view."""
-    rows = []
-    for view, fit in dict.fromkeys((part["view"], part["aggregate"]) for part in blend):
-        parts = [part for part in blend if (part["view"], part["aggregate"]) == (view, fit)]
-        ks = ", ".join(map(str, sorted(part["k"] for part in parts)))
-        share = sum(part["share"] for part in parts)
-        rows.append((share, f"{fit} of the nearest {ks}", _VIEWS.get(view, "")))
-    rows.sort(key=lambda row: -row[0])
-    return align([(f"{share:.0%}", *words) for share, *words in rows], left=(1, 2), gap=2)

@@ -37,7 +37,12 @@ def describe(model: NeighborModel) -> dict[str, Any]:
         "time": response.time_column if len(splitter.cutoffs) else None,
     }
     if model.is_automatic:
-        return facts | {"column_weights": column_weights(model), "blend": _blend(model)}
+        n_comparables = max(view.k for view in model.blend.views)
+        return facts | {
+            "column_weights": column_weights(model),
+            "blend": _blend(model),
+            "n_comparables": n_comparables,
+        }
     chosen = {"metric": str(view.transform.metric), "scale": model.scaling}
     return facts | _rule(view.rules[0]) | chosen | {"k_chosen_on": model.curve and model.curve.n_scored}
 

@@ -11,7 +11,6 @@ from nearfit.data.source import RowSource
 from nearfit.data.splitter import Splitter
 from nearfit.data.timeline import with_calendar
 from nearfit.errors import NearfitError, typed
-from nearfit.models.automatic import learn_blend
 from nearfit.models.knn import NeighborModel
 from nearfit.models.settings import Settings
 from nearfit.models.tuning import Curve, choose_k, score_ks
@@ -31,6 +30,8 @@ def fit(encoder: Encoder, source: RowSource, settings: Settings) -> NeighborMode
             "KNNClassifier with the mean, or reduce X first, as TruncatedSVD does."
         )
     if settings.is_automatic:
+        from nearfit.models.automatic.learning import learn_blend  # with SciPy, which only it needs
+
         encoder, source = with_calendar(encoder, source)
     splitter = Splitter(source)
     sizes = (class_totals(source, weighted=False) if encoder.response.classes else np.empty(0)).astype(
@@ -41,6 +42,8 @@ def fit(encoder: Encoder, source: RowSource, settings: Settings) -> NeighborMode
     )
     model.splitter = splitter
     if settings.is_automatic:
+        from nearfit.models.automatic.learning import learn_blend  # with SciPy, which only it needs
+
         model.blend, model.column_weights, model.calibration = learn_blend(encoder, splitter)
     else:
         model.blend, model.curve = _textbook(encoder, splitter, settings)

@@ -109,7 +109,8 @@ class NeighborModel:
         unknown, missing = self.encoder.unknown_cells(table)
         radius = self.blend.views[0].rules[0].radius
         reach = self.familiar_distance() if radius is None else radius * RADIUS_SLACK
-        return (forecast.nearest > reach) | unknown.any(axis=1) | missing.all(axis=1)
+        is_far = (forecast.nearest > reach) | self.blend.views[0].transform.is_beyond(queries)
+        return is_far | unknown.any(axis=1) | missing.all(axis=1)
 
     def nearest(self, table: Table | None, k: int) -> tuple[Floats, Ints]:
         """Exactly k distances and rows for each row of `table`, or for each training row without itself."""

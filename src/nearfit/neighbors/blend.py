@@ -11,7 +11,7 @@ from nearfit.data.dataset import Dataset
 from nearfit.data.source import InMemory, RowSource
 from nearfit.neighbors.index import NeighborIndex
 from nearfit.neighbors.neighborhood import Neighborhood
-from nearfit.neighbors.rule import LocalRule
+from nearfit.neighbors.rule import LocalRule, Trend
 from nearfit.neighbors.transform import Transform
 from nearfit.search.duplicates import find_copies
 
@@ -42,6 +42,10 @@ class Blend:
 
     views: tuple[View, ...]
     limits: Floats | None = None  # (low or high, target), which predictions are kept within
+
+    @property
+    def trend(self) -> Trend | None:
+        return self.views[0].rules[0].aggregator.trend(self.views[0].transform)
 
     def predict(self, source: RowSource, queries: Floats, own: Dataset | None = None) -> Forecast:
         """`own` has the training row that each query is, to be left out with its group."""

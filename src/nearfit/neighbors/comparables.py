@@ -101,8 +101,8 @@ def _pairs(blend: Blend, source: InMemory, queries: Floats, labels: Ints | None)
                 votes, slots = rule.weights(near), slice(near.mass.shape[1])
                 weights[:, slots] += share * votes
                 if rule.aggregator.adjusts:
-                    targets = _targets(near.targets, labels, hood.positions[:, None])
-                    adjustments = rule.aggregator.adjustments(near, votes, targets)
+                    asked = None if labels is None else labels[hood.positions]
+                    adjustments = rule.aggregator.adjustments(near, votes, asked)
                     pulls[:, slots] += (share * votes)[..., None, None] * adjustments
             is_voter = (hood.nearer < view.k) & (hood.mass > 0)
             at = np.repeat(hood.positions, is_voter.sum(axis=1))

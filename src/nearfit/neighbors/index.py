@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from nearfit.arrays import Bools, Codes, Floats, Ints
+from nearfit.arrays import Bools, Codes, Floats, Ints, Singles
 from nearfit.data.dataset import Dataset, positions_in
 from nearfit.data.source import InMemory
 from nearfit.neighbors.merging import Merger
@@ -48,12 +48,16 @@ class NeighborIndex:
         return source.indexes[transform.token]
 
     @cached_property
+    def placed(self) -> tuple[Floats, Singles]:
+        return self.transform.place(self.rows.matrix)
+
+    @property
     def points(self) -> Floats:
-        return self.transform.points(self.rows.matrix)
+        return self.placed[0]
 
     @cached_property
     def is_crowded(self) -> bool:
-        return is_crowded(self.rows.matrix)
+        return is_crowded(self.transform.simplified(self.rows.matrix))
 
     def voters(self, can_merge: bool = False, leaving_out: bool = False) -> "_Voters":
         key = (can_merge and self.is_crowded, leaving_out and self.rows.groups is not None)
@@ -136,9 +140,9 @@ class _Voters:
         rows, self.transform = index.rows, index.transform
         groups = rows.group_codes.astype(np.int64) if apart else None  # type: ignore[union-attr]
         rows = replace(rows, weights=rows.relative_weights, groups=groups, table=Table((), (), len(rows)))
-        self.merger = Merger(rows) if merged else None
+        self.merger = Merger(replace(rows, matrix=self.transform.simplified(rows.matrix))) if merged else None
         self.rows = self.merger.voters if self.merger else rows
-        points = self.transform.points(self.rows.matrix) if merged else index.points
+        points, self.traits = self.transform.place(self.rows.matrix) if merged else index.placed
         codes: Codes | None = None if self.rows.groups is None else self.rows.groups.astype(np.int32)
         self.searcher = self.transform.searcher(points, codes)
 
@@ -171,11 +175,11 @@ class _Voters:
     ) -> tuple:
         """What `arrange` takes, for the queries at these positions."""
         asked = queries.take(positions, axis=0)
-        points = self.transform.points(asked)
+        points, traits = self.transform.place(asked)
         avoided = (
             None if left_out is None or self.rows.groups is None else left_out[positions, 1].astype(np.int32)
         )
-        return positions, asked, points, *self.searcher.nearest(points, width, avoided, upcoming)
+        return positions, asked, points, traits, *self.searcher.nearest(points, width, avoided, upcoming)
 
     def arrange(
         self,
@@ -184,6 +188,7 @@ class _Voters:
         positions: Ints,
         queries: Floats,
         points: Floats,
+        traits: Singles,
         norms: Floats,
         voters: Ints,
     ) -> tuple[Neighborhood, Bools]:
@@ -225,6 +230,8 @@ class _Voters:
             tied,
             self.rows,
             transform,
+            traits,
+            self.traits,
             rule.radius,
         )
         return hood.take(~is_open) if n_open else hood, is_open

@@ -35,7 +35,8 @@ class LocalFit(Aggregator):
             return hood.tally(_least_squares_weights(hood, weights, basis))
         return hood.tally(np.einsum("r,rqs->qs", shares, ridge_weights(hood, weights, basis, ridges)))
 
-    def adjustments(self, hood: Neighborhood, weights: Floats, targets: Floats) -> Floats:
+    def adjustments(self, hood: Neighborhood, weights: Floats, labels: Ints | None) -> Floats:
+        targets = hood.targets if labels is None else 1.0 * (hood.targets == labels[:, None, None])
         basis, ridges, shares = self.terms(hood.transform)
         out = np.empty((*weights.shape, hood.queries.shape[1], targets.shape[2]))
         owners = basis.shares(hood.queries.shape[1])

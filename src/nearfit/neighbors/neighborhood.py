@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nearfit.arrays import Bools, Floats, Ints
+from nearfit.arrays import Bools, Floats, Ints, Singles
 from nearfit.data.dataset import Dataset
 from nearfit.errors import NearfitError
 from nearfit.neighbors.transform import Transform
@@ -33,6 +33,8 @@ class Neighborhood:
     tied: Floats  # how many rows are as near, its own included
     rows: Dataset
     transform: Transform
+    traits: Singles  # of each query: see `Transform.place`
+    row_traits: Singles  # of each of `rows`
     radius: float | None = None  # beyond which only the nearest rows have mass
 
     def votes(self, k: int, ties: Ties, strengths: Floats | float) -> Floats:
@@ -59,7 +61,7 @@ class Neighborhood:
         return self._changed(_BY_SLOT, lambda values: np.ascontiguousarray(values[:, :width]))
 
     def take(self, is_kept: Bools) -> "Neighborhood":
-        return self._changed(("positions", "queries", *_BY_SLOT), lambda values: values[is_kept])
+        return self._changed(("positions", "queries", "traits", *_BY_SLOT), lambda values: values[is_kept])
 
     def in_row_order(self) -> "Neighborhood":
         """With no ties left: among rows that are equally far, the one with the lower number is nearer."""

@@ -1,12 +1,13 @@
 """From a neighbourhood to a prediction: who has a place, how much each counts, and what each target says."""
 
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 import numpy as np
 
 from nearfit.arrays import Floats, Ints
 from nearfit.neighbors.neighborhood import Neighborhood
+from nearfit.neighbors.transform import Transform
 from nearfit.options import Choice, Ties
 
 
@@ -33,6 +34,13 @@ class Uniform(Kernel):
         return 1.0
 
 
+class Trend(Protocol):
+    """A sum of one curve for each column."""
+
+    def effects(self, matrix: Floats) -> Floats:
+        """(row, column, output), with mean 0 in training: in the targets' units, or as log-odds."""
+
+
 class Aggregator(Choice):
     """How the neighbours' weighted targets become one prediction."""
 
@@ -51,9 +59,15 @@ class Aggregator(Choice):
         """Reduce two (query, slot) arrays to one prediction for each query."""
         raise NotImplementedError
 
-    def adjustments(self, hood: Neighborhood, weights: Floats, targets: Floats) -> Floats:
-        """(query, slot, column, target): what each column of the matrix adds to these targets."""
+    def adjustments(self, hood: Neighborhood, weights: Floats, labels: Ints | None) -> Floats:
+        """(query, slot, column, target): what each column of the matrix adds to the targets.
+
+        For classes, `labels` has one for each query, and a target is 1 if the row is of it and otherwise 0.
+        """
         raise NotImplementedError
+
+    def trend(self, transform: Transform) -> Trend | None:
+        return None
 
     def loss(self, errors: Floats) -> Floats:
         """What choosing k minimises, from actual minus predicted."""

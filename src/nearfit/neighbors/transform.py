@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from nearfit.arrays import Codes, Floats
+from nearfit.arrays import Bools, Codes, Floats, Singles
 from nearfit.options import Choice
 from nearfit.search.searcher import Norm, Searcher
 
@@ -23,7 +23,7 @@ class Whitening(NamedTuple):
 class Transform:
     """Numbers count as (x − centre) × scale, and are followed by columns of codes with so many levels.
 
-    A subclass may place the rows in another way, by replacing `norm`, `points`, `distances` and `rounding`.
+    A subclass may place the rows in another way, by replacing the members from `norm` on.
     """
 
     metric: "Metric"
@@ -56,6 +56,18 @@ class Transform:
 
     def searcher(self, points: Floats, groups: Codes | None = None) -> Searcher:
         return Searcher(points, self.norm, groups)
+
+    def place(self, matrix: Floats) -> tuple[Floats, Singles]:
+        """The points, and for each row the traits that rules want beside them, if any."""
+        return self.points(matrix), np.empty((len(matrix), 0), np.float32)
+
+    def simplified(self, matrix: Floats) -> Floats:
+        """Without the differences between rows that no point or rule heeds."""
+        return matrix
+
+    def is_beyond(self, matrix: Floats) -> Bools:
+        """Which rows are far from the training rows in a way that their points do not show."""
+        return np.zeros(len(matrix), bool)
 
     def distances(self, norms: Floats) -> Floats:
         """What users are shown, from what the search found."""

@@ -4,8 +4,9 @@ Its threads gain nothing on a block that fits in the cache, and they wait for ea
 busy machine, that made the QR of 100 columns take 120 µs a row, against 0.8 µs on one thread.
 """
 
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -13,21 +14,29 @@ from threadpoolctl import ThreadpoolController
 
 WORTH_THREADS = 1000  # columns
 
+_holders: list[object] = []
+_threads_before: dict[str, tuple[Any, int]] = {}  # by library
+
 
 @contextmanager
 def blas_threads_for(width: int) -> Iterator[None]:
     # Not `threadpool_limits`: of two overlapping calls, the later would restore the earlier's limit for good.
-    libraries = _libraries() if width < WORTH_THREADS else []
-    threaded = [(library, count) for library in libraries if (count := library.num_threads or 1) > 1]
+    _holders.append(None)
     try:
-        for library, _ in threaded:
-            library.set_num_threads(1)
+        for library in _libraries("scipy.linalg" in sys.modules) if width < WORTH_THREADS else []:
+            if (count := library.num_threads or 1) > 1:
+                _threads_before[library.filepath] = library, count
+                library.set_num_threads(1)
         yield
     finally:
-        for library, count in threaded:
-            library.set_num_threads(count)
+        _holders.pop()
+        with suppress(KeyError):
+            while not _holders:
+                library, count = _threads_before.popitem()[1]
+                library.set_num_threads(count)
 
 
 @cache
-def _libraries() -> list[Any]:
+def _libraries(has_scipy: bool) -> list[Any]:
+    """SciPy brings a BLAS of its own."""
     return ThreadpoolController().select(user_api="blas").lib_controllers

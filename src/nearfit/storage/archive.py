@@ -22,7 +22,7 @@ from nearfit.storage.schema import TEXT, Arrays, Part, many
 FORMAT = 2
 MANIFEST = "model.json"
 MAX_MANIFEST_BYTES = 2**28
-ARRAY_TYPES = ("<f8", "<i8", "<i4", "|b1")
+ARRAY_TYPES = ("<f8", "<f4", "<i8", "<i4", "|b1")
 
 # Imported on demand, so that loading one family of model does not pay for the other's libraries.
 FAMILIES = {"knn": "nearfit.storage.knn", "linear": "nearfit.storage.linear"}

@@ -6,6 +6,9 @@ import numpy as np
 
 from nearfit.data.dataset import Dataset
 from nearfit.errors import require
+from nearfit.models.automatic.grid import Grid
+from nearfit.models.automatic.rules import ZOOMS, Adjusted, AdjustedVote, Closeness
+from nearfit.models.automatic.space import LearnedSpace, Network
 from nearfit.models.settings import CHOICES
 from nearfit.neighbors.blend import Blend, View
 from nearfit.neighbors.design import Basis
@@ -22,6 +25,7 @@ from nearfit.storage.schema import (
     TEXT,
     WHOLE,
     Part,
+    array,
     either,
     many,
     optional,
@@ -43,11 +47,22 @@ def _choices(option: str) -> dict[str, tuple[type, Part]]:
 
 _BASIS = record(Basis, columns=INTS, levels=FLOATS, scale=FLOATS, n_bent=WHOLE)
 _CURVE = record(LocalCurve, basis=_BASIS, ridges=many(REAL), shares=many(REAL))
+_CLOSENESS = record(Closeness, shares=MATRIX, tame=optional(MATRIX))
+_ADJUSTED = record(Adjusted, mix=MATRIX, units=FLOATS)
+_ADJUSTED_VOTE = record(
+    AdjustedVote, mix=MATRIX, units=FLOATS, rates=FLOATS, smoothing=REAL, sharpness=REAL, doubt=REAL
+)
 RULE = record(
     LocalRule,
     k=WHOLE,
-    kernel=either("kernel", **_choices("weights")),
-    aggregator=either("aggregator", curve=(LocalCurve, _CURVE), **_choices("aggregate")),
+    kernel=either("kernel", learned=(Closeness, _CLOSENESS), **_choices("weights")),
+    aggregator=either(
+        "aggregator",
+        curve=(LocalCurve, _CURVE),
+        adjusted=(Adjusted, _ADJUSTED),
+        adjusted_vote=(AdjustedVote, _ADJUSTED_VOTE),
+        **_choices("aggregate"),
+    ),
     ties=word("share", "all", "first"),
     radius=optional(REAL),
 )
@@ -61,9 +76,24 @@ _SCALED = record(
     n_levels=many(WHOLE),
     whitening=optional(_WHITENING),
 )
+_LEARNED = record(
+    LearnedSpace,
+    metric=METRIC,
+    centre=FLOATS,
+    scale=FLOATS,
+    n_levels=many(WHOLE),
+    grid=record(Grid, columns=INTS, n_numbers=WHOLE, starts=INTS, knots=FLOATS, slots=INTS),
+    network=record(
+        Network, table=array(np.float32, 3), bias=array(np.float32, 2), outer=array(np.float32, 3)
+    ),
+    n_guesses=WHOLE,
+    axes=array(np.float32, 2),
+    n_axes=WHOLE,
+)
 TRANSFORM = either(
     "transform",
     scaled=(Transform, _SCALED),
+    learned=(LearnedSpace, _LEARNED),
     sparse=(SparseTransform, record(SparseTransform, metric=METRIC, centre=FLOATS, scale=FLOATS)),
 )
 _VIEW = record(View, transform=TRANSFORM, rules=many(RULE), shares=many(REAL), name=TEXT)
@@ -85,6 +115,8 @@ def check_blend(blend: Blend, rows: Dataset) -> None:
     )
     for view in blend.views:
         check_transform(view.transform, rows)
+        for rule in view.rules:
+            _check_learned(rule, view.transform, rows)
     for rule in rules:
         require(
             1 <= rule.k <= len(rows) and (rule.aggregator.is_linear or len(rules) + rows.n_classes == 1),
@@ -93,6 +125,22 @@ def check_blend(blend: Blend, rows: Dataset) -> None:
         require(not (rule.aggregator.adjusts and is_sparse(rows.matrix)), "The settings")
         rule.aggregator.check_width(rows.matrix.shape[1])
         rule.aggregator.check_targets(rows.targets, rows.numbers)
+
+
+def _check_learned(rule: LocalRule, space: Transform, rows: Dataset) -> None:
+    """A learned space and the rules for it come together, or not at all."""
+    kernel, aggregator, n_targets = rule.kernel, rule.aggregator, rows.targets.shape[1]
+    if not (
+        isinstance(space, LearnedSpace) and isinstance(kernel, Closeness) and isinstance(aggregator, Adjusted)
+    ):
+        learned = LearnedSpace | Closeness | Adjusted
+        require(not any(isinstance(part, learned) for part in (space, kernel, aggregator)), "The settings")
+        return
+    shares = kernel.shares
+    require(shares.shape == (len(space.network.bias), len(ZOOMS)), "The members' shares")
+    require((shares >= 0).all() and abs(shares.sum() - 1) < 1e-9, "The members' shares")
+    require(kernel.tame is None or kernel.tame.shape == (2, n_targets), "The limits")
+    aggregator.check_space(space, rows.n_classes, n_targets)
 
 
 def check_transform(transform: Transform, rows: Dataset) -> None:

@@ -1,110 +1,196 @@
-"""Learning the views of the automatic model.
+"""Learning the automatic model, from the trend to the held-out predictions."""
 
-The weighted view is sharp, and the plain one cannot overfit. They measure differently, by Manhattan and by
-Euclidean distance, so that their errors differ more and their blend gains more.
-"""
-
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from nearfit.arrays import Floats, Ints
-from nearfit.data.dataset import Dataset, evenly
+from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder
-from nearfit.data.source import InMemory
+from nearfit.data.reading import class_totals
+from nearfit.data.source import RowSource
 from nearfit.data.splitter import Splitter
-from nearfit.models.automatic.blending import RIDGES, blend, first_share
-from nearfit.models.automatic.curves import curve_through
-from nearfit.models.automatic.standardising import bulk_spans, standard_axes
-from nearfit.models.automatic.tidying import Tidy, thinned
-from nearfit.models.automatic.weighting import learn_stretches
-from nearfit.models.conformal import CALIBRATION_ROWS, FEWEST_ROWS, Calibration
+from nearfit.models.automatic.blending import Blender, held_out
+from nearfit.models.automatic.folds import Fold, folds_of
+from nearfit.models.automatic.member import Member, smoothing_for
+from nearfit.models.automatic.member_terms import SHARP, SMOOTH
+from nearfit.models.automatic.rules import Adjusted, AdjustedVote, Closeness, softmax
+from nearfit.models.automatic.space import LearnedSpace, Network
+from nearfit.models.automatic.sparse import STRIDE
+from nearfit.models.automatic.spread import by_errors
+from nearfit.models.automatic.tidying import Tidy
+from nearfit.models.automatic.training import plain_network, plain_places, train
+from nearfit.models.automatic.trend import fit_trends
+from nearfit.models.conformal import Calibration
 from nearfit.neighbors.blend import Blend, View
-from nearfit.neighbors.index import NeighborIndex
-from nearfit.neighbors.kernels import Tricube
-from nearfit.neighbors.local import LocalCurve
-from nearfit.neighbors.metrics import Euclidean, Manhattan
-from nearfit.neighbors.rule import LocalRule, Mean
-from nearfit.neighbors.transform import Metric, Transform
-from nearfit.runtime.progress import stage
+from nearfit.neighbors.metrics import Euclidean
+from nearfit.neighbors.rule import LocalRule
+from nearfit.neighbors.transform import Transform
+from nearfit.runtime.blas import blas_threads_for
+from nearfit.runtime.threads import each
 
-# Learning reads no more rows than these, however many there are.
-WEIGHTING_ROWS, BLENDING_ROWS = 16_000, 64_000
-_ANCHORS = 1000
-_TERMS_TO_FIT = 20_000  # anchors × terms
-_ERRORS_IN_MEMORY = 100_000  # for each candidate
+LEARNING_ROWS = 128_000  # it reads no more, however many there are
+K_FOR_NUMBERS, K_FOR_CLASSES = 80, 128
+_LEARNING_CELLS = 2**23
+_FEWEST_TO_TRAIN = 40
+_SAMPLED_ROWS = 2000
+_AXES = ((50_000, 24), (200_000, 12), (np.inf, 6))  # up to so many rows; fewer axes are searched faster
 
 
 def learn_blend(encoder: Encoder, splitter: Splitter) -> tuple[Blend, Floats, Calibration | None]:
     """The blend, how much each feature counts, and predictions for rows that it was not learned from."""
-    source = splitter.tame
-    rows = source.rows if isinstance(source, InMemory) else source.sample(BLENDING_ROWS)
-    blend, weights = _learn(rows, encoder), np.zeros(len(encoder.features))
-    plain = standard_axes(rows, encoder, bulk_spans(rows)).scale
-    np.maximum.at(weights, encoder.owners, blend.views[0].transform.scale / np.where(plain > 0, plain, 1))
-    if len(rows) < FEWEST_ROWS:
-        return blend, weights, None
-    folds = Splitter(InMemory(rows))
-    splits = folds.worth_scoring(folds.folds(5), CALIBRATION_ROWS)
-    parts = [(rows.take(learned), rows.take(scored)) for learned, scored in splits]
-    predictions = [
-        _learn(rest, encoder).predict(InMemory(rest), scored.matrix).values for rest, scored in parts
-    ]
-    scored = Dataset.joined([scored for _, scored in parts])
-    return blend, weights, Calibration(scored, np.concatenate(predictions), blend.views[0].transform)
+    source, width = splitter.tame, splitter.source.example.matrix.shape[1]
+    sample = source.sample(min(LEARNING_ROWS, max(10_000, _LEARNING_CELLS // max(width, 1))))
+    tidy, limits = Tidy(sample, encoder), _target_range(source)
+    unscaled = Transform(Euclidean(), np.zeros(width), np.zeros(width), sample.n_levels)
+    if not tidy.grid.n_slots:  # no column tells the rows apart, so all of them tie
+        return Blend((View(unscaled, (LocalRule(1),)),), limits), np.zeros(len(encoder.features)), None
+    with blas_threads_for(0):  # so that its sums do not depend on the number of threads
+        learner = _Learner(tidy, unscaled, splitter)
+        space, shares, aggregator = learner.model()
+        weights = _column_weights(tidy, encoder, space, aggregator)
+    scored, predictions = sample.take(tidy.positions[learner.scored]), learner.blender.predictions()
+    if sample.n_classes:
+        space, aggregator = _for_classes(np.argsort(tidy.classes), space, aggregator)
+        predictions = predictions[:, np.argsort(tidy.classes)]
+    else:
+        predictions = scored.targets + (predictions - tidy.rows.targets[learner.scored]) * tidy.units
+        predictions = predictions.clip(*limits)
+    by_place = unscaled if sample.n_classes else by_errors(unscaled, scored, predictions)
+    tame = None if splitter.wild is None else limits + np.outer([-5, 5], limits[1] - limits[0])
+    rule = LocalRule(min(learner.k, len(splitter.source)), Closeness(shares, tame), aggregator)
+    blend = Blend((View(space, (rule,), name="learned"),), limits)
+    return blend, weights, Calibration(scored, predictions, by_place)
 
 
-def _learn(rows: Dataset, encoder: Encoder) -> Blend:
-    return Blend(learn_views(rows, encoder), np.array([rows.targets.min(axis=0), rows.targets.max(axis=0)]))
+class _Learner:
+    """All that it gives is for the tidy rows' targets and classes."""
+
+    def __init__(self, tidy: Tidy, unscaled: Transform, splitter: Splitter) -> None:
+        self.tidy, self._unscaled, self._source = tidy, unscaled, splitter.source
+        rows, n_in_all = tidy.rows, len(splitter.source)
+        self.k = K_FOR_CLASSES if rows.n_classes else K_FOR_NUMBERS
+        self._cells = cells = tidy.grid.cells(rows.matrix)
+        self._folds = folds = folds_of(rows, splitter.cutoffs, n_in_all)
+        self._trends, self._plain = fit_trends(tidy, cells, folds), plain_places(tidy, cells)
+        can_train = len(rows) >= _FEWEST_TO_TRAIN and np.ptp(rows.targets, axis=0).any()
+        self._styles = [
+            [Member(tidy, cells, fold, self._trends[i], style, 2 * i + s) for i, fold in enumerate(folds)]
+            for s, style in enumerate((SHARP, SMOOTH) if can_train else ())
+        ]
+        if can_train:
+            train(self._styles, n_in_all)
+        self._networks = [[member.network for member in members] for members in self._styles]
+        scoring = [i for i, fold in enumerate(folds) if len(fold.scored)]
+        self.scored = np.concatenate([fold.scored for fold in folds])
+        parts = each(lambda i: held_out(self._space([i], i), self.k, *self._trial(folds[i])), scoring)
+        self.blender = Blender(parts, self._default_aggregator())
+        self.blender.choose()
+
+    def model(self) -> tuple[LearnedSpace, Floats, Adjusted]:
+        """The members of each style divide its shares among them."""
+        kept, blender = [i for i, fold in enumerate(self._folds) if fold.is_kept], self.blender
+        counts = np.array([len(kept)] * len(self._styles) + [1])
+        shares, mix = (
+            np.repeat(by_style / counts[:, None], counts, axis=0)
+            for by_style in (blender.shares, blender.aggregator.mix)
+        )
+        return self._space(kept, -1, shares.sum(axis=1)), shares, replace(blender.aggregator, mix=mix)
+
+    def _space(self, folds: Sequence[int], trend: int, shares: Floats | None = None) -> LearnedSpace:
+        """Of these folds' members, with the axes along which their places, so weighted, vary most."""
+        members = [networks[i] for networks in self._networks for i in folds]
+        network = Network.joined([*members, plain_network(self._plain, self._trends[trend])])
+        traits = network.traits(self._cells, self.tidy.rows.numbers[:_SAMPLED_ROWS]).astype(np.float64)
+        shares = (
+            np.array([0.5] * len(members) + [0.02]) if shares is None else shares * _plain_discount(shares)
+        )
+        sizes = np.outer(np.sqrt(shares), np.arange(traits.shape[2]) < self._plain.shape[1]).ravel()
+        places = (traits - traits.mean(axis=0)).reshape(len(traits), -1) * sizes
+        axes = np.linalg.eigh(places.T @ places)[1][:, : -STRIDE - 1 : -1] * sizes[:, None]
+        return LearnedSpace(
+            **{name: getattr(self._unscaled, name) for name in ("metric", "centre", "scale", "n_levels")},
+            grid=self.tidy.grid,
+            network=network,
+            n_guesses=self.tidy.n_guesses,
+            axes=np.ascontiguousarray(axes, np.float32),
+            n_axes=next(count for most, count in _AXES if len(self._source) <= most),
+        )
+
+    def _trial(self, fold: Fold) -> tuple[Dataset, Dataset]:
+        """The rows that may be comparables, and those to predict, each without itself and its group."""
+        rows = self.tidy.rows
+        scored = rows.take(fold.scored)
+        if rows.times is None or rows.times[fold.learned].max() >= rows.times[fold.scored].min():
+            return rows, scored
+        # The model will hold a later date's effect at its edge, and so must its trial.
+        earlier, matrix, at = rows.take(fold.learned), scored.matrix.copy(), self.tidy.grid.n_numbers
+        matrix[:, :at] = matrix[:, :at].clip(
+            earlier.matrix[:, :at].min(axis=0), earlier.matrix[:, :at].max(axis=0)
+        )
+        return earlier, replace(scored, matrix=matrix)
+
+    def _default_aggregator(self) -> Adjusted:
+        """The members that guess have equal parts, and where none does, the trend has it all."""
+        tidy, guessing = self.tidy, np.array([members[0].guesses for members in self._styles] + [False])
+        by_style = guessing / max(len(self._styles), 1) if guessing.any() else np.eye(len(guessing))[-1]
+        mix = np.outer(by_style, np.ones(tidy.n_guesses))
+        if not tidy.rows.n_classes:
+            return Adjusted(mix, tidy.units)
+        totals = class_totals(self._source, weighted=True)[tidy.classes]
+        rates = (
+            (totals / totals.max()).astype(np.float32).astype(np.float64)
+        )  # the same for any order of rows
+        doubt = 0.2 / len(tidy.rows)
+        return AdjustedVote(
+            mix, np.ones(tidy.n_guesses), rates / rates.sum(), smoothing_for(len(rates)), 1.0, doubt
+        )
 
 
-def learn_views(sample: Dataset, encoder: Encoder) -> tuple[View, ...]:
-    """The weighted view comes first."""
-    tidy, spans = Tidy(sample, encoder, BLENDING_ROWS), bulk_spans(sample)
-    rows, axes = tidy.sample, standard_axes(sample, encoder, spans)
-    plain = standard_axes(rows, encoder, spans[tidy.columns])
-    if not plain.scale.any():  # the rows are all alike
-        return (View(axes, (LocalRule(1, Tricube(), Mean()),)),)
-    with stage("Learning", 3) as advance:
-        few, anchors = thinned(rows, WEIGHTING_ROWS), _anchors(rows, plain)
-        stretches = learn_stretches(few, plain, tidy.owners, evenly(len(few), _ANCHORS))
-        advance(1)
-        sharp, sharp_errors = _view("weighted", rows, Manhattan(), _stretched(plain, stretches), anchors)
-        advance(1)
-        safe, safe_errors = _view("plain", rows, Euclidean(), plain, anchors)
-    share = first_share(sharp_errors, safe_errors)
-    sharp = _restored(sharp, share, _stretched(axes, stretches[np.argsort(tidy.columns)]), tidy)
-    return (sharp,) if share == 1 else (sharp, _restored(safe, 1 - share, axes, tidy))
+def _plain_discount(shares: Floats) -> Floats:
+    return np.r_[np.ones(len(shares) - 1), 0.2]
 
 
-def _anchors(sample: Dataset, plain: Transform) -> Ints:
-    """The rows on which candidates are scored: fewer when each fit is dear, and more in a long table."""
-    n_terms = curve_through(sample.matrix, plain, RIDGES).basis.n_terms
-    count = max(min(_ANCHORS, _TERMS_TO_FIT // max(1, n_terms)), len(sample) // 20)
-    return evenly(len(sample), min(count, max(100, _ERRORS_IN_MEMORY // sample.n_outputs)))
+def _target_range(source: RowSource) -> Floats:
+    def extremes(values: Floats) -> Floats:
+        return np.array([values.min(axis=0, initial=np.inf), values.max(axis=0, initial=-np.inf)])
 
-
-def _view(name: str, sample: Dataset, metric: Metric, axes: Transform, anchors: Ints) -> tuple[View, Floats]:
-    curve = curve_through(sample.matrix, axes, RIDGES)
-    rules, shares, errors = blend(NeighborIndex(sample, replace(axes, metric=metric)), curve, anchors)
-    return View(replace(axes, metric=metric), rules, shares, name), errors
-
-
-def _stretched(axes: Transform, stretches: Floats) -> Transform:
-    return replace(axes, scale=axes.scale * stretches)
-
-
-def _restored(view: View, share: float, axes: Transform, tidy: Tidy) -> View:
-    """With its share of the blend, and for the columns in the order that they came in."""
-    rules = tuple(
-        replace(rule, aggregator=tidy.restored(fit, axes))
-        if isinstance(fit := rule.aggregator, LocalCurve)
-        else rule
-        for rule in view.rules
+    return source.fold(
+        lambda rows: extremes(rows.targets),
+        lambda parts: np.array([np.min(parts, 0)[0], np.max(parts, 0)[1]]),
     )
-    return replace(
-        view,
-        transform=replace(axes, metric=view.transform.metric),
-        rules=rules,
-        shares=tuple(share * part for part in view.shares),
+
+
+def _for_classes(order: Ints, space: LearnedSpace, vote: Adjusted) -> tuple[LearnedSpace, Adjusted]:
+    """With the classes in this order."""
+    assert isinstance(vote, AdjustedVote)
+    vote = replace(vote, rates=vote.rates[order])
+    if not space.n_guesses:
+        return space, vote
+    arrays = (
+        np.concatenate([a[..., : -len(order)], a[..., -len(order) :][..., order]], -1) for a in space.network
     )
+    return replace(space, network=Network(*map(np.ascontiguousarray, arrays))), vote
+
+
+def _column_weights(tidy: Tidy, encoder: Encoder, space: LearnedSpace, aggregator: Adjusted) -> Floats:
+    """The size of each feature's part in the difference between two rows that are taken at random.
+
+    For numbers it is the typical adjustment. For classes it is the part in how far apart they are placed.
+    """
+    rows = tidy.rows.take(tidy.rows.numbers[: 2 * _SAMPLED_ROWS])
+    origins, ends = rows.numbers, np.roll(rows.numbers, 1)
+    traits, at = space.place(rows.matrix)[1], space.n_places
+    guesses, directions = aggregator.guesses(traits), np.zeros(traits.shape)
+    if not rows.n_classes:
+        directions[..., at:] = np.sign(guesses[ends] - guesses[origins])[:, None] * aggregator.mix
+    elif at == traits.shape[2]:
+        directions[:, :-1] = (traits[ends] - traits[origins])[:, :-1]
+    else:
+        mix = np.ones_like(aggregator.mix)
+        odds = softmax(replace(aggregator, mix=mix).guesses(traits) / max(1, (len(mix) + 1) // 2))
+        directions[..., at:] = (odds[ends] - odds[origins])[:, None]
+    by_feature = np.zeros((len(encoder.features), len(rows)))
+    np.add.at(by_feature, encoder.owners, space.changes(rows.matrix, origins, ends, directions).T)
+    return np.sqrt(by_feature**2 @ (rows.weights * rows.weights[ends]))

@@ -1,90 +1,194 @@
 """The rows that the automatic model learns from, in a form that depends on their content alone.
 
-Learning amplifies rounding, so it must add the same numbers in the same order whatever it is given.
+Learning amplifies rounding, so it must add the same numbers in the same order whatever it is given. And all
+that looks random is drawn from the rows' own hashes, so that one row more or less changes little.
 """
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from nearfit.arrays import Floats, Ints
-from nearfit.data.dataset import Dataset, evenly
+from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder
+from nearfit.data.fingerprints import ContentOrder, row_hashes
 from nearfit.data.folds import by_first_appearance
-from nearfit.neighbors.local import LocalCurve
-from nearfit.neighbors.transform import Transform
+from nearfit.models.automatic.grid import Grid
+from nearfit.models.automatic.knots import knots_of, shared_knots
+from nearfit.search.duplicates import find_copies, mixed
+from nearfit.tables.table import Table
+
+MOST_GUESSES = 32  # with more classes, neither the trend nor the members guess
+_KNOTS_IN_ALL = 2000
+_COMMON_LEVELS, _MOST_LEVELS = 100, 2000
+_SURE = 3  # standard errors
+_TIME_BLOCKS = 24
+_PARTS_OF_A_PLACE = 3  # a vector with no more parts counts as ordinary numbers
 
 
 class Tidy:
-    """Rows and columns in their content's order, with levels and classes numbered as they then appear."""
+    """Rows in the order of their hashes, with standardised targets, or classes numbered as they appear."""
 
-    def __init__(self, sample: Dataset, encoder: Encoder, n_rows: int) -> None:
-        order = sample.content_order
-        self.columns = _in_blocks(order.columns, encoder)
-        self.owners = _owners(order.twins, encoder)[self.columns]
-        picked = thinned(sample, n_rows, order.rows)
-        matrix, n_numbers = picked.matrix.take(self.columns, axis=1), len(self.columns) - len(sample.n_levels)
-        n_levels = tuple(sample.n_levels[j - n_numbers] for j in self.columns[n_numbers:])
-        self._codes: dict[int, Ints] = {}  # by column, the old code for each new one
-        for j, count in enumerate(n_levels, n_numbers):
-            matrix[:, j], self._codes[j] = _renumbered(matrix[:, j].astype(np.int64), count)
-        self.sample = replace(
-            Dataset.of_arrays(matrix, _targets(picked), sample.n_classes),
-            weights=_weights(picked),
-            groups=picked.groups,
-            n_levels=n_levels,
+    def __init__(self, sample: Dataset, encoder: Encoder) -> None:
+        content = _content_order(sample, encoder)
+        hashes = _hashes(sample, encoder, content.rows)
+        order = np.argsort(hashes)
+        self._vectors = [parts for parts in encoder.vectors if len(parts) > _PARTS_OF_A_PLACE]
+        self.positions, weights = _without_copies(sample, order)
+        self.hashes, self._columns = hashes[self.positions], content.columns
+        rows = replace(sample, table=Table((), (), len(sample))).take(self.positions)
+        self.classes = (
+            _by_appearance(rows.labels, rows.n_classes) if rows.n_classes else np.empty(0, np.int64)
+        )
+        if rows.n_classes:
+            targets, self.units = (
+                by_first_appearance(rows.labels)[:, None].astype(float),
+                np.ones(rows.n_classes),
+            )
+        else:
+            targets, self.units = _standardised(rows.targets)
+        groups = None if rows.groups is None else by_first_appearance(rows.group_codes)  # type: ignore[arg-type]
+        self.rows = replace(
+            rows,
+            numbers=np.arange(len(rows)),
+            targets=targets,
+            weights=weights / weights.mean(),
+            groups=groups if groups is not None and groups.any() else None,
         )
 
-    def restored(self, curve: LocalCurve, axes: Transform) -> LocalCurve:
-        """For the columns and levels as they were given, and the axes of all the rows."""
-        terms = zip(curve.basis.columns.tolist(), curve.basis.levels)
-        levels = [self._codes[j][int(level)] if j in self._codes else level for j, level in terms]
-        columns = self.columns[curve.basis.columns]
-        return replace(
-            curve,
-            basis=curve.basis._replace(
-                columns=columns, levels=np.array(levels, np.float64), scale=axes.scale[columns]
-            ),
+    @property
+    def n_guesses(self) -> int:
+        return 0 if self.rows.n_classes == 1 or self.rows.n_classes > MOST_GUESSES else self.rows.n_outputs
+
+    @cached_property
+    def apart(self) -> Ints:
+        """Rows with the same number do not learn from each other: a group, or a stretch of time."""
+        rows = self.rows
+        if rows.times is not None and len(np.unique(rows.times)) > 2:
+            return np.searchsorted(np.sort(rows.times), rows.times) * _TIME_BLOCKS // len(rows)
+        return rows.numbers if rows.groups is None else rows.groups
+
+    @cached_property
+    def grid(self) -> Grid:
+        """Of the columns that vary."""
+        rows = self.rows
+        n_numbers = rows.matrix.shape[1] - len(rows.n_levels)
+        straight = {
+            j: knots
+            for parts in self._vectors
+            for j, knots in zip(parts, shared_knots(rows.matrix[:, parts]))
+        }
+        count = int(
+            np.clip(_KNOTS_IN_ALL // max(n_numbers - len(straight), 1), 4, 64 if len(rows) > 5000 else 32)
+        )
+        columns, starts, knots, slots = [], [0], [np.empty(0)], [np.empty(0, np.int64)]
+        for j in self._columns.tolist():
+            values = rows.matrix[:, j]
+            if (values == values[0]).all():
+                continue
+            if j >= n_numbers:
+                keys = np.r_[self._levels(values), np.inf]
+            else:
+                keys = np.unique(straight[j]) if j in straight else knots_of(values, count)
+            if len(keys) > 1:
+                columns.append(j)
+                knots.append(np.sort(keys))
+                slots.append(starts[-1] + np.argsort(keys))
+                starts.append(starts[-1] + len(keys))
+        return Grid(
+            np.array(columns, np.int64), n_numbers, np.array(starts), np.hstack(knots), np.hstack(slots)
         )
 
+    def _levels(self, values: Floats) -> Floats:
+        """The codes that get a slot, as they appear. Rare ones do only if together they tell something."""
+        codes, first_rows, which, counts = np.unique(values, True, True, True)
+        order = np.lexsort((first_rows, -counts))
+        n_kept = _COMMON_LEVELS
+        if len(codes) > n_kept:
+            is_rare = (np.argsort(order) >= n_kept)[which]
+            if self._tells(which[is_rare], is_rare):
+                n_kept = _MOST_LEVELS
+            elif not self._tells(which, slice(None)):
+                n_kept = int((counts >= len(values) / _COMMON_LEVELS).sum())
+        kept = order[:n_kept][counts[order[:n_kept]] > 1]
+        return codes[kept[np.argsort(first_rows[kept])]]
 
-def thinned(sample: Dataset, count: int, order: Ints | None = None) -> Dataset:
-    rows = evenly(len(sample), count)
-    few = sample.take(rows if order is None else order[rows])
-    return few if few.groups is None or len(np.unique(few.groups)) > 1 else replace(few, groups=None)
-
-
-def _in_blocks(columns: Ints, encoder: Encoder) -> Ints:
-    """Numbers, then flags, then codes. Flags are often alike, so they go by the order of their numbers."""
-    n_numbers, n_flags = len(encoder.numbers), len(encoder.flagged)
-    numbers, codes = columns[columns < n_numbers], columns[columns >= n_numbers + n_flags]
-    flags = {feature: j for j, feature in enumerate(encoder.flagged, n_numbers)}
-    features = encoder.owners[numbers].tolist()
-    return np.array([*numbers, *(flags[feature] for feature in features if feature in flags), *codes])
-
-
-def _owners(twins: Ints, encoder: Encoder) -> Ints:
-    """Equal for columns that must share a weight: a number and its flag, and twins, as no order is fair."""
-    by_feature = np.zeros(len(encoder.features), np.int64)
-    np.add.at(by_feature, encoder.owners, twins)
-    return by_feature[encoder.owners]
-
-
-def _renumbered(codes: Ints, n_levels: int) -> tuple[Ints, Ints]:
-    """The codes by first appearance, and the old code for each new one."""
-    first_rows = np.full(n_levels, len(codes))
-    np.minimum.at(first_rows, codes, np.arange(len(codes)))
-    old = np.argsort(first_rows, kind="stable")
-    return np.argsort(old)[codes], old
+    def _tells(self, levels: Ints, among: np.ndarray | slice) -> bool:
+        """Whether rows of one level are more alike in their targets than chance would have them."""
+        rows, order = self.rows, np.argsort(by_first_appearance(levels), kind="stable")
+        targets, is_pair = rows.targets[among][order], np.diff(levels[order]) == 0
+        if rows.n_classes:
+            chance = ((np.bincount(rows.labels[among]) / len(levels)) ** 2).sum()
+            likeness = (targets[1:] == targets[:-1])[:, 0] - chance
+            rates = np.bincount(rows.labels[among])[targets[:, 0].astype(int)] / len(levels)
+            likeness += 2 * chance - rates[1:] - rates[:-1]
+        else:
+            targets = targets - targets.mean(axis=0)
+            likeness = (targets[1:] * targets[:-1]).sum(axis=1)
+        return bool(likeness[is_pair].sum() > _SURE * np.linalg.norm(likeness[is_pair]))
 
 
-def _targets(sample: Dataset) -> Floats:
+def drawn(seeds: Ints, count: int) -> Floats:
+    """(seed, count) numbers, as if random, with mean 0 and variance 1."""
+    return mixed(mixed(seeds)[:, None] + np.arange(count)).astype(float) * (3**0.5 / 2.0**63)
+
+
+def _content_order(sample: Dataset, encoder: Encoder) -> ContentOrder:
+    """Columns that mirror each other have no order by content, so their names give one."""
+    content, n_numbers = sample.content_order, sample.matrix.shape[1] - len(sample.n_levels)
+    if len(np.unique(content.twins)) == len(content.twins):
+        return content
+    kinds = np.searchsorted([len(encoder.numbers), n_numbers], np.arange(len(content.twins)), "right")
+    by_name = np.lexsort(([encoder.features[i].label for i in encoder.owners], kinds))
+    n_levels = tuple(sample.n_levels[j - n_numbers] for j in by_name[n_numbers:])
+    content = replace(sample, matrix=sample.matrix.take(by_name, axis=1), n_levels=n_levels).content_order
+    return content._replace(columns=by_name[content.columns])
+
+
+def _hashes(sample: Dataset, encoder: Encoder, order: Ints) -> Ints:
+    """Of a row's own numbers, and where other rows have the same ones, also of how common its levels are."""
+    n_numbers = sample.matrix.shape[1] - len(sample.n_levels)
+    numbers = sample.matrix[:, :n_numbers].copy()
+    for flag, feature in enumerate(encoder.flagged, len(encoder.numbers)):
+        numbers[numbers[:, flag] > 0, np.argmax(encoder.owners == feature)] = 0  # a median hangs on all rows
+    blocks = [numbers, *([] if sample.times is None else [sample.times[:, None]])]
+    codes = [*sample.matrix[:, n_numbers:].T.astype(np.int64)]
     if sample.n_classes:
-        return by_first_appearance(sample.labels)[:, None].astype(np.float64)
-    # Below 1, and exactly so by a power of two, their squares neither overflow nor vanish.
-    return np.ldexp(sample.targets, -np.frexp(np.abs(sample.targets).max(axis=0))[1])
+        codes.append(sample.labels)
+    else:
+        blocks.append(sample.targets)
+    which = find_copies(np.hstack([*blocks, np.zeros((len(sample), 1))])).point_of_row
+    is_shared = np.bincount(which)[which] > 1
+    for column in codes if is_shared.any() else ():
+        levels = by_first_appearance(column[order])
+        counts, ranks = np.bincount(levels), np.empty(len(order))
+        ranks[order] = np.argsort(np.argsort(-counts, kind="stable"))[levels] + 1 / (2 + len(counts))
+        blocks.append((ranks * is_shared)[:, None])
+    return row_hashes(blocks, order)
 
 
-def _weights(sample: Dataset) -> Floats:
-    """Coarse, so that scaling them all changes no bit."""
-    return (sample.weights / sample.weights.max()).astype(np.float32).clip(1e-30).astype(np.float64)
+def _without_copies(sample: Dataset, order: Ints) -> tuple[Ints, Floats]:
+    """A group's equal rows are no more evidence than one of them, which gets all their weight."""
+    # Coarse, so that scaling them all changes no bit.
+    weights = sample.relative_weights[order].astype(np.float32).clip(1e-12).astype(np.float64)
+    if sample.group_codes is None:
+        return order, weights
+    copies = find_copies(np.column_stack([sample.matrix, sample.targets, sample.group_codes])[order])
+    which = by_first_appearance(copies.point_of_row)
+    return order[np.unique(which, return_index=True)[1]], np.bincount(which, weights).astype(float)
+
+
+def _by_appearance(labels: Ints, n_classes: int) -> Ints:
+    first_rows = np.full(n_classes, len(labels))
+    np.minimum.at(first_rows, labels, np.arange(len(labels)))
+    return np.argsort(first_rows, kind="stable")
+
+
+def _standardised(targets: Floats) -> tuple[Floats, Floats]:
+    """And their units. Below 1, and exactly so by a power of two, their squares cannot overflow."""
+    offsets = targets - targets[0]
+    powers = np.frexp(np.abs(offsets).max(axis=0))[1]
+    offsets = np.ldexp(offsets, -powers)
+    spread = offsets.std(axis=0)
+    return (offsets - offsets.mean(axis=0)) / np.where(spread > 0, spread, 1), np.ldexp(spread, powers)

@@ -1,0 +1,48 @@
+"""The folds that the members are trained without."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearfit.arrays import Floats, Ints
+from nearfit.data.dataset import Dataset
+from nearfit.models.conformal import CALIBRATION_ROWS
+
+_PARTS = 6
+# Up to so many rows, so many folds. Each costs a set of members, and a long table gains less from them.
+_COUNTS = ((1000, 5), (4000, 4), (200_000, 3), (np.inf, 1))
+
+
+class Fold(NamedTuple):
+    learned: Ints
+    scored: Ints
+    is_kept: bool = True  # whether its members join the model
+
+
+def folds_of(rows: Dataset, cutoffs: Floats, n_in_all: int) -> list[Fold]:
+    """For tidy rows, which are a sample of `n_in_all`, and the times at which held-out blocks start."""
+    count = next(count for most, count in _COUNTS if n_in_all <= most)
+    if len(cutoffs) and (in_time := _in_time(rows, cutoffs[-count:])):
+        return in_time
+    # Tidy rows and groups are numbered by their hashes, so a stretch of them is a random share.
+    units = rows.numbers if rows.groups is None else rows.groups
+    sizes = np.bincount(units)
+    n_parts = min(len(sizes), count if n_in_all <= _COUNTS[0][0] else _PARTS)
+    parts = (np.arange(len(sizes)) * n_parts // len(sizes))[units]
+    folds = []
+    for part in range(min(count, n_parts)):
+        scored = np.flatnonzero(parts == part)[: CALIBRATION_ROWS // count]
+        folds.append(Fold(np.flatnonzero(~np.isin(units, units[scored])), scored))
+    return folds
+
+
+def _in_time(rows: Dataset, cutoffs: Floats) -> list[Fold]:
+    """Members that know only the early rows are left out of the model, and some learn from all rows."""
+    assert rows.times is not None
+    folds = []
+    for start, stop in zip(cutoffs, [*cutoffs[1:], np.inf]):
+        scored = np.flatnonzero((start <= rows.times) & (rows.times < stop))
+        learned = np.flatnonzero(rows.times < start)
+        if len(scored) and len(learned):
+            folds.append(Fold(learned, scored[: CALIBRATION_ROWS // len(cutoffs)], stop == np.inf))
+    return folds and [*folds, Fold(rows.numbers, rows.numbers[:0])]

@@ -1,0 +1,217 @@
+"""One small network, trained by Adam so that the rows which it places near each other predict each other."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nearfit.arrays import Floats, Ints, Singles
+from nearfit.models.automatic.batches import batches
+from nearfit.models.automatic.folds import Fold
+from nearfit.models.automatic.member_terms import Style, terms_of
+from nearfit.models.automatic.objectives import (
+    LANES,
+    Batch,
+    CorrectedOdds,
+    Objective,
+    SquaredError,
+    Vote,
+    soft_neighbours,
+)
+from nearfit.models.automatic.space import SOFTNESS, Network
+from nearfit.models.automatic.sparse import STRIDE, Sparse
+from nearfit.models.automatic.tidying import Tidy, drawn
+from nearfit.runtime.compiling import kernel
+from nearfit.runtime.simd import aligned
+
+HIDDEN = 96
+SPREAD = 3.0  # of the places at the start
+_FEWEST_PLACES = 24
+_RATE, _VOTE_RATE, _GATE_RATE = 0.007, 0.005, 0.03
+_MOMENTUM, _MEMORY, _AVERAGING = 0.1, 0.02, 0.03  # how much of each running mean a step replaces
+_OUTER_SIZE = 0.4
+_POOL_ROWS, _CHECKED_ROWS = 1024, 512
+
+
+class Parameters(NamedTuple):
+    """Views of one flat array. Those from the gates on learn faster."""
+
+    inner: Singles  # (term, input)
+    hidden_bias: Singles
+    outer: Singles  # (hidden unit, trait)
+    gates: Singles
+    guess_bias: Singles
+    zoom: Singles  # its logarithm
+    trust: Singles  # in the trend
+
+
+def n_traits_for(n_guesses: int) -> int:
+    return math.ceil((_FEWEST_PLACES + n_guesses) / STRIDE) * STRIDE
+
+
+def smoothing_for(n_classes: int) -> float:
+    return min(0.003, 0.03 / n_classes)
+
+
+class Member:
+    def __init__(self, tidy: Tidy, cells: Sparse, fold: Fold, trend: Floats, style: Style, seed: int) -> None:
+        self.tidy, self.cells, self.fold, self.style, self.seed = tidy, cells, fold, style, seed
+        rows, self._trend = tidy.rows, trend.astype(np.float32)
+        self._terms = terms = terms_of(tidy, cells, trend[:-1], style)
+        self._gate_of_term = np.arange(len(terms.columns)) if style.is_sparing else terms.columns
+        self._all = Batch(
+            *(np.asarray(part, np.float32) for part in (rows.targets, rows.weights, tidy.apart))
+        )
+        self.objective = _objective(tidy, style)
+        self.guesses = not isinstance(self.objective, Vote)
+        n_traits = n_traits_for(tidy.n_guesses)
+        self._n_places = n_traits - tidy.n_guesses
+        self._sizes = np.full(n_traits, _OUTER_SIZE, np.float32)  # by which `outer` is multiplied
+        self._sizes[self._n_places :] *= self.guesses * (1 if rows.n_classes else 0.3)
+        padded = np.zeros((tidy.grid.n_slots, n_traits), np.float32)
+        padded[:, self._n_places :] = trend[:-1]
+        self._row_trend = cells.times(padded)[:, self._n_places :] + self._trend[-1]
+        inner, n_gates = (len(terms.columns), HIDDEN + n_traits), self._gate_of_term[-1] + 1
+        self._shapes = inner, (HIDDEN,), (HIDDEN, n_traits), (n_gates,), (tidy.n_guesses,), (1,), (1,)
+        size = sum(map(math.prod, self._shapes))
+        # The parameters, their gradient, its two running means, and the parameters' running mean.
+        self._state = aligned((5, math.ceil(size / LANES) * LANES), np.float32)
+        self._state.fill(0)
+        self._now, self._gradient = self._viewed(self._state[0]), self._viewed(self._state[1])
+        self._by_slot = aligned((tidy.grid.n_slots, inner[1]), np.float32)
+        self._kept, self.n_steps = self._state[4].copy(), 0
+        self._start()
+        self._batches = batches(tidy, fold.learned, seed, self._places)
+
+    def train(self, until: int, most: int) -> None:
+        """Up to step `until`, on a schedule of `most` steps."""
+        n_slow = sum(part.size for part in self._now[:3])
+        while self.n_steps < until:
+            self.find_gradient(next(self._batches))
+            self.n_steps = step = self.n_steps + 1
+            pace = math.sqrt(1 - (1 - _MEMORY) ** step) / (1 - (1 - _MOMENTUM) ** step)
+            pace *= min(1, 2 * (1.05 - step / most))
+            averaging, rate = max(_AVERAGING, min(1, 4 / step)), _RATE if self.guesses else _VOTE_RATE
+            _adam(self._state, 0, n_slow, pace * rate, averaging)
+            _adam(self._state, n_slow, self._state.shape[1], pace * _GATE_RATE, averaging)
+
+    def held_out_loss(self) -> float:
+        """Of the running mean of the parameters, summed over some of the fold's rows."""
+        if not len(self.fold.scored):
+            return 0.0
+        network, scored = self._network(self._viewed(self._state[4])), self.fold.scored[:_CHECKED_ROWS]
+        (rows, batch), (pool_rows, pool) = self._padded(scored), self._padded(self.fold.learned[:_POOL_ROWS])
+        mine, theirs = (network.traits(self.cells, part)[:, 0] for part in (rows, pool_rows))
+        at, centre = self._n_places, theirs.mean(axis=0)
+        shares, _ = soft_neighbours((mine - centre)[:, :at], batch, (theirs - centre)[:, :at], pool)
+        return self.objective.loss(shares, mine[:, at:], batch, theirs[:, at:], pool)
+
+    def keep(self, share: float) -> None:
+        """Move the parameters that the model will get this far towards their running mean."""
+        self._kept += np.float32(share) * (self._state[4] - self._kept)
+
+    @property
+    def network(self) -> Network:
+        return self._network(self._viewed(self._kept))
+
+    def find_gradient(self, rows: Ints) -> None:
+        now, gradient, at = self._now, self._gradient, self._n_places
+        (rows, batch), zoom, trend = self._padded(rows), np.exp(now.zoom), self._row_trend
+        steps = self._gated(now)
+        inputs = self.cells.times(steps.times(now.inner, running=True), rows)
+        hidden, slopes = aligned((2, len(rows), HIDDEN), np.float32)
+        _bend(inputs, now.hidden_bias, hidden, slopes)
+        outer = now.outer * self._sizes
+        traits = hidden @ outer
+        traits[:, :at] += inputs[:, HIDDEN : HIDDEN + at]
+        # Distances come from dot products, which lose digits far from the origin.
+        places, trend = (traits[:, :at] - traits[0, :at]) * zoom, trend[rows]
+        shares, pulls = soft_neighbours(places, batch, places.copy(), batch)
+        by_share, by_guess = self.objective.gradients(
+            shares, traits[:, at:] + now.trust * trend + now.guess_bias, batch
+        )
+        pulls *= by_share
+        ones = np.ones(len(rows), np.float32)
+        by_place = pulls @ places + pulls.T @ places - (pulls @ ones + ones @ pulls)[:, None] * places
+        gradient.zoom[:], gradient.trust[:] = np.vdot(by_place, places), np.vdot(by_guess, trend)
+        gradient.guess_bias[:] = ones @ by_guess
+        by_trait = np.hstack([by_place * zoom, by_guess])
+        np.multiply(hidden.T @ by_trait, self._sizes, out=gradient.outer)
+        slopes *= by_trait @ outer.T
+        gradient.hidden_bias[:] = ones @ slopes
+        inputs[:, :HIDDEN], inputs[:, HIDDEN:], inputs[:, HIDDEN + at :] = slopes, by_trait, 0
+        by_slot = self.cells.pull_back(inputs, rows, self._by_slot)
+        self._terms.steps.pull_back(by_slot, steps.every_row, gradient.inner, running=True)
+        gradient.gates[:] = np.bincount(self._gate_of_term, np.einsum("ti,ti->t", gradient.inner, now.inner))
+        gradient.inner[:] *= now.gates[self._gate_of_term, None]
+        if self.style.is_sparing:
+            gradient.gates[:] += np.tanh(20 * now.gates) / len(self.fold.learned)
+
+    def _start(self) -> None:
+        """Random directions, in which the columns that the trend finds important count for a little more."""
+        now, terms, at = self._now, self._terms, HIDDEN + self._n_places
+        gates = (terms.importance + 0.05) ** 0.25
+        gates = gates[terms.columns] if self.style.is_sparing else gates
+        now.gates[:], now.trust[:] = gates / np.sqrt((gates**2).mean()), 0.7 * self.guesses
+        now.inner[:, :at] = drawn(terms.seeds + (self.seed << 32), at) * terms.starts_random[:, None]
+        now.hidden_bias[:] = 0.3 * drawn(np.array([self.seed]), HIDDEN)
+        table = self._gated(now).times(now.inner, running=True)
+        variances = self.cells.times(table, self.fold.learned[:_POOL_ROWS]).var(axis=0) + 1e-4
+        now.inner[:, :HIDDEN] /= np.sqrt(variances[:HIDDEN].mean())
+        now.inner[:, HIDDEN:] *= SPREAD / np.sqrt(variances[HIDDEN:].sum())
+
+    def _gated(self, parameters: Parameters) -> Sparse:
+        steps = self._terms.steps
+        return steps._replace(values=steps.values * parameters.gates[self._gate_of_term].take(steps.columns))
+
+    def _network(self, parameters: Parameters) -> Network:
+        table, at = self._gated(parameters).times(parameters.inner, running=True), HIDDEN + self._n_places
+        bias, outer = np.zeros(table.shape[1], np.float32), parameters.outer * self._sizes
+        table[:, HIDDEN:at] *= np.exp(parameters.zoom)
+        outer[:, : self._n_places] *= np.exp(parameters.zoom)
+        table[:, at:] = parameters.trust * self._trend[:-1]
+        bias[:HIDDEN] = parameters.hidden_bias
+        bias[at:] = parameters.trust * self._trend[-1] + parameters.guess_bias
+        return Network(table[:, None], bias[None], outer[None])
+
+    def _places(self, rows: Ints) -> Singles:
+        return self._network(self._now).traits(self.cells, rows)[:, 0, : self._n_places]
+
+    def _padded(self, rows: Ints) -> tuple[Ints, Batch]:
+        padded = np.concatenate([rows, np.full(-len(rows) % LANES, rows[0])])
+        batch = Batch(*(part[padded] for part in self._all))
+        batch.weights[len(rows) :] = 0
+        return padded, batch
+
+    def _viewed(self, flat: Singles) -> Parameters:
+        parts = np.split(flat, np.cumsum([math.prod(shape) for shape in self._shapes]))
+        return Parameters(*(part.reshape(shape) for part, shape in zip(parts, self._shapes)))
+
+
+def _objective(tidy: Tidy, style: Style) -> Objective:
+    """Where classes hardly overlap, guesses are soon sure of every training row, and the vote learns more."""
+    if not tidy.rows.n_classes:
+        return SquaredError()
+    smoothing = np.float32(smoothing_for(tidy.rows.n_classes))
+    return Vote(smoothing) if style.is_sparing or not tidy.n_guesses else CorrectedOdds(smoothing)
+
+
+@kernel
+def _bend(inputs: Singles, bias: Singles, hidden: Singles, slopes: Singles) -> None:
+    for i in range(len(inputs)):
+        for unit in range(HIDDEN):
+            a = inputs[i, unit] + bias[unit]
+            root = np.sqrt(a * a + SOFTNESS)
+            hidden[i, unit] = value = (a + root) * np.float32(0.5)
+            slopes[i, unit] = value / root
+
+
+@kernel
+def _adam(state: Singles, start: int, stop: int, rate: float, averaging: float) -> None:
+    values, gradient, mean, square, average = state[0], state[1], state[2], state[3], state[4]
+    for i in range(np.uint64(start), np.uint64(stop)):
+        # The tiny term keeps the means of an idle parameter out of the denormal numbers, which are slow.
+        mean[i] += np.float32(_MOMENTUM) * (gradient[i] + np.float32(1e-20) - mean[i])
+        square[i] += np.float32(_MEMORY) * (gradient[i] * gradient[i] + np.float32(1e-14) - square[i])
+        values[i] -= np.float32(rate) * mean[i] / np.sqrt(square[i])
+        average[i] += np.float32(averaging) * (values[i] - average[i])
