@@ -1,5 +1,6 @@
 """The comparables side by side: a line for each predictor, and a column for each row and for the rest."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from nearfit.tables.vectors import Vectors
 from nearfit.validation.wording import amount, counted
 
 MAX_LINES = 14  # which fill a printed page
-_LONGEST_CELL = 60
+_LONGEST_CELL, _MOST_DECIMALS = 60, 6
 
 
 class Cell(NamedTuple):
@@ -130,8 +131,10 @@ def _entries(appraisal: Appraisal) -> list[_Entry]:
 
 
 def _line(appraisal: Appraisal, entry: _Entry, parts: list[Ints], adjustments: list[str]) -> Line:
+    decimals = {name: _decimals(appraisal.rows.any_column(name), appraisal.weights) for name in entry.columns or ()}
+
     def values(table: Table, rows: Ints, weights: Floats) -> str:
-        return ", ".join(_typical(table.any_column(name).take(rows), weights) for name in entry.columns or ())
+        return ", ".join(_typical(table.any_column(name).take(rows), weights, d) for name, d in decimals.items())
 
     subject = values(appraisal.subject, np.zeros(1, np.int64), np.ones(1))
     texts = [values(appraisal.rows, part, appraisal.weights[part]) for part in parts]
@@ -152,7 +155,15 @@ def _outcome(verdict: Verdict, part: Ints) -> str:
     return "mixed" if np.ptp(labels) else verdict.classes[labels[0]]
 
 
-def _typical(column: Column | Vectors, weights: Floats) -> str:
+def _decimals(column: Column | Vectors, weights: Floats) -> int:
+    """Enough to show how the comparables differ."""
+    if not isinstance(column, Numbers) or not (is_finite := np.isfinite(column.values) & (weights > 0)).any():
+        return _MOST_DECIMALS
+    spread = float(np.ptp(np.quantile(column.values[is_finite], [0.1, 0.9])) or np.ptp(column.values[is_finite]))
+    return max(0, 2 - math.floor(math.log10(spread))) if spread else _MOST_DECIMALS
+
+
+def _typical(column: Column | Vectors, weights: Floats, decimals: int) -> str:
     """The value that the rows share, or else their mean, or a level that most of their weight has."""
     if isinstance(column, Vectors):
         return ""
@@ -165,9 +176,11 @@ def _typical(column: Column | Vectors, weights: Floats) -> str:
         mean = float(column.values[0] if is_shared else np.average(column.values, weights=weights))
         if column.kind in CALENDAR:
             return _label(Numbers(np.array([mean]), column.kind))
-        return amount(mean, 5 if is_shared else 3).replace("-", "\N{MINUS SIGN}")
+        return amount(round(mean, decimals if is_shared else max(decimals - 1, 0)), 5 if abs(mean) >= 1e4 else 9).replace("-", "\N{MINUS SIGN}")
     shares = np.bincount(column.codes, weights) / weights.sum()
-    return _label(column.take(column.codes == shares.argmax())) if shares.max() > 0.5 + 1e-9 else "various"
+    if shares.max() <= 0.5 + 1e-9:
+        return "various"
+    return "mostly " * (np.count_nonzero(shares) > 1) + _label(column.take(column.codes == shares.argmax()))
 
 
 def _label(column: Column | Vectors) -> str:

@@ -82,5 +82,6 @@ def _verdict(verdict: Verdict) -> dict[str, Any]:
         "predicted": verdict.classes[verdict.predicted],
         "explained": verdict.classes[verdict.explained],
         "bars": [(name, round(100 * chance, 2), percent(chance), is_in) for name, chance, is_in in bars],
+        "is_set_whole": bool(in_set.all()),
         "set": listed([verdict.classes[i] for i in likeliest if in_set[i]], 6, "or"),
     }
