@@ -163,6 +163,14 @@ def test_a_decision_that_makes_no_sense_is_refused(lender, loans, options, messa
         lender[0].evaluate(loans, **options)
 
 
+def test_calibration_sets_each_probability_against_how_often_it_came_true(loans):
+    loans = loans.assign(x=loans.x > 1)
+    panel = nf.glm("y ~ x", loans[:300], "binomial").evaluate(loans[300:]).plot().axes[3]
+    shares = [(half.y == "bad").groupby(half.x).mean() for half in (loans[:300], loans[300:])]
+    assert panel.get_xlabel() == "Probability given to bad"
+    assert_allclose(panel.lines[0].get_data(), shares, atol=1e-6)
+
+
 def test_training_rows_are_noticed_in_any_order_and_among_others(lender, loans):
     assert "These are training rows" in repr(lender[0].evaluate(loans[299::-1]))
     assert lender[0].evaluate(loans[280:]).n_in_training == 20

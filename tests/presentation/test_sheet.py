@@ -66,6 +66,12 @@ def test_classes_add_up_to_a_probability_and_users_text_stays_text(sheet):
     assert (sum(tag == "article" for tag, _ in page.tags), page.text.count("Unfamiliar")) == (2, 1)
 
 
+def test_the_pooled_rows_show_their_mean_and_their_commonest_level(sheet):
+    data = {"x": [1, 2, 3, 7], "g": ["a", "b", "b", "c"], "y": [10.5, 20, 90, 10]}
+    lines = sheet(nf.knn("y ~ .", data, k=4), {"x": 1, "g": "a"}, top=1, level=None).lines
+    assert [lines[name][-1][0] for name in "xgy"] == ["4", "mostly b", "40.00"]
+
+
 def test_a_median_says_why_it_is_not_the_sum(sheet):
     model = nf.knn("y ~ x", {"x": [1, 2, 3], "y": [10, 20, 90]}, k=3, aggregate="median")
     page = sheet(model, {"x": 2}, level=None)

@@ -26,6 +26,7 @@ from nearfit.tables.table import Table, to_frame
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from nearfit.api.effects import Effects
     from nearfit.api.evaluation import Evaluation
     from nearfit.api.inspection import ColumnWeights, Tuning
 
@@ -396,6 +397,14 @@ class KNNModel(Predictor):
         from nearfit.api.inspection import ColumnWeights
 
         return ColumnWeights(self.core)
+
+    @property
+    def effects(self) -> "Effects":
+        """How the automatic model's trend moves with each column, with `.table()` and `.plot()`."""
+        from nearfit.api.effects import Effects
+
+        with working(self.n_jobs):
+            return Effects(self.core)
 
     def plot(self, path: FilePath | None = None) -> "Figure":
         """Draw the predictions over the training rows, and save the figure to `path` if one is given.

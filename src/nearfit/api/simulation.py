@@ -48,7 +48,7 @@ def bias_variance(
     k : int or list of int, optional
         The default is a dozen values from 1 to `n_rows`.
     at : point or list of points, optional
-        Where to measure. The default is all over the domain.
+        Where to measure, with any noise columns at the middle of the domain. The default is all over it.
     n_rows, n_datasets : int
         The size and the number of the data sets that are drawn.
     noise : float

@@ -159,7 +159,9 @@ class ClassScores:
         positive, chosen = self.decisions.positive, self.decisions.chosen
         asked = chosen if positive is None else np.full(len(chosen), positive)
         given, n_bins = _given_to(asked, self.probabilities), np.clip(len(asked) // _ROWS_IN_A_BIN, 1, _BINS)
-        edges = np.quantile(given, np.arange(1, n_bins) / n_bins)
+        # Bins of equally many rows would nearly all lie at 0 when a class is rare.
+        doubt = np.sqrt(np.abs(given * (1 - given))) + 1e-3
+        edges = np.quantile(given, np.arange(1, n_bins) / n_bins, weights=doubt, method="inverted_cdf")
         is_used = self.weights > 0
         _, bins, counts = np.unique(np.searchsorted(edges, given[is_used]), False, True, True)
         weights, came_true = self.weights[is_used], (asked == self.truth.labels)[is_used]

@@ -12,7 +12,7 @@ def data():
     return {NAMES[0]: rng.choice(NAMES, 40), NAMES[1]: rng.normal(size=40), NAMES[2]: rng.normal(size=40)}
 
 
-@pytest.mark.parametrize(("response", "n_pictures"), [(NAMES[0], 9), (NAMES[1], 9)])
+@pytest.mark.parametrize(("response", "n_pictures"), [(NAMES[0], 11), (NAMES[1], 11)])
 def test_the_page_is_whole_in_itself_and_users_text_stays_text(
     data, response, n_pictures, tmp_path, read_page
 ):
@@ -20,7 +20,7 @@ def test_the_page_is_whole_in_itself_and_users_text_stays_text(
     comparison.report(tmp_path / "report.html")
     page = read_page(tmp_path / "report.html")
     sections = [attributes["id"] for tag, attributes in page.tags if tag == "section"]
-    assert sections == ["data", "models", "k", "weights", "predictions", "linear"]
+    assert sections == ["data", "models", "k", "weights", "effects", "predictions", "linear"]
     assert page.text.index(comparison.verdict) < page.text.index("The data")
     assert all(name in page.text for name in NAMES)
     assert not {tag for tag, _ in page.tags} & {"script", "link", "a"}

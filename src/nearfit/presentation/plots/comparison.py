@@ -1,12 +1,14 @@
 """A contest: the models' errors, and the predictions of the linear model and of the better KNN."""
 
+from collections.abc import Callable
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from nearfit.presentation.plots.canvas import ACCENT, INK, POINTS, PlotPath, describe, finish, new_panels
-from nearfit.presentation.plots.scores import draw_confusion, draw_predictions
+from nearfit.presentation.plots.scores import draw_calibration, draw_confusion, draw_predictions, draw_roc
 from nearfit.validation.metrics import ClassScores
 from nearfit.validation.standings import LEVEL, Standings
 from nearfit.validation.verdict import figure as written
@@ -18,7 +20,11 @@ def plot_comparison(standings: Standings, verdict: str, path: PlotPath = None) -
     figure, (errors, *panels) = new_panels(3, size=(4.3, 4.1))
     figure.suptitle(verdict, fontsize=11, color=INK)
     draw_errors(errors, standings)
-    draw_finalists(panels, standings)
+    scores, measure = standings.scores[standings.best], standings.measure
+    # If one of two classes is rare, a confusion matrix shows only that it is hardly ever predicted.
+    is_by_chances = isinstance(scores, ClassScores) and scores.positive is not None and not measure.is_percent
+    draw_chances = draw_roc if measure.is_gain else draw_calibration
+    draw_finalists(panels, standings, draw_chances if is_by_chances else draw_confusion)
     return finish(figure, path)
 
 
@@ -39,11 +45,15 @@ def draw_errors(axes: Axes, standings: Standings) -> None:
     describe(axes, title, f"{sentence(standings.measure.title)}, with a {LEVEL:.0%} interval")
 
 
-def draw_finalists(two_axes: list[Axes], standings: Standings) -> None:
+def draw_finalists(
+    two_axes: list[Axes],
+    standings: Standings,
+    draw_classes: Callable[[Axes, ClassScores, str], None] = draw_confusion,
+) -> None:
     for axes, model in zip(two_axes, standings.finalists):
         scores = standings.scores[model]
         if isinstance(scores, ClassScores):
-            draw_confusion(axes, scores, title_of(model))
+            draw_classes(axes, scores, title_of(model))
         else:
             draw_predictions(axes, scores, title_of(model))
     ends = [end for axes in two_axes for end in axes.get_xlim()]

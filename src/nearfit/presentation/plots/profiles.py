@@ -4,7 +4,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import Normalize, to_rgba_array
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
@@ -23,7 +22,7 @@ from nearfit.presentation.plots.canvas import (
     plain,
     scatter,
 )
-from nearfit.presentation.plots.ticks import number_ticks
+from nearfit.presentation.plots.ticks import date_ticks, number_ticks
 from nearfit.validation.profiles import MAX_SWEEPS, Profile, Ruler, Slice
 
 MAX_OVERLAID = 1_500  # more points would hide what lies under them
@@ -107,8 +106,7 @@ def _mark(axis: Axis, ruler: Ruler) -> None:
     if ruler.levels:
         name_ticks(axis, ruler.levels)
     elif ruler.is_calendar:
-        axis.set_major_locator(locator := AutoDateLocator(maxticks=7))
-        axis.set_major_formatter(ConciseDateFormatter(locator))
+        date_ticks(axis)
 
 
 def _colour_numbers(profile: Profile) -> Ints:

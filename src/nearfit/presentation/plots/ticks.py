@@ -1,4 +1,4 @@
-"""Numbers along an axis: short, with no offset or power of ten to look for, and never overlapping."""
+"""Numbers and dates along an axis: short, with no offset to look for, and never overlapping."""
 
 import math
 from collections.abc import Sequence
@@ -6,15 +6,22 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axis import Axis, XAxis
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import Formatter, MaxNLocator
 
 _SUFFIXES = {12: "T", 9: "B", 6: "M", 3: "k"}
 _POINTS_A_LETTER, _POINTS_A_LINE = 5.2, 24  # at the labels' size of 8
 
 
-def number_ticks(axis: Axis, most: int = 8) -> None:
-    axis.set_major_locator(_Roomy(most))
+def number_ticks(axis: Axis, most: int = 8, is_whole: bool = False) -> None:
+    axis.set_major_locator(_Roomy(most, is_whole))
     axis.set_major_formatter(_Short())
+
+
+def date_ticks(axis: Axis) -> None:
+    """For days since 1970."""
+    axis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
+    axis.set_major_formatter(ConciseDateFormatter(locator))
 
 
 def tick_labels(values: Sequence[float]) -> list[str]:
@@ -46,8 +53,8 @@ class _Short(Formatter):
 class _Roomy(MaxNLocator):
     """As many round numbers as there is room to write."""
 
-    def __init__(self, most: int) -> None:
-        super().__init__(most, steps=[1, 2, 5, 10])
+    def __init__(self, most: int, is_whole: bool) -> None:
+        super().__init__(most, steps=[1, 2, 5, 10], integer=is_whole)
         self._most = most
 
     def tick_values(self, vmin: float, vmax: float) -> Any:

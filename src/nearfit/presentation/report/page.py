@@ -11,6 +11,7 @@ from nearfit.models.linear.summary import summary_text
 from nearfit.presentation.pages import write_page
 from nearfit.presentation.plots.comparison import draw_errors, draw_finalists
 from nearfit.presentation.plots.diagnostics import draw_diagnostics
+from nearfit.presentation.plots.effects import draw_effects, drawable
 from nearfit.presentation.plots.learned import MAX_BARS, draw_tuning, draw_weights
 from nearfit.presentation.plots.scores import draw_calibration, draw_roc
 from nearfit.presentation.report.pictures import Picture, picture, pictures
@@ -19,11 +20,12 @@ from nearfit.tables.columns import level_text
 from nearfit.validation import verdict
 from nearfit.validation.baselines import LinearBaseline, LogisticBaseline
 from nearfit.validation.contest import Contest, Contestants
+from nearfit.validation.effects import effects_of
 from nearfit.validation.overview import summarise
 from nearfit.validation.residuals import diagnose
 from nearfit.validation.standings import Standings
 
-MAX_LISTED, MAX_CLASSES = 60, 8
+MAX_LISTED, MAX_CLASSES, MAX_EFFECTS = 60, 8, 6
 
 
 def write_report(contest: Contest, standings: Standings, path: FilePath) -> None:
@@ -48,6 +50,7 @@ def _content(contest: Contest, standings: Standings) -> dict[str, Any]:
         "errors": picture(draw_errors, standings, height=2.6),
         "predictions": _predictions(standings),
         **_neighbors(whole),
+        "effects": _effects(whole),
         "linear": _linear(whole.linear) if isinstance(whole.linear, LinearBaseline) else None,
         "logistic": _logistic(whole.linear) if isinstance(whole.linear, LogisticBaseline) else None,
     }
@@ -68,6 +71,14 @@ def _neighbors(whole: Contestants) -> dict[str, Picture]:
         ),
         "weights": picture(draw_weights, weights, height=max(3.2, 1 + 0.2 * min(len(weights), MAX_BARS))),
     }
+
+
+def _effects(whole: Contestants) -> list[Picture]:
+    if whole.automatic.blend.trend is None:  # there was too little to learn from
+        return []
+    effects = effects_of(whole.automatic)
+    count = len(drawable(effects)[:MAX_EFFECTS])
+    return pictures(count, draw_effects, effects, size=(3.2, 2.7)) if count else []
 
 
 def _linear(baseline: LinearBaseline) -> dict[str, Any]:

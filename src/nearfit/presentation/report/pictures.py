@@ -19,20 +19,22 @@ class Picture(NamedTuple):
     height: int
 
 
-def pictures(count: int, draw: Callable[..., None], *data: Any) -> list[Picture]:
+def pictures(
+    count: int, draw: Callable[..., None], *data: Any, size: tuple[float, float] = PANEL
+) -> list[Picture]:
     """Call `draw` with a list of `count` axes, and then `data`."""
-    panels = [_new_panel(PANEL[1]) for _ in range(count)]
+    panels = [_new_panel(size) for _ in range(count)]
     draw(panels, *data)
     return [_encoded(axes) for axes in panels]
 
 
 def picture(draw: Callable[..., None], *data: Any, height: float = PANEL[1]) -> Picture:
-    draw(axes := _new_panel(height), *data)
+    draw(axes := _new_panel((PANEL[0], height)), *data)
     return _encoded(axes)
 
 
-def _new_panel(height: float) -> Axes:
-    return new_figure(size=(PANEL[0], height))[1][0, 0]
+def _new_panel(size: tuple[float, float]) -> Axes:
+    return new_figure(size=size)[1][0, 0]
 
 
 def _encoded(axes: Axes) -> Picture:

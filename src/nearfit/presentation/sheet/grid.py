@@ -131,10 +131,14 @@ def _entries(appraisal: Appraisal) -> list[_Entry]:
 
 
 def _line(appraisal: Appraisal, entry: _Entry, parts: list[Ints], adjustments: list[str]) -> Line:
-    decimals = {name: _decimals(appraisal.rows.any_column(name), appraisal.weights) for name in entry.columns or ()}
+    decimals = {
+        name: _decimals(appraisal.rows.any_column(name), appraisal.weights) for name in entry.columns or ()
+    }
 
     def values(table: Table, rows: Ints, weights: Floats) -> str:
-        return ", ".join(_typical(table.any_column(name).take(rows), weights, d) for name, d in decimals.items())
+        return ", ".join(
+            _typical(table.any_column(name).take(rows), weights, d) for name, d in decimals.items()
+        )
 
     subject = values(appraisal.subject, np.zeros(1, np.int64), np.ones(1))
     texts = [values(appraisal.rows, part, appraisal.weights[part]) for part in parts]
@@ -159,7 +163,9 @@ def _decimals(column: Column | Vectors, weights: Floats) -> int:
     """Enough to show how the comparables differ."""
     if not isinstance(column, Numbers) or not (is_finite := np.isfinite(column.values) & (weights > 0)).any():
         return _MOST_DECIMALS
-    spread = float(np.ptp(np.quantile(column.values[is_finite], [0.1, 0.9])) or np.ptp(column.values[is_finite]))
+    spread = float(
+        np.ptp(np.quantile(column.values[is_finite], [0.1, 0.9])) or np.ptp(column.values[is_finite])
+    )
     return max(0, 2 - math.floor(math.log10(spread))) if spread else _MOST_DECIMALS
 
 
@@ -176,11 +182,14 @@ def _typical(column: Column | Vectors, weights: Floats, decimals: int) -> str:
         mean = float(column.values[0] if is_shared else np.average(column.values, weights=weights))
         if column.kind in CALENDAR:
             return _label(Numbers(np.array([mean]), column.kind))
-        return amount(round(mean, decimals if is_shared else max(decimals - 1, 0)), 5 if abs(mean) >= 1e4 else 9).replace("-", "\N{MINUS SIGN}")
+        return amount(
+            round(mean, decimals if is_shared else max(decimals - 1, 0)), 5 if abs(mean) >= 1e4 else 9
+        ).replace("-", "\N{MINUS SIGN}")
     shares = np.bincount(column.codes, weights) / weights.sum()
     if shares.max() <= 0.5 + 1e-9:
         return "various"
-    return "mostly " * (np.count_nonzero(shares) > 1) + _label(column.take(column.codes == shares.argmax()))
+    commonest = _label(column.take(column.codes == shares.argmax()))
+    return commonest if np.count_nonzero(shares) == 1 else f"mostly {commonest}"
 
 
 def _label(column: Column | Vectors) -> str:

@@ -1,0 +1,107 @@
+"""Each column's curve in a model's trend, read off at the values of training rows."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearfit.arrays import Floats, Ints
+from nearfit.data.encoder import Encoder, evaluate_term, source_columns, term_label
+from nearfit.errors import NearfitError, typed
+from nearfit.models.knn import NeighborModel
+from nearfit.tables.columns import CALENDAR, Categories, Column, Numbers, as_categories, level_text
+from nearfit.tables.table import Table
+
+MAX_ROWS, MAX_STEPS, MAX_LEVELS = 5_000, 41, 200
+_CELLS = 2**23
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    name: str
+    size: float  # the standard deviation over the rows
+    steps: Column  # ascending, and then a missing value if rows have one; none for a vector or a place
+    values: Floats  # (step, output)
+    counts: Ints  # of the rows that each step stands for
+
+    @property
+    def labels(self) -> list[str]:
+        steps = as_categories(self.steps)
+        return ["(missing)" if code < 0 else level_text(steps.levels[code]) for code in steps.codes]
+
+
+@dataclass(frozen=True, eq=False)
+class Effects:
+    outputs: tuple[str, ...]  # the targets, the classes, or the positive one of two
+    is_log_odds: bool
+    columns: tuple[Effect, ...]  # the largest first
+
+    @property
+    def unit(self) -> str:
+        lone = self.outputs[0] if len(self.outputs) == 1 else None
+        return f"log-odds of {lone or 'each class'}" if self.is_log_odds else lone or "each target"
+
+
+def effects_of(model: NeighborModel) -> Effects:
+    if (trend := model.blend.trend) is None:
+        raise NearfitError(
+            "This model has no trend, and so no effects. Only the automatic model has one: fit it afresh, "
+            f"without {typed('k')} or another textbook option. plot() draws any model's predictions."
+        )
+    encoder, example = model.encoder, model.source.example
+    rows = model.source.sample(
+        int(np.clip(_CELLS // (len(encoder.owners) * example.n_outputs), 50, MAX_ROWS))
+    )
+    parts, outputs = (
+        trend.effects(rows.matrix),
+        tuple(map(level_text, model.classes)) or encoder.response.names,
+    )
+    if (positive := model.positive_class()) is not None:
+        parts, outputs = parts[..., [positive]] - parts[..., [1 - positive]], (outputs[positive],)
+    table, found = encoder.table_of(rows), []
+    for name, (column, members) in _by_column(encoder, table).items():
+        values = parts[:, members].sum(axis=1)
+        size = float(np.sqrt(np.average(values**2, axis=0, weights=rows.relative_weights).mean()))
+        shown, counts = _steps(column)
+        found.append(Effect(name, size, column.take(shown), values[shown], counts))
+    found.sort(key=lambda effect: (-effect.size, effect.name))
+    return Effects(outputs, bool(model.classes), tuple(found))
+
+
+def _by_column(encoder: Encoder, table: Table) -> dict[str, tuple[Column, list[int]]]:
+    """What to show each effect against, and its columns of the matrix.
+
+    Terms of one column, such as x and log(x), make one curve. A date's hour and weekday stay apart.
+    """
+    members, shown = defaultdict(list), dict[str, tuple[Column, list[int]]]()
+    for j, owner in enumerate(encoder.owners):
+        members[encoder.features[owner].term].append(j)
+    column: Column
+    for position, term in enumerate(encoder.terms):
+        (name, *others), parts = (
+            source_columns([term]) or ("",),
+            [each for _, each in evaluate_term(term, table)],
+        )
+        kind = table.any_column(name).kind if name and not others else "vector"
+        if kind == "vector" and len(parts) > 1:
+            name, column = term_label(term), Numbers(np.empty(0))
+        elif kind == "vector" or (kind in CALENDAR and len(parts) == 1):
+            name, column = term_label(term), parts[0]
+        else:
+            column = as_categories(table[name]) if parts[0].kind == "category" else table[name]
+        shown.setdefault(name, (column, []))[1].extend(members[position])
+    return shown
+
+
+def _steps(column: Column) -> tuple[Ints, Ints]:
+    """A row for each of some values, and how many rows have that value or lie nearest above it."""
+    present, missing = np.flatnonzero(~column.missing), np.flatnonzero(column.missing)
+    values = column.codes if isinstance(column, Categories) else column.values
+    _, first, counts = np.unique(values[present], return_index=True, return_counts=True)
+    if isinstance(column, Categories):
+        kept = np.sort(np.argsort(-counts, kind="stable")[:MAX_LEVELS])
+        first, counts = first[kept], counts[kept]
+    elif len(first) > MAX_STEPS:
+        kept = np.unique(np.searchsorted(np.cumsum(counts), np.linspace(1, len(present), MAX_STEPS)))
+        first, counts = first[kept], np.add.reduceat(counts, kept)
+    return np.r_[present[first], missing[:1]], np.r_[counts, [len(missing)][: len(missing)]].astype(np.int64)
