@@ -59,5 +59,6 @@ def test_a_model_keeps_the_spellings_of_missing_that_it_was_fitted_with(nearfit,
     assert nf.load("line.nf").evaluate("new.csv").n == 1
     nearfit("fit auto.csv mpg~weight -k 1 --missing -99 -o cars.nf")
     expected = nf.load("cars.nf").explain({"weight": [None, 3000]})["row"].to_list()
-    assert nf.load("cars.nf").remove([0]).explain("new.csv")["row"].to_list() == expected
+    assert nf.load("cars.nf").explain("new.csv")["row"].to_list() == expected
+    assert nf.load("cars.nf").remove([0]).missing == ("-99",)
     assert list(column(nearfit("explain cars.nf new.csv -o -"), "row")) == expected
