@@ -1,6 +1,6 @@
 """A suite is a function from the command's options to cases."""
 
-from benchmarks.suites import accuracy, commands, hardware, linear, models, search
+from benchmarks.suites import accuracy, commands, hardware, jobs, linear, models, search
 
 SUITES = {
     "headline": search.headline,
@@ -14,6 +14,7 @@ SUITES = {
     "estimators": models.estimators,
     "features": models.features,
     "tuning": models.tuning,
+    "jobs": jobs.cases,
     "linear": linear.cases,
     "automatic": models.automatic,
     "accuracy": accuracy.cases,

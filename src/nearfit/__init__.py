@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "NearfitError": "errors",
     "Index": "api.index",
+    "Neighbors": "api.neighbors",
     "Minkowski": "neighbors.metrics",
     "read_table": "io",
     "LocalPolynomial": "neighbors.local",
@@ -27,6 +28,10 @@ _HOMES = {
     "KNNClassifier": "estimators",
     "AutoKNNRegressor": "estimators",
     "AutoKNNClassifier": "estimators",
+    "NearestNeighbors": "unsupervised.searching",
+    "KNeighborsTransformer": "unsupervised.searching",
+    "KNNImputer": "unsupervised.imputing",
+    "LocalOutlierFactor": "unsupervised.outliers",
 }
 __all__ = list(_HOMES)
 

@@ -45,7 +45,45 @@ class NotFitted(NearfitError, NotFittedError):
     pass
 
 
-class _Estimator(BaseEstimator):
+class TableEstimator(BaseEstimator):
+    """Reads `X`, whether an array, a table or a sparse matrix, by the columns that it was fitted on."""
+
+    def _training_table(self, X: Any) -> Table:
+        if is_sparse(X) and getattr(self, "scale", "auto") not in ("auto", False):
+            raise bad_value("scale", ..., "cannot be applied to a sparse X. Leave it out, and scale X first.")
+        return sparse_table(X) if is_sparse(X) else _as_table(X, None)
+
+    def _remember_columns(self, X: Any, table: Table) -> None:
+        self._is_sparse = is_sparse(X)
+        self.n_features_in_, self._columns = X.shape[1] if is_sparse(X) else len(table.names), table.names
+        self._labels = as_table(X).names if is_frame(X) and not isinstance(X, list) else None
+        self.__dict__.pop("feature_names_in_", None)
+        if has_names(X):
+            self.feature_names_in_ = np.array(table.names, object)
+
+    def _table(self, X: Any) -> Table:
+        """By column name if both fit and this call have names, and otherwise by position."""
+        if not hasattr(self, "n_features_in_"):
+            raise NotFitted(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        if hasattr(self, "feature_names_in_") and has_names(X):
+            return as_table(X)
+        if self._labels and is_frame(X):
+            X = _in_fitted_order(as_table(X), self._labels)
+        if self._is_sparse:
+            table = sparse_table(X)
+            width = table.columns[0].values.shape[1]  # type: ignore[union-attr]
+        else:
+            table = _as_table(X.toarray() if is_sparse(X) else X, self._columns)
+            width = len(table.columns)
+        if width != self.n_features_in_:
+            raise NearfitError(
+                f"X has {width} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input. Pass the columns that it was fitted on."
+            )
+        return table
+
+
+class _Estimator(TableEstimator):
     n_jobs: int | None
     time: Time
     # Groups that reach a search's splitter must keep their rows apart in the choice of k too.
@@ -80,44 +118,17 @@ class _Estimator(BaseEstimator):
         settings = Settings.read(getattr(self, "n_neighbors", None), **options)
         if y is None:
             raise NearfitError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        if is_sparse(X) and getattr(self, "scale", "auto") not in ("auto", False):
-            raise bad_value("scale", ..., "cannot be applied to a sparse X. Leave it out, and scale X first.")
+        table = self._training_table(X)
         settings = replace(settings, scaling="none") if is_sparse(X) else settings
-        table = sparse_table(X) if is_sparse(X) else _as_table(X, None)
         responses, names = self._responses(y), _target_names(y)
         self.model_ = fit_arrays(
             table, responses, sample_weight, groups, settings, self.n_jobs, names, self.time, _order_of(y)
         )
-        self.n_features_in_, self._columns = X.shape[1] if is_sparse(X) else len(table.names), table.names  # type: ignore[union-attr]
-        self._labels = as_table(X).names if is_frame(X) and not isinstance(X, list) else None
-        self.__dict__.pop("feature_names_in_", None)
-        if has_names(X):
-            self.feature_names_in_ = np.array(table.names, object)
+        self._remember_columns(X, table)
         return self
 
     def _responses(self, y: Any) -> Sequence[Column]:
         raise NotImplementedError
-
-    def _table(self, X: Any) -> Table:
-        """By column name if both fit and this call have names, and otherwise by position."""
-        if not hasattr(self, "model_"):
-            raise NotFitted(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        if hasattr(self, "feature_names_in_") and has_names(X):
-            return as_table(X)
-        if self._labels and is_frame(X):
-            X = _in_fitted_order(as_table(X), self._labels)
-        if self.model_.core.encoder.sparse_width:
-            table = sparse_table(X)
-            width = table.columns[0].values.shape[1]  # type: ignore[union-attr]
-        else:
-            table = _as_table(X.toarray() if is_sparse(X) else X, self._columns)
-            width = len(table.columns)
-        if width != self.n_features_in_:
-            raise NearfitError(
-                f"X has {width} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input. Pass the columns that it was fitted on."
-            )
-        return table
 
     def _predict(self, X: Any) -> Floats:
         """Without `X`, for each training row from the others."""

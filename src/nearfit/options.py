@@ -100,6 +100,12 @@ def as_k(k: object) -> int:
     return int(k)
 
 
+def as_distance(option: str, value: object) -> float:
+    if not isinstance(value, Real) or isinstance(value, bool) or not float(value) >= 0:
+        raise bad_value(option, value, "is not a distance. Choose a number, 0 or more.")
+    return float(value)
+
+
 def check_k(k: object, n_rows: int, why_so_few: str = "") -> None:
     if as_k(k) > n_rows:
         # scikit-learn's checks look for n_samples.

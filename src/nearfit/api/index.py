@@ -1,17 +1,16 @@
 """The bare exact search that users hold."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nearfit.arrays import Floats, Ints
-from nearfit.errors import NearfitError, bad_value
+from nearfit.errors import NearfitError
 from nearfit.neighbors.metrics import Euclidean, as_metric
 from nearfit.neighbors.sparse import SparseTransform
 from nearfit.neighbors.transform import Transform
-from nearfit.options import Distance, check_k
+from nearfit.options import Distance, as_distance, check_k
 from nearfit.runtime.threads import check_n_jobs, using_threads
 from nearfit.search.matrices import as_numbers, as_sparse, checked_floats, is_sparse, narrowed
 from nearfit.search.radius import largest_norm
@@ -100,10 +99,8 @@ class Index:
         >>> [part.tolist() for part in nf.Index([[0], [1], [5]]).within([[1], [9]], 1)]
         [[0, 2, 2], [0.0, 1.0], [1, 0]]
         """
-        if not isinstance(radius, Real) or isinstance(radius, bool) or not radius >= 0:
-            raise bad_value("radius", radius, "is not a distance. Choose a number, 0 or more.")
         with using_threads(self.n_jobs):
-            reach = largest_norm(self._transform.distances, float(radius))
+            reach = largest_norm(self._transform.distances, as_distance("radius", radius))
             starts, norms, rows = self._searcher.within(self._points_of(Q), reach)
         return starts, self._transform.distances(norms), rows
 

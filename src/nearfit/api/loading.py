@@ -9,9 +9,10 @@ if TYPE_CHECKING:
     from nearfit.api.generalized import GeneralizedFit
     from nearfit.api.linear import LinearFit
     from nearfit.api.model import KNNModel
+    from nearfit.api.neighbors import Neighbors
 
 
-def load(path: FilePath) -> "KNNModel | LinearFit | GeneralizedFit":
+def load(path: FilePath) -> "KNNModel | Neighbors | LinearFit | GeneralizedFit":
     """Open a model file of any kind. It is checked first, and no code in it is ever run.
 
     Parameters
@@ -44,6 +45,10 @@ def _held(family: str, core: Any) -> Any:
         from nearfit.models.linear.generalized import GeneralizedModel
 
         return GeneralizedFit(core) if isinstance(core, GeneralizedModel) else LinearFit(core)
+    if family == "neighbors":
+        from nearfit.api.neighbors import Neighbors
+
+        return Neighbors.of(core)
     from nearfit.api.model import KNNModel
 
     return KNNModel(core)

@@ -42,7 +42,7 @@ def lazy_on_dask(method: Method) -> Method:
     """Given a Dask frame, the method puts its question to the model's `_lazily`, for each partition."""
 
     @wraps(method)
-    def dispatch(model: Predictor, new: Any, *args: Any, **kwargs: Any) -> Any:
+    def dispatch(model: Predictor, new: Any = None, *args: Any, **kwargs: Any) -> Any:
         if not is_dask(new):
             return method(model, model._as_trained(new), *args, **kwargs)
         _, _, *options = signature(method).bind(model, new, *args, **kwargs).arguments.items()

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from nearfit import __version__
-from nearfit.cli import comparing, describing, evaluating, explaining, fitting, linear, using
+from nearfit.cli import comparing, describing, evaluating, explaining, fitting, linear, unsupervised, using
 from nearfit.cli.declaring import SectionedCommand, with_flag_groups
 from nearfit.cli.terminal import announcing_compilation, note
 from nearfit.cli.wording import as_flag
@@ -40,6 +40,10 @@ for _command in (
     describing.info,
     linear.lm,
     comparing.compare,
+    unsupervised.impute,
+    unsupervised.outliers,
+    unsupervised.neighbors,
+    unsupervised.match,
 ):
     app.command(cls=SectionedCommand, context_settings=_SETTINGS)(with_flag_groups(_command))
 

@@ -19,6 +19,7 @@ def info(model: Model, *, as_json: Json = False) -> None:
     needs = {name: {None: "any", "verbatim": "text"}.get(kind, kind) for name, kind in loaded.kinds.items()}
     if as_json:
         family = "knn" if hasattr(loaded, "explain") else "glm" if hasattr(loaded, "family") else "lm"
+        family = family if hasattr(loaded, "predict") else "neighbors"
         show_json({"type": family, **loaded.to_dict(), "needs": needs})
         return
     columns = align([(name, str(kind)) for name, kind in needs.items()], left=(0, 1), gap=2) or ["(none)"]

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from typer import Option
 
-import nearfit
 from nearfit.cli.flags import CostsFlag, Data, Jobs, Json, Model, Positive, Reading, given, plot_flag
+from nearfit.cli.loading import load_model
 from nearfit.cli.outputs import check_outputs
 from nearfit.cli.terminal import busy, show_result
 
@@ -41,7 +41,7 @@ def evaluate(
     check_outputs([model, data], plot=plot)
     with busy("Evaluating"), using_threads(jobs):
         policy = given(positive=positive, costs=costs, threshold=threshold)
-        if isinstance(loaded := nearfit.load(model), LinearFit):
+        if isinstance(loaded := load_model(model), LinearFit):
             Policy(**policy).check(has_classes=False)
         evaluation = loaded.evaluate(reading.file(data), **policy)
         if plot:

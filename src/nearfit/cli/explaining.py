@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-import nearfit
 from nearfit.cli.flags import Data, Jobs, Json, Model, Reading, TableOutput
+from nearfit.cli.loading import load_model
 from nearfit.cli.outputs import check_outputs
 from nearfit.cli.values import read_ranges
 from nearfit.errors import NearfitError, bad_value, typed
@@ -82,7 +82,7 @@ def explain(
         raise bad_value("level", interval, f"is shown on a sheet. Add {typed('sheet', 'FILE.html')}.")
     check_outputs([model, data], page)
     request = Request(None if rows is None else read_ranges("--rows", rows), top, adjustments, of_class)
-    if not isinstance(loaded := nearfit.load(model), KNNModel):
+    if not isinstance(loaded := load_model(model), KNNModel):
         raise NearfitError(
             "A linear model has no neighbours to show. `nearfit info` prints its coefficients."
         )

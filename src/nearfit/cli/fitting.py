@@ -16,6 +16,7 @@ from nearfit.cli.flags import (
     Reading,
     plot_flag,
 )
+from nearfit.cli.loading import load_model
 from nearfit.cli.outputs import check_outputs
 from nearfit.cli.terminal import busy, note, show_result
 from nearfit.cli.values import read_ranges
@@ -93,7 +94,7 @@ def update(
     check_outputs([model] if add is None else [model, add], output)
     if add is None and remove is None:
         raise NearfitError("There is nothing to change. Give --add FILE or --remove LIST.")
-    updated: Any = nearfit.load(model)
+    updated: Any = load_model(model)
     if not hasattr(updated, "add"):
         raise NearfitError("Only a nearest-neighbour model can be updated. Fit this one again.")
     with busy("Updating"):

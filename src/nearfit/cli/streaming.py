@@ -1,7 +1,8 @@
 """A file in and a table out, a batch at a time, so that memory does not grow with either."""
 
 import sys
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from contextvars import copy_context
@@ -12,7 +13,8 @@ from functools import partial
 import polars as pl
 
 from nearfit.cli.outputs import check_outputs
-from nearfit.cli.terminal import busy
+from nearfit.cli.tables import table_lines
+from nearfit.cli.terminal import busy, note, show_json
 from nearfit.errors import NearfitError
 from nearfit.io import Batch, DataFile, read_batches, write_batches
 from nearfit.io.inputs import as_table
@@ -21,6 +23,8 @@ from nearfit.runtime.threads import using_threads
 from nearfit.tables.columns import ReadKind
 from nearfit.tables.table import Table
 from nearfit.validation.wording import counted
+
+PREVIEW_ROWS = 40
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,42 @@ class Output:
 
     def write(self, batches: Iterable[Batch | pl.DataFrame]) -> int:
         return write_batches(batches, self.path, as_json=self.as_json and self.path is None)
+
+
+def deliver(
+    source: Input,
+    kinds: Mapping[str, ReadKind | None],
+    title: str,
+    answer: Callable[[Iterator[tuple[Batch, Table]]], Iterator[Batch]],
+    output: Output,
+    tally: Counter[str],
+) -> None:
+    """Write the answers, or show the first of them, and say so. `answer` counts its `rows` in `tally`."""
+    notes: list[str] = []
+
+    def noted(batches: Iterator[tuple[Batch, Table]]) -> Iterator[tuple[Batch, Table]]:
+        for batch, table in batches:
+            notes[:] = batch.notes
+            yield batch, table
+
+    with source.opened(kinds, title) as batches:
+        answered = answer(noted(batches))
+        if output.is_for_the_eye:
+            first = next(answered)
+            for _ in answered:  # a fault further down, and the counts, are still worth knowing
+                pass
+        else:
+            output.write(answered)
+    if output.is_for_the_eye:
+        head = first.joined().head(PREVIEW_ROWS)
+        print("\n".join(table_lines(head, kept=slice(first.cells.width, None))), flush=True)
+        note(f"Showing {len(head)} of {counted(tally['rows'], 'row')}. For the whole table, add -o FILE.")
+    elif output.path and output.as_json:
+        show_json({"output": output.path, **tally})
+    elif output.path:
+        note(f"Wrote {counted(tally['rows'], 'row')} to {output.path}.")
+    if notes:
+        note(f"Reading: {'; '.join(notes)}.")
 
 
 def _require_columns(batch: Batch, kinds: Mapping[str, ReadKind | None]) -> None:

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from typer import Option
 
-import nearfit
 from nearfit.cli.flags import CostsFlag, Data, Jobs, Json, Model, Positive, Reading, TableOutput, given
+from nearfit.cli.loading import load_model
 
 
 def predict(
@@ -56,5 +56,5 @@ def predict(
         costs=costs, threshold=threshold, positive=positive, by_class=False if no_by_class else None
     )
     options |= {} if scale is None else {"scale": scale}
-    loaded = nearfit.load(model)
+    loaded = load_model(model)
     predict_file(loaded, Input(reading.file(data, loaded), jobs), target, interval, confidence, **options)

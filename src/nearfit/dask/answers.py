@@ -78,6 +78,19 @@ def lazy_answers(question: Question, frame: Any, meta: Answer, model: Any) -> An
     return frame.map_partitions(partial(_answer, question), parcel, meta=meta, enforce_metadata=False)
 
 
+def lazy_pairs(question: Question, frame: Any, model: Any) -> Any:
+    """For answers with any number of lines for each `query`. That counts over the whole frame."""
+    meta, parcel = _pairs(question, make_meta(frame), model, 0), shared(Parcel.of(model))
+    first_rows: dict[int, Any] = {0: 0}
+
+    def answer(position: int, part: Delayed) -> Delayed:
+        first_rows[position + 1] = task(len, part) + first_rows[position]
+        ask = partial(in_partition, position, partial(_pairs, question))
+        return task(ask, part, task(Parcel.open, parcel), first_rows[position])
+
+    return by_partition(frame, answer, meta)
+
+
 def lazy_answers_from_shards(
     question: Question, frame: Any, meta: Answer, core: NeighborModel, wrap: Callable[[NeighborModel], Any]
 ) -> Any:
@@ -95,6 +108,11 @@ def lazy_answers_from_shards(
 
 def _answer(question: Question, queries: pd.DataFrame, parcel: Parcel, partition_info: Any = None) -> Answer:
     return in_partition(partition_info["number"], question.answer, parcel.open(), queries)
+
+
+def _pairs(question: Question, queries: pd.DataFrame, model: Any, first_row: int) -> pd.DataFrame:
+    pairs = getattr(model, question.method)(queries, **question.options)
+    return pairs.assign(query=pairs["query"] + first_row).set_axis(queries.index[pairs["query"]])
 
 
 def _answer_among(

@@ -45,13 +45,7 @@ def read_terms(
                 option, ..., "must be a column's name. Add the values to the table, and name them."
             )
     terms = read_formula(formula, names, [*(name for name in roles.values() if isinstance(name, str)), *kept])
-    for place in (variable for variable in terms.variables if is_place(variable)):
-        if len(place.columns) == 2 and latitude_first(place.columns) != [0, 1]:
-            raise NearfitError(f"{place.label} has longitude first. Write geo(latitude, longitude).")
-    if terms.offsets and not with_offsets:
-        raise NearfitError(
-            "Nearest neighbours have no offset(). Subtract it from the response: I(y - x) ~ ..."
-        )
+    check_predictors(terms, with_offsets)
     response = terms.responses[0]
     if len(response.columns) > 1 and response.label.replace("`", "") == " + ".join(response.columns):
         raise NearfitError(
@@ -59,6 +53,16 @@ def read_terms(
             f"Write cbind({response.label.replace(' +', ',')}) or I({response.label})."
         )
     return terms
+
+
+def check_predictors(terms: Terms, with_offsets: bool = False) -> None:
+    for place in (variable for variable in terms.variables if is_place(variable)):
+        if len(place.columns) == 2 and latitude_first(place.columns) != [0, 1]:
+            raise NearfitError(f"{place.label} has longitude first. Write geo(latitude, longitude).")
+    if terms.offsets and not with_offsets:
+        raise NearfitError(
+            "Nearest neighbours have no offset(). Subtract it from the response: I(y - x) ~ ..."
+        )
 
 
 def draft_encoder(terms: Terms, source: RowSource, response: Response, kept: Sequence[str] = ()) -> Encoder:

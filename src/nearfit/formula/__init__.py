@@ -4,7 +4,7 @@ Text becomes a tree (`parser`, `syntax`), and the tree's outer operators become 
 `variable`, which `evaluation` computes from a table with the closed set of `operators` and `functions`.
 """
 
-from nearfit.formula.terms import Terms, read_formula
+from nearfit.formula.terms import Terms, read_formula, read_one_sided
 from nearfit.formula.variable import Variable
 
-__all__ = ["Terms", "Variable", "read_formula"]
+__all__ = ["Terms", "Variable", "read_formula", "read_one_sided"]

@@ -72,30 +72,54 @@ def read_formula(text: str, names: Sequence[str], exclude: Collection[str] = ())
         raise NearfitError(mistake.shown_in(text)) from None
 
 
+def read_one_sided(text: str, names: Sequence[str]) -> Terms:
+    """A formula without a response, such as `~ . - id`."""
+    if not isinstance(text, str) or not text.translate(TYPESET).lstrip().startswith("~"):
+        shown = repr(text[:100]) if isinstance(text, str) else f"A {type(text).__name__}"
+        raise NearfitError(
+            f"{shown} is not a formula without a response. Start with the ~, as in '~ a + b' or '~ . - id'."
+        )
+    known, start = dict.fromkeys(names), len(text) - len(text.lstrip()) + 1
+    try:
+        right = parse(" " * start + text[start:], known)  # so that a mistake keeps its place
+        return _expanded(f"~ {deparse(right)}", right.at, (), right, known, ())
+    except Mistake as mistake:
+        raise NearfitError(mistake.shown_in(text)) from None
+
+
 def _read(tree: Node, known: Collection[str], exclude: Collection[str]) -> Terms:
     if not (isinstance(tree, Chain) and [operator for operator, _ in tree.rest] == ["~"]):
         raise Mistake(tree.at, "A formula needs exactly one ~, outside any parentheses, as in 'y ~ x'.")
     responses = tuple(_variable(node, known) for node in _response_nodes(tree.first))
+    return _expanded(deparse(tree), tree.at, responses, tree.rest[0][1], known, exclude)
+
+
+def _expanded(
+    text: str,
+    at: int,
+    responses: tuple[Variable, ...],
+    right: Node,
+    known: Collection[str],
+    exclude: Collection[str],
+) -> Terms:
     skipped = {*exclude, *(name for response in responses for name in response.columns)}
     dot = cache(lambda: [Variable.column(name) for name in known if name not in skipped])
     expansion = Expansion(partial(_predictor, known=known), dot)
     expansion.variables = {response: i for i, response in enumerate(dict.fromkeys(responses))}
-    found = sorted(expansion.expand(tree.rest[0][1]), key=len)
+    found = sorted(expansion.expand(right), key=len)
     variables = list(expansion.variables)
     terms = dict.fromkeys(tuple(variables[i] for i in sorted(term)) for term in found)
     for response in responses:
         if (response,) in terms:
-            raise Mistake(tree.at, f"The response {response.label} is also a predictor. Remove it there.")
+            raise Mistake(at, f"The response {response.label} is also a predictor. Remove it there.")
     offsets = tuple(variable for variable in variables if variable.source.startswith("offset("))
     kept = dict.fromkeys(variable for term in terms for variable in term)
     for offset in offsets:
         if terms.pop((offset,), "absent") or any(offset in term for term in terms):
-            raise Mistake(tree.at, f"{offset.label} can only be added to the terms. Write + {offset.label}.")
+            raise Mistake(at, f"{offset.label} can only be added to the terms. Write + {offset.label}.")
     removed = tuple(variable for variable in variables if variable not in kept and variable not in responses)
     written = dict.fromkeys(name for v in kept if v in expansion.written for name in v.columns)
-    return Terms(
-        deparse(tree), responses, tuple(terms), expansion.intercept, offsets, removed, tuple(written)
-    )
+    return Terms(text, responses, tuple(terms), expansion.intercept, offsets, removed, tuple(written))
 
 
 def _response_nodes(node: Node) -> list[Node]:

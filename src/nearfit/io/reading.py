@@ -168,6 +168,7 @@ class Batch:
     added: pl.DataFrame = field(default_factory=pl.DataFrame)
     share_read: float = 1.0  # of the file, with this batch
     notes: tuple[str, ...] = ()  # what the reader has left out or converted so far
+    origins: Mapping[str, str] = field(default_factory=dict)  # the column of `cells` behind each typed one
 
     def with_added(self, columns: pl.DataFrame) -> "Batch":
         """The batch with results, which `write_batches` puts after the user's own columns."""
@@ -204,6 +205,7 @@ def read_batches(path: FilePath, types: Types, options: ReadOptions = DEFAULTS) 
                 dialect,
                 share_read=block.share_read,
                 notes=source.notes.phrases(),
+                origins=matches,
             )
             first_row += len(block.cells)
 

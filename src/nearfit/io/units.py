@@ -44,6 +44,13 @@ def usual_unit(cells: pl.Series) -> str:
     return counts["unit"][0] if len(counts) and 2 * counts["count"][0] >= len(cells) else ""
 
 
+def with_unit(numbers: pl.Series, unit: str) -> pl.Series:
+    """Text that `split_units` takes apart again."""
+    if pl.Series([unit]).str.contains(f"^({_CURRENCY})$")[0]:
+        return (unit + numbers).str.replace(f"{unit}-", f"-{unit}", literal=True)
+    return numbers + (unit if unit in ("", "%", "‰") else f" {unit}")
+
+
 def have_units(cells: pl.Series) -> bool:
     """Whether the cells are amounts, rather than a few labels such as `4G`."""
     numbers, units = split_units(cells)

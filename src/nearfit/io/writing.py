@@ -49,6 +49,10 @@ def write_batches(
         return _write_text(parts, file, suffix, is_gzipped, dialect)
 
 
+def holds_types(path: FilePath | None) -> bool:
+    return _format(path)[0] not in _TEXT
+
+
 def _format(path: FilePath | None) -> tuple[str, bool]:
     name = Path(path or "").name.lower()
     suffix, is_gzipped = Path(name.removesuffix(".gz")).suffix, name.endswith(".gz")
@@ -135,7 +139,7 @@ def _write_text(
         gzip.GzipFile("", "wb", 3, raw, mtime=0) if is_gzipped else nullcontext(raw) as stream,
     ):
         for position, batch in enumerate(batches):
-            frame = batch.with_added(pl.DataFrame(list(map(_inert, batch.added)))).joined()
+            frame = batch.with_added(pl.DataFrame(list(map(inert, batch.added)))).joined()
             stream.write(_as_text(frame, dialect or _suited(batch.dialect, suffix), is_first=position == 0))
             n_rows += len(frame)
     return n_rows
@@ -171,7 +175,7 @@ def _refusing_odd_columns() -> Iterator[None]:
         raise NearfitError(f"A column cannot be written as text ({cause}). Write a .parquet file.") from None
 
 
-def _inert(column: pl.Series) -> pl.Series:
+def inert(column: pl.Series) -> pl.Series:
     """Text that a spreadsheet would run as a formula gets an apostrophe, be it a value or the name."""
     if column.dtype in (pl.String, pl.Categorical, pl.Enum):
         column = _with_apostrophes(column.cast(pl.String))

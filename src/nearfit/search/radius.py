@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from nearfit.arrays import Codes, Floats, Ints
-from nearfit.errors import bad_value
+from nearfit.errors import NearfitError, bad_value
 from nearfit.search.space import NO_ROW
 
 _FIRST_K, _PILOT_K = 32, 512
@@ -81,7 +81,7 @@ class _Search:
         pilot, k = np.linspace(0, self.count - 1, _PILOT).astype(np.int64), _PILOT_K
         while True:
             counts = np.sort(self._counts(pilot, k := min(k, self.n_rows)))
-            if not self._fits(least := counts[:-2].sum() / _PILOT * self.count):  # two may be unusual
+            if not _fits(least := counts[:-2].sum() / _PILOT * self.count):  # two may be unusual
                 self._refuse(max(least, self._counts(pilot[8::16], self.n_rows).mean() * self.count))
             if (usual := int(counts[-_PILOT // 16])) < k or k == self.n_rows:
                 return min(usual + usual // 2 + 4, self.n_rows)
@@ -99,7 +99,7 @@ class _Search:
                 is_found[is_open] = False
                 found = np.flatnonzero(is_found)
                 counts = np.diff(np.searchsorted(found, np.arange(len(positions) + 1) * k))
-                if not self._fits(n_pairs := n_pairs + len(found)):
+                if not _fits(n_pairs := n_pairs + len(found)):
                     self._refuse(n_pairs * len(waiting) / (at + len(positions)))
                 unsettled.append(positions[is_open])
                 yield _Part(positions[~is_open], counts[~is_open], distances.take(found), rows.take(found))
@@ -112,14 +112,24 @@ class _Search:
     def _counts(self, positions: Ints, k: int) -> Ints:
         return np.count_nonzero(self._nearest(positions, k, self.count)[1] != NO_ROW, axis=1)
 
-    def _fits(self, n_pairs: float) -> bool:
-        return n_pairs * _PAIR_BYTES <= memory_bytes() * 0.75
-
     def _refuse(self, n_pairs: float) -> None:
-        raise bad_value(
-            "radius",
-            ...,
-            f"takes in about {float(f'{n_pairs:.2g}'):,.0f} pairs of a query and a row. They would need "
-            f"{n_pairs * _PAIR_BYTES / 1e9:,.1f} GB, and this machine has {memory_bytes() / 1e9:,.1f} GB. "
-            "Choose a smaller radius, or pass fewer queries at a time.",
-        )
+        raise _too_many("radius", n_pairs, "Choose a smaller radius, or pass fewer queries at a time.")
+
+
+def check_room(option: str, n_pairs: float, remedy: str, pair_bytes: int = _PAIR_BYTES) -> None:
+    if not _fits(n_pairs, pair_bytes):
+        raise _too_many(option, n_pairs, remedy, pair_bytes)
+
+
+def _fits(n_pairs: float, pair_bytes: int = _PAIR_BYTES) -> bool:
+    return n_pairs * pair_bytes <= memory_bytes() * 0.75
+
+
+def _too_many(option: str, n_pairs: float, remedy: str, pair_bytes: int = _PAIR_BYTES) -> NearfitError:
+    return bad_value(
+        option,
+        ...,
+        f"takes in about {float(f'{n_pairs:.2g}'):,.0f} pairs of a query and a row. They would need "
+        f"{n_pairs * pair_bytes / 1e9:,.1f} GB, and this machine has {memory_bytes() / 1e9:,.1f} GB. "
+        + remedy,
+    )

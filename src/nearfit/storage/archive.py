@@ -25,7 +25,11 @@ MAX_MANIFEST_BYTES = 2**28
 ARRAY_TYPES = ("<f8", "<f4", "<i8", "<i4", "|b1")
 
 # Imported on demand, so that loading one family of model does not pay for the other's libraries.
-FAMILIES = {"knn": "nearfit.storage.knn", "linear": "nearfit.storage.linear"}
+FAMILIES = {
+    "knn": "nearfit.storage.knn",
+    "linear": "nearfit.storage.linear",
+    "neighbors": "nearfit.storage.neighbors",
+}
 
 
 def save(family: str, model: object, path: FilePath, missing: Sequence[str] = ()) -> None:

@@ -65,7 +65,7 @@ _FEATURE = record(
     is_empty=FLAG,
     continues=FLAG,
 )
-_ENCODER = record(
+ENCODER = record(
     Encoder,
     formula=TEXT,
     response=_RESPONSE,
@@ -81,7 +81,7 @@ _ENCODER = record(
         lambda *stored: Medians(FLOATS.read(*stored)),
     ),
 )
-_ROWS = record(
+ROWS = record(
     dict,
     dict,
     table=TABLE,
@@ -118,6 +118,7 @@ def put_together(
     encoder: Encoder, rows: dict | Dataset, calibration: dict | None, **fields: Any
 ) -> NeighborModel:
     """And checked, so that no kernel is given parts that disagree."""
+    require(encoder.response.variables, "The targets")
     dataset = rows if isinstance(rows, Dataset) else encoded_rows(encoder, **rows)
     sizes = (
         np.bincount(dataset.labels, minlength=dataset.n_classes)
@@ -158,9 +159,7 @@ def encoded_rows(
         (np.diff(numbers, prepend=-1) > 0).all() and (times is None or (times < np.inf).all()), "The rows"
     )
     require(((weights > 0) & (weights < np.inf)).all(), "The weights")
-    require(
-        targets.shape[1] == len(response.variables) > 0 and (np.abs(targets) <= 1e150).all(), "The targets"
-    )
+    require(targets.shape[1] == len(response.variables) and (np.abs(targets) <= 1e150).all(), "The targets")
     if response.classes:
         require(targets.shape[1] == 1 and np.isin(targets, range(len(response.classes))).all(), "The classes")
     require(len(response.class_weights) in (0, len(response.classes)), "The classes")
@@ -209,8 +208,8 @@ def _calibration(
 _KNN = record(
     put_together,
     _taken_apart,
-    encoder=_ENCODER,
-    rows=_ROWS,
+    encoder=ENCODER,
+    rows=ROWS,
     blend=BLEND,
     scaling=word(*SCALINGS),
     tie_break=word("nearest", "random"),

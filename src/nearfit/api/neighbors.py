@@ -1,0 +1,316 @@
+"""Neighbours without a response, as users hold them."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nearfit.api.arrays import array_table
+from nearfit.api.bars import working
+from nearfit.api.lazy import in_memory
+from nearfit.api.matching import Matching, match_rows
+from nearfit.api.predictor import Predictor, lazy_on_dask
+from nearfit.arrays import Floats
+from nearfit.data.dataset import Dataset
+from nearfit.data.encoder import term_label
+from nearfit.data.reading import check_predictors, draft_encoder
+from nearfit.data.response import Response
+from nearfit.data.source import InMemory
+from nearfit.errors import NearfitError, bad_value, typed
+from nearfit.formula import read_one_sided
+from nearfit.io.inputs import as_table
+from nearfit.models.unsupervised import outliers, pairs
+from nearfit.models.unsupervised.impute import DonorWeights, Imputer
+from nearfit.models.unsupervised.reference import Reference
+from nearfit.options import Data, Distance, FilePath, Frame, Scale, as_k
+from nearfit.runtime.threads import check_n_jobs
+from nearfit.tables.columns import ReadKind
+from nearfit.tables.filling import filled_frame
+from nearfit.tables.table import Table, to_frame
+from nearfit.validation.wording import counted
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
+
+
+class Neighbors(Predictor):
+    """The rows of a table, ready to be searched, to fill gaps, to find outliers and to be matched.
+
+    Its methods take `new`, a table or a file whose columns are matched by name. Without it, they answer for
+    each of its own rows from the others. For a Dask frame they give a lazy frame.
+
+    Parameters
+    ----------
+    table : table or path
+        A pandas, polars or Arrow table, a dict of columns, a file, or an array (columns x0, x1 and so on).
+    formula : str
+        The columns to measure distance by, as in "~ a + log(b)" or "~ . - id". `.` leaves out identifiers.
+    metric, scale
+        As in `nearfit.knn`.
+    n_jobs : int, optional
+        Threads. The default is all the cores that the process may use.
+    progress : bool
+        Show progress bars for long work.
+
+    Examples
+    --------
+    >>> nf.Neighbors("examples/iris.csv", "~ . - Species")
+    Neighbours among 150 rows, by euclidean distance
+    Columns: Sepal.Length, Sepal.Width, Petal.Length, Petal.Width
+    """
+
+    def __init__(
+        self,
+        table: "Data | np.ndarray",
+        formula: str = "~ .",
+        metric: Distance = "euclidean",
+        scale: Scale = "auto",
+        *,
+        n_jobs: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        check_n_jobs(n_jobs)
+        self.n_jobs, self.progress, rows = n_jobs, progress, _as_table(table, None)
+        check_predictors(terms := read_one_sided(formula, rows.names))
+        with working(n_jobs):
+            draft = draft_encoder(terms, InMemory(Dataset.of_table(rows)), Response())
+            self.core = Reference.learn(draft, rows, metric, scale)
+        self._read_like(table)
+
+    @classmethod
+    def of(cls, core: Reference, n_jobs: int | None = None) -> Self:
+        near = cls.__new__(cls)
+        near.core, near.n_jobs, near.progress = core, n_jobs, False
+        return near
+
+    @cached_property
+    def kinds(self) -> dict[str, ReadKind | None]:
+        """The columns that are read from new rows, with the type that each had, or None."""
+        return dict(self.core.encoder.kinds)
+
+    @lazy_on_dask
+    def query(self, new: "Data | None" = None, k: int = 5) -> Frame:
+        """List the k nearest rows to each new row. A tie is settled by the rows' content, not their order.
+
+        Returns
+        -------
+        table
+            `query`, `row` and `distance`, nearest first within each query. Rows are numbered from 0.
+
+        Examples
+        --------
+        >>> nf.Neighbors({"x": [0, 1, 5]}, scale=False).query({"x": [4]}, k=2).rows()
+        [(0, 2, 1.0), (0, 1, 3.0)]
+        """
+        return self._pairs_table(new, k, None)
+
+    @lazy_on_dask
+    def within(self, new: "Data | None" = None, radius: float | None = None) -> Frame:
+        """List every row no farther than `radius`, in scaled units, from each new row.
+
+        Returns
+        -------
+        table
+            As from `query`. One that would not fit in memory is refused, with its size.
+
+        Examples
+        --------
+        >>> nf.Neighbors({"x": [0, 1, 5]}, scale=False).within(radius=1).rows()
+        [(0, 1, 1.0), (1, 0, 1.0)]
+        """
+        if radius is None:
+            raise bad_value("radius", ..., f"is needed. Give a distance, such as {typed('radius', 0.5)}.")
+        return self._pairs_table(new, None, radius)
+
+    def graph(
+        self,
+        k: int | None = None,
+        *,
+        radius: float | None = None,
+        mode: Literal["distance", "connectivity"] = "distance",
+    ) -> "csr_matrix":
+        """Link each row to its k nearest others (15 by default), or to those within `radius`.
+
+        Returns
+        -------
+        SciPy CSR matrix, (n_rows, n_rows)
+            Of distances, or of ones for `mode="connectivity"`. scikit-learn takes it as "precomputed".
+
+        Examples
+        --------
+        >>> nf.Neighbors({"x": [0, 1, 5]}, scale=False).graph(k=1).toarray().tolist()
+        [[0.0, 1.0, 0.0], [1.0, 0.0, 0.0], [0.0, 4.0, 0.0]]
+        """
+        if k is not None and radius is not None:
+            raise bad_value(
+                "radius", ..., f"and {typed('k')} both say who the neighbours are. Give only one."
+            )
+        return self._pairs(None, 15 if k is None else k, radius).graph(len(self.core), mode)
+
+    @lazy_on_dask
+    def impute(self, new: "Data | None" = None, k: int = 10, weights: DonorWeights = "distance") -> Frame:
+        """Fill the gaps in the formula's columns, from the k nearest rows that have a value there.
+
+        Distance is over the columns that both rows have. Under `scale="auto"`, each counts by how closely
+        it is related to the missing ones. Numbers get the mean, and categories the vote.
+
+        Parameters
+        ----------
+        new : table or path, optional
+            Without it, the formula's columns of its own rows.
+        k : int
+        weights : "distance", "uniform" or function of an array of distances
+
+        Returns
+        -------
+        table
+            A copy with all of `new`'s columns and its index. No known cell changes.
+
+        Examples
+        --------
+        >>> pets = {"kg": [3, 4, 30, 34, 32], "kind": ["cat", "cat", "dog", "dog", None]}
+        >>> nf.Neighbors(pets).impute(pets, k=2)["kind"].to_list()
+        ['cat', 'cat', 'dog', 'dog', 'dog']
+        """
+        table = self.core.table if new is None else self._table(new)
+        with working(self.n_jobs, self.progress):
+            return filled_frame(new, table, self.imputer.fills(table, k, weights))
+
+    @lazy_on_dask
+    def outliers(self, new: "Data | None" = None, k: int = 20) -> Frame:
+        """Score each row by its local outlier factor: how much sparser it lies than its k neighbours do.
+
+        Returns
+        -------
+        table
+            A line for each row: `score`, which is near 1 for an ordinary row; `outlier`, whether it is over
+            1.5; and where it is over 1, `columns`: up to three that set the row apart from its neighbours.
+
+        Examples
+        --------
+        >>> rows = {"a": [1, 2, 3, 4, 5, 3], "b": [1, 2, 1, 2, 1, 90]}
+        >>> nf.Neighbors(rows, scale=False).outliers(k=2)["outlier", "columns"].row(5)
+        (True, 'b')
+        """
+        table, core = None if new is None else self._table(new), self.core
+        with working(self.n_jobs, self.progress):
+            if table is None:
+                queries, (self._densities, blocks) = core.matrix, outliers.Densities.learn(core, k)
+            else:
+                if not hasattr(self, "_densities") or self._densities.k != as_k(k):
+                    self._densities = outliers.Densities.learn(core, k)[0]
+                pairs.check_size(core, queries := core.encoder.encode(table), k)
+                blocks = core.shares(queries, k)
+            scores = self._densities.factors(blocks)
+            named = outliers.odd_columns(core, queries, blocks, scores > 1 + 1e-9)
+        columns = {"score": scores, "outlier": scores > outliers.THRESHOLD, "columns": named}
+        return to_frame(columns, (table or core.rows.table).library)
+
+    def match(
+        self, treated: "Data | ArrayLike", k: int = 1, caliper: float | None = None, replace: bool = False
+    ) -> Matching:
+        """Give each treated row k controls that are like it.
+
+        Parameters
+        ----------
+        treated : table, path or column of booleans
+            The treated rows, for which all these rows are controls; or which of these rows are treated.
+        k : int
+        caliper : float, optional
+            The largest distance within a pair.
+        replace : bool
+            Whether a control may serve several treated rows. If not, the matching is optimal: it has as many
+            pairs as it can, and then the least total distance.
+
+        Returns
+        -------
+        Matching
+
+        Examples
+        --------
+        >>> near = nf.Neighbors({"age": [30, 33, 32, 36, 60]}, scale=False)
+        >>> near.match([True, True, False, False, False]).pairs.rows()
+        [(0, 2, 2.0), (1, 3, 3.0)]
+        """
+        with working(self.n_jobs, self.progress):
+            return match_rows(self.core, in_memory(treated, "match"), self._table, k, caliper, replace)
+
+    def save(self, path: FilePath) -> None:
+        """Write a file for `nearfit.load`. It holds the rows of the formula's columns.
+
+        Examples
+        --------
+        >>> nf.Neighbors({"x": [0, 1, 5]}).save("near.nf")
+        >>> nf.load("near.nf").query({"x": 4}, k=1)["row"].to_list()
+        [2]
+        """
+        from nearfit.storage import save
+
+        save("neighbors", self.core, path, self.missing)
+
+    @cached_property
+    def imputer(self) -> Imputer:
+        return Imputer(self.core)
+
+    def _pairs(self, table: Table | None, k: Any, radius: float | None) -> pairs.Pairs:
+        with working(self.n_jobs, self.progress):
+            queries: Floats | None = None if table is None else self.core.encoder.encode(table)
+            if radius is not None:
+                return pairs.within(self.core, queries, radius)
+            return pairs.Pairs.of(*pairs.nearest(self.core, queries, k))
+
+    def _pairs_table(self, new: "Data | None", k: int | None, radius: float | None) -> Frame:
+        found = self._pairs(table := None if new is None else self._table(new), k, radius)
+        columns = {"query": found.queries, "row": found.rows, "distance": found.distances}
+        return to_frame(columns, (table or self.core.rows.table).library)
+
+    def _table(self, new: Any) -> Table:
+        return _as_table(self._as_trained(new), self.kinds)
+
+    def _lazily(self, method: str, options: Mapping[str, Any], frame: Any) -> Any:
+        from nearfit.dask.answers import Question, lazy_answers, lazy_pairs
+
+        question = Question(method, options, None)
+        if method in ("query", "within"):
+            return lazy_pairs(question, frame, self)
+        return lazy_answers(question, frame, question.meta(self, frame), self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "imputer"}
+
+    def _facts(self) -> Mapping[str, Any]:
+        encoder = self.core.encoder
+        return {
+            "formula": encoder.formula,
+            "n_rows": len(self.core),
+            "metric": str(self.core.transform.metric),
+            "scale": self.core.scale,
+            "columns": [*map(term_label, encoder.terms)],
+            "left_out": dict(encoder.omissions.columns),
+            "reading": encoder.omissions.in_reading,
+        }
+
+    def _text(self) -> str:
+        facts = self._facts()
+        columns, notes = facts["columns"], facts["reading"]
+        more = f" and {len(columns) - 20:,} more" * (len(columns) > 20)
+        return "\n".join(
+            [
+                f"Neighbours among {counted(facts['n_rows'], 'row')}, by {facts['metric']} distance",
+                f"Columns: {', '.join(columns[:20])}{more}",
+                *(f"Left out: {name}, which {why}" for name, why in facts["left_out"].items()),
+                *[f"Reading: {'; '.join(notes)}"] * bool(notes),
+            ]
+        )
+
+
+def _as_table(data: Any, kinds: Mapping[str, ReadKind | None] | None) -> Table:
+    if hasattr(data, "tocsr"):
+        raise NearfitError(
+            "Neighbors takes a table. For a sparse matrix, use nf.NearestNeighbors or nf.Index."
+        )
+    return (
+        array_table(data, None) if isinstance(data, np.ndarray) and data.ndim == 2 else as_table(data, kinds)
+    )

@@ -1,0 +1,156 @@
+"""The work of `nearfit neighbors`, `outliers` and `match`, and the opening of the rows that they search."""
+
+import shutil
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+import nearfit
+from nearfit.api.neighbors import Neighbors
+from nearfit.cli.flags import Reading, given
+from nearfit.cli.streaming import PREVIEW_ROWS, Input, Output, deliver
+from nearfit.cli.tables import table_lines
+from nearfit.cli.terminal import busy, note, show_result
+from nearfit.cli.unsupervised import Search
+from nearfit.errors import NearfitError, rows_counted_from
+from nearfit.formula import read_formula
+from nearfit.formula.parser import TYPESET
+from nearfit.formula.syntax import quote_name
+from nearfit.io import Batch
+from nearfit.io.inputs import as_table
+from nearfit.runtime.threads import using_threads
+from nearfit.tables.table import Table
+from nearfit.validation.wording import counted
+
+Batches = Iterator[tuple[Batch, Table]]
+
+
+def output_of(data: str, search: Search) -> Output:
+    if data == search.among == "-":
+        raise NearfitError("Standard input can be read only once. Give DATA or --from as a file.")
+    return Output.checked(search.output, search.as_json, [data, search.among or data])
+
+
+@contextmanager
+def opened(data: str, formula: str, search: Search, reading: Reading) -> Iterator[tuple[Neighbors, Input]]:
+    """The rows to search, and DATA, to be streamed. Where those are one, a pipe is first copied to a file."""
+    with tempfile.TemporaryDirectory(prefix="nearfit-") as folder, using_threads(search.jobs):
+        if search.among is None and (data == "-" or Path(data).is_fifo()):
+            pipe = nullcontext(sys.stdin.buffer) if data == "-" else Path(data).open("rb")  # noqa: SIM115
+            with pipe as source, (copy := Path(folder, "input")).open("wb") as target:
+                shutil.copyfileobj(source, target)
+            data = str(copy)
+        with busy("Reading"):
+            near = _reference(reading.file(search.among or data), formula, search)
+        yield near, Input(reading.file(data, near), search.jobs)
+    _note_omissions(near)
+
+
+def _reference(rows: Any, formula: str, search: Search) -> Neighbors:
+    options = given(metric=search.metric, scale=search.scale)
+    if not (search.among or "").lower().endswith(".nf"):
+        return Neighbors(rows, formula, **options)
+    if not isinstance(near := nearfit.load(rows.path), Neighbors):
+        raise NearfitError(
+            f"{rows.path} is a model with a response. Give --from a table, or a saved Neighbors."
+        )
+    if options or formula.replace(" ", "") != "~.":
+        raise NearfitError(f"{rows.path} has its own formula, metric and scale. Leave them out.")
+    return near
+
+
+def _note_omissions(near: Neighbors) -> None:
+    for name, why in near.core.encoder.omissions.columns:
+        note(f"Not used: {name}, which {why}.")
+
+
+def neighbors_file(
+    data: str, formula: str, search: Search, reading: Reading, k: int | None, radius: float | None
+) -> None:
+    if k is not None and radius is not None:
+        raise NearfitError("--radius takes the place of -k. Give only one of them.")
+    output, tally = output_of(data, search), Counter(rows=0)
+
+    def pairs_of(table: Table | None) -> Any:
+        return near.query(table, 5 if k is None else k) if radius is None else near.within(table, radius)
+
+    def answered(batches: Batches) -> Iterator[Batch]:
+        for batch, table in batches:
+            with rows_counted_from(batch.first_row):
+                pairs = pairs_of(table if search.among else None)
+            tally.update(rows=len(pairs))
+            pairs = pairs.with_columns(pl.col("query") + batch.first_row)
+            yield replace(batch, cells=pl.DataFrame(), added=pairs)
+            if not search.among:  # all were answered at once
+                return
+
+    with opened(data, formula, search, reading) as (near, source):
+        deliver(source, near.kinds, "Searching", answered, output, tally)
+
+
+def outliers_file(data: str, formula: str, search: Search, reading: Reading, k: int) -> None:
+    output, tally = output_of(data, search), Counter(rows=0, outliers=0)
+
+    def answered(batches: Batches) -> Iterator[Batch]:
+        own: Any = None if search.among else near.outliers(k=k)
+        for batch, table in batches:
+            with rows_counted_from(batch.first_row):
+                scores: Any = (
+                    near.outliers(table, k) if own is None else own.slice(batch.first_row, table.n_rows)
+                )
+            tally.update(rows=len(scores), outliers=int(scores["outlier"].sum()))
+            yield batch.with_added(scores.cast({"columns": pl.String}))
+
+    with opened(data, formula, search, reading) as (near, source):
+        deliver(source, near.kinds, "Scoring", answered, output, tally)
+    if not output.as_json:
+        note(f"Outliers: {counted(tally['outliers'], 'row')}.")
+
+
+def match_file(
+    data: str, formula: str, search: Search, reading: Reading, k: int, caliper: float | None, replace: bool
+) -> None:
+    output = output_of(data, search)
+    with busy("Matching"), using_threads(search.jobs):
+        treated: Any = reading.file(data)
+        if search.among:
+            near = _reference(reading.file(search.among), formula, search)
+        else:
+            formula, treated = _split(formula, table := as_table(treated))
+            near = _reference(table, formula, search)
+        matching = near.match(treated, k, caliper, replace)
+    pairs: Any = matching.pairs
+    if output.is_for_the_eye:
+        print("\n".join(table_lines(pairs.head(PREVIEW_ROWS), kept=slice(None))), end="\n\n", flush=True)
+        note(
+            f"Showing {min(len(pairs), PREVIEW_ROWS)} of {counted(len(pairs), 'pair')}. For all, add -o FILE."
+        )
+    else:
+        output.write([pairs])
+    if output.path or output.is_for_the_eye:
+        show_result(matching, output.as_json)
+    else:  # standard output has the pairs
+        note(repr(matching))
+    _note_omissions(near)
+
+
+def _split(formula: str, table: Table) -> tuple[str, object]:
+    """`treated ~ a + b` as the formula of its right side, and the values of its left."""
+    if formula.translate(TYPESET).lstrip().startswith("~"):
+        raise NearfitError(
+            'Name the column that marks the treated rows, as in "treated ~ a + b", or give --from CONTROLS.'
+        )
+    terms = read_formula(formula, table.names)
+    if len(terms.responses) > 1:
+        raise NearfitError("There can be only one treatment. Name one column before the ~.")
+    treatment = terms.responses[0]
+    right = terms.text[terms.text.index("~", len(treatment.label)) :]
+    others = "".join(f" - {quote_name(name)}" for name in treatment.columns)
+    return right + others, treatment.learn(table).evaluate(table)[0][1]

@@ -1,0 +1,1 @@
+"""What neighbours do without a response: pairs and graphs, imputing, outliers and matching."""

@@ -1,0 +1,121 @@
+"""Matching treated rows to controls."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearfit.arrays import Bools, Floats, Ints
+from nearfit.models.unsupervised.pairs import nearest
+from nearfit.models.unsupervised.reference import Reference
+from nearfit.neighbors.index import RADIUS_SLACK
+from nearfit.options import as_k
+from nearfit.runtime.progress import stage
+from nearfit.search.radius import check_room
+
+_FIRST_LISTED = 16  # controls for each treated row, beyond the k that it wants
+_GROWTH = 4
+_DENSE, _MOST_DENSE = (
+    16,
+    2**24,
+)  # with one pair in so many listed, solving for all is quicker, if they are few
+_PAIR_BYTES = 150  # in the lists, and in the solver's copies of them
+
+
+class Matches(NamedTuple):
+    """One entry for each pair, by treated row and then by distance."""
+
+    treated: Ints
+    controls: Ints
+    distances: Floats
+
+    def take(self, entries: Ints | Bools) -> "Matches":
+        return Matches(self.treated[entries], self.controls[entries], self.distances[entries])
+
+
+def match(controls: Reference, treated: Floats, k: int, caliper: float, replace: bool) -> Matches:
+    """A treated row gets fewer than k controls where the caliper, or their number, allows no more."""
+    k, caliper = min(as_k(k), len(controls)), caliper * RADIUS_SLACK
+    if replace:
+        distances, rows = nearest(controls, treated, k)
+        is_near = distances <= caliper
+        return Matches(np.nonzero(is_near)[0], rows[is_near], distances[is_near])
+    # Of several equally good matchings, the solver's choice depends on the order in which it meets the rows.
+    order = np.lexsort(controls.points(treated).T)
+    with stage("Matching", 1):
+        found = _optimal(controls, treated[order], k, caliper)
+    found = found._replace(treated=order[found.treated])
+    return found.take(np.lexsort((found.distances, found.treated)))
+
+
+def _optimal(controls: Reference, treated: Floats, k: int, caliper: float) -> Matches:
+    """As many pairs as can be, with the least total distance, and without measuring every pair.
+
+    Each treated row lists its nearest controls, and may instead take a stand-in at the cost of the last.
+    No unlisted control costs less, so a best matching that takes no stand-in is the best of all.
+    Until then, the rows that took one, and those that they lost to, list more.
+    """
+    n, nothing = len(controls), np.empty(0, np.int64)
+    listed, bounds = Matches(nothing, nothing, np.empty(0)), np.empty(len(treated))
+    sizes, growing = np.full(len(treated), min(n, k + _FIRST_LISTED)), np.ones(len(treated), bool)
+    ranks = np.argsort(controls.rows.content_order.rows)
+    while True:
+        if len(treated) * n < _DENSE * sizes.sum() and k * len(treated) * n <= _MOST_DENSE:
+            sizes[:], growing[:] = n, True
+        remedy = "Give a narrower one, match with replacement, or match within groups of rows."
+        check_room("caliper", k * (len(listed.treated) + sizes[growing].sum()), remedy, _PAIR_BYTES)
+        parts = [listed.take(~growing[listed.treated])]
+        for size in np.unique(sizes[growing]):
+            asked = np.flatnonzero(growing & (sizes == size))
+            distances, rows = controls.nearest(treated[asked], int(size))
+            is_near = distances <= caliper
+            parts.append(Matches(asked[np.nonzero(is_near)[0]], rows[is_near], distances[is_near]))
+            bounds[asked] = np.where(is_near[:, -1] & (size < n), distances[:, -1], np.inf)
+        listed = Matches(*map(np.concatenate, zip(*parts)))
+        found = _assigned(listed, bounds, k, ranks)
+        lost = (np.bincount(found.treated, minlength=len(treated)) < k) & (bounds < np.inf)
+        if not lost.any():
+            return found
+        is_contested = np.zeros(n, bool)
+        is_contested[listed.controls[lost[listed.treated]]] = True
+        growing = lost.copy()
+        growing[found.treated[is_contested[found.controls]]] = True
+        growing &= bounds < np.inf
+        sizes[growing] = np.minimum(sizes[growing] * _GROWTH, n)
+
+
+def _assigned(listed: Matches, bounds: Floats, k: int, ranks: Ints) -> Matches:
+    """The best matching among these pairs. A row whose bound is infinite has listed all that it may take."""
+    if not len(listed.treated):
+        return listed
+    n_treated, unit = len(bounds), min(listed.distances.max(), 1e300) or 1.0
+    # A treated row has k places. Leaving one empty costs more than any total distance, and its first most.
+    empty = np.repeat(np.arange(k, 0, -1), n_treated) * (k * n_treated + 1.0)
+    stand_ins = np.minimum(np.tile(bounds, k) / unit * RADIUS_SLACK + 1e-14, empty)
+    places, columns = (listed.treated + n_treated * np.arange(k)[:, None]).ravel(), ranks[listed.controls]
+    costs = np.tile(np.minimum(listed.distances / unit, 1), k)
+    solve = _solve_dense if n_treated * len(ranks) < 4 * len(columns) else _solve_sparse
+    filled, taken = solve(costs, places, np.tile(columns, k), stand_ins, len(ranks))
+    owners = np.full(len(ranks), -1)
+    owners[taken] = filled % n_treated
+    return listed.take(owners[columns] == listed.treated)
+
+
+def _solve_sparse(costs: Floats, places: Ints, columns: Ints, stand_ins: Floats, n: int) -> tuple[Ints, Ints]:
+    """The places that are filled, and by which of the n columns."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+
+    every, offset = np.arange(len(stand_ins)), max(np.median(costs), 1e-6)  # SciPy takes 0 for no pair
+    graph = csr_array((np.r_[costs, stand_ins] + offset, (np.r_[places, every], np.r_[columns, n + every])))
+    filled, taken = min_weight_full_bipartite_matching(graph)
+    return filled[taken < n], taken[taken < n]
+
+
+def _solve_dense(costs: Floats, places: Ints, columns: Ints, stand_ins: Floats, n: int) -> tuple[Ints, Ints]:
+    from scipy.optimize import linear_sum_assignment
+
+    savings = np.zeros((len(stand_ins), n))
+    savings[places, columns] = stand_ins[places] - costs
+    filled, taken = linear_sum_assignment(savings, maximize=True)
+    is_pair = savings[filled, taken] > 0
+    return filled[is_pair], taken[is_pair]

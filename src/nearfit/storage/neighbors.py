@@ -1,0 +1,34 @@
+"""The schema of reference rows without a response."""
+
+from typing import Any
+
+from nearfit.data.encoder import Encoder
+from nearfit.errors import require
+from nearfit.models.unsupervised.reference import Reference
+from nearfit.neighbors.scaling import SCALINGS
+from nearfit.neighbors.transform import Transform
+from nearfit.storage.blends import TRANSFORM, check_transform
+from nearfit.storage.knn import ENCODER, ROWS, encoded_rows
+from nearfit.storage.schema import record, word
+
+
+def _taken_apart(reference: Reference) -> dict[str, Any]:
+    return vars(reference) | {"rows": vars(reference.rows) | {"table": reference.table}}
+
+
+def _put_together(encoder: Encoder, rows: dict, transform: Transform, scale: str) -> Reference:
+    dataset = encoded_rows(encoder, **rows)
+    require(dataset.numbers[-1] == len(dataset) - 1 and dataset.groups is None, "The rows")
+    require(type(transform) is Transform and not encoder.response.variables, "The settings")
+    check_transform(transform, dataset)
+    return Reference(encoder, dataset, transform, scale)
+
+
+MODEL = record(
+    _put_together,
+    _taken_apart,
+    encoder=ENCODER,
+    rows=ROWS,
+    transform=TRANSFORM,
+    scale=word("auto", *SCALINGS),
+)

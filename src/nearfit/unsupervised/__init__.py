@@ -1,0 +1,1 @@
+"""scikit-learn's estimators for neighbours without a response, as thin adapters."""

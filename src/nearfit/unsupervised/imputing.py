@@ -1,0 +1,150 @@
+"""`KNNImputer`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Literal, Self
+
+import numpy as np
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+
+from nearfit.api.arrays import is_frame
+from nearfit.errors import NearfitError
+from nearfit.estimators import Features
+from nearfit.models.unsupervised.impute import DonorWeights, Imputer
+from nearfit.options import Frame, Scale
+from nearfit.runtime.threads import using_threads
+from nearfit.search.matrices import is_sparse
+from nearfit.tables.columns import MISSING, Categories, Column, Label, Numbers, numbers_in
+from nearfit.tables.filling import filled_frame
+from nearfit.tables.table import LazyColumns, Table, to_frame
+from nearfit.tables.vectors import Vectors
+from nearfit.unsupervised.base import Unsupervised
+
+
+class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Unsupervised):
+    """scikit-learn's imputer, for arrays and raw tables. Numbers get the mean, and categories the vote.
+
+    Parameters
+    ----------
+    missing_values : number or str
+        A value that marks a gap, besides NaN and None.
+    n_neighbors : int
+    weights : "uniform", "distance" or function of an array of distances
+    metric : "nan_euclidean", "manhattan", "gower" or "hamming"
+        It is measured over the columns that both rows have.
+    copy : bool
+        It has no effect: `X` is never changed.
+    add_indicator : bool
+        Add a 0/1 column for each that had gaps in the fit.
+    keep_empty_features : bool
+        Keep the columns that had no value in the fit, with 0 in their gaps.
+    scale : "auto", bool, "robust" or "range"
+        "auto" standardises the columns, and weighs each by how closely it is related to the missing ones.
+        With False, the answers are scikit-learn's.
+    n_jobs : int, optional
+        Threads. The default is all the cores that the process may use.
+
+    Examples
+    --------
+    >>> nf.KNNImputer(n_neighbors=2).fit_transform([[1, 10], [2, np.nan], [3, 30], [9, 90]])[1]
+    array([ 2., 20.])
+    """
+
+    def __init__(
+        self,
+        *,
+        missing_values: Label | None = np.nan,
+        n_neighbors: int = 5,
+        weights: DonorWeights = "uniform",
+        metric: Literal["nan_euclidean", "euclidean", "manhattan", "gower", "hamming"] = "nan_euclidean",
+        copy: bool = True,
+        add_indicator: bool = False,
+        keep_empty_features: bool = False,
+        scale: Scale = "auto",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.missing_values, self.n_neighbors, self.weights = missing_values, n_neighbors, weights
+        self.metric, self.copy, self.add_indicator = metric, copy, add_indicator
+        self.keep_empty_features, self.scale, self.n_jobs = keep_empty_features, scale, n_jobs
+
+    def fit(self, X: Features, y: object = None) -> Self:
+        """Take the rows that gaps are filled from. They may have gaps themselves."""
+        if is_sparse(X):
+            raise NearfitError("X is sparse, and imputing needs dense data. Convert it with X.toarray().")
+        self._fit(X)
+        self._imputer = Imputer(self._reference)
+        gaps = [self._reference.table.any_column(name).missing for name in self._columns]
+        self._is_empty, self._had_gaps = np.all(gaps, axis=1), np.any(gaps, axis=1)
+        return self
+
+    def transform(self, X: Features) -> "np.ndarray | Frame":
+        """Fill the gaps. It gives a float array if all columns are numbers, and otherwise a table."""
+        table = self._gapped(self._table(X))
+        own = Table(
+            self._columns, [table.any_column(name) for name in self._columns], table.n_rows, table.library
+        )
+        with using_threads(self.n_jobs):
+            fills = dict(self._imputer.fills(own, self.n_neighbors, self.weights))
+        for name in np.array(own.names)[self._is_empty].tolist():
+            rows = np.flatnonzero(own[name].missing)
+            fills[name] = rows, Numbers(np.zeros(len(rows)))
+        kept = [name for name, is_kept in zip(own.names, self._is_kept) if is_kept]
+        flags = [own.any_column(name).missing for name, has in zip(own.names, self._is_flagged) if has]
+        if {kind for _, kind in self._reference.encoder.kinds} <= {"real", "integer", None}:
+            out = np.empty((own.n_rows, len(kept) + len(flags)))
+            for j, name in enumerate(kept):
+                out[:, j] = numbers_in(own[name], "real", name)
+                if name in fills:
+                    out[fills[name][0], j] = numbers_in(fills[name][1], "real", name)
+            out[:, len(kept) :] = np.transpose(flags) if flags else 0
+            return out
+        return self._mixed(X, own, kept, {name: fills[name] for name in kept if name in fills}, flags)
+
+    def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> np.ndarray:
+        """Give the names of the columns that `transform` gives."""
+        names = super().get_feature_names_out(input_features)
+        flags = [f"missingindicator_{name}" for name in names[self._is_flagged]]
+        return np.array([*names[self._is_kept], *flags], object)
+
+    def _mixed(self, X: Any, table: Table, kept: list[str], fills: dict, flags: list[np.ndarray]) -> Any:
+        is_pandas = table.library == "pandas" and getattr(X, "ndim", 0) == 2
+        if is_pandas:  # whose types and index would be lost on the way through a table
+            labels = X.columns.map(str) if set(map(str, X.columns)) >= set(table.names) else table.names
+            source = X.set_axis(labels, axis=1)[kept]
+        else:
+            source = to_frame({name: table.any_column(name) for name in kept}, "polars")
+        library: Any = "pandas" if is_pandas else "polars"
+        frame = filled_frame(
+            source, Table(tuple(kept), [*map(table.any_column, kept)], table.n_rows, library), fills
+        )
+        added = dict(zip(self.get_feature_names_out()[len(kept) :], (1.0 * flag for flag in flags)))
+        frame = frame.assign(**added) if is_pandas else frame.with_columns(**added)
+        return frame if is_frame(X) else np.array(frame.rows(), object).reshape(frame.shape)
+
+    def _training_table(self, X: Any) -> Table:
+        return self._gapped(super()._training_table(X))
+
+    def _gapped(self, table: Table) -> Table:
+        mark = self.missing_values
+        if not isinstance(mark, Label | np.number) or mark != mark:
+            return table
+        return replace(
+            table, columns=LazyColumns(len(table.names), lambda j: _without(table.columns[j], mark))
+        )
+
+    @property
+    def _is_kept(self) -> np.ndarray:
+        return ~self._is_empty | self.keep_empty_features
+
+    @property
+    def _is_flagged(self) -> np.ndarray:
+        return self._had_gaps & self.add_indicator
+
+
+def _without(column: Column | Vectors, mark: object) -> Column | Vectors:
+    if isinstance(column, Categories) and mark in column.levels:
+        is_marked = column.codes == column.levels.index(mark)
+        return replace(column, codes=np.where(is_marked, MISSING, column.codes).astype(np.int32))
+    if isinstance(column, Numbers) and not isinstance(mark, str):
+        return replace(column, values=np.where(column.values == mark, np.nan, column.values))
+    return column
