@@ -99,6 +99,11 @@ def test_a_column_widens_for_a_value_that_its_type_lacks(library):
     assert [[*filled[name]] for name in ("size", "kind", "note")] == [[0.5, 7], ["new", "old"], ["a", "b"]]
 
 
+def test_text_can_fill_a_column_that_pandas_took_for_numbers():
+    near = nf.Neighbors({"x": [1, 9], "code": ["1", "x"]})
+    assert near.impute(pd.DataFrame({"x": [1, 9], "code": [1, None]}), 1)["code"].tolist() == [1, "x"]
+
+
 def test_no_new_rows_give_empty_answers():
     near = nf.Neighbors(TABLE)
     found = near.query(TABLE[:0]), near.within(TABLE[:0], 1), near.impute(TABLE[:0]), near.outliers(TABLE[:0])

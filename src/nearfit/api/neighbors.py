@@ -22,7 +22,8 @@ from nearfit.errors import NearfitError, bad_value, typed
 from nearfit.formula import read_one_sided
 from nearfit.io.inputs import as_table
 from nearfit.models.unsupervised import outliers, pairs
-from nearfit.models.unsupervised.impute import DonorWeights, Imputer
+from nearfit.models.unsupervised.impute import Imputer
+from nearfit.models.unsupervised.pooling import DonorWeights
 from nearfit.models.unsupervised.reference import Reference
 from nearfit.options import Data, Distance, FilePath, Frame, Scale, as_k
 from nearfit.runtime.threads import check_n_jobs
@@ -276,9 +277,6 @@ class Neighbors(Predictor):
         if method in ("query", "within"):
             return lazy_pairs(question, frame, self)
         return lazy_answers(question, frame, question.meta(self, frame), self)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "imputer"}
 
     def _facts(self) -> Mapping[str, Any]:
         encoder = self.core.encoder

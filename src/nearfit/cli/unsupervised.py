@@ -9,7 +9,7 @@ from typer import Argument, Option
 from nearfit.cli.flags import Data, Jobs, Json, Reading, TableOutput
 
 Columns = Annotated[
-    str, Argument(metavar="[FORMULA]", help='The columns that count, as in "~ a + b" or "~ . - id".')
+    str, Argument(metavar="FORMULA", help='The columns that count, as in "~ a + b" or "~ . - id".')
 ]
 _distance = partial(Option, rich_help_panel="The distance")
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from nearfit.arrays import Codes, Floats, Ints
-from nearfit.errors import NearfitError, bad_value
+from nearfit.errors import NearfitError, typed
 from nearfit.search.space import NO_ROW
 
 _FIRST_K, _PILOT_K = 32, 512
@@ -116,7 +116,7 @@ class _Search:
         raise _too_many("radius", n_pairs, "Choose a smaller radius, or pass fewer queries at a time.")
 
 
-def check_room(option: str, n_pairs: float, remedy: str, pair_bytes: int = _PAIR_BYTES) -> None:
+def check_room(option: str | None, n_pairs: float, remedy: str, pair_bytes: int = _PAIR_BYTES) -> None:
     if not _fits(n_pairs, pair_bytes):
         raise _too_many(option, n_pairs, remedy, pair_bytes)
 
@@ -125,11 +125,11 @@ def _fits(n_pairs: float, pair_bytes: int = _PAIR_BYTES) -> bool:
     return n_pairs * pair_bytes <= memory_bytes() * 0.75
 
 
-def _too_many(option: str, n_pairs: float, remedy: str, pair_bytes: int = _PAIR_BYTES) -> NearfitError:
-    return bad_value(
-        option,
-        ...,
-        f"takes in about {float(f'{n_pairs:.2g}'):,.0f} pairs of a query and a row. They would need "
+def _too_many(option: str | None, n_pairs: float, remedy: str, pair_bytes: int = _PAIR_BYTES) -> NearfitError:
+    return NearfitError(
+        f"{typed(option) if option else 'This'} takes in about "
+        f"{float(f'{n_pairs:.2g}'):,.0f} pairs of a query and a row. They would need "
         f"{n_pairs * pair_bytes / 1e9:,.1f} GB, and this machine has {memory_bytes() / 1e9:,.1f} GB. "
         + remedy,
+        option=option,
     )

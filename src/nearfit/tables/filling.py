@@ -72,7 +72,9 @@ def _filled_pandas(own: Any, rows: Ints, values: Column | Vectors) -> Any:
         added = added.dt.tz_localize("UTC")
     elif values.kind == "date" and own.dtype == object:
         added = added.dt.date
-    both = pd.concat([own, added.astype(own.dtype)], ignore_index=True)
+    with suppress(ValueError, TypeError):  # such as text for a column of numbers, which then holds objects
+        added = added.astype(own.dtype)
+    both = pd.concat([own, added], ignore_index=True)
     return both.take(_places(len(own), rows)).set_axis(own.index)
 
 

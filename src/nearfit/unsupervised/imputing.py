@@ -10,7 +10,8 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from nearfit.api.arrays import is_frame
 from nearfit.errors import NearfitError
 from nearfit.estimators import Features
-from nearfit.models.unsupervised.impute import DonorWeights, Imputer
+from nearfit.models.unsupervised.impute import Imputer
+from nearfit.models.unsupervised.pooling import DonorWeights
 from nearfit.options import Frame, Scale
 from nearfit.runtime.threads import using_threads
 from nearfit.search.matrices import is_sparse
@@ -91,7 +92,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Unsupervised):
         kept = [name for name, is_kept in zip(own.names, self._is_kept) if is_kept]
         flags = [own.any_column(name).missing for name, has in zip(own.names, self._is_flagged) if has]
         if {kind for _, kind in self._reference.encoder.kinds} <= {"real", "integer", None}:
-            out = np.empty((own.n_rows, len(kept) + len(flags)))
+            out: np.ndarray = np.empty((own.n_rows, len(kept) + len(flags)), _float_type(X))
             for j, name in enumerate(kept):
                 out[:, j] = numbers_in(own[name], "real", name)
                 if name in fills:
@@ -139,6 +140,10 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Unsupervised):
     @property
     def _is_flagged(self) -> np.ndarray:
         return self._had_gaps & self.add_indicator
+
+
+def _float_type(X: Any) -> type:
+    return np.float32 if isinstance(X, np.ndarray) and X.dtype == np.float32 else np.float64
 
 
 def _without(column: Column | Vectors, mark: object) -> Column | Vectors:

@@ -87,6 +87,11 @@ def test_the_columns_behind_a_term_are_filled_in_their_own_units():
     assert (filled["x"][3], filled["v"].to_list()[1]) == (5.5, [2.0, 3.0])
 
 
+def test_numbers_that_stand_for_levels_are_voted_on():
+    rows = {"x": [1, 2, 3, 3.1], "code": [1.0, 7.0, 7.0, None]}
+    assert nf.Neighbors(rows, "~ x + factor(code)").impute(rows)["code"][3] == 7
+
+
 def test_a_longitude_is_not_averaged_across_the_globe():
     rows = {"x": [1.0, 1.0, 1.0, 9.0], "lat": [0.0, 0, 0, 50], "lon": [179.0, -178, None, 0]}
     assert nf.Neighbors(rows, "~ x + geo(lat, lon)").impute(rows, 2, "uniform")["lon"][2] == pytest.approx(

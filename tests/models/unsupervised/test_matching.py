@@ -42,6 +42,17 @@ def test_the_matching_is_as_good_as_the_best_over_every_pair(seed, monkeypatch):
     assert_allclose(pairs["distance"], distances[pairs["treated"], pairs["control"]])
 
 
+@pytest.mark.parametrize("k", [1, 2])
+def test_pairing_equal_rows_first_loses_nothing(k):
+    rng = np.random.default_rng(k)
+    treated, controls = rng.integers(1, 6, (30, 2)), rng.integers(0, 5, (70, 2))
+    pairs, distances = nf.Neighbors(controls, scale=False).match(treated, k).pairs, cdist(treated, controls)
+    assert pairs["control"].n_unique() == 30 * k and (np.bincount(pairs["treated"]) == k).all()
+    assert_allclose(pairs["distance"], distances[pairs["treated"], pairs["control"]])
+    costs = np.tile(distances, (k, 1))
+    assert pairs["distance"].sum() == pytest.approx(costs[linear_sum_assignment(costs)].sum())
+
+
 @pytest.mark.parametrize("replace", [False, True])
 def test_no_order_of_rows_or_columns_changes_who_is_matched(replace):
     def matched(table):

@@ -41,13 +41,16 @@ def balance(encoder: Encoder, treated: Floats, controls: Floats, found: Matches)
 
 def _columns(encoder: Encoder) -> Iterator[tuple[int, list[str], bool]]:
     """Those of the matrix, in the formula's order, each with the labels of its lines."""
+    part = 0
     for j in np.argsort(encoder.owners, kind="stable").tolist():
         feature = encoder.features[encoder.owners[j]]
         if feature.is_coded:
             levels = [*map(level_text, feature.levels), *["missing"] * feature.has_missing]
             yield j, [f"{feature.label}: {level}" for level in levels], True
         else:
-            yield j, [feature.label if j < len(encoder.numbers) else f"{feature.label}: missing"], False
+            part = part + 1 if feature.continues else 1
+            suffix = ": missing" if j >= len(encoder.numbers) else f"[{part}]" * (feature.kind == "vector")
+            yield j, [feature.label + suffix], False
 
 
 def _means(values: Floats, mass: Floats, n_levels: int) -> Floats:

@@ -8,8 +8,10 @@ from nearfit.arrays import Bools, Floats, Ints
 from nearfit.models.unsupervised.pairs import nearest
 from nearfit.models.unsupervised.reference import Reference
 from nearfit.neighbors.index import RADIUS_SLACK
+from nearfit.neighbors.metrics import Cosine
 from nearfit.options import as_k
 from nearfit.runtime.progress import stage
+from nearfit.search.duplicates import find_copies
 from nearfit.search.radius import check_room
 
 _FIRST_LISTED = 16  # controls for each treated row, beyond the k that it wants
@@ -42,9 +44,44 @@ def match(controls: Reference, treated: Floats, k: int, caliper: float, replace:
     # Of several equally good matchings, the solver's choice depends on the order in which it meets the rows.
     order = np.lexsort(controls.points(treated).T)
     with stage("Matching", 1):
-        found = _optimal(controls, treated[order], k, caliper)
+        found = _after_copies(controls, treated[order], k, caliper) or _optimal(
+            controls, treated[order], k, caliper
+        )
     found = found._replace(treated=order[found.treated])
     return found.take(np.lexsort((found.distances, found.treated)))
+
+
+def _after_copies(controls: Reference, treated: Floats, k: int, caliper: float) -> Matches | None:
+    """Pair equal rows first, which spares the solver the many ties of coarse data.
+
+    By the triangle inequality that costs nothing, provided that the rest can all be served.
+    """
+    n = len(controls)
+    if k * len(treated) > n or isinstance(controls.transform.metric, Cosine):
+        return None
+    points = find_copies(np.vstack([controls.matrix, treated])).point_of_row
+    owners = np.arange(len(treated)).repeat(k)
+    _, taken, served = np.intersect1d(_numbered(points[:n]), _numbered(points[n:][owners]), True, True)
+    waiting = np.delete(owners, served)
+    if not len(served) or (len(waiting) and caliper < np.inf):
+        return None
+    found = Matches(owners[served], taken, np.zeros(len(taken)))
+    if not len(waiting):
+        return found
+    spare = np.delete(np.arange(n), taken)
+    rest = _optimal(controls.take(spare), treated[waiting], 1, caliper)
+    return _joined([found, Matches(waiting[rest.treated], spare[rest.controls], rest.distances)])
+
+
+def _joined(parts: list[Matches]) -> Matches:
+    return Matches(*map(np.concatenate, zip(*parts)))
+
+
+def _numbered(points: Ints) -> Ints:
+    """A key for the first row at each point, another for the second, and so on."""
+    order, keys = np.argsort(points, kind="stable"), points << 32
+    keys[order] += np.arange(len(points)) - np.searchsorted(points[order], points[order])
+    return keys
 
 
 def _optimal(controls: Reference, treated: Floats, k: int, caliper: float) -> Matches:
@@ -61,8 +98,8 @@ def _optimal(controls: Reference, treated: Floats, k: int, caliper: float) -> Ma
     while True:
         if len(treated) * n < _DENSE * sizes.sum() and k * len(treated) * n <= _MOST_DENSE:
             sizes[:], growing[:] = n, True
-        remedy = "Give a narrower one, match with replacement, or match within groups of rows."
-        check_room("caliper", k * (len(listed.treated) + sizes[growing].sum()), remedy, _PAIR_BYTES)
+        remedy = "Give a narrow caliper, match with replacement, or match within groups of rows."
+        check_room(None, k * (len(listed.treated) + sizes[growing].sum()), remedy, _PAIR_BYTES)
         parts = [listed.take(~growing[listed.treated])]
         for size in np.unique(sizes[growing]):
             asked = np.flatnonzero(growing & (sizes == size))
@@ -70,7 +107,7 @@ def _optimal(controls: Reference, treated: Floats, k: int, caliper: float) -> Ma
             is_near = distances <= caliper
             parts.append(Matches(asked[np.nonzero(is_near)[0]], rows[is_near], distances[is_near]))
             bounds[asked] = np.where(is_near[:, -1] & (size < n), distances[:, -1], np.inf)
-        listed = Matches(*map(np.concatenate, zip(*parts)))
+        listed = _joined(parts)
         found = _assigned(listed, bounds, k, ranks)
         lost = (np.bincount(found.treated, minlength=len(treated)) < k) & (bounds < np.inf)
         if not lost.any():

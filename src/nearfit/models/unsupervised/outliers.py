@@ -8,6 +8,7 @@ from nearfit.arrays import Bools, Floats, Ints
 from nearfit.data.encoder import term_label
 from nearfit.models.unsupervised.pairs import check_size
 from nearfit.models.unsupervised.reference import Reference, Shares
+from nearfit.neighbors.metrics import Euclidean
 from nearfit.runtime.compiling import kernel
 from nearfit.runtime.threads import each
 from nearfit.tables.columns import MISSING, Categories
@@ -83,6 +84,7 @@ def _distinct_radii(reference: Reference, rows: Ints, k: int) -> Floats:
 def odd_columns(reference: Reference, queries: Floats, blocks: list[Shares], is_odd: Bools) -> Categories:
     """For each odd query, the terms in which it differs most from its neighbours, as in "mass, sex"."""
     labels, transform = [*map(term_label, reference.encoder.terms)], reference.transform
+    norm = transform.norm if reference.is_by_column else Euclidean().norm(transform)
     by_label = np.argsort(labels)  # which settles a tie between columns
     places = np.argsort(by_label)[reference.terms_of_columns]
     named = np.full((len(queries), min(_MOST_NAMED, len(labels))), -1)
@@ -91,7 +93,7 @@ def odd_columns(reference: Reference, queries: Floats, blocks: list[Shares], is_
         own = np.flatnonzero(is_odd[block.positions])
         asked, parts = block.positions[own], np.zeros((len(own), len(labels)))
         neighbors = reference.matrix, block.rows[own], block.shares[own]
-        _add_parts(queries[asked], *neighbors, transform.scale, transform.n_numbers, places, parts)
+        _add_parts(queries[asked], *neighbors, norm.scale, norm.n_numbers, places, parts)
         parts = np.minimum(parts, 1e300)
         parts = (parts / np.maximum(parts.max(axis=1, keepdims=True), 1e-300)).round(9)
         leading = np.argsort(-parts, axis=1, kind="stable")[:, :_MOST_NAMED]
@@ -115,12 +117,12 @@ def _add_parts(
     places: Ints,
     parts: Floats,
 ) -> None:
-    """Each term's mean squared difference. Unequal codes stand for two unequal dummies."""
+    """Each term's mean squared difference."""
     for q in range(len(queries)):
         for j in range(len(scale)):
             total = 0.0
             for slot in range(rows.shape[1]):
                 difference = queries[q, j] - matrix[rows[q, slot], j]
-                square = (difference * scale[j]) ** 2 if j < n_numbers else 2 * scale[j] * (difference != 0)
+                square = (scale[j] * (difference if j < n_numbers else 1.0 * (difference != 0))) ** 2
                 total += shares[q, slot] * min(square, 1e300)
             parts[q, places[j]] += total

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearfit.arrays import Floats, Ints
-from nearfit.errors import choose
+from nearfit.errors import NearfitError, choose
 from nearfit.models.unsupervised.reference import Reference
 from nearfit.options import as_distance, as_k, check_k
 from nearfit.runtime.progress import stage
@@ -40,8 +40,10 @@ class Pairs(NamedTuple):
 
 def check_size(reference: Reference, queries: Floats | None, k: int) -> None:
     n_queries = len(reference) if queries is None else queries.shape[0]
+    if queries is None and len(reference) == 1:
+        raise NearfitError("There is only one row (n_samples=1), so it has no neighbours. Supply more rows.")
     if queries is None:
-        check_k(k, len(reference) - 1, f" besides each row itself, of n_samples={len(reference)}")
+        check_k(k, len(reference) - 1, " once a row is left out")
     check_k(k, len(reference))
     check_room("k", as_k(k) * n_queries, "Choose a smaller k, or pass fewer queries at a time.", _PAIR_BYTES)
 

@@ -73,6 +73,11 @@ class Reference:
         """The term behind each column of the matrix."""
         return _terms_of_columns(self.encoder)
 
+    @property
+    def is_by_column(self) -> bool:
+        """Whether distance is measured between the matrix's own columns, and not in some embedding."""
+        return not self.encoder.sparse_width and self.transform.points(first := self.matrix[:1]) is first
+
     def take(self, rows: Ints) -> "Reference":
         """Some rows, numbered afresh, on the scale of all."""
         return replace(self, rows=replace(self.rows.take(rows), numbers=np.arange(len(rows))))
@@ -115,7 +120,7 @@ class Reference:
     @cached_property
     def _columns(self) -> Ints | None:
         """An order to add them up in, so that the table's own does not decide ties by rounding."""
-        if self.encoder.sparse_width or self.transform.points(first := self.matrix[:1]) is not first:
+        if not self.is_by_column:
             return None
         order = self.rows.content_order.columns
         return order[np.argsort(order >= self.transform.n_numbers, kind="stable")]
