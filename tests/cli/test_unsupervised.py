@@ -42,6 +42,18 @@ def test_outliers_follow_the_rows_of_a_pipe(nearfit, small_batches, monkeypatch)
     assert "Not used: name" in outcome.err
 
 
+def test_a_fault_in_a_pipe_is_blamed_on_it(refusal, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"a,b\n1,2\n3,4,5\n")))
+    assert refusal("impute -").startswith("Error: standard input")
+
+
+def test_impute_keeps_the_types_of_a_parquet_file(nearfit):
+    table = nf.read_table("penguins.csv").cast({"body_mass_g": pl.UInt16, "bill_depth_mm": pl.Float32})
+    table.write_parquet("in.parquet")
+    nearfit("impute in.parquet -o out.parquet")
+    assert_frame_equal(pl.read_parquet("out.parquet"), nf.Neighbors(table).impute(table))
+
+
 def test_new_rows_are_held_against_a_table_or_a_saved_one(nearfit, small_batches):
     near = nf.Neighbors("auto.csv")
     near.save("near.nf")

@@ -11,9 +11,13 @@ def near(table):
 
 @pytest.mark.parametrize("method, option", [("query", {"k": 2}), ("within", {"radius": 0.3})])
 def test_pairs_by_partition_count_queries_over_the_whole_frame(near, queries, split, method, option):
-    found = getattr(near, method)(split(queries, 0, 5, 30), **option).compute()
+    lazy = getattr(near, method)(split(queries, 0, 5, 30), **option)
     expected = getattr(near, method)(queries, **option)
-    pd.testing.assert_frame_equal(found, expected.set_axis(queries.index[expected["query"]]))
+    expected = expected.set_axis(queries.index[expected["query"]])
+    pd.testing.assert_frame_equal(lazy.compute(), expected)
+    pd.testing.assert_frame_equal(lazy.partitions[3].compute(), expected[expected["query"] >= 30])
+    pd.testing.assert_frame_equal(lazy.tail(2), expected.tail(2))
+    assert len(lazy) == len(expected)
 
 
 @pytest.mark.parametrize("method", ["impute", "outliers"])
@@ -23,6 +27,11 @@ def test_an_answer_for_each_row_keeps_its_index(near, queries, split, method):
         getattr(near, method)(queries),
     )
     pd.testing.assert_frame_equal(found, expected.set_axis(queries.index), check_dtype=False)
+
+
+def test_scores_can_be_written_to_parquet(near, queries, split, tmp_path):
+    near.outliers(split(queries, 0, 5, 30)).to_parquet(tmp_path, write_index=False)
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path), near.outliers(queries))
 
 
 def test_what_needs_all_the_rows_is_refused(near, frame):

@@ -48,7 +48,7 @@ def _held(family: str, core: Any) -> Any:
     if family == "neighbors":
         from nearfit.api.neighbors import Neighbors
 
-        return Neighbors.of(core)
+        return Neighbors._of(core)
     from nearfit.api.model import KNNModel
 
     return KNNModel(core)

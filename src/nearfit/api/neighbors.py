@@ -25,7 +25,7 @@ from nearfit.models.unsupervised import outliers, pairs
 from nearfit.models.unsupervised.impute import Imputer
 from nearfit.models.unsupervised.pooling import DonorWeights
 from nearfit.models.unsupervised.reference import Reference
-from nearfit.options import Data, Distance, FilePath, Frame, Scale, as_k
+from nearfit.options import Data, Distance, FilePath, Frame, Scale
 from nearfit.runtime.threads import check_n_jobs
 from nearfit.tables.columns import ReadKind
 from nearfit.tables.filling import filled_frame
@@ -62,6 +62,8 @@ class Neighbors(Predictor):
     Columns: Sepal.Length, Sepal.Width, Petal.Length, Petal.Width
     """
 
+    _densities: Mapping[int, outliers.Densities] = {}  # for the last k
+
     def __init__(
         self,
         table: "Data | np.ndarray",
@@ -73,6 +75,8 @@ class Neighbors(Predictor):
         progress: bool = False,
     ) -> None:
         check_n_jobs(n_jobs)
+        if not isinstance(formula, str):
+            raise NearfitError("The formula is not text. Give the table first: Neighbors(table, '~ a + b').")
         self.n_jobs, self.progress, rows = n_jobs, progress, _as_table(table, None)
         check_predictors(terms := read_one_sided(formula, rows.names))
         with working(n_jobs):
@@ -81,9 +85,9 @@ class Neighbors(Predictor):
         self._read_like(table)
 
     @classmethod
-    def of(cls, core: Reference, n_jobs: int | None = None) -> Self:
+    def _of(cls, core: Reference) -> Self:
         near = cls.__new__(cls)
-        near.core, near.n_jobs, near.progress = core, n_jobs, False
+        near.core, near.n_jobs, near.progress = core, None, False
         return near
 
     @cached_property
@@ -177,7 +181,7 @@ class Neighbors(Predictor):
         """
         table = self.core.table if new is None else self._table(new)
         with working(self.n_jobs, self.progress):
-            return filled_frame(new, table, self.imputer.fills(table, k, weights))
+            return filled_frame(new, table, self._imputer.fills(table, k, weights))
 
     @lazy_on_dask
     def outliers(self, new: "Data | None" = None, k: int = 20) -> Frame:
@@ -198,16 +202,18 @@ class Neighbors(Predictor):
         table, core = None if new is None else self._table(new), self.core
         with working(self.n_jobs, self.progress):
             if table is None:
-                queries, (self._densities, blocks) = core.matrix, outliers.Densities.learn(core, k)
+                queries, (densities, blocks) = core.matrix, outliers.Densities.learn(core, k)
             else:
-                if not hasattr(self, "_densities") or self._densities.k != as_k(k):
-                    self._densities = outliers.Densities.learn(core, k)[0]
                 pairs.check_size(core, queries := core.encoder.encode(table), k)
+                densities = self._densities.get(k) or outliers.Densities.learn(core, k)[0]
                 blocks = core.shares(queries, k)
-            scores = self._densities.factors(blocks)
+            self._densities, scores = {k: densities}, densities.factors(blocks)
             named = outliers.odd_columns(core, queries, blocks, scores > 1 + 1e-9)
         columns = {"score": scores, "outlier": scores > outliers.THRESHOLD, "columns": named}
-        return to_frame(columns, (table or core.rows.table).library)
+        frame = to_frame(columns, library := (table or core.rows.table).library)
+        return (
+            frame.astype({"columns": "string"}) if library == "pandas" else frame
+        )  # even with no name in it
 
     def match(
         self, treated: "Data | ArrayLike", k: int = 1, caliper: float | None = None, replace: bool = False
@@ -252,7 +258,7 @@ class Neighbors(Predictor):
         save("neighbors", self.core, path, self.missing)
 
     @cached_property
-    def imputer(self) -> Imputer:
+    def _imputer(self) -> Imputer:
         return Imputer(self.core)
 
     def _pairs(self, table: Table | None, k: Any, radius: float | None) -> pairs.Pairs:

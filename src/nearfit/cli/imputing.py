@@ -34,7 +34,7 @@ def impute_file(data: str, formula: str, search: Search, reading: Reading, k: in
     def answered(batches: Batches) -> Iterator[Batch]:
         for batch, table in batches:
             with rows_counted_from(batch.first_row):
-                fills, columns = near.imputer.fills(table, k, weights), []
+                fills, columns = near._imputer.fills(table, k, weights), []
             for name, origin in batch.origins.items():
                 own, column, typed = table.any_column(name), batch.cells[origin], batch.typed[name]
                 rows, values = fills.get(name, (np.empty(0, np.int64), own.take(slice(0))))

@@ -42,14 +42,19 @@ def output_of(data: str, search: Search) -> Output:
 def opened(data: str, formula: str, search: Search, reading: Reading) -> Iterator[tuple[Neighbors, Input]]:
     """The rows to search, and DATA, to be streamed. Where those are one, a pipe is first copied to a file."""
     with tempfile.TemporaryDirectory(prefix="nearfit-") as folder, using_threads(search.jobs):
+        copy = Path(folder, "input")
         if search.among is None and (data == "-" or Path(data).is_fifo()):
             pipe = nullcontext(sys.stdin.buffer) if data == "-" else Path(data).open("rb")  # noqa: SIM115
-            with pipe as source, (copy := Path(folder, "input")).open("wb") as target:
+            with pipe as source, copy.open("wb") as target:
                 shutil.copyfileobj(source, target)
-            data = str(copy)
-        with busy("Reading"):
-            near = _reference(reading.file(search.among or data), formula, search)
-        yield near, Input(reading.file(data, near), search.jobs)
+        path = str(copy) if copy.exists() else data
+        try:
+            with busy("Reading"):
+                near = _reference(reading.file(search.among or path), formula, search)
+            yield near, Input(reading.file(path, near), search.jobs)
+        except NearfitError as error:
+            error.args = (str(error).replace(str(copy), "standard input" if data == "-" else data),)
+            raise
     _note_omissions(near)
 
 

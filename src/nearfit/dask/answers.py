@@ -3,12 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
+from operator import add
 from threading import Lock
 from typing import Any, TypeAlias
 
 import cloudpickle
 import numpy as np
 import pandas as pd
+from dask.dataframe import from_delayed
 from dask.dataframe.dispatch import make_meta
 from dask.delayed import Delayed
 from dask.tokenize import tokenize
@@ -16,7 +18,7 @@ from dask.tokenize import tokenize
 from nearfit.arrays import Floats
 from nearfit.dask.aligned import by_partition
 from nearfit.dask.candidates import nearby_rows
-from nearfit.dask.partitions import in_partition
+from nearfit.dask.partitions import in_partition, parts_of
 from nearfit.dask.source import Shards
 from nearfit.dask.tasks import shared, task
 from nearfit.data.source import InMemory
@@ -79,16 +81,17 @@ def lazy_answers(question: Question, frame: Any, meta: Answer, model: Any) -> An
 
 
 def lazy_pairs(question: Question, frame: Any, model: Any) -> Any:
-    """For answers with any number of lines for each `query`. That counts over the whole frame."""
+    """For answers with any number of lines for each `query`, which counts over the whole frame.
+
+    Not `by_partition`: Dask would apply `tail` to the frame first, and the count would start there.
+    """
     meta, parcel = _pairs(question, make_meta(frame), model, 0), shared(Parcel.of(model))
-    first_rows: dict[int, Any] = {0: 0}
-
-    def answer(position: int, part: Delayed) -> Delayed:
-        first_rows[position + 1] = task(len, part) + first_rows[position]
+    results, first_row = [], shared(0)
+    for position, part in enumerate(parts_of(frame)):
         ask = partial(in_partition, position, partial(_pairs, question))
-        return task(ask, part, task(Parcel.open, parcel), first_rows[position])
-
-    return by_partition(frame, answer, meta)
+        results.append(task(ask, part, task(Parcel.open, parcel), first_row))
+        first_row = task(add, first_row, task(len, part))
+    return from_delayed(results, meta, frame.divisions, verify_meta=False)
 
 
 def lazy_answers_from_shards(

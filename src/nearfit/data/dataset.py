@@ -93,16 +93,11 @@ class Dataset:
         matrix: Any = self.matrix
         if isinstance(matrix, np.ndarray):
             return matrix
-        used, which = np.unique(matrix.indices, return_inverse=True)
-        marks = np.zeros(len(used), np.int64)
-        np.add.at(
-            marks,
-            which,
-            mixed(
-                sparse_keys(matrix, 0 * which).astype(np.int64).repeat(np.diff(matrix.indptr))
-                + matrix.data.view(np.int64)
-            ),
-        )
+        is_narrow = matrix.shape[1] <= 4 * matrix.nnz  # or there is no room for a mark for every column
+        which = matrix.indices if is_narrow else np.unique(matrix.indices, return_inverse=True)[1]
+        keys = sparse_keys(matrix, np.zeros(len(which), np.int64)).astype(np.int64)
+        marks = np.zeros(which.max(initial=0) + 1, np.int64)
+        np.add.at(marks, which, mixed(keys.repeat(np.diff(matrix.indptr)) + matrix.data.view(np.int64)))
         return sparse_keys(matrix, marks[which])[:, None]
 
     @cached_property

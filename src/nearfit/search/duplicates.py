@@ -34,8 +34,9 @@ def as_cells(matrix: Any) -> Floats:
 
 def sparse_keys(matrix: Any, salts: Ints) -> Floats:
     """A hash of each row, from a salt for each stored value."""
-    running = np.r_[0, np.cumsum(mixed(mixed(matrix.data.view(np.int64)) + salts))]
-    return (np.diff(running[matrix.indptr]) >> 12).astype(np.float64)
+    sums = np.zeros(matrix.shape[0], np.int64)
+    _hash_lines(matrix.indptr.astype(np.int64), np.ascontiguousarray(matrix.data), salts, sums)
+    return (sums >> 12).astype(np.float64)
 
 
 def find_copies(matrix: Floats) -> Copies:
@@ -93,6 +94,15 @@ def _hash(matrix: Floats, hashes: Ints) -> None:
         for j in range(matrix.shape[1]):
             total += cell_hash(matrix[i, j], j * _GOLDEN)
         hashes[i] = total
+
+
+@kernel
+def _hash_lines(starts: Ints, values: Floats, salts: Ints, sums: Ints) -> None:
+    for i in range(len(sums)):
+        total = 0
+        for entry in range(starts[i], starts[i + 1]):
+            total += cell_hash(values[entry], salts[entry])
+        sums[i] = total
 
 
 @inlined

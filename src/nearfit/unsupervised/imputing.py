@@ -69,7 +69,13 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Unsupervised):
         self.keep_empty_features, self.scale, self.n_jobs = keep_empty_features, scale, n_jobs
 
     def fit(self, X: Features, y: object = None) -> Self:
-        """Take the rows that gaps are filled from. They may have gaps themselves."""
+        """Take the rows that gaps are filled from. They may have gaps themselves.
+
+        Examples
+        --------
+        >>> nf.KNNImputer().fit([[1, 10], [2, np.nan]]).n_features_in_
+        2
+        """
         if is_sparse(X):
             raise NearfitError("X is sparse, and imputing needs dense data. Convert it with X.toarray().")
         self._fit(X)
@@ -79,7 +85,13 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Unsupervised):
         return self
 
     def transform(self, X: Features) -> "np.ndarray | Frame":
-        """Fill the gaps. It gives a float array if all columns are numbers, and otherwise a table."""
+        """Fill the gaps. It gives a float array if all columns are numbers, and otherwise a table.
+
+        Examples
+        --------
+        >>> nf.KNNImputer(n_neighbors=1).fit([[1, 10], [9, 90]]).transform([[8, np.nan]])
+        array([[ 8., 90.]])
+        """
         table = self._gapped(self._table(X))
         own = Table(
             self._columns, [table.any_column(name) for name in self._columns], table.n_rows, table.library
@@ -102,7 +114,13 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Unsupervised):
         return self._mixed(X, own, kept, {name: fills[name] for name in kept if name in fills}, flags)
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> np.ndarray:
-        """Give the names of the columns that `transform` gives."""
+        """Give the names of the columns that `transform` gives.
+
+        Examples
+        --------
+        >>> nf.KNNImputer(add_indicator=True).fit({"age": [1, None]}).get_feature_names_out().tolist()
+        ['age', 'missingindicator_age']
+        """
         names = super().get_feature_names_out(input_features)
         flags = [f"missingindicator_{name}" for name in names[self._is_flagged]]
         return np.array([*names[self._is_kept], *flags], object)

@@ -74,7 +74,13 @@ class LocalOutlierFactor(OutlierMixin, Searching):
         self.scale, self.n_jobs = scale, n_jobs
 
     def fit(self, X: Features, y: object = None) -> Self:
-        """Score the rows against each other. Gaps are filled in, and text columns are categories."""
+        """Score the rows against each other. Gaps are filled in, and text columns are categories.
+
+        Examples
+        --------
+        >>> nf.LocalOutlierFactor(1).fit([[1], [2], [7]]).negative_outlier_factor_.round(6)
+        array([-1., -1., -5.])
+        """
         share = self.contamination
         if share != "auto" and not (isinstance(share, Real) and 0 < float(share) <= 0.5):
             raise bad_value(
@@ -90,17 +96,35 @@ class LocalOutlierFactor(OutlierMixin, Searching):
 
     @available_if(_for_fitted_rows)
     def fit_predict(self, X: Features, y: object = None) -> Ints:
-        """Fit, and give −1 for each outlier and 1 for each other row."""
+        """Fit, and give −1 for each outlier and 1 for each other row.
+
+        Examples
+        --------
+        >>> nf.LocalOutlierFactor(1).fit_predict([[1], [2], [7]])
+        array([ 1,  1, -1])
+        """
         return np.where(self.fit(X).negative_outlier_factor_ < self.offset_, -1, 1)
 
     @available_if(_for_new_rows)
     def predict(self, X: Features) -> Ints:
-        """Give −1 for each new row that is an outlier, and 1 for each other."""
+        """Give −1 for each new row that is an outlier, and 1 for each other.
+
+        Examples
+        --------
+        >>> nf.LocalOutlierFactor(1, novelty=True).fit([[1], [2], [3]]).predict([[2.5], [7]])
+        array([ 1, -1])
+        """
         return np.where(self.decision_function(X) < 0, -1, 1)
 
     @available_if(_for_new_rows)
     def decision_function(self, X: Features) -> Floats:
-        """Give `score_samples` less `offset_`, which is negative for an outlier."""
+        """Give `score_samples` less `offset_`, which is negative for an outlier.
+
+        Examples
+        --------
+        >>> nf.LocalOutlierFactor(1, novelty=True).fit([[1], [2], [3]]).decision_function([[7]]).round(6)
+        array([-2.5])
+        """
         return self.score_samples(X) - self.offset_
 
     @available_if(_for_new_rows)

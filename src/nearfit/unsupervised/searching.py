@@ -57,7 +57,13 @@ class NearestNeighbors(Searching):
         self.metric, self.p, self.scale, self.n_jobs = metric, p, scale, n_jobs
 
     def fit(self, X: Features, y: object = None) -> Self:
-        """Take the rows to search. Missing values are filled in, and text columns are categories."""
+        """Take the rows to search. Missing values are filled in, and text columns are categories.
+
+        Examples
+        --------
+        >>> nf.NearestNeighbors().fit({"size": [1, None, 9], "town": ["a", "b", "a"]}).n_samples_fit_
+        3
+        """
         self._fit(X)
         return self
 
@@ -143,11 +149,23 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, S
         self.metric, self.p, self.scale, self.n_jobs = metric, p, scale, n_jobs
 
     def fit(self, X: Features, y: object = None) -> Self:
-        """Take the rows to search. Missing values are filled in, and text columns are categories."""
+        """Take the rows to search. Missing values are filled in, and text columns are categories.
+
+        Examples
+        --------
+        >>> nf.KNeighborsTransformer().fit([[1], [2], [9]]).n_samples_fit_
+        3
+        """
         self._fit(X)
         self._n_features_out = self.n_samples_fit_
         return self
 
     def transform(self, X: Features) -> Any:
-        """Give a CSR matrix, (n_rows, n_samples_fit_), with each row's entries nearest first."""
+        """Give a CSR matrix, (n_rows, n_samples_fit_), with each row's entries nearest first.
+
+        Examples
+        --------
+        >>> nf.KNeighborsTransformer(n_neighbors=1).fit([[1], [2], [9]]).transform([[8]]).indices.tolist()
+        [2, 1]
+        """
         return self.kneighbors_graph(X, as_k(self.n_neighbors) + (self.mode == "distance"), self.mode)

@@ -23,7 +23,6 @@ _TINY, _HUGE = 1e-150, 1e150  # bounds on a reach, within which every ratio is f
 class Densities:
     """Of the reference rows. The reach to a neighbour is its distance, or its own radius if larger."""
 
-    k: int
     radii: Floats  # to the k-th neighbour
     reaches: Floats  # the mean over the neighbours
 
@@ -35,7 +34,7 @@ class Densities:
         each(lambda block: _find_radii(block, radii), blocks)
         if len(crowded := np.flatnonzero(radii == 0)):
             radii[crowded] = _distinct_radii(reference, crowded, k)
-        return cls(int(k), radii, _means(blocks, radii, are_radii=True)), blocks
+        return cls(radii, _means(blocks, radii, are_radii=True)), blocks
 
     def factors(self, blocks: list[Shares]) -> Floats:
         """How many times farther each query must reach than its neighbours do: about 1, or more if odd."""
