@@ -57,6 +57,8 @@ def learn_blend(encoder: Encoder, splitter: Splitter) -> tuple[Blend, Floats, Ca
     else:
         predictions = scored.targets + (predictions - tidy.rows.targets[learner.scored]) * tidy.units
         predictions = predictions.clip(*limits)
+    if len(splitter.cutoffs) and scored.groups is None:  # so that an error is not judged by those next door
+        scored = replace(scored, groups=tidy.apart[learner.scored])
     by_place = unscaled if sample.n_classes else by_errors(unscaled, scored, predictions)
     tame = None if splitter.wild is None else limits + np.outer([-5, 5], limits[1] - limits[0])
     rule = LocalRule(min(learner.k, len(splitter.source)), Closeness(shares, tame), aggregator)

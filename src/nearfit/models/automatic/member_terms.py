@@ -12,6 +12,7 @@ from nearfit.search.duplicates import mixed
 
 _MOST_LEVELS = 100
 _SEED_ROWS = 4
+_STEP_SIZE = 1.0
 
 
 class Style(NamedTuple):
@@ -23,7 +24,7 @@ class Style(NamedTuple):
     is_sparing: bool  # each term has a gate of its own, pulled towards 0, and this finds thresholds
 
 
-SHARP, SMOOTH = Style(32, 1.0, 0.0, True), Style(12, 0.5, 0.7, False)
+SHARP, SMOOTH = Style(40, 1.0, 0.0, True), Style(12, 0.5, 0.7, False)
 PLAIN = Style(0, 0.0, 0.0, False)
 
 
@@ -46,6 +47,8 @@ def terms_of(tidy: Tidy, cells: Sparse, trend: Floats, style: Style) -> Terms:
             blocks = [*_level_terms(counts[span])]
         else:
             blocks = [*_number_terms(grid.knots[span], counts[span], style, len(tidy.rows) > 5000)]
+            jumps = tidy.steps(j)
+            blocks.append((_STEP_SIZE * (jumps - counts[span] @ jumps / len(tidy.rows)), True))
         curve, sizes = curves[j]
         blocks.insert(0, (curve * (0.5 if style.n_ramps else 0) / (np.sqrt(sizes * top) + 1e-9), True))
         values = np.hstack([block for block, _ in blocks])

@@ -16,6 +16,7 @@ from nearfit.data.fingerprints import ContentOrder, row_hashes
 from nearfit.data.folds import by_first_appearance
 from nearfit.models.automatic.grid import Grid
 from nearfit.models.automatic.knots import knots_of, shared_knots
+from nearfit.models.automatic.thresholds import thresholds
 from nearfit.search.duplicates import find_copies, mixed
 from nearfit.tables.table import Table
 
@@ -91,6 +92,7 @@ class Tidy:
                 keys = np.r_[self._levels(values), np.inf]
             else:
                 keys = np.unique(straight[j]) if j in straight else knots_of(values, count)
+                keys = np.union1d(keys, self._jumps.get(j, keys[:1]).clip(keys[0], keys[-1]))
             if len(keys) > 1:
                 columns.append(j)
                 knots.append(np.sort(keys))
@@ -99,6 +101,20 @@ class Tidy:
         return Grid(
             np.array(columns, np.int64), n_numbers, np.array(starts), np.hstack(knots), np.hstack(slots)
         )
+
+    def steps(self, column: int) -> Floats:
+        """(slot, jump) for a column of the grid: 0 below each jump in the target, and 1 above it."""
+        knots, pairs = self.grid.knots[self.grid.spans[column]], self._jumps.get(self.grid.columns[column])
+        if pairs is None or len(knots) <= 2:
+            return np.empty((len(knots), 0))
+        return (knots[:, None] >= pairs[:, 1]).astype(float)
+
+    @cached_property
+    def _jumps(self) -> dict[int, Floats]:
+        rows, parts = self.rows, {j for parts in self._vectors for j in parts.tolist()}
+        n_numbers = rows.matrix.shape[1] - len(rows.n_levels)
+        columns = [j for j in self._columns.tolist() if j < n_numbers and j not in parts]
+        return thresholds(rows.matrix, columns, rows.outcomes) if self.n_guesses else {}
 
     def _levels(self, values: Floats) -> Floats:
         """The codes that get a slot, as they appear. Rare ones do only if together they tell something."""

@@ -11,7 +11,7 @@ from nearfit.arrays import Floats, Ints
 from nearfit.models.automatic.sparse import Sparse
 from nearfit.models.automatic.tidying import Tidy
 
-_LINE, _RAMPS, _LEVELS = range(3)
+_LINE, _RAMPS, _STEPS, _LEVELS = range(4)
 _RAMPS_IN_ALL, _LEVELS_IN_ALL, _MOST_COLUMNS = 400, 300, 300
 
 
@@ -40,7 +40,7 @@ class TrendTerms:
                 spread, terms = _level_terms(shares[span], least)
                 self._rare.append((span.start + np.flatnonzero(~spread.any(axis=1)), len(kinds)))
             else:
-                spread, terms = _number_terms(grid.knots[span], shares[span], n_ramps)
+                spread, terms = _number_terms(grid.knots[span], shares[span], n_ramps, tidy.steps(j))
             for kind, block in terms.items():
                 blocks += [len(kinds)] * block.shape[1]
                 kinds.append(kind)
@@ -88,12 +88,16 @@ def _telling_columns(tidy: Tidy, cells: scipy.sparse.csr_array, shares: Floats) 
     return np.sort(np.argsort(-merit, kind="stable")[:_MOST_COLUMNS])
 
 
-def _number_terms(knots: Floats, shares: Floats, n_ramps: int) -> tuple[Floats, dict[int, Floats]]:
+def _number_terms(
+    knots: Floats, shares: Floats, n_ramps: int, steps: Floats
+) -> tuple[Floats, dict[int, Floats]]:
     """(slot, node) shares, and blocks of centred (node, term) values."""
     places = (knots - knots[0]) / (knots[-1] - knots[0])
-    nodes = np.unique(
-        places[np.linspace(0, len(knots) - 1, min(max(n_ramps, 1) + 1, len(knots))).round().astype(int)]
-    )
+    chosen = np.linspace(0, len(knots) - 1, min(max(n_ramps, 1) + 1, len(knots))).round().astype(int)
+    below = np.nonzero(np.diff(steps, axis=0))[0]
+    chosen = np.unique(np.r_[chosen, below, below + 1])
+    chosen = chosen[np.unique(places[chosen], return_index=True)[1]]
+    nodes = places[chosen]
     spread = np.array([np.interp(places, nodes, unit) for unit in np.eye(len(nodes))]).T
     mean = shares @ places
     unit = np.sqrt(shares @ (places - mean) ** 2) + 1e-9 if len(knots) > 2 else 0.5
@@ -101,6 +105,8 @@ def _number_terms(knots: Floats, shares: Floats, n_ramps: int) -> tuple[Floats, 
     if len(nodes) > 2:
         ramps = np.tri(len(nodes), len(nodes) - 1, -1) * np.sqrt(6 / (len(nodes) - 1))
         terms[_RAMPS] = ramps - shares @ spread @ ramps
+    if steps.size:
+        terms[_STEPS] = 2 * (steps[chosen] - shares @ steps)
     return spread, terms
 
 
