@@ -31,13 +31,13 @@ def batches(tidy: Tidy, rows: Ints, seed: int, places: Callable[[Ints], Singles]
             labels = tidy.rows.labels[rows]
             n_bunches = np.bincount(labels)[labels] // _ROWS_OF_A_CLASS + 1
             keys = mixed((labels << 32) + keys % n_bunches + mixed(salt))
-        yield from np.array_split(rows[np.argsort(keys, kind="stable")], n_batches)[:_MOST_AT_RANDOM]
+        yield from np.array_split(rows[np.argsort(keys)], n_batches)[:_MOST_AT_RANDOM]
 
 
 def _halved(rows: Ints, n_parts: int, sides: np.ndarray) -> list[Ints]:
     """Split at the median along each direction in turn."""
     if n_parts == 1:
         return [rows]
-    rows, n_first = rows[np.argsort(sides[0][rows], kind="stable")], n_parts // 2
+    rows, n_first = rows[np.argsort(sides[0][rows])], n_parts // 2
     first, second = np.split(rows, [len(rows) * n_first // n_parts])
     return _halved(first, n_first, sides[1:]) + _halved(second, n_parts - n_first, sides[1:])

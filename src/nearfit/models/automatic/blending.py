@@ -22,7 +22,7 @@ from nearfit.neighbors.rule import LocalRule
 _ZOOM_SHARES = np.array([0.15, 0.4, 0.35, 0.1])
 _PLAIN_SHARE = 0.15  # against 1 for a trained style
 _SHARE_PULL, _MIX_PULL = 0.3, 3.0
-_CELLS = 100_000  # held-out rows × classes that the choices are made on
+_CELLS, _FEWEST_JUDGED = 16_000, 500  # held-out rows × classes that the choices are made on
 
 
 class HeldOut(NamedTuple):
@@ -71,7 +71,8 @@ class Blender:
         n_styles = len(aggregator.mix)
         self._default_shares = np.outer([1] * (n_styles - 1) + [_PLAIN_SHARE], _ZOOM_SHARES)
         self.shares = self._default_shares / self._default_shares.sum()
-        self._judged = slice(None, None, len(self._scored) * self._scored.n_outputs // _CELLS + 1)
+        n_judged = max(_FEWEST_JUDGED, _CELLS // self._scored.n_outputs)
+        self._judged, self._odds = slice(None, None, -(-len(self._scored) // n_judged)), np.zeros(4)
         self._mass = self._scored.weights[self._judged] / self._scored.weights.mean()
         # A group's rows err alike, so they are less evidence than as many single rows.
         groups = self._scored.group_codes
@@ -132,7 +133,7 @@ class Blender:
         def loss(x: Floats) -> float:
             return self._loss(self.aggregator, np.tensordot(shares(x).ravel(), tallies, 1))
 
-        self.shares = shares(_least(loss, 2 * n_styles, _SHARE_PULL * self._redundancy))
+        self.shares = shares(_least(loss, np.zeros(2 * n_styles), _SHARE_PULL * self._redundancy))
 
     def _fit_slopes(self) -> None:
         """The prediction is linear in the mix. So a trend that is exact gets all of it."""
@@ -165,12 +166,13 @@ class Blender:
                 known[key] = self._tallies(aggregator, weights)
             return self._loss(aggregator, known[key])
 
-        self.aggregator = changed(_least(loss, 4, _MIX_PULL * self._redundancy, reach=2))
+        self._odds = _least(loss, self._odds, _MIX_PULL * self._redundancy, reach=2)
+        self.aggregator = changed(self._odds)
 
 
-def _least(loss: Callable[[Floats], float], size: int, pull: float, reach: float = 6) -> Floats:
-    options = {"maxiter": 12, "ftol": 1e-5, "eps": 1e-5}
-    bounds, start = [(-reach, reach)] * size, np.zeros(size)
+def _least(loss: Callable[[Floats], float], start: Floats, pull: float, reach: float = 6) -> Floats:
+    options = {"maxiter": 8, "ftol": 1e-7, "gtol": 0.1, "eps": 1e-5}
+    bounds = [(-reach, reach)] * len(start)
     return minimize(
         lambda x: loss(x) + pull * x @ x, start, method="L-BFGS-B", bounds=bounds, options=options
     ).x

@@ -24,12 +24,12 @@ from nearfit.models.automatic.tidying import Tidy, drawn
 from nearfit.runtime.compiling import kernel
 from nearfit.runtime.simd import aligned
 
-HIDDEN = 96
+HIDDEN = 64
 SPREAD = 3.0  # of the places at the start
 _FEWEST_PLACES = 24
 _RATE, _VOTE_RATE, _GATE_RATE = 0.007, 0.005, 0.03
 _MOMENTUM, _MEMORY, _AVERAGING = 0.1, 0.02, 0.03  # how much of each running mean a step replaces
-_OUTER_SIZE = 0.4
+_OUTER_SIZE = 0.5
 _POOL_ROWS, _CHECKED_ROWS = 1024, 512
 
 
@@ -91,7 +91,7 @@ class Member:
             self.n_steps = step = self.n_steps + 1
             pace = math.sqrt(1 - (1 - _MEMORY) ** step) / (1 - (1 - _MOMENTUM) ** step)
             pace *= min(1, 2 * (1.05 - step / most))
-            averaging, rate = max(_AVERAGING, min(1, 4 / step)), _RATE if self.guesses else _VOTE_RATE
+            averaging, rate = max(_AVERAGING, min(1.0, 4 / step)), _RATE if self.guesses else _VOTE_RATE
             _adam(self._state, 0, n_slow, pace * rate, averaging)
             _adam(self._state, n_slow, self._state.shape[1], pace * _GATE_RATE, averaging)
 

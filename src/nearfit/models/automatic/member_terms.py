@@ -12,7 +12,6 @@ from nearfit.search.duplicates import mixed
 
 _MOST_LEVELS = 100
 _SEED_ROWS = 4
-_STEP_SIZE = 1.0
 
 
 class Style(NamedTuple):
@@ -21,7 +20,7 @@ class Style(NamedTuple):
     n_ramps: int
     ramp_size: float
     bump_size: float  # of a term for each knot, in a long table, which can follow a map or a calendar
-    is_sparing: bool  # each term has a gate of its own, pulled towards 0, and this finds thresholds
+    is_sparing: bool  # it gets the jumps too, and each term has a gate of its own, which is pulled towards 0
 
 
 SHARP, SMOOTH = Style(40, 1.0, 0.0, True), Style(12, 0.5, 0.7, False)
@@ -47,8 +46,8 @@ def terms_of(tidy: Tidy, cells: Sparse, trend: Floats, style: Style) -> Terms:
             blocks = [*_level_terms(counts[span])]
         else:
             blocks = [*_number_terms(grid.knots[span], counts[span], style, len(tidy.rows) > 5000)]
-            jumps = tidy.steps(j)
-            blocks.append((_STEP_SIZE * (jumps - counts[span] @ jumps / len(tidy.rows)), True))
+            jumps = tidy.steps(j)[:, : None if style.is_sparing else 0]
+            blocks.append((0.8 * (jumps - counts[span] @ jumps / len(tidy.rows)), True))
         curve, sizes = curves[j]
         blocks.insert(0, (curve * (0.5 if style.n_ramps else 0) / (np.sqrt(sizes * top) + 1e-9), True))
         values = np.hstack([block for block, _ in blocks])

@@ -12,9 +12,9 @@ from nearfit.arrays import Floats, Ints
 
 _DEPTH = 5
 _CELLS = 400_000  # rows × columns × outcomes that are searched
-_SURE = 4.0  # standard errors
-_WINDOW = 0.25  # of the smaller side: the rows next to a cut
-_SUDDEN = 0.5  # of the difference between the sides, which must show between the windows
+_SURE = 5.0  # standard errors
+_WINDOW = 0.15  # of the smaller side: the rows next to a cut
+_SUDDEN = 0.7  # of the difference between the sides, which must show between the windows
 
 
 class _Cut(NamedTuple):
