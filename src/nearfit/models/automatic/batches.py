@@ -6,7 +6,7 @@ from itertools import count
 import numpy as np
 
 from nearfit.arrays import Ints, Singles
-from nearfit.models.automatic.tidying import Tidy, drawn
+from nearfit.models.automatic.tidying import Tidy, drawn, stretches
 from nearfit.search.duplicates import mixed
 
 BATCH_ROWS = 256
@@ -31,7 +31,10 @@ def batches(tidy: Tidy, rows: Ints, seed: int, places: Callable[[Ints], Singles]
             labels = tidy.rows.labels[rows]
             n_bunches = np.bincount(labels)[labels] // _ROWS_OF_A_CLASS + 1
             keys = mixed((labels << 32) + keys % n_bunches + mixed(salt))
-        yield from np.array_split(rows[np.argsort(keys)], n_batches)[:_MOST_AT_RANDOM]
+        # By ranges of the keys and not by rank, so that a row's batch does not depend on the other rows.
+        parts = stretches(keys, n_batches)
+        drawn_batches = (rows[parts == part] for part in range(min(n_batches, _MOST_AT_RANDOM)))
+        yield from filter(len, drawn_batches)
 
 
 def _halved(rows: Ints, n_parts: int, sides: np.ndarray) -> list[Ints]:

@@ -6,9 +6,11 @@ import numpy as np
 
 from nearfit.arrays import Floats, Ints
 from nearfit.data.dataset import Dataset
+from nearfit.models.automatic.tidying import Tidy, stretches
 from nearfit.models.conformal import CALIBRATION_ROWS
 
 _PARTS = 6
+_ENOUGH_TO_EVEN_OUT = 200  # rows
 # Up to so many rows, so many folds. Each costs a set of members, and a long table gains less from them.
 _COUNTS = ((1000, 5), (4000, 4), (200_000, 3), (np.inf, 1))
 
@@ -19,9 +21,9 @@ class Fold(NamedTuple):
     is_kept: bool = True  # whether its members join the model
 
 
-def folds_of(rows: Dataset, cutoffs: Floats, n_in_all: int) -> list[Fold]:
-    """For tidy rows, which are a sample of `n_in_all`, and the times at which held-out blocks start."""
-    count = next(count for most, count in _COUNTS if n_in_all <= most)
+def folds_of(tidy: Tidy, cutoffs: Floats, n_in_all: int) -> list[Fold]:
+    """For a sample of `n_in_all` rows, and the times at which held-out blocks start."""
+    rows, count = tidy.rows, next(count for most, count in _COUNTS if n_in_all <= most)
     if len(cutoffs) and (in_time := _in_time(rows, cutoffs[-count:])):
         return in_time
     # Tidy rows and groups are numbered by their hashes, so a stretch of them is a random share.
@@ -29,6 +31,8 @@ def folds_of(rows: Dataset, cutoffs: Floats, n_in_all: int) -> list[Fold]:
     sizes = np.bincount(units)
     n_parts = min(len(sizes), count if n_in_all <= _COUNTS[0][0] else _PARTS)
     parts = (np.arange(len(sizes)) * n_parts // len(sizes))[units]
+    if rows.groups is None and len(rows) >= _ENOUGH_TO_EVEN_OUT:
+        parts = stretches(tidy.hashes, n_parts)  # so that no row's fold depends on the others
     folds = []
     for part in range(min(count, n_parts)):
         scored = np.flatnonzero(parts == part)[: CALIBRATION_ROWS // count]

@@ -74,7 +74,7 @@ class _Learner:
         rows, n_in_all = tidy.rows, len(splitter.source)
         self.k = K_FOR_CLASSES if rows.n_classes else K_FOR_NUMBERS
         self._cells = cells = tidy.grid.cells(rows.matrix)
-        self._folds = folds = folds_of(rows, splitter.cutoffs, n_in_all)
+        self._folds = folds = folds_of(tidy, splitter.cutoffs, n_in_all)
         self._trends, self._plain = fit_trends(tidy, cells, folds), plain_places(tidy, cells)
         can_train = len(rows) >= _FEWEST_TO_TRAIN and np.ptp(rows.targets, axis=0).any()
         self._styles = [

@@ -23,7 +23,7 @@ class Style(NamedTuple):
     is_sparing: bool  # it gets the jumps too, and each term has a gate of its own, which is pulled towards 0
 
 
-SHARP, SMOOTH = Style(40, 1.0, 0.0, True), Style(12, 0.5, 0.7, False)
+SHARP, SMOOTH = Style(32, 1.0, 0.0, True), Style(12, 0.5, 0.7, False)
 PLAIN = Style(0, 0.0, 0.0, False)
 
 
@@ -45,7 +45,9 @@ def terms_of(tidy: Tidy, cells: Sparse, trend: Floats, style: Style) -> Terms:
         if grid.is_coded[j]:
             blocks = [*_level_terms(counts[span])]
         else:
-            blocks = [*_number_terms(grid.knots[span], counts[span], style, len(tidy.rows) > 5000)]
+            blocks = [
+                *_number_terms(grid.knots[span], tidy.rungs(j), counts[span], style, len(tidy.rows) > 5000)
+            ]
             jumps = tidy.steps(j)[:, : None if style.is_sparing else 0]
             blocks.append((0.8 * (jumps - counts[span] @ jumps / len(tidy.rows)), True))
         curve, sizes = curves[j]
@@ -55,7 +57,8 @@ def terms_of(tidy: Tidy, cells: Sparse, trend: Floats, style: Style) -> Terms:
         slots, terms = np.nonzero(np.abs(steps) > 1e-9)
         entries.append((span.start + slots, n_terms + terms, steps[slots, terms]))
         columns.append(np.full(values.shape[1], j))
-        seeds.append(_column_seed(tidy, j) + np.arange(values.shape[1]))
+        seed = _column_seed(tidy, j)
+        seeds += [seed + (i << 16) + np.arange(block.shape[1]) for i, (block, _) in enumerate(blocks)]
         starts_random += [np.full(block.shape[1], is_random) for block, is_random in blocks]
         n_terms += values.shape[1]
     slots, terms, values = map(np.concatenate, zip(*entries))
@@ -74,7 +77,7 @@ def _main_curves(effects: Floats, shares: Floats) -> tuple[Floats, Floats]:
 
 
 def _number_terms(
-    knots: Floats, counts: Floats, style: Style, is_long: bool
+    knots: Floats, rungs: Floats, counts: Floats, style: Style, is_long: bool
 ) -> Iterator[tuple[Floats, bool]]:
     shares, places = counts / counts.sum(), (knots - knots[0]) / (knots[-1] - knots[0])
     if len(knots) == 2:
@@ -85,8 +88,8 @@ def _number_terms(
     line = (places - middle) / (min(spread, (high - low) / 2) + 1e-12)
     line /= np.sqrt(1 + (line / 3) ** 2)
     yield 0.5 * (line - shares @ line)[:, None], True
-    edges = np.linspace(0, len(knots) - 1, min(style.n_ramps + 1, len(knots))).round()
-    ramps = ((np.arange(len(knots))[:, None] - edges[:-1]) / np.diff(edges)).clip(0, 1)
+    n_ramps = min(style.n_ramps, len(knots) - 1)
+    ramps = (rungs[:, None] * n_ramps - np.arange(n_ramps)).clip(0, 1)
     yield style.ramp_size * (ramps - shares @ ramps), False
     if style.bump_size and is_long and len(knots) > 16:
         yield style.bump_size * np.eye(len(knots)), False

@@ -15,6 +15,7 @@ _CELLS = 400_000  # rows × columns × outcomes that are searched
 _SURE = 5.0  # standard errors
 _WINDOW = 0.15  # of the smaller side: the rows next to a cut
 _SUDDEN = 0.7  # of the difference between the sides, which must show between the windows
+_CLEAR = 0.2  # of the variance within the windows, which the jump must explain
 
 
 class _Cut(NamedTuple):
@@ -74,4 +75,6 @@ def _best_cut(values: Floats, outcomes: Floats) -> _Cut | None:
         along[first:place].mean() - along[place:last].mean(),
         along[:place].mean() - along[place:].mean(),
     )
-    return _Cut(gains[best], place, near > _SUDDEN * whole)
+    explained = near**2 * (place - first) * (last - place) / (last - first)
+    is_clear = explained > max(_CLEAR * (last - first), _SURE**2 / 3) * along[first:last].var()
+    return _Cut(gains[best], place, is_clear and near > _SUDDEN * whole)

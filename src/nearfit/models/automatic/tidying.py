@@ -15,7 +15,7 @@ from nearfit.data.encoder import Encoder
 from nearfit.data.fingerprints import ContentOrder, row_hashes
 from nearfit.data.folds import by_first_appearance
 from nearfit.models.automatic.grid import Grid
-from nearfit.models.automatic.knots import knots_of, shared_knots
+from nearfit.models.automatic.knots import has_wild_cell, knots_of, shared_knots
 from nearfit.models.automatic.thresholds import thresholds
 from nearfit.search.duplicates import find_copies, mixed
 from nearfit.tables.table import Table
@@ -25,6 +25,7 @@ _KNOTS_IN_ALL = 2000
 _COMMON_LEVELS, _MOST_LEVELS = 100, 2000
 _SURE = 3  # standard errors
 _TIME_BLOCKS = 24
+_RANKS = 8  # the order of rarer levels would change with one row
 _PARTS_OF_A_PLACE = 3  # a vector with no more parts counts as ordinary numbers
 
 
@@ -37,6 +38,10 @@ class Tidy:
         order = np.argsort(hashes)
         self._vectors = [parts for parts in encoder.vectors if len(parts) > _PARTS_OF_A_PLACE]
         self.positions, weights = _without_copies(sample, order)
+        is_tame = ~has_wild_cell(
+            sample.matrix[self.positions, : sample.matrix.shape[1] - len(sample.n_levels)]
+        )
+        self.positions, weights = self.positions[is_tame], weights[is_tame]
         self.hashes, self._columns = hashes[self.positions], content.columns
         rows = replace(sample, table=Table((), (), len(sample))).take(self.positions)
         self.classes = (
@@ -80,9 +85,6 @@ class Tidy:
             for parts in self._vectors
             for j, knots in zip(parts, shared_knots(rows.matrix[:, parts]))
         }
-        count = int(
-            np.clip(_KNOTS_IN_ALL // max(n_numbers - len(straight), 1), 4, 64 if len(rows) > 5000 else 32)
-        )
         columns, starts, knots, slots = [], [0], [np.empty(0)], [np.empty(0, np.int64)]
         for j in self._columns.tolist():
             values = rows.matrix[:, j]
@@ -91,7 +93,7 @@ class Tidy:
             if j >= n_numbers:
                 keys = np.r_[self._levels(values), np.inf]
             else:
-                keys = np.unique(straight[j]) if j in straight else knots_of(values, count)
+                keys = np.unique(straight[j]) if j in straight else knots_of(values, self._n_knots)
                 keys = np.union1d(keys, self._jumps.get(j, keys[:1]).clip(keys[0], keys[-1]))
             if len(keys) > 1:
                 columns.append(j)
@@ -101,6 +103,22 @@ class Tidy:
         return Grid(
             np.array(columns, np.int64), n_numbers, np.array(starts), np.hstack(knots), np.hstack(slots)
         )
+
+    def rungs(self, column: int) -> Floats:
+        """How far up its quantiles each knot of a column of the grid is, from 0 to 1."""
+        knots, pairs = self.grid.knots[self.grid.spans[column]], self._jumps.get(self.grid.columns[column])
+        plain = (
+            knots
+            if pairs is None
+            else knots_of(self.rows.matrix[:, self.grid.columns[column]], self._n_knots)
+        )
+        return np.interp(knots, plain, np.linspace(0, 1, len(plain)))
+
+    @cached_property
+    def _n_knots(self) -> int:
+        rows = self.rows
+        n_curved = rows.matrix.shape[1] - len(rows.n_levels) - sum(map(len, self._vectors))
+        return int(np.clip(_KNOTS_IN_ALL // max(n_curved, 1), 4, 64 if len(rows) > 5000 else 32))
 
     def steps(self, column: int) -> Floats:
         """(slot, jump) for a column of the grid: 0 below each jump in the target, and 1 above it."""
@@ -150,6 +168,11 @@ def drawn(seeds: Ints, count: int) -> Floats:
     return mixed(mixed(seeds)[:, None] + np.arange(count)).astype(float) * (3**0.5 / 2.0**63)
 
 
+def stretches(hashes: Ints, count: int) -> Ints:
+    """Which of `count` equal ranges each one is in."""
+    return ((hashes >> 32) + 2**31) * count >> 32
+
+
 def _content_order(sample: Dataset, encoder: Encoder) -> ContentOrder:
     """Columns that mirror each other have no order by content, so their names give one."""
     content, n_numbers = sample.content_order, sample.matrix.shape[1] - len(sample.n_levels)
@@ -177,10 +200,9 @@ def _hashes(sample: Dataset, encoder: Encoder, order: Ints) -> Ints:
     which = find_copies(np.hstack([*blocks, np.zeros((len(sample), 1))])).point_of_row
     is_shared = np.bincount(which)[which] > 1
     for column in codes if is_shared.any() else ():
-        levels = by_first_appearance(column[order])
-        counts, ranks = np.bincount(levels), np.empty(len(order))
-        ranks[order] = np.argsort(np.argsort(-counts, kind="stable"))[levels] + 1 / (2 + len(counts))
-        blocks.append((ranks * is_shared)[:, None])
+        _, levels, counts = np.unique(column, return_inverse=True, return_counts=True)
+        n_commoner = np.minimum(len(counts) - np.searchsorted(np.sort(counts), counts, "right"), _RANKS)
+        blocks.append(((n_commoner[levels] + 1 / (2 + min(len(counts), _RANKS))) * is_shared)[:, None])
     return row_hashes(blocks, order)
 
 

@@ -16,7 +16,7 @@ from nearfit.models.automatic.tidying import Tidy, drawn
 from nearfit.runtime.progress import stage
 from nearfit.runtime.threads import each
 
-_PASSES = 60
+_PASSES, _FEWEST_STEPS = 60, 200
 _PATIENCE = 0.8  # steps, times the root of the rows
 _CHOOSINESS = 30  # a checkpoint whose loss is 1/30 higher counts e times less
 
@@ -25,7 +25,7 @@ def train(styles: Sequence[Sequence[Member]], n_in_all: int) -> None:
     """Each member keeps a mean of its checkpoints, weighted by their losses: picking one would be jumpy."""
     n_rows = len(styles[0][0].tidy.rows)
     longest = 700 * np.clip(n_in_all / 20_000, 1, 25) ** 0.5
-    most = int(np.clip(_PASSES * n_rows / BATCH_ROWS, 100, longest))
+    most = int(np.clip(_PASSES * n_rows / BATCH_ROWS, _FEWEST_STEPS, longest))
     runs, step = [_Run(members) for members in styles], 0
     with stage("Learning", most) as advance:
         while runs and step < most:

@@ -40,7 +40,9 @@ class TrendTerms:
                 spread, terms = _level_terms(shares[span], least)
                 self._rare.append((span.start + np.flatnonzero(~spread.any(axis=1)), len(kinds)))
             else:
-                spread, terms = _number_terms(grid.knots[span], shares[span], n_ramps, tidy.steps(j))
+                spread, terms = _number_terms(
+                    grid.knots[span], shares[span], n_ramps, tidy.rungs(j), tidy.steps(j)
+                )
             for kind, block in terms.items():
                 blocks += [len(kinds)] * block.shape[1]
                 kinds.append(kind)
@@ -89,11 +91,11 @@ def _telling_columns(tidy: Tidy, cells: scipy.sparse.csr_array, shares: Floats) 
 
 
 def _number_terms(
-    knots: Floats, shares: Floats, n_ramps: int, steps: Floats
+    knots: Floats, shares: Floats, n_ramps: int, rungs: Floats, steps: Floats
 ) -> tuple[Floats, dict[int, Floats]]:
     """(slot, node) shares, and blocks of centred (node, term) values."""
     places = (knots - knots[0]) / (knots[-1] - knots[0])
-    chosen = np.linspace(0, len(knots) - 1, min(max(n_ramps, 1) + 1, len(knots))).round().astype(int)
+    chosen = np.abs(rungs - np.linspace(0, 1, max(n_ramps, 1) + 1)[:, None]).argmin(axis=1)
     below = np.nonzero(np.diff(steps, axis=0))[0]
     chosen = np.unique(np.r_[chosen, below, below + 1])
     chosen = chosen[np.unique(places[chosen], return_index=True)[1]]
