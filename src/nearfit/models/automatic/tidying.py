@@ -165,12 +165,12 @@ class Tidy:
 
 def drawn(seeds: Ints, count: int) -> Floats:
     """(seed, count) numbers, as if random, with mean 0 and variance 1."""
-    return mixed(mixed(seeds)[:, None] + np.arange(count)).astype(float) * (3**0.5 / 2.0**63)
+    return (mixed(mixed(seeds)[:, None] + np.arange(count)).astype(float) / 2.0**62 - 1) * 3**0.5
 
 
 def stretches(hashes: Ints, count: int) -> Ints:
-    """Which of `count` equal ranges each one is in."""
-    return ((hashes >> 32) + 2**31) * count >> 32
+    """Which of `count` equal ranges each one is in. Hashes have 63 bits."""
+    return (hashes >> 31) * count >> 32
 
 
 def _content_order(sample: Dataset, encoder: Encoder) -> ContentOrder:
