@@ -45,7 +45,12 @@ def main():
 def _parse_arguments():
     parser = argparse.ArgumentParser("python -m benchmarks", description="Time nearfit against its peers.")
     add = parser.add_argument
-    add("suites", nargs="*", metavar="SUITE", help=f"all, or any of: {', '.join(SUITES)} (default: headline)")
+    add(
+        "suites",
+        nargs="*",
+        metavar="SUITE",
+        help=f"all, or any of: {', '.join(SUITES)} (default: headline, catboost)",
+    )
     add("--only", default="", metavar="SUBSTRING", help="run the cases with this in their name")
     add("--data", nargs="+", action="extend", default=[], type=Path, metavar="FOLDER", help="real tables")
     add("--avx2", action="store_true", help="hold nearfit and its peers to AVX2")
@@ -63,7 +68,7 @@ def _parse_arguments():
     if "all" in options.suites:
         options.suites = list(SUITES)
     elif not options.suites and not options.chart:
-        options.suites = ["headline"]
+        options.suites = ["headline", "catboost"]
     return options
 
 

@@ -1,6 +1,6 @@
 """A suite is a function from the command's options to cases."""
 
-from benchmarks.suites import accuracy, commands, hardware, jobs, linear, models, search
+from benchmarks.suites import accuracy, boosting, commands, hardware, jobs, linear, models, search
 
 SUITES = {
     "headline": search.headline,
@@ -18,6 +18,7 @@ SUITES = {
     "linear": linear.cases,
     "automatic": models.automatic,
     "accuracy": accuracy.cases,
+    "catboost": boosting.cases,
     "cli": commands.cases,
     "threads": search.threads,
     "hardware": hardware.cases,

@@ -35,6 +35,8 @@ def cases(options):
     indexes = [path for folder in options.data if (path := folder / "index.json").exists()]
     for index in indexes:
         for entry in json.loads(index.read_text()):
+            if "baseline_errors" not in entry:
+                continue
             path = index.with_name(f"{entry['name']}.parquet")
             yield Study(f"relative error: {entry['name']}", partial(table_figures, entry, path))
     if scores:  # each case has run before the next is asked for

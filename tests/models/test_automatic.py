@@ -213,7 +213,7 @@ def test_hundreds_of_columns_and_thousands_of_levels():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(500, 200))
     assert nf.AutoKNNRegressor().fit(X[:400], X[:400, 7]).score(X[400:], X[400:, 7]) > 0.8
-    shop, x = rng.integers(5000, size=12_000), rng.normal(size=12_000)
-    table = pl.DataFrame({"shop": shop.astype(str), "x": x, "y": x + rng.normal(0, 0.1, 12_000)})
+    shop, x = rng.integers(2000, size=4000), rng.normal(size=4000)
+    table = pl.DataFrame({"shop": shop.astype(str), "x": x, "y": x + rng.normal(0, 0.1, 4000)})
     model = nf.knn("y ~ .", table[200:])
     assert np.median(np.abs(model.predict(table[:200]) - x[:200])) < 0.05

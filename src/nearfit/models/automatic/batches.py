@@ -32,8 +32,8 @@ def batches(tidy: Tidy, rows: Ints, seed: int, places: Callable[[Ints], Singles]
             n_bunches = np.bincount(labels)[labels] // _ROWS_OF_A_CLASS + 1
             keys = mixed((labels << 32) + keys % n_bunches + mixed(salt))
         # By ranges of the keys and not by rank, so that a row's batch does not depend on the other rows.
-        parts = stretches(keys, n_batches)
-        drawn_batches = (rows[parts == part] for part in range(min(n_batches, _MOST_AT_RANDOM)))
+        homes = stretches(keys, n_batches)
+        drawn_batches = (rows[homes == part] for part in range(min(n_batches, _MOST_AT_RANDOM)))
         yield from filter(len, drawn_batches)
 
 

@@ -22,7 +22,7 @@ from nearfit.neighbors.rule import LocalRule
 _ZOOM_SHARES = np.array([0.15, 0.4, 0.35, 0.1])
 _PLAIN_SHARE = 0.15  # against 1 for a trained style
 _SHARE_PULL, _MIX_PULL = 0.3, 3.0
-_CELLS, _FEWEST_JUDGED = 16_000, 500  # held-out rows × classes that the choices are made on
+_CELLS, _FEWEST_JUDGED = 40_000, 500  # held-out rows × classes that the choices are made on
 
 
 class HeldOut(NamedTuple):

@@ -12,7 +12,7 @@ from nearfit.models.conformal import CALIBRATION_ROWS
 _PARTS = 6
 _ENOUGH_TO_EVEN_OUT = 200  # rows
 # Up to so many rows, so many folds. Each costs a set of members, and a long table gains less from them.
-_COUNTS = ((1000, 5), (4000, 4), (200_000, 3), (np.inf, 1))
+_COUNTS = ((1000, 5), (2500, 4), (200_000, 3), (np.inf, 1))
 
 
 class Fold(NamedTuple):

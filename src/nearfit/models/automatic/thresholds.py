@@ -10,12 +10,12 @@ import numpy as np
 
 from nearfit.arrays import Floats, Ints
 
-_DEPTH = 5
+_DEPTH, _MOST = 5, 8
 _CELLS = 400_000  # rows × columns × outcomes that are searched
 _SURE = 5.0  # standard errors
 _WINDOW = 0.15  # of the smaller side: the rows next to a cut
-_SUDDEN = 0.7  # of the difference between the sides, which must show between the windows
-_CLEAR = 0.2  # of the variance within the windows, which the jump must explain
+_SUDDEN = 0.6  # of the difference between the sides, which must show between the windows
+_CLEAR = 0.1  # of the variance within the windows, which the jump must explain
 
 
 class _Cut(NamedTuple):
@@ -29,24 +29,24 @@ def thresholds(matrix: Floats, columns: list[int], outcomes: Floats) -> dict[int
     count = max(2000, _CELLS // max(len(columns) * outcomes.shape[1], 1))
     orders = {j: np.argsort(matrix[:count, j], kind="stable") for j in columns}
     found: dict[int, list[Floats]] = {}
-    for j, pair in _jumps(matrix, orders, outcomes, _DEPTH):
+    for _, j, pair in sorted(_jumps(matrix, orders, outcomes, _DEPTH), key=lambda jump: -jump[0])[:_MOST]:
         known = found.setdefault(j, [])
         if not any(low < pair[1] and pair[0] < high for low, high in known):
             known.append(pair)
-    return {j: np.array(pairs) for j, pairs in found.items()}
+    return {j: np.array(sorted(pairs, key=lambda pair: pair[0])) for j, pairs in found.items()}
 
 
 def _jumps(
     matrix: Floats, orders: dict[int, Ints], outcomes: Floats, depth: int
-) -> Iterator[tuple[int, Floats]]:
-    """`orders` has the rows that are left, sorted by each column."""
+) -> Iterator[tuple[float, int, Floats]]:
+    """`orders` has the rows that are left, sorted by each column. Gives gains, columns and values."""
     cuts = {j: cut for j, rows in orders.items() if (cut := _best_cut(matrix[rows, j], outcomes[rows]))}
     if not cuts:
         return
     best = max(cuts, key=lambda j: cuts[j].gain)
     for j, (gain, place, is_jump) in cuts.items():
         if is_jump and gain > 0.5 * cuts[best].gain:
-            yield j, matrix[orders[j][place - 1 : place + 1], j]
+            yield gain, j, matrix[orders[j][place - 1 : place + 1], j]
     is_above = np.zeros(len(matrix), bool)
     is_above[orders[best][cuts[best].place :]] = True
     for side in (is_above, ~is_above) if depth > 1 else ():

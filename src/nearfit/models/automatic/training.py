@@ -16,7 +16,7 @@ from nearfit.models.automatic.tidying import Tidy, drawn
 from nearfit.runtime.progress import stage
 from nearfit.runtime.threads import each
 
-_PASSES, _FEWEST_STEPS = 60, 200
+_PASSES, _FEWEST_STEPS = 45, 170
 _PATIENCE = 0.8  # steps, times the root of the rows
 _CHOOSINESS = 30  # a checkpoint whose loss is 1/30 higher counts e times less
 
