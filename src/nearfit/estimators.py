@@ -153,6 +153,8 @@ class _Estimator(TableEstimator):
         array([[2, 1]])
         """
         table = None if X is None and hasattr(self, "model_") else self._table(X)
+        if n_neighbors is None and getattr(self, "radius", None) is not None:
+            raise NearfitError("This model has a radius, and no k. Give n_neighbors.", option="n_neighbors")
         with using_threads(self.n_jobs):
             found = self.model_.core.nearest(table, self.model_.k if n_neighbors is None else n_neighbors)
         return found if return_distance else found[1]
@@ -294,6 +296,8 @@ class _Classifier(ClassifierMixin, _Estimator):
         self._indicators: Indicators | None = None
         if y.ndim == 2 and y.shape[1] > 1:
             self._refuse_for_several(class_weight=self.class_weight)
+            if any(to_column(values, "y").missing.any() for values in y.T):
+                raise NearfitError("y has a missing label. Fill it in, or leave its row out.")
             with _as_refusals():
                 check_classification_targets(y)
             self._indicators = Indicators(y, is_smooth=not hasattr(self, "n_neighbors"))

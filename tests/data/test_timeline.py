@@ -70,3 +70,15 @@ def test_a_date_that_never_changes_is_no_timeline():
 def test_a_time_that_makes_no_sense_is_refused(options, message):
     with pytest.raises(nf.NearfitError, match=message):
         nf.knn("y", PAST, k=3, **options)
+
+
+@pytest.mark.parametrize("is_kept", [TABLE.index < 3, TABLE.index % 3 == 0], ids=["export", "outcome"])
+def test_a_date_that_most_rows_share_or_lack_is_no_timeline(is_kept):
+    others = pd.NaT if is_kept.sum() > 3 else TABLE["stamp"].max()
+    table = TABLE.assign(stamp=TABLE["stamp"].where(is_kept, others))
+    assert nf.knn("y ~ .", table, k=3).to_dict()["time"] is None
+
+
+def test_a_named_time_that_cannot_split_the_rows_is_refused():
+    with pytest.raises(nf.NearfitError, match="Nearly all rows have one time"):
+        nf.knn("y ~ .", TABLE.assign(week=1), k=3, time="week")

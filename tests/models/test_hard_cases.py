@@ -167,3 +167,34 @@ def test_the_heaviest_of_many_tied_rows_take_memory_by_the_output():
     tracemalloc.stop()
     assert len(why) == 3000 and peak < 100e6
     assert_allclose(why[list("abc")], table[list("abc")][:1000].to_numpy().repeat(3, axis=0))
+
+
+@pytest.mark.parametrize(
+    "differing", [{"source": np.repeat(["x", "z"], 750)}, {"record": 3 * np.arange(1500)}]
+)
+def test_copies_are_found_though_a_join_left_them_a_column_that_differs(differing):
+    model = nf.knn("y ~ .", COPIED["twice"].assign(**differing), k="auto")
+    assert coverage(model, TEST.assign(**{name: values[:1000] for name, values in differing.items()})) > 0.85
+
+
+def test_rows_that_agree_in_mostly_empty_columns_are_not_copies():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.random((1500, 12)) < 0.03).add_prefix("x").astype(float)
+    table = table.assign(a=TRAIN["a"].round(1), b=TRAIN["b"].round(), c=TRAIN["c"], y=TRAIN["y"] > 0)
+    assert "copies" not in str(nf.knn("y ~ .", table, k=5))
+
+
+@pytest.mark.parametrize("large", [lambda y: y + 500, lambda y: 500], ids=["varied", "capped"])
+def test_rare_large_targets_that_a_column_explains_are_not_wild(large):
+    table = TRAIN.assign(is_mansion=np.arange(1500) < 15)
+    table["y"] = table["y"].mask(table["is_mansion"], large)
+    assert nf.knn("y ~ .", table, k=5).to_dict()["wild_rows"] == []
+
+
+def test_a_fill_value_is_wild_in_many_rows_too():
+    table = TRAIN.assign(y=TRAIN["y"].mask(np.arange(1500) < 150, -999))
+    assert nf.knn("y ~ .", table, k=5).to_dict()["wild_rows"] == list(range(150))
+
+
+def test_a_long_run_of_numbers_counts_the_rows_wherever_it_starts():
+    assert "customer" not in nf.knn("y ~ .", TRAIN.assign(customer=np.arange(1500) + 101), k=5).kinds

@@ -82,3 +82,21 @@ def test_a_removed_row_is_gone_from_the_file_and_the_others_keep_their_numbers(o
 def test_a_change_that_makes_no_sense_is_refused(change, message):
     with pytest.raises(nf.NearfitError, match=message):
         change(nf.knn("y ~ x", OLD, k=5))
+
+
+def test_the_automatic_model_learns_again_for_a_new_level_with_many_rows():
+    x = np.linspace(0, 1, 30)
+    old, new = (
+        pd.DataFrame({"x": x, "town": ["a", "b"] * 15, "y": x}),
+        {"x": x, "town": ["c"] * 30, "y": x + 20},
+    )
+    model = nf.knn("y ~ .", old).add(new)
+    assert_allclose(model.predict({"x": [0.5, 0.5], "town": ["a", "c"]}), [0.5, 20.5], atol=1)
+
+
+@pytest.mark.parametrize("options", [{}, {"k": 1}], ids=["automatic", "textbook"])
+def test_a_class_comes_and_goes_with_its_rows(options):
+    model = nf.knn("y ~ x", {"x": np.arange(20.5), "y": ["a", "c", "c"] * 7}, **options)
+    added = model.add({"x": [30], "y": ["b"]})
+    assert list(added.classes) == ["a", "b", "c"]
+    assert list(added.remove([21]).classes) == ["a", "c"]

@@ -83,7 +83,9 @@ def fit_arrays(
     names = _response_names(table, response_names, len(responses))
     weight_column = None if weights is None else unique_name("sample_weight", {*names, *table.names})
     group_column = None if groups is None else unique_name("groups", {*names, *table.names})
-    time_column = timeline(time_candidates(time, groups, table), InMemory(Dataset.of_table(table)))
+    time_column = timeline(
+        time_candidates(time, groups, table), InMemory(Dataset.of_table(table)), isinstance(time, str)
+    )
     named = (
         (weight_column, weights),
         (group_column, groups),

@@ -301,7 +301,7 @@ class KNNModel(Predictor):
         """Give a new model that has these training rows too, with the same k, scales and all else it learned.
 
         A textbook model calibrates its intervals afresh. An automatic one keeps its calibration, so fit it
-        again once many rows have changed.
+        again once many rows have changed. It does that itself for a new class, or many rows of new levels.
 
         Parameters
         ----------

@@ -42,5 +42,5 @@ def open_rows(
 
         used = [*source_columns([terms.responses, *terms.terms]), *response.role_columns, *dates, *kept]
         source = UnreadShards(Partitions(data, used))
-    response = replace(response, time_column=timeline(dates, source))
+    response = replace(response, time_column=timeline(dates, source, isinstance(time, str)))
     return terms, draft_encoder(terms, source, response, kept), source

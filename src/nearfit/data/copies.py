@@ -1,5 +1,8 @@
 """Telling rows that were copied, by a file appended twice or a join, from rows that repeat by chance."""
 
+from dataclasses import replace
+from itertools import combinations
+
 import numpy as np
 
 from nearfit.arrays import Bools, Floats, Ints
@@ -8,6 +11,7 @@ from nearfit.search.duplicates import as_cells, find_copies, mixed
 
 _FEWEST_DISTINCT, _FEWEST_COPIES, _SMALLEST_SHARE = 20, 5, 0.02
 _UNLIKELY = 0.1  # twins that a row can expect by chance
+_FEWEST_TWINS, _FEWEST_SHARED, _SELDOM = 10, 3, 0.1
 
 
 def are_copied(distinct: Dataset, counts: Ints, n_rows: int) -> Bools:
@@ -20,6 +24,39 @@ def are_copied(distinct: Dataset, counts: Ints, n_rows: int) -> Bools:
     # Among many rows that are each unlikely to have a twin, some do have one.
     n_copies = (counts[is_rare] - 1).sum()
     return is_rare & (counts > 1) if n_copies >= max(enough, 3 * expected[is_rare].sum()) else nothing
+
+
+def differing_columns(sample: Dataset) -> Ints:
+    """Those in which rows differ that are otherwise twins, as a join to several records leaves them.
+
+    Twins are sought by their targets and two of the most varied columns, and must agree in most others.
+    """
+    cells, none = sample.cells, np.empty(0, np.int64)
+    if cells.shape[1] <= _FEWEST_SHARED or not sample.targets.size:
+        return none
+    ordered = np.sort(cells, axis=0)
+    n_ties = (ordered[1:] == ordered[:-1]).sum(axis=0)
+    varied = [j for j in np.argsort(n_ties, kind="stable") if n_ties[j] >= _FEWEST_TWINS][:3]
+    is_telling = (cells[1:] == cells[:-1]).mean(axis=0) < 0.5  # any two rows agree in a column of zeros
+    best, most = none, _FEWEST_TWINS - 1
+    for pair in combinations(varied, 2):
+        _, first, which = np.unique(
+            _keys(cells[:, pair]) + mixed(_keys(sample.targets)), return_index=True, return_inverse=True
+        )
+        twins = np.flatnonzero(first[which] != np.arange(len(cells)))
+        if len(twins) > most:
+            differs = (cells[twins] != cells[first[which[twins]]]).mean(axis=0) > _SELDOM
+            if (~differs & is_telling).sum() >= max(_FEWEST_SHARED, differs.sum()):
+                best, most = np.flatnonzero(differs), len(twins)
+    return best
+
+
+def without_columns(columns: Ints, rows: Dataset) -> Dataset:
+    if not len(columns):
+        return rows
+    matrix = rows.matrix.copy()
+    matrix[:, columns] = 0
+    return replace(rows, matrix=matrix)
 
 
 def row_keys(rows: Dataset, salts: Ints | None = None) -> Ints:

@@ -9,7 +9,8 @@ from nearfit.tables.columns import Categories, Column, Kind
 from nearfit.tables.vectors import Vectors
 
 _ENOUGH_ROWS = 20  # to tell an identifier from a category
-_LATEST_YEAR = 2200
+_LATEST_YEAR, _LONGEST_RUN = 2200, 250  # years and ages may run without a gap too
+_NAMED_AS_A_TIME = re.compile(r"year|yr|jahr|ann[ée]e|a[ñn]o", re.IGNORECASE)
 _NAMED_AS_ONE = re.compile(r"(?i:(?<![a-z])(id|index|key|row|no|number|serial)(?![a-z]))|[a-z]I[Dd]$")
 
 
@@ -32,9 +33,10 @@ def why_identifier(
     if kind == "text" and 2 * count_distinct() > n_rows:
         return "is text that mostly differs from row to row"
     low, high = ends
+    is_short = n_rows <= _LONGEST_RUN or _NAMED_AS_A_TIME.search(name)
     may_be_measured = (
-        low not in (0, 1) and high <= _LATEST_YEAR and not _NAMED_AS_ONE.search(name)
-    )  # years, ages
+        low not in (0, 1) and high <= _LATEST_YEAR and is_short and not _NAMED_AS_ONE.search(name)
+    )
     if kind == "integer" and high - low == n_rows - 1 and not may_be_measured and count_distinct() == n_rows:
         return "merely counts the rows"
     return None

@@ -8,15 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearfit.arrays import Floats, Ints
-from nearfit.data.copies import are_copied, row_keys
+from nearfit.arrays import Bools, Floats, Ints
+from nearfit.data.copies import are_copied, differing_columns, row_keys, without_columns
 from nearfit.data.dataset import Dataset
 from nearfit.data.folds import make_folds
-from nearfit.data.source import RowSource
+from nearfit.data.source import InMemory, RowSource
 from nearfit.data.wild import is_tame, tame_limits
 
 TIME_BLOCKS = 4
 _ENOUGH_GROUPS = 100
+_CELLS_FOR_TWINS = 2**18
+_JOINED = 0.2  # of the rows. Columns that imply one another make fewer seem to be copies.
 
 
 class Trial(NamedTuple):
@@ -34,6 +36,13 @@ class Split(NamedTuple):
     scored: Ints
 
 
+class _Copies(NamedTuple):
+    distinct: Dataset
+    counts: Ints
+    is_copied: Bools
+    ignored: Ints  # the columns in which copies may differ
+
+
 class Splitter:
     """A row is held out with its group or its copies, or where rows have times, with all later ones."""
 
@@ -45,9 +54,9 @@ class Splitter:
         """The rows, with each one's copies as its group if it has no other."""
         if not self.n_copies:
             return self.source
-        distinct, counts, is_copied = self._copies
+        distinct, counts, is_copied, ignored = self._copies
         return self.source.map(
-            partial(_with_copies_as_groups, row_keys(distinct)[(counts > 1) & ~is_copied])
+            partial(_with_copies_as_groups, ignored, row_keys(distinct)[(counts > 1) & ~is_copied])
         ).held()
 
     @cached_property
@@ -69,7 +78,7 @@ class Splitter:
         """The rows beyond the first of each that was copied; estimated, for a large Dask frame."""
         if self.source.example.groups is not None:
             return 0
-        _, counts, is_copied = self._copies
+        _, counts, is_copied, _ = self._copies
         return round((counts[is_copied] - 1).sum() * len(self.source) / counts.sum())
 
     @cached_property
@@ -106,9 +115,8 @@ class Splitter:
     def hold_out(self, share: float, seed: int = 0) -> Split:
         """That share of the rows in memory: the latest, or of each class alike, or else of the groups."""
         if len(self.cutoffs):
-            return self._by_time(
-                self._cutoffs(1, share) if len(self._cutoffs(1, share)) else self.cutoffs[:1]
-            )[0]
+            cutoff = self._cutoffs(1, share)
+            return self._by_time(cutoff if len(cutoff) else self.cutoffs[:1])[0]
         count = self.n_units
         order, ranks = self._deal(count, seed)  # by class, or by the size of the group
         n_chosen = max(1, round(count * share))
@@ -163,10 +171,11 @@ class Splitter:
         """Of blocks that share the latest rows equally. Rows of one time stay together."""
         if self.source.example.times is None:
             return np.empty(0)
-        levels = [2 / max(len(self.source), 2), *(1 - share + share * np.arange(n_blocks) / n_blocks)]
-        second, *marks = self.tame.quantiles(_dated, levels)[:, 0]
+        earliest = max(2 / max(len(self.source), 2), min(0.1, (1 - share) / 2))
+        levels = [earliest, *(1 - share + share * np.arange(n_blocks) / n_blocks)]
+        first, *marks = self.tame.quantiles(_dated, levels)[:, 0]
         # Each moves up to a time that some row has, and past the earliest rows, which must be learned from.
-        later = np.maximum(marks, np.nextafter(second, np.inf))
+        later = np.maximum(marks, np.nextafter(first, np.inf))
         cutoffs = self.tame.fold(partial(_next_times, later), partial(np.min, axis=0))
         return np.unique(cutoffs[np.isfinite(cutoffs)])
 
@@ -174,17 +183,25 @@ class Splitter:
         return self.tame.where(lambda rows: (start <= (times := _times(rows)[:, 0])) & (times < stop)).held()
 
     @cached_property
-    def _copies(self) -> tuple[Dataset, Ints, np.ndarray]:
-        distinct, counts = self.source.distinct()
-        return distinct, counts, are_copied(distinct, counts, len(self.source))
+    def _copies(self) -> _Copies:
+        exact = self._copies_without(np.empty(0, np.int64))
+        rows = exact.distinct
+        differing = differing_columns(InMemory(rows).sample(_CELLS_FOR_TWINS // max(rows.cells.shape[1], 1)))
+        near = self._copies_without(differing) if len(differing) else exact
+        return near if (near.counts[near.is_copied] - 1).sum() >= _JOINED * near.counts.sum() else exact
+
+    def _copies_without(self, ignored: Ints) -> _Copies:
+        source = self.source.map(partial(without_columns, ignored)) if len(ignored) else self.source
+        distinct, counts = source.distinct()
+        return _Copies(distinct, counts, are_copied(distinct, counts, len(source)), ignored)
 
     @cached_property
     def _tame_limits(self) -> Floats:
         return np.array([[-np.inf], [np.inf]]) if self.source.example.n_classes else tame_limits(self.source)
 
 
-def _with_copies_as_groups(chance_repeats: Ints, rows: Dataset) -> Dataset:
-    keys = row_keys(rows)
+def _with_copies_as_groups(ignored: Ints, chance_repeats: Ints, rows: Dataset) -> Dataset:
+    keys = row_keys(without_columns(ignored, rows))
     return replace(rows, groups=np.where(np.isin(keys, chance_repeats), rows.numbers, keys))
 
 

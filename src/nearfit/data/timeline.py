@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from nearfit.data.copies import cell_keys
 from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder, Feature
 from nearfit.data.reading import encode_rows
-from nearfit.data.source import RowSource
+from nearfit.data.response import read_times
+from nearfit.data.source import RowSource, tallied
 from nearfit.errors import NearfitError, bad_value, typed
 from nearfit.formula import Variable
 from nearfit.formula.syntax import quote_name
@@ -19,6 +20,9 @@ from nearfit.tables.columns import CALENDAR, SECONDS_PER_DAY, numbers_in
 from nearfit.tables.table import Table
 
 _KEYS = 2**16
+# Beyond these shares of the rows, a date is that of an outcome, such as a cancellation, or of an export.
+_MOST_BLANK, _COMMONEST = 0.1, 0.7
+_TOO_COMMON_TO_SPLIT = 0.85
 # The days that the rows must span for each part to be told from the passing of time.
 _CYCLES = {"hour": 3, "weekday": 21, "month": 548}
 
@@ -35,11 +39,21 @@ def time_candidates(time: object, groups: object, table: Table) -> tuple[str, ..
     )
 
 
-def timeline(candidates: Sequence[str], source: RowSource) -> str | None:
-    """The one with most distinct values."""
-    if len(candidates) < 2:
-        return next(iter(candidates), None)
-    return max(sorted(candidates), key=partial(_n_distinct, source))
+def timeline(candidates: Sequence[str], source: RowSource, is_named: bool) -> str | None:
+    """The one with most distinct values, of those that spread nearly all the rows over time."""
+    spreads = {name: _spread(source, name) for name in sorted(candidates)}
+    if is_named and spreads[candidates[0]].commonest > _TOO_COMMON_TO_SPLIT:
+        raise NearfitError(
+            f"Nearly all rows have one time, or none, in {candidates[0]!r}, so few are later than others. "
+            f"Name another column, or use {typed('time', False)}.",
+            option="time",
+        )
+    usable = [
+        name
+        for name, spread in spreads.items()
+        if is_named or (spread.blank <= _MOST_BLANK and spread.commonest <= _COMMONEST)
+    ]
+    return max(usable, key=lambda name: spreads[name].n_distinct, default=None)
 
 
 def with_calendar(encoder: Encoder, source: RowSource) -> tuple[Encoder, RowSource]:
@@ -71,13 +85,24 @@ def _varies(encoder: Encoder, source: RowSource, variable: Variable) -> bool:
     return np.isfinite(np.unique(source.fold(values, np.concatenate))).sum() > 1
 
 
-def _n_distinct(source: RowSource, name: str) -> float:
-    """Exact if they are few. Otherwise the lowest of their random keys show how densely all of them lie."""
+class _Spread(NamedTuple):
+    n_distinct: float
+    blank: float  # the share of the rows that have no time
+    commonest: float  # and of those that have the commonest time, or none
 
-    def lowest(parts: list[Ints]) -> Ints:
-        return np.unique(np.concatenate(parts))[:_KEYS]
 
-    keys = source.fold(
-        lambda rows: lowest([cell_keys(numbers_in(rows.table[name], "datetime", name))]), lowest
-    )
-    return len(keys) if len(keys) < _KEYS else max(_KEYS, _KEYS * 2.0**64 / (float(keys[-1]) + 2.0**63))
+def _spread(source: RowSource, name: str) -> _Spread:
+    """Exact if times are few. Otherwise the lowest of their random keys show how densely all of them lie."""
+
+    def measure(rows: Dataset) -> tuple[Ints, Ints, int, int]:
+        times = read_times(rows.table, name)
+        keys, counts = np.unique(cell_keys(times), return_counts=True)
+        return keys[:_KEYS], counts[:_KEYS], int(np.isinf(times).sum()), len(rows)
+
+    def combine(parts: list[tuple[Ints, Ints, int, int]]) -> tuple[Ints, Ints, int, int]:
+        keys, counts = tallied([part[:2] for part in parts])
+        return keys[:_KEYS], counts[:_KEYS], sum(part[2] for part in parts), sum(part[3] for part in parts)
+
+    keys, counts, n_blank, n_rows = source.fold(measure, combine)
+    count = len(keys) if len(keys) < _KEYS else max(_KEYS, _KEYS * 2.0**64 / (float(keys[-1]) + 2.0**63))
+    return _Spread(count, n_blank / max(n_rows, 1), counts.max(initial=0) / max(n_rows, 1))

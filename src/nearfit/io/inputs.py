@@ -92,6 +92,8 @@ def _from_mapping(data: Mapping[Any, Any]) -> Table:
 
 def _as_rows(value: Any) -> Any:
     """A lone value stands for a column of one row."""
+    if hasattr(value, "tocsr"):
+        raise NearfitError("A sparse matrix cannot be a table's column. Give it to an estimator, as X.")
     if isinstance(value, np.ndarray):
         return np.atleast_1d(value)
     return value if hasattr(value, "__len__") and not isinstance(value, str) else [value]

@@ -30,8 +30,6 @@ def fit(encoder: Encoder, source: RowSource, settings: Settings) -> NeighborMode
             "KNNClassifier with the mean, or reduce X first, as TruncatedSVD does."
         )
     if settings.is_automatic:
-        from nearfit.models.automatic.learning import learn_blend  # with SciPy, which only it needs
-
         encoder, source = with_calendar(encoder, source)
     splitter = Splitter(source)
     sizes = (class_totals(source, weighted=False) if encoder.response.classes else np.empty(0)).astype(

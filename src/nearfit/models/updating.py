@@ -1,6 +1,7 @@
 """The same model with more rows or fewer, without learning its settings again."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,14 +13,18 @@ from nearfit.data.response import Response
 from nearfit.data.source import InMemory, RowSource
 from nearfit.errors import NearfitError
 from nearfit.models.conformal import FEWEST_ROWS
+from nearfit.models.fitting import fit
 from nearfit.models.knn import NeighborModel
+from nearfit.models.settings import Settings
 from nearfit.neighbors.blend import Blend
 from nearfit.neighbors.scaling import learn_transform
 from nearfit.options import check_k
-from nearfit.tables.columns import UNSEEN, Categories, Column, as_categories, codes_in, level_order
+from nearfit.tables.columns import UNSEEN, Categories, Column, Label, as_categories, codes_in, level_order
 from nearfit.tables.joining import joined_tables
 from nearfit.tables.table import Table
 from nearfit.tables.vectors import Vectors
+
+_FEWEST_UNSEEN, _UNSEEN_SHARE = 5, 0.005
 
 
 def with_rows(model: NeighborModel, table: Table) -> NeighborModel:
@@ -30,9 +35,7 @@ def with_rows(model: NeighborModel, table: Table) -> NeighborModel:
     encoder.encode(table)  # so that a refusal counts rows as this table does
     response = _with_new_classes(model, table)
     read, source = read_responses(replace(encoder, response=response), InMemory(Dataset.of_table(table)))
-    if response.classes != model.classes:
-        labels = codes_in(Categories(old.labels.astype(np.int32), model.classes), response.classes)
-        old = replace(old, targets=labels[:, None].astype(np.float64))
+    old = _relabelled(old, model.classes, response.classes)
     new, first = source.rows, len(old) + before.n_without_response + before.n_weightless + before.n_removed
     if (old.groups is None, old.times is None) != (new.groups is None, new.times is None):
         raise NearfitError(
@@ -68,9 +71,9 @@ def without_rows(model: NeighborModel, numbers: ArrayLike) -> NeighborModel:
     table = encoder.table_of(rows)
     columns = [_without_spare_levels(table.any_column(name)) for name in table.names]
     omissions = replace(encoder.omissions, n_removed=encoder.omissions.n_removed + len(gone))
-    return _on_rows(
-        model, replace(encoder, omissions=omissions), replace(rows, table=replace(table, columns=columns))
-    )
+    response = _without_lost_classes(model, rows)
+    rows = _relabelled(replace(rows, table=replace(table, columns=columns)), model.classes, response.classes)
+    return _on_rows(model, replace(encoder, response=response, omissions=omissions), rows)
 
 
 def _on_rows(model: NeighborModel, encoder: Encoder, rows: Dataset) -> NeighborModel:
@@ -78,7 +81,11 @@ def _on_rows(model: NeighborModel, encoder: Encoder, rows: Dataset) -> NeighborM
     if rows.groups is not None and rows.groups.min() == rows.groups.max():
         raise NearfitError("That would leave the rows of just one group. Keep another, or fit a new model.")
     if model.is_automatic:
-        encoder, source = _by_frozen(encoder, rows)
+        frozen, source = _by_frozen(encoder, rows)
+        if encoder.response.classes != model.classes or _has_much_unseen(source.rows):
+            settings = replace(Settings.read(), tie_break=model.tie_break, seed=model.seed)
+            return fit(*encode_rows(described(encoder, rows.table), InMemory(rows)), settings)
+        encoder = frozen
         blend, calibration = _within_rows(model.blend, source), model.calibrated()
         kept = np.flatnonzero(source.rows.positions_of(calibration.rows.numbers) >= 0)
         held_out = replace(
@@ -91,6 +98,12 @@ def _on_rows(model: NeighborModel, encoder: Encoder, rows: Dataset) -> NeighborM
     sizes = class_totals(source, weighted=False).astype(np.int64) if model.classes else model.class_sizes
     stale = {"reach": None, "lowest_targets": None, "gaps": None}
     return replace(model, encoder=encoder, source=source, blend=blend, class_sizes=sizes, **changes, **stale)  # type: ignore[arg-type]
+
+
+def _has_much_unseen(rows: Dataset) -> bool:
+    """Nothing was learned of a new level, so its rows would serve as neighbours without an adjustment."""
+    codes = rows.matrix[:, rows.matrix.shape[1] - len(rows.n_levels) :]
+    return bool((codes < 0).sum(axis=0).max(initial=0) >= max(_FEWEST_UNSEEN, _UNSEEN_SHARE * len(rows)))
 
 
 def _by_frozen(encoder: Encoder, rows: Dataset) -> tuple[Encoder, RowSource]:
@@ -143,15 +156,31 @@ def _with_new_classes(model: NeighborModel, table: Table) -> Response:
         return response
     labels = as_categories(response.actual(table)[0])
     new = labels.take(codes_in(labels, response.classes) == UNSEEN).without_empty_levels().levels
-    if new and (model.is_automatic or response.order or response.class_weights):
+    if new and (response.order or response.class_weights):
         raise NearfitError(
-            f"The model has learned nothing of the class {new[0]!r}. Fit it again, with these rows."
+            f"The model has no place or weight for the class {new[0]!r}. Fit it again, with these rows."
         )
     return (
         replace(response, classes=tuple(sorted((*response.classes, *new), key=level_order)))
         if new
         else response
     )
+
+
+def _without_lost_classes(model: NeighborModel, rows: Dataset) -> Response:
+    """An order or class weights are the user's own list of the classes, which then stays."""
+    response = model.encoder.response
+    if not response.classes or response.order or response.class_weights:
+        return response
+    is_kept = (np.bincount(rows.labels, minlength=rows.n_classes) > 0) | (model.class_sizes == 0)
+    return replace(response, classes=tuple(compress(response.classes, is_kept)))
+
+
+def _relabelled(rows: Dataset, old: tuple[Label, ...], new: tuple[Label, ...]) -> Dataset:
+    if old == new:
+        return rows
+    labels = codes_in(Categories(rows.labels.astype(np.int32), old), new)
+    return replace(rows, targets=labels[:, None].astype(np.float64), n_classes=len(new))
 
 
 def _without_spare_levels(column: Column | Vectors) -> Column | Vectors:
