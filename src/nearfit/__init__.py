@@ -24,14 +24,14 @@ _HOMES = {
     "correlations": "api.exploring",
     "pairs": "api.exploring",
     "bias_variance": "api.simulation",
-    "KNNRegressor": "estimators",
-    "KNNClassifier": "estimators",
-    "AutoKNNRegressor": "estimators",
-    "AutoKNNClassifier": "estimators",
-    "NearestNeighbors": "unsupervised.searching",
-    "KNeighborsTransformer": "unsupervised.searching",
-    "KNNImputer": "unsupervised.imputing",
-    "LocalOutlierFactor": "unsupervised.outliers",
+    "KNNRegressor": "estimators.models",
+    "KNNClassifier": "estimators.models",
+    "AutoKNNRegressor": "estimators.models",
+    "AutoKNNClassifier": "estimators.models",
+    "NearestNeighbors": "estimators.searching",
+    "KNeighborsTransformer": "estimators.searching",
+    "KNNImputer": "estimators.imputing",
+    "LocalOutlierFactor": "estimators.outliers",
 }
 __all__ = list(_HOMES)
 

@@ -9,12 +9,12 @@ from sklearn.utils.metaestimators import available_if
 
 from nearfit.arrays import Floats, Ints
 from nearfit.errors import bad_value
-from nearfit.estimators import Features
+from nearfit.estimators.tables import Features
+from nearfit.estimators.unsupervised import Algorithm, AnyDistance, Searching
 from nearfit.models.unsupervised.outliers import THRESHOLD, Densities
 from nearfit.models.unsupervised.pairs import check_size
 from nearfit.options import Scale
 from nearfit.runtime.threads import using_threads
-from nearfit.unsupervised.base import Algorithm, AnyDistance, Searching
 
 
 def _for_new_rows(estimator: "LocalOutlierFactor") -> bool:

@@ -8,7 +8,7 @@ from nearfit.arrays import Floats, Ints
 from nearfit.data.encoder import Encoder
 from nearfit.data.response import Response
 from nearfit.errors import NearfitError, choose
-from nearfit.estimators import Features, TableEstimator
+from nearfit.estimators.tables import Features, TableEstimator
 from nearfit.formula import Variable
 from nearfit.models.unsupervised import pairs
 from nearfit.models.unsupervised.reference import Reference

@@ -9,7 +9,8 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from nearfit.api.arrays import is_frame
 from nearfit.errors import NearfitError
-from nearfit.estimators import Features
+from nearfit.estimators.tables import Features
+from nearfit.estimators.unsupervised import Unsupervised
 from nearfit.models.unsupervised.impute import Imputer
 from nearfit.models.unsupervised.pooling import DonorWeights
 from nearfit.options import Frame, Scale
@@ -19,7 +20,6 @@ from nearfit.tables.columns import MISSING, Categories, Column, Label, Numbers, 
 from nearfit.tables.filling import filled_frame
 from nearfit.tables.table import LazyColumns, Table, to_frame
 from nearfit.tables.vectors import Vectors
-from nearfit.unsupervised.base import Unsupervised
 
 
 class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Unsupervised):

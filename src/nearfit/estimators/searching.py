@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from nearfit.estimators import Features
+from nearfit.estimators.tables import Features
+from nearfit.estimators.unsupervised import Algorithm, AnyDistance, Mode, Searching
 from nearfit.models.unsupervised import pairs
 from nearfit.options import Scale, as_k
 from nearfit.runtime.threads import using_threads
-from nearfit.unsupervised.base import Algorithm, AnyDistance, Mode, Searching
 
 
 class NearestNeighbors(Searching):

@@ -1,0 +1,160 @@
+"""The regressors and classifiers, with their options."""
+
+from nearfit.estimators.predicting import Classifier, Regressor
+from nearfit.options import (
+    Aggregate,
+    ClassWeight,
+    Distance,
+    K,
+    RandomState,
+    Scale,
+    TieBreak,
+    Ties,
+    Time,
+    Weights,
+)
+
+
+class KNNRegressor(Regressor):
+    """Textbook nearest-neighbour regression.
+
+    Parameters
+    ----------
+    n_neighbors : int, "auto" or list of int
+        The number of neighbours, or those to choose from by leave-one-out.
+    weights, aggregate, metric, scale, ties
+        As in `nearfit.knn`.
+    n_jobs : int, optional
+        Threads. The default is all the cores that the process may use.
+    time : str or False, optional
+        The column that puts the rows in time order. The default is the date column of a table that has one.
+    radius : float, optional
+        In place of `n_neighbors`: all rows within this scaled distance, or the nearest row if there is none.
+
+    Attributes
+    ----------
+    model_ : KNNModel
+        The fitted model, as `nearfit.knn` gives it.
+
+    Examples
+    --------
+    >>> nf.KNNRegressor(2, weights="distance").fit([[0], [3], [9]], [10, 40, 5]).predict([[1]]).round(6)
+    array([20.])
+    """
+
+    def __init__(
+        self,
+        n_neighbors: K = "auto",
+        weights: Weights = "uniform",
+        aggregate: Aggregate = "mean",
+        metric: Distance = "euclidean",
+        scale: Scale = "auto",
+        ties: Ties = "share",
+        n_jobs: int | None = None,
+        time: Time = None,
+        radius: float | None = None,
+    ) -> None:
+        self.n_neighbors, self.weights, self.aggregate, self.metric = n_neighbors, weights, aggregate, metric
+        self.scale, self.ties, self.n_jobs, self.time, self.radius = scale, ties, n_jobs, time, radius
+
+
+class KNNClassifier(Classifier):
+    """Textbook nearest-neighbour classification, with one label to a row or several.
+
+    Parameters
+    ----------
+    n_neighbors : int, "auto" or list of int
+        The number of neighbours, or those to choose from by leave-one-out.
+    weights, metric, scale, ties, tie_break, class_weight, random_state
+        As in `nearfit.knn`.
+    n_jobs : int, optional
+        Threads. The default is all the cores that the process may use.
+    time : str or False, optional
+        The column that puts the rows in time order. The default is the date column of a table that has one.
+    radius : float, optional
+        In place of `n_neighbors`: all rows within this scaled distance, or the nearest row if there is none.
+
+    Attributes
+    ----------
+    model_ : KNNModel
+        The fitted model, as `nearfit.knn` gives it.
+
+    Examples
+    --------
+    >>> nf.KNNClassifier(1).fit([[0], [9]], [[0, 1], [1, 1]]).predict([[2]])
+    array([[0, 1]])
+    """
+
+    def __init__(
+        self,
+        n_neighbors: K = "auto",
+        weights: Weights = "uniform",
+        metric: Distance = "euclidean",
+        scale: Scale = "auto",
+        ties: Ties = "share",
+        tie_break: TieBreak = "nearest",
+        class_weight: ClassWeight | None = None,
+        random_state: "RandomState | None" = None,
+        n_jobs: int | None = None,
+        time: Time = None,
+        radius: float | None = None,
+    ) -> None:
+        self.n_neighbors, self.weights, self.metric, self.scale = n_neighbors, weights, metric, scale
+        self.ties, self.tie_break, self.class_weight = ties, tie_break, class_weight
+        self.random_state, self.n_jobs, self.time, self.radius = random_state, n_jobs, time, radius
+
+
+class AutoKNNRegressor(Regressor):
+    """Nearest-neighbour regression that tunes itself.
+
+    Parameters
+    ----------
+    n_jobs : int, optional
+        Threads. The default is all the cores that the process may use.
+    time : str or False, optional
+        The column that puts the rows in time order. The default is the date column of a table that has one.
+
+    Attributes
+    ----------
+    model_ : KNNModel
+        The fitted model, as `nearfit.knn` gives it.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> nf.AutoKNNRegressor().fit(X[:150], X[:150, 0]).score(X[150:], X[150:, 0]) > 0.95
+    True
+    """
+
+    def __init__(self, n_jobs: int | None = None, time: Time = None) -> None:
+        self.n_jobs, self.time = n_jobs, time
+
+
+class AutoKNNClassifier(Classifier):
+    """Nearest-neighbour classification that tunes itself.
+
+    Parameters
+    ----------
+    class_weight : "balanced" or dict, optional
+        Multiplies the weight of each class's rows.
+    n_jobs : int, optional
+        Threads. The default is all the cores that the process may use.
+    time : str or False, optional
+        The column that puts the rows in time order. The default is the date column of a table that has one.
+
+    Attributes
+    ----------
+    model_ : KNNModel
+        The fitted model, as `nearfit.knn` gives it.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> nf.AutoKNNClassifier().fit(X, X[:, 0] > 0).predict([[2, 0], [-2, 0]])
+    array([ True, False])
+    """
+
+    def __init__(
+        self, class_weight: ClassWeight | None = None, n_jobs: int | None = None, time: Time = None
+    ) -> None:
+        self.class_weight, self.n_jobs, self.time = class_weight, n_jobs, time

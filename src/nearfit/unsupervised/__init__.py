@@ -1,1 +1,0 @@
-"""scikit-learn's estimators for neighbours without a response, as thin adapters."""
