@@ -46,7 +46,9 @@ def test_unknown_categories_are_ordered_as_in_the_computed_frame(table, split):
     assert str(nf.lm("price ~ town", frame)) == str(nf.lm("price ~ town", frame.compute()))
 
 
-@pytest.mark.parametrize(("fit", "passes"), [(nf.lm, 3), (partial(nf.knn, k=3), 4)])
+@pytest.mark.parametrize(
+    ("fit", "passes"), [(nf.lm, 3), (partial(nf.knn, k=3, time=False), 4), (partial(nf.knn, k=3), 6)]
+)
 def test_a_fit_reads_each_partition_a_few_times(table, split, fit, passes):
     reads = []
 
