@@ -18,6 +18,7 @@ from nearfit.neighbors.transform import Transform
 from nearfit.runtime.progress import stage
 from nearfit.runtime.threads import in_chunks
 from nearfit.search.duplicates import is_crowded
+from nearfit.search.radius import largest_norm
 from nearfit.search.space import EPSILON, NO_ROW
 from nearfit.tables.table import Table
 
@@ -29,6 +30,7 @@ _PILOT = 128
 _WORTH_A_PILOT = 2**15  # slots
 _FIRST_WITHIN = 16  # slots, for a radius
 RADIUS_SLACK = 1 + 1e-12  # 0.4 is within 0.3 of 0.1, though not in float64
+_TIED = 1.001  # times the radius, so that rows which tie at its edge are all found
 _WIDE = 48  # slots
 _NOBODY = np.empty(0, np.int64)
 
@@ -91,7 +93,7 @@ class NeighborIndex:
         unsettled: list[Ints] = []
 
         def visit(positions: Ints, width: int, upcoming: int) -> None:
-            found = voters.nearest(queries, positions, width, left_out, upcoming)
+            found = voters.nearest(rule, queries, positions, width, left_out, upcoming)
 
             def run(start: int, stop: int) -> None:
                 step = _CHUNK_SLOTS // width + 1
@@ -154,7 +156,7 @@ class _Voters:
         positions, extra = np.arange(0, len(queries), max(16, len(queries) // _PILOT)), 2 + width // 16
         while width < len(self.rows):
             _, is_open = self.arrange(
-                rule, left_out, *self.nearest(queries, positions, width, left_out, len(queries))
+                rule, left_out, *self.nearest(rule, queries, positions, width, left_out, len(queries))
             )
             if is_open.mean() < 0.2:
                 break
@@ -171,7 +173,13 @@ class _Voters:
         return bool((sizes > np.ptp(some * scale[:n_numbers], axis=0).max()).all())
 
     def nearest(
-        self, queries: Floats, positions: Ints, width: int, left_out: Ints | None, upcoming: int
+        self,
+        rule: LocalRule,
+        queries: Floats,
+        positions: Ints,
+        width: int,
+        left_out: Ints | None,
+        upcoming: int,
     ) -> tuple:
         """What `arrange` takes, for the queries at these positions."""
         asked = queries.take(positions, axis=0)
@@ -179,7 +187,14 @@ class _Voters:
         avoided = (
             None if left_out is None or self.rows.groups is None else left_out[positions, 1].astype(np.int32)
         )
-        return positions, asked, points, traits, *self.searcher.nearest(points, width, avoided, upcoming)
+        reach = np.inf if rule.radius is None else largest_norm(self.transform.distances, rule.radius * _TIED)
+        norms, voters = self.searcher.nearest(points, width, avoided, upcoming, reach)
+        if rule.radius is not None:  # a query with no other row inside needs the nearest ones outside
+            first = min(int(left_out is not None), width - 1)
+            if len(bare := np.flatnonzero(self.transform.distances(norms[:, first]) > rule.radius)):
+                groups = None if avoided is None else avoided[bare]
+                norms[bare], voters[bare] = self.searcher.nearest(points[bare], width, groups, upcoming)
+        return positions, asked, points, traits, norms, voters
 
     def arrange(
         self,
