@@ -24,8 +24,15 @@ def cluster_client():
 
 
 @pytest.fixture(autouse=True)
-def client(cluster_client):
-    """The default only within these tests, so that no others find it."""
+def in_this_process():
+    """Far quicker than a cluster, which a test of each kind of task asks for as `client`."""
+    with dask.config.set(scheduler="synchronous"):
+        yield
+
+
+@pytest.fixture
+def client(cluster_client, in_this_process):
+    """The default only within a test, so that no others find it."""
     with cluster_client.as_current(), dask.config.set(scheduler="distributed"):
         yield cluster_client
 

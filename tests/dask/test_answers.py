@@ -37,7 +37,7 @@ def test_answers_keep_the_partitions_and_the_index(table, queries, split, respon
     assert_array_equal(answer, ask(queries).reshape(answer.shape))
 
 
-def test_the_table_of_all_answers_is_lazy_too(table, queries, split):
+def test_the_table_of_all_answers_is_lazy_too(table, queries, split, client):
     model = nf.knn(f"grade ~ {COLUMNS}", table, k=5)
     expected = model.predict_table(queries, 0.8).set_axis(queries.index)
     answer = model.predict_table(split(queries, 9, 9), 0.8).compute()
@@ -69,7 +69,7 @@ def test_nothing_is_read_until_the_answer_is_computed(table):
         lazy.compute()
 
 
-def test_each_worker_opens_the_model_once(table, split):
+def test_each_worker_opens_the_model_once(table, split, client):
     class Opening:
         """Predicts a number that is drawn afresh whenever it is unpickled."""
 

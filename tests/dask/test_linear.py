@@ -34,7 +34,7 @@ def test_a_tiny_fit_numbers_its_residuals_as_in_the_whole_frame(table, split):
     assert str(spread.summary()) == str(nf.lm("price ~ size", few).summary())
 
 
-def test_an_ill_conditioned_fit_is_refined_across_partitions(split):
+def test_an_ill_conditioned_fit_is_refined_across_partitions(split, client):
     x = np.linspace(3, 9, 80)
     table, formula = pd.DataFrame({"x": x, "y": np.sin(x)}), "y ~ poly(x, 10, raw = TRUE)"
     estimates = [nf.lm(formula, data).coef_table()["estimate"] for data in (split(table, 5, 40), table)]
@@ -90,7 +90,7 @@ def test_unusable_rows_are_refused(table, split, formula, n_rows, message):
         ("rooms ~ bs(size, 4) + offset(log(size)/9)", "poisson"),
     ],
 )
-def test_a_generalised_fit_is_that_of_one_machine(table, frame, formula, family):
+def test_a_generalised_fit_is_that_of_one_machine(table, frame, formula, family, client):
     with dask.config.set(scheduler="synchronous"):
         local, spread = (nf.glm(formula, data, family, "w") for data in (table, frame))
         assert str(spread.summary()) == str(local.summary())
@@ -98,7 +98,7 @@ def test_a_generalised_fit_is_that_of_one_machine(table, frame, formula, family)
         assert_allclose(spread.predict(frame).compute(), local.predict(table), rtol=1e-9)
 
 
-def test_clusters_may_span_partitions(table, frame):
+def test_clusters_may_span_partitions(table, frame, client):
     with dask.config.set(scheduler="synchronous"):
         tables = (nf.lm("price ~ size + rooms", data).coef_table(cluster="rooms") for data in (table, frame))
         pd.testing.assert_frame_equal(*tables, rtol=1e-9)

@@ -45,7 +45,7 @@ def test_classes_are_those_of_one_machine(table, frame, queries, split, class_we
     assert_allclose(probabilities, local.predict_proba(queries), atol=1e-12)
 
 
-def test_lazy_intervals_keep_the_partitions_and_the_index(table, frame, queries, split):
+def test_lazy_intervals_keep_the_partitions_and_the_index(table, frame, queries, split, client):
     local, spread = both("price ~ size + rooms + town", table, frame, k=5)
     lazy = spread.predict_interval(split(queries, 9, 9), level=0.8)
     assert lazy.map_partitions(len).compute().tolist() == [9, 0, len(queries) - 9]
@@ -68,7 +68,7 @@ def test_k_is_chosen_as_on_one_machine(table, frame, monkeypatch, formula, optio
 
 
 @pytest.mark.parametrize("response", ["price", "grade"])
-def test_explanations_flags_and_groups_are_those_of_one_machine(table, frame, queries, response):
+def test_explanations_flags_and_groups_are_those_of_one_machine(table, frame, queries, response, client):
     options = {
         "k": [2, 9],
         "groups": "w",
@@ -93,7 +93,7 @@ def test_explanations_flags_and_groups_are_those_of_one_machine(table, frame, qu
         pd.testing.assert_frame_equal(ask(spread), ask(local), atol=1e-9)
 
 
-def test_the_automatic_model_is_that_of_one_machine(table, frame, queries):
+def test_the_automatic_model_is_that_of_one_machine(table, frame, queries, client):
     local, spread = both("price ~ size + rooms + town", table, frame)
     assert_allclose(spread.predict_interval(queries), local.predict_interval(queries), rtol=1e-9)
 
@@ -110,7 +110,7 @@ def test_a_sample_and_the_copies_do_not_depend_on_the_partitions(split):
     assert len(first) == 100 and (first == table["y"][0]).sum() in (20, 21)
 
 
-def test_predictions_stay_with_their_rows_though_the_files_share_an_index(table, frame, tmp_path):
+def test_predictions_stay_with_their_rows_though_the_files_share_an_index(table, frame, tmp_path, client):
     for i in range(3):
         table[i::3].to_csv(tmp_path / f"{i}.csv", index=False)
     new, (local, spread) = dd.read_csv(tmp_path / "*.csv"), both("price ~ size + rooms", table, frame, k=3)

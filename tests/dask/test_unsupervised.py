@@ -29,7 +29,7 @@ def test_an_answer_for_each_row_keeps_its_index(near, queries, split, method):
     pd.testing.assert_frame_equal(found, expected.set_axis(queries.index), check_dtype=False)
 
 
-def test_scores_can_be_written_to_parquet(near, queries, split, tmp_path):
+def test_scores_can_be_written_to_parquet(near, queries, split, tmp_path, client):
     near.outliers(split(queries, 0, 5, 30)).to_parquet(tmp_path, write_index=False)
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path), near.outliers(queries))
 
