@@ -1,7 +1,6 @@
 """One small network, trained by Adam so that the rows which it places near each other predict each other."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +9,6 @@ from nearfit.models.automatic.batches import batches
 from nearfit.models.automatic.folds import Fold
 from nearfit.models.automatic.member_terms import Style, terms_of
 from nearfit.models.automatic.objectives import (
-    LANES,
     Batch,
     CorrectedOdds,
     Objective,
@@ -18,31 +16,19 @@ from nearfit.models.automatic.objectives import (
     Vote,
     soft_neighbours,
 )
-from nearfit.models.automatic.space import SOFTNESS, Network
+from nearfit.models.automatic.passes import HIDDEN, Layout, Parameters, Work, backward, forward
+from nearfit.models.automatic.space import Network
 from nearfit.models.automatic.sparse import STRIDE, Sparse
 from nearfit.models.automatic.tidying import Tidy, drawn
 from nearfit.runtime.compiling import kernel
 from nearfit.runtime.simd import aligned
 
-HIDDEN = 64
 SPREAD = 3.0  # of the places at the start
 _FEWEST_PLACES = 24
 _RATE, _VOTE_RATE, _GATE_RATE = 0.007, 0.005, 0.03
 _MOMENTUM, _MEMORY, _AVERAGING = 0.1, 0.02, 0.03  # how much of each running mean a step replaces
 _OUTER_SIZE = 0.5
 _POOL_ROWS, _CHECKED_ROWS = 1024, 512
-
-
-class Parameters(NamedTuple):
-    """Views of one flat array. Those from the gates on learn faster."""
-
-    inner: Singles  # (term, input)
-    hidden_bias: Singles
-    outer: Singles  # (hidden unit, trait)
-    gates: Singles
-    guess_bias: Singles
-    zoom: Singles  # its logarithm
-    trust: Singles  # in the trend
 
 
 def n_traits_for(n_guesses: int) -> int:
@@ -75,10 +61,15 @@ class Member:
         self._shapes = inner, (HIDDEN,), (HIDDEN, n_traits), (n_gates,), (tidy.n_guesses,), (1,), (1,)
         size = sum(map(math.prod, self._shapes))
         # The parameters, their gradient, its two running means, and the parameters' running mean.
-        self._state = aligned((5, math.ceil(size / LANES) * LANES), np.float32)
+        self._state = aligned((5, math.ceil(size / STRIDE) * STRIDE), np.float32)
         self._state.fill(0)
         self._now, self._gradient = self._viewed(self._state[0]), self._viewed(self._state[1])
-        self._by_slot = aligned((tidy.grid.n_slots, inner[1]), np.float32)
+        is_place = (np.arange(n_traits) < self._n_places).astype(np.float32)
+        rooms = terms.steps.values.copy(), aligned((tidy.grid.n_slots, inner[1]), np.float32)
+        self._layout = Layout(
+            cells, terms.steps, terms.steps.every_row, self._gate_of_term, self._sizes, is_place, *rooms
+        )
+        self._rooms: dict[int, tuple[Work, Singles]] = {}  # by the size of the batch
         self._kept, self.n_steps = self._state[4].copy(), 0
         self._start()
         self._batches = batches(tidy, fold.learned, seed, self._places)
@@ -92,8 +83,7 @@ class Member:
             pace = math.sqrt(1 - (1 - _MEMORY) ** step) / (1 - (1 - _MOMENTUM) ** step)
             pace *= min(1, 2 * (1.05 - step / most))
             averaging, rate = max(_AVERAGING, min(1.0, 4 / step)), _RATE if self.guesses else _VOTE_RATE
-            _adam(self._state, 0, n_slow, pace * rate, averaging)
-            _adam(self._state, n_slow, self._state.shape[1], pace * _GATE_RATE, averaging)
+            _adam(self._state, n_slow, pace * rate, pace * _GATE_RATE, averaging)
 
     def held_out_loss(self) -> float:
         """Of the running mean of the parameters, summed over some of the fold's rows."""
@@ -115,37 +105,18 @@ class Member:
         return self._network(self._viewed(self._kept))
 
     def find_gradient(self, rows: Ints) -> None:
-        now, gradient, at = self._now, self._gradient, self._n_places
-        (rows, batch), zoom, trend = self._padded(rows), np.exp(now.zoom), self._row_trend
-        steps = self._gated(now)
-        inputs = self.cells.times(steps.times(now.inner, running=True), rows)
-        hidden, slopes = aligned((2, len(rows), HIDDEN), np.float32)
-        _bend(inputs, now.hidden_bias, hidden, slopes)
-        outer = now.outer * self._sizes
-        traits = hidden @ outer
-        traits[:, :at] += inputs[:, HIDDEN : HIDDEN + at]
-        # Distances come from dot products, which lose digits far from the origin.
-        places, trend = (traits[:, :at] - traits[0, :at]) * zoom, trend[rows]
-        shares, pulls = soft_neighbours(places, batch, places.copy(), batch)
-        by_share, by_guess = self.objective.gradients(
-            shares, traits[:, at:] + now.trust * trend + now.guess_bias, batch
-        )
-        pulls *= by_share
-        ones = np.ones(len(rows), np.float32)
-        by_place = pulls @ places + pulls.T @ places - (pulls @ ones + ones @ pulls)[:, None] * places
-        gradient.zoom[:], gradient.trust[:] = np.vdot(by_place, places), np.vdot(by_guess, trend)
-        gradient.guess_bias[:] = ones @ by_guess
-        by_trait = np.hstack([by_place * zoom, by_guess])
-        np.multiply(hidden.T @ by_trait, self._sizes, out=gradient.outer)
-        slopes *= by_trait @ outer.T
-        gradient.hidden_bias[:] = ones @ slopes
-        inputs[:, :HIDDEN], inputs[:, HIDDEN:], inputs[:, HIDDEN + at :] = slopes, by_trait, 0
-        by_slot = self.cells.pull_back(inputs, rows, self._by_slot)
-        self._terms.steps.pull_back(by_slot, steps.every_row, gradient.inner, running=True)
-        gradient.gates[:] = np.bincount(self._gate_of_term, np.einsum("ti,ti->t", gradient.inner, now.inner))
-        gradient.inner[:] *= now.gates[self._gate_of_term, None]
-        if self.style.is_sparing:
-            gradient.gates[:] += np.tanh(20 * now.gates) / len(self.fold.learned)
+        now, gradient, at, (rows, batch) = self._now, self._gradient, self._n_places, self._padded(rows)
+        if len(rows) not in self._rooms:
+            work = Work.for_batch(len(rows), len(self._sizes))
+            self._rooms[len(rows)] = work, np.zeros_like(work.traits)
+        (work, by_trait), trend = self._rooms[len(rows)], self._row_trend[rows]
+        forward(self._layout, now, rows, batch.apart, batch.weights, work)
+        guesses = work.traits[:, at:] + now.trust * trend + now.guess_bias
+        by_share, by_guess = self.objective.gradients(work.shares, guesses, batch)
+        by_trait[:, at:], gradient.guess_bias[:] = by_guess, by_guess.sum(axis=0)
+        gradient.trust[:] = (by_guess * trend).sum()
+        gradient.gates[:] = np.tanh(20 * now.gates) / len(self.fold.learned) if self.style.is_sparing else 0
+        backward(self._layout, now, rows, by_share, by_trait, work, gradient)
 
     def _start(self) -> None:
         """Random directions, in which the columns that the trend finds important count for a little more."""
@@ -178,7 +149,7 @@ class Member:
         return self._network(self._now).traits(self.cells, rows)[:, 0, : self._n_places]
 
     def _padded(self, rows: Ints) -> tuple[Ints, Batch]:
-        padded = np.concatenate([rows, np.full(-len(rows) % LANES, rows[0])])
+        padded = np.concatenate([rows, np.full(-len(rows) % STRIDE, rows[0])])
         batch = Batch(*(part[padded] for part in self._all))
         batch.weights[len(rows) :] = 0
         return padded, batch
@@ -197,21 +168,11 @@ def _objective(tidy: Tidy, style: Style) -> Objective:
 
 
 @kernel
-def _bend(inputs: Singles, bias: Singles, hidden: Singles, slopes: Singles) -> None:
-    for i in range(len(inputs)):
-        for unit in range(HIDDEN):
-            a = inputs[i, unit] + bias[unit]
-            root = np.sqrt(a * a + SOFTNESS)
-            hidden[i, unit] = value = (a + root) * np.float32(0.5)
-            slopes[i, unit] = value / root
-
-
-@kernel
-def _adam(state: Singles, start: int, stop: int, rate: float, averaging: float) -> None:
+def _adam(state: Singles, n_slow: int, slow: float, fast: float, averaging: float) -> None:
     values, gradient, mean, square, average = state[0], state[1], state[2], state[3], state[4]
-    for i in range(np.uint64(start), np.uint64(stop)):
+    for i in range(len(values)):
         # The tiny term keeps the means of an idle parameter out of the denormal numbers, which are slow.
         mean[i] += np.float32(_MOMENTUM) * (gradient[i] + np.float32(1e-20) - mean[i])
         square[i] += np.float32(_MEMORY) * (gradient[i] * gradient[i] + np.float32(1e-14) - square[i])
-        values[i] -= np.float32(rate) * mean[i] / np.sqrt(square[i])
+        values[i] -= np.float32(slow if i < n_slow else fast) * mean[i] / np.sqrt(square[i])
         average[i] += np.float32(averaging) * (values[i] - average[i])

@@ -38,7 +38,7 @@ def soft_neighbours(
     shares, pulls = aligned((2, len(places), len(pool_places)), np.float32)
     np.matmul(places, pool_places.T, out=shares)
     norms, pool_norms = (np.einsum("ij,ij->i", part, part) for part in (places, pool_places))
-    _soften(norms, batch.apart, pool_norms, pool.apart, pool.weights, shares, pulls)
+    soften(norms, batch.apart, pool_norms, pool.apart, pool.weights, shares, pulls)
     return shares, pulls
 
 
@@ -132,7 +132,7 @@ def _softmax(scores: Singles) -> Singles:
 
 
 @kernel
-def _soften(
+def soften(
     norms: Singles,
     apart: Singles,
     pool_norms: Singles,

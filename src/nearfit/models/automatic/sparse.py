@@ -36,13 +36,12 @@ class Sparse(NamedTuple):
         """`self[rows] @ table`; if `running`, its cumulative sum down the rows."""
         rows = self.every_row if rows is None else rows
         out = aligned((len(rows), table.shape[1]), np.float32)
-        _times(*self, rows, table, running, out)
+        fill_times(*self, rows, table, running, out)
         return out
 
     def pull_back(self, gradient: Singles, rows: Ints, out: Singles, running: bool = False) -> Singles:
         """The gradient by the table, from that by `times`, which is overwritten if `running`."""
-        out.fill(0)
-        _pull_back(*self, rows, gradient, running, out)
+        fill_pull_back(*self, rows, gradient, running, out)
         return out
 
     def dots(self, table: Singles, rows: Ints, directions: Singles, owners: Ints, out: Floats) -> None:
@@ -51,7 +50,7 @@ class Sparse(NamedTuple):
 
 
 @kernel
-def _times(
+def fill_times(
     starts: Ints, columns: Codes, values: Singles, rows: Ints, table: Singles, running: bool, out: Singles
 ) -> None:
     width = table.shape[1]
@@ -66,10 +65,12 @@ def _times(
 
 
 @kernel
-def _pull_back(
+def fill_pull_back(
     starts: Ints, columns: Codes, values: Singles, rows: Ints, gradient: Singles, running: bool, out: Singles
 ) -> None:
     width = out.shape[1]
+    for at in range(0, out.size, STRIDE):
+        store(out, at, splat(np.float32(0), STRIDE))
     for i in range(len(rows) - 1, -1, -1):
         for at in range(0, width, STRIDE):
             pull = load(gradient, i * width + at, STRIDE)

@@ -8,8 +8,9 @@ import numpy as np
 
 from nearfit.arrays import Floats
 from nearfit.models.automatic.batches import BATCH_ROWS
-from nearfit.models.automatic.member import HIDDEN, SPREAD, Member, n_traits_for
+from nearfit.models.automatic.member import SPREAD, Member, n_traits_for
 from nearfit.models.automatic.member_terms import PLAIN, terms_of
+from nearfit.models.automatic.passes import HIDDEN
 from nearfit.models.automatic.space import Network
 from nearfit.models.automatic.sparse import STRIDE, Sparse
 from nearfit.models.automatic.tidying import Tidy, drawn
