@@ -24,7 +24,7 @@ FEWEST_ROWS = 3
 _SPREAD_FLOOR = 0.05  # of the mean error, so that a lucky patch does not get intervals of no width
 _ROUNDING = 2.0**-46  # of a prediction: the mean of equal targets is not quite their value
 _SPREAD_ROWS = 30
-
+_SPELLS, _CAUTION = 8, 2.0  # stretches of time, and standard errors
 
 _FEWEST_CALIBRATION_ROWS = 500
 _CALIBRATION_SLOTS = 5e6  # equal rows that cannot be merged are all weighed afresh for each row
@@ -45,12 +45,23 @@ class Calibration:
     def margins(self, queries: Floats, predictions: Floats, level: float) -> Floats:
         """(query, target): how far from its prediction the truth may be."""
         place = self.place(level)
-        return self._spread(queries, predictions) * self._scaled_errors[place] + _ROUNDING * np.abs(
-            predictions
-        )
+        if self.rows.times is not None:
+            place = min(len(self.rows) - 1, place + self._allowance_for_time(place))
+        return self._spread(queries, predictions) * np.partition(self._scaled_errors, place, axis=0)[
+            place
+        ] + _ROUNDING * np.abs(predictions)
 
     def place(self, level: float) -> int:
         return _place(level, len(self.rows))
+
+    def _allowance_for_time(self, place: int) -> int:
+        """Misses come in spells, so that the next spell is less certain than so many rows would suggest."""
+        times, scores = np.asarray(self.rows.times), self._scaled_errors
+        spells = np.searchsorted(np.sort(times), times) * _SPELLS // len(times)
+        misses = (scores > np.partition(scores, place, axis=0)[place]).mean(axis=1)
+        misses -= misses.mean()
+        excess = (np.bincount(spells, misses) ** 2).sum() - misses @ misses
+        return int(min(_CAUTION * math.sqrt(max(excess, 0)), 0.8 * (len(times) - 1 - place)))
 
     @cached_property
     def _errors(self) -> Floats:
@@ -59,7 +70,7 @@ class Calibration:
     @cached_property
     def _scaled_errors(self) -> Floats:
         spread = self._spread(self.rows.matrix, self.predictions, is_own=True)
-        return np.sort(np.divide(self._errors, spread, out=np.zeros_like(spread), where=spread > 0), axis=0)
+        return np.divide(self._errors, spread, out=np.zeros_like(spread), where=spread > 0)
 
     def _spread(self, queries: Floats, predictions: Floats, is_own: bool = False) -> Floats:
         asked = [queries, *(self._coarse(predictions, t) for t in range(self.rows.n_outputs))]

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse
 from scipy.optimize import minimize
 
-from nearfit.arrays import Floats
+from nearfit.arrays import Floats, Ints
 from nearfit.data.dataset import Dataset
 from nearfit.models.automatic.rules import ZOOMS, Adjusted, AdjustedVote, Closeness, softmax
 from nearfit.models.automatic.space import LearnedSpace
@@ -61,7 +61,7 @@ def held_out(space: LearnedSpace, k: int, rows: Dataset, scored: Dataset) -> Hel
 class Blender:
     """The styles are those of the trained members, and then the plain one, whose guesses are the trend."""
 
-    def __init__(self, parts: Sequence[HeldOut], aggregator: Adjusted) -> None:
+    def __init__(self, parts: Sequence[HeldOut], aggregator: Adjusted, apart: Ints | None) -> None:
         self._scored = Dataset.joined([part.scored for part in parts])
         self._voters = Dataset.joined([part.voters for part in parts])
         self._guesses = np.concatenate([part.guesses for part in parts])
@@ -74,13 +74,12 @@ class Blender:
         n_judged = max(_FEWEST_JUDGED, _CELLS // self._scored.n_outputs)
         self._judged, self._odds = slice(None, None, -(-len(self._scored) // n_judged)), np.zeros(4)
         self._mass = self._scored.weights[self._judged] / self._scored.weights.mean()
-        # A group's rows err alike, so they are less evidence than as many single rows.
-        groups = self._scored.group_codes
-        self._redundancy = 1.0 if groups is None else (1 + np.bincount(groups)[groups].mean()) / 2
+        self._redundancy = 1.0 if apart is None else self._design_effect(apart)
 
     def choose(self) -> None:
         fit_mix = self._fit_odds if self._scored.n_classes else self._fit_slopes
-        fit_mix()
+        if self._scored.n_outputs <= 2 or not self._scored.n_classes:  # many classes make a first round dear
+            fit_mix()
         self._fit_shares()
         fit_mix()
 
@@ -88,6 +87,16 @@ class Blender:
         return self._predicted(
             self.aggregator, self._guesses, self._tallies(self.aggregator, self._blended())
         )
+
+    def _design_effect(self, apart: Ints) -> float:
+        """Rows of one group, or one stretch of time, err alike. So many are worth one single row."""
+        rows, predicted = self._scored, self.predictions()
+        if rows.n_classes:
+            errors = (rows.labels == 0) - predicted[:, 0]
+        else:
+            errors = (rows.targets - predicted).sum(axis=1)
+        effect = (np.bincount(apart, errors) ** 2).sum() / (errors @ errors + 1e-12)
+        return float(np.clip(effect, 1, max(1, len(rows) / 10)))
 
     def _blended(self) -> scipy.sparse.csr_array:
         blended = self._weights[0].copy()

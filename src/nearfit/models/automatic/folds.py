@@ -12,7 +12,7 @@ from nearfit.models.conformal import CALIBRATION_ROWS
 _PARTS = 6
 _ENOUGH_TO_EVEN_OUT = 200  # rows
 # Up to so many rows, so many folds. Each costs a set of members, and a long table gains less from them.
-_COUNTS = ((1000, 5), (2500, 4), (200_000, 3), (np.inf, 1))
+_COUNTS = ((400, 5), (1000, 4), (6000, 3), (200_000, 2), (np.inf, 1))
 
 
 class Fold(NamedTuple):
@@ -24,12 +24,12 @@ class Fold(NamedTuple):
 def folds_of(tidy: Tidy, cutoffs: Floats, n_in_all: int) -> list[Fold]:
     """For a sample of `n_in_all` rows, and the times at which held-out blocks start."""
     rows, count = tidy.rows, next(count for most, count in _COUNTS if n_in_all <= most)
-    if len(cutoffs) and (in_time := _in_time(rows, cutoffs[-count:])):
+    if len(cutoffs) and (in_time := _in_time(rows, cutoffs[-max(count, 3) :])):
         return in_time
     # Tidy rows and groups are numbered by their hashes, so a stretch of them is a random share.
     units = rows.numbers if rows.groups is None else rows.groups
     sizes = np.bincount(units)
-    n_parts = min(len(sizes), count if n_in_all <= _COUNTS[0][0] else _PARTS)
+    n_parts = min(len(sizes), _PARTS - (count > 3))
     parts = (np.arange(len(sizes)) * n_parts // len(sizes))[units]
     if rows.groups is None and len(rows) >= _ENOUGH_TO_EVEN_OUT:
         parts = stretches(tidy.hashes, n_parts)  # so that no row's fold depends on the others

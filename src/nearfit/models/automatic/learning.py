@@ -87,7 +87,8 @@ class _Learner:
         scoring = [i for i, fold in enumerate(folds) if len(fold.scored)]
         self.scored = np.concatenate([fold.scored for fold in folds])
         parts = each(lambda i: held_out(self._space([i], i), self.k, *self._trial(folds[i])), scoring)
-        self.blender = Blender(parts, self._default_aggregator())
+        apart = None if rows.groups is None and rows.times is None else tidy.apart[self.scored]
+        self.blender = Blender(parts, self._default_aggregator(), apart)
         self.blender.choose()
 
     def model(self) -> tuple[LearnedSpace, Floats, Adjusted]:

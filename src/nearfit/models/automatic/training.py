@@ -19,6 +19,7 @@ from nearfit.runtime.threads import each
 
 _PASSES, _FEWEST_STEPS = 45, 170
 _PATIENCE = 0.8  # steps, times the root of the rows
+_WORTH_GOING_ON = 5e-4  # of the loss
 _CHOOSINESS = 30  # a checkpoint whose loss is 1/30 higher counts e times less
 
 
@@ -56,7 +57,7 @@ class _Run:
         self.log_total = np.logaddexp(self.log_total, -_CHOOSINESS * score)
         for member in self.members:
             member.keep(math.exp(-_CHOOSINESS * score - self.log_total))
-        if score < self.best - 1e-4:
+        if score < self.best - _WORTH_GOING_ON:
             self.best, self.best_step = score, step
         return step <= 2 * self.best_step + _PATIENCE * len(self.members[0].tidy.rows) ** 0.5
 
