@@ -3,7 +3,7 @@
 As NumPy calls they were as quick on one thread, but two threads spent all their gain on handing over the GIL.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from nearfit.runtime.compiling import as_int, kernel, shared
 from nearfit.runtime.simd import aligned, load, multiply_add, read, root, splat, store, summed
 
 HIDDEN = 64
-_ON, _OFF = np.True_, np.False_  # a literal would have its callee compiled once more
+# A literal would have its callee compiled once more.
+_ON, _OFF = cast(bool, np.True_), cast(bool, np.False_)
 
 
 class Parameters(NamedTuple):

@@ -24,7 +24,8 @@ MOST_GUESSES = 32  # with more classes, neither the trend nor the members guess
 _KNOTS_IN_ALL = 2000
 _COMMON_LEVELS, _MOST_LEVELS = 100, 2000
 _SURE = 3  # standard errors
-_TIME_BLOCKS = 24
+_TIME_BLOCKS, _KNOTS_IN_TIME = 24, 32
+_LATEST = 0.05  # of the rows
 _RANKS = 8  # the order of rarer levels would change with one row
 _PARTS_OF_A_PLACE = 3  # a vector with no more parts counts as ordinary numbers
 
@@ -92,6 +93,11 @@ class Tidy:
                 continue
             if j >= n_numbers:
                 keys = np.r_[self._levels(values), np.inf]
+            elif j in self._timelines:
+                # The last knot stands for all the future, so it is given more than the last few days.
+                keys = knots_of(
+                    np.minimum(values, np.quantile(values, 1 - _LATEST, method="higher")), _KNOTS_IN_TIME
+                )
             else:
                 keys = np.unique(straight[j]) if j in straight else knots_of(values, self._n_knots)
                 keys = np.union1d(keys, self._jumps.get(j, keys[:1]).clip(keys[0], keys[-1]))
@@ -115,6 +121,15 @@ class Tidy:
         return np.interp(knots, plain, np.linspace(0, 1, len(plain)))
 
     @cached_property
+    def _timelines(self) -> set[int]:
+        """The columns that hold the rows' times."""
+        rows = self.rows
+        if rows.times is None:
+            return set()
+        is_dated = np.isfinite(rows.times)
+        return set(np.flatnonzero((rows.matrix[is_dated] == rows.times[is_dated, None]).all(axis=0)).tolist())
+
+    @cached_property
     def _n_knots(self) -> int:
         rows = self.rows
         n_curved = rows.matrix.shape[1] - len(rows.n_levels) - sum(map(len, self._vectors))
@@ -131,7 +146,7 @@ class Tidy:
     def _jumps(self) -> dict[int, Floats]:
         rows, parts = self.rows, {j for parts in self._vectors for j in parts.tolist()}
         n_numbers = rows.matrix.shape[1] - len(rows.n_levels)
-        columns = [j for j in self._columns.tolist() if j < n_numbers and j not in parts]
+        columns = [j for j in self._columns.tolist() if j < n_numbers and j not in parts | self._timelines]
         return thresholds(rows.matrix, columns, rows.outcomes) if self.n_guesses else {}
 
     def _levels(self, values: Floats) -> Floats:

@@ -6,6 +6,7 @@ fit, by Newton steps for one class at a time.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import scipy.sparse
@@ -31,7 +32,10 @@ def fit_trends(tidy: Tidy, cells: Sparse, folds: Sequence[Fold]) -> Floats:
         return out
     terms, outcomes = TrendTerms(tidy, cells), rows.outcomes
     # Two classes have one log-odds, so the first one's scores stay 0.
-    fits = {t: _Fit(terms, rows, outcomes[:, t].copy()) for t in range(rows.n_classes == 2, tidy.n_guesses)}
+    fits = {
+        t: _Fit(terms, replace(rows, groups=tidy.apart), outcomes[:, t].copy())
+        for t in range(rows.n_classes == 2, tidy.n_guesses)
+    }
     scores = np.zeros((tidy.n_guesses, len(rows)))
     for t, fit in fits.items():
         scores[t] = fit.coefficients[-1]
@@ -58,7 +62,7 @@ def _rivals(scores: Floats, own: int) -> Floats:
 class _Fit:
     """A ridge regression for one target, or a logistic one for one class against its rivals.
 
-    Each group of rows has an offset, which the trend does not keep. Without it, a column that tells the
+    Each group of rows, or stretch of time, has an offset, which the trend does not keep. Without it, a column that tells the
     groups apart would be credited with all their differences.
     """
 
