@@ -32,7 +32,7 @@ def differing_columns(sample: Dataset) -> Ints:
     Twins are sought by their targets and two of the most varied columns, and must agree in most others.
     """
     cells, none = sample.cells, np.empty(0, np.int64)
-    if cells.shape[1] <= _FEWEST_SHARED or not sample.targets.size:
+    if cells.shape[1] <= _FEWEST_SHARED or len(cells) < 2 or not sample.targets.size:
         return none
     ordered = np.sort(cells, axis=0)
     n_ties = (ordered[1:] == ordered[:-1]).sum(axis=0)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nearfit.arrays import Codes, Floats, Ints
-from nearfit.data.fingerprints import ContentOrder, content_order, row_hashes
+from nearfit.data.fingerprints import ContentOrder, content_order
 from nearfit.search.duplicates import mixed, sparse_keys
 from nearfit.tables.joining import joined_tables
 from nearfit.tables.table import Table
@@ -106,12 +106,6 @@ class Dataset:
         labels: list[Ints | Codes] = [] if self.group_codes is None else [self.group_codes]
         labels += [self.labels] if self.n_classes else []
         return content_order(self.cells, self.n_levels, self._amounts, self.relative_weights, labels)
-
-    @cached_property
-    def hashes(self) -> Ints:
-        """As if random, and from each row's own numbers alone unless other rows have the same ones."""
-        n_numbers = self.cells.shape[1] - len(self.n_levels)
-        return row_hashes([self.cells[:, :n_numbers], self._amounts], self.content_order.rows)
 
     @property
     def _amounts(self) -> Floats:

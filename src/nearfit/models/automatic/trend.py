@@ -62,8 +62,8 @@ def _rivals(scores: Floats, own: int) -> Floats:
 class _Fit:
     """A ridge regression for one target, or a logistic one for one class against its rivals.
 
-    Each group of rows, or stretch of time, has an offset, which the trend does not keep. Without it, a column that tells the
-    groups apart would be credited with all their differences.
+    Each group of rows, or stretch of time, has an offset, which the trend does not keep. Without it, a
+    column that tells the groups apart would be credited with all their differences.
     """
 
     def __init__(self, terms: TrendTerms, rows: Dataset, targets: Floats) -> None:
