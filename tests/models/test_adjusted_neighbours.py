@@ -142,3 +142,10 @@ def test_the_gradient_matches_a_numerical_one(has_classes, style, monkeypatch):
         getattr(member._viewed(step), name)[:] = getattr(member._gradient, name)
         step *= 0.01 / np.linalg.norm(step)
         assert (loss(now + step) - loss(now - step)) / 2 == pytest.approx(step @ gradient, rel=0.1, abs=3e-6)
+
+
+def test_added_rows_widen_the_limits_unless_their_target_is_wild(model):
+    dearest = TRAIN.sort("y")[-1]
+    higher = pl.concat([dearest.with_columns(pl.col("y") + 3 + i / 10) for i in range(20)])
+    assert model.add(higher).predict(dearest)[0] > TRAIN["y"].max()
+    assert rmse(model.add(TEST[:1].with_columns(y=-999.0))) < 1.01 * rmse(model)

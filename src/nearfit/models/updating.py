@@ -11,7 +11,9 @@ from nearfit.data.encoder import Encoder
 from nearfit.data.reading import class_totals, described, encode_rows, is_verbatim, read_responses
 from nearfit.data.response import Response
 from nearfit.data.source import InMemory, RowSource
+from nearfit.data.splitter import Splitter
 from nearfit.errors import NearfitError
+from nearfit.models.automatic.limits import with_limits
 from nearfit.models.conformal import FEWEST_ROWS
 from nearfit.models.fitting import fit
 from nearfit.models.knn import NeighborModel
@@ -86,7 +88,10 @@ def _on_rows(model: NeighborModel, encoder: Encoder, rows: Dataset) -> NeighborM
             settings = replace(Settings.read(), tie_break=model.tie_break, seed=model.seed)
             return fit(*encode_rows(described(encoder, rows.table), InMemory(rows)), settings)
         encoder = frozen
-        blend, calibration = _within_rows(model.blend, source), model.calibrated()
+        blend, calibration = (
+            with_limits(_within_rows(model.blend, source), Splitter(source)),
+            model.calibrated(),
+        )
         kept = np.flatnonzero(source.rows.positions_of(calibration.rows.numbers) >= 0)
         held_out = replace(
             calibration, rows=calibration.rows.take(kept), predictions=calibration.predictions[kept]

@@ -9,10 +9,10 @@ from nearfit.arrays import Floats, Ints
 from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder
 from nearfit.data.reading import class_totals
-from nearfit.data.source import RowSource
 from nearfit.data.splitter import Splitter
 from nearfit.models.automatic.blending import Blender, held_out
 from nearfit.models.automatic.folds import Fold, folds_of
+from nearfit.models.automatic.limits import with_limits
 from nearfit.models.automatic.member import Member, smoothing_for
 from nearfit.models.automatic.member_terms import SHARP, SMOOTH
 from nearfit.models.automatic.rules import Adjusted, AdjustedVote, Closeness, softmax
@@ -42,10 +42,14 @@ def learn_blend(encoder: Encoder, splitter: Splitter) -> tuple[Blend, Floats, Ca
     """The blend, how much each feature counts, and predictions for rows that it was not learned from."""
     source, width = splitter.tame, splitter.source.example.matrix.shape[1]
     sample = source.sample(min(LEARNING_ROWS, max(10_000, _LEARNING_CELLS // max(width, 1))))
-    tidy, limits = Tidy(sample, encoder), _target_range(source)
+    tidy = Tidy(sample, encoder)
     unscaled = Transform(Euclidean(), np.zeros(width), np.zeros(width), sample.n_levels)
     if not tidy.grid.n_slots:  # no column tells the rows apart, so all of them tie
-        return Blend((View(unscaled, (LocalRule(1),)),), limits), np.zeros(len(encoder.features)), None
+        return (
+            with_limits(Blend((View(unscaled, (LocalRule(1),)),)), splitter),
+            np.zeros(len(encoder.features)),
+            None,
+        )
     with blas_threads_for(0):  # so that its sums do not depend on the number of threads
         learner = _Learner(tidy, unscaled, splitter)
         space, shares, aggregator = learner.model()
@@ -56,13 +60,12 @@ def learn_blend(encoder: Encoder, splitter: Splitter) -> tuple[Blend, Floats, Ca
         predictions = predictions[:, np.argsort(tidy.classes)]
     else:
         predictions = scored.targets + (predictions - tidy.rows.targets[learner.scored]) * tidy.units
-        predictions = predictions.clip(*limits)
+        predictions = predictions.clip(sample.targets.min(axis=0), sample.targets.max(axis=0))
     if len(splitter.cutoffs) and scored.groups is None:  # so that an error is not judged by those next door
         scored = replace(scored, groups=tidy.apart[learner.scored])
     by_place = unscaled if sample.n_classes else by_errors(unscaled, scored, predictions)
-    tame = None if splitter.wild is None else limits + np.outer([-5, 5], limits[1] - limits[0])
-    rule = LocalRule(min(learner.k, len(splitter.source)), Closeness(shares, tame), aggregator)
-    blend = Blend((View(space, (rule,), name="learned"),), limits)
+    rule = LocalRule(min(learner.k, len(splitter.source)), Closeness(shares), aggregator)
+    blend = with_limits(Blend((View(space, (rule,), name="learned"),)), splitter)
     return blend, weights, Calibration(scored, predictions, by_place)
 
 
@@ -153,16 +156,6 @@ class _Learner:
 
 def _plain_discount(shares: Floats) -> Floats:
     return np.r_[np.ones(len(shares) - 1), 0.2]
-
-
-def _target_range(source: RowSource) -> Floats:
-    def extremes(values: Floats) -> Floats:
-        return np.array([values.min(axis=0, initial=np.inf), values.max(axis=0, initial=-np.inf)])
-
-    return source.fold(
-        lambda rows: extremes(rows.targets),
-        lambda parts: np.array([np.min(parts, 0)[0], np.max(parts, 0)[1]]),
-    )
 
 
 def _for_classes(order: Ints, space: LearnedSpace, vote: Adjusted) -> tuple[LearnedSpace, Adjusted]:

@@ -19,14 +19,15 @@ from nearfit.runtime.threads import each
 
 _PASSES, _FEWEST_STEPS = 45, 170
 _PATIENCE = 0.8  # steps, times the root of the rows
+_WIDE = 60  # columns, beyond which steps are dear, and fewer are taken
 _WORTH_GOING_ON = 5e-4  # of the loss
 _CHOOSINESS = 30  # a checkpoint whose loss is 1/30 higher counts e times less
 
 
 def train(styles: Sequence[Sequence[Member]], n_in_all: int) -> None:
     """Each member keeps a mean of its checkpoints, weighted by their losses: picking one would be jumpy."""
-    n_rows = len(styles[0][0].tidy.rows)
-    longest = 700 * np.clip(n_in_all / 20_000, 1, 25) ** 0.5
+    n_rows, n_columns = len(styles[0][0].tidy.rows), len(styles[0][0].tidy.grid.columns)
+    longest = 700 * np.clip(n_in_all / 20_000, 1, 25) ** 0.5 * min(1, _WIDE / n_columns) ** 0.6
     most = int(np.clip(_PASSES * n_rows / BATCH_ROWS, _FEWEST_STEPS, longest))
     runs, step = [_Run(members) for members in styles], 0
     with stage("Learning", most) as advance:
