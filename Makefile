@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test docs bench
+.PHONY: demo test lint pytest docs bench
 
 demo: $(VENV)/has-core
 	$(BIN)/nearfit fit examples/auto.csv "mpg ~ . - name" -o cars.nf
@@ -10,11 +10,16 @@ demo: $(VENV)/has-core
 	@head -n 4 out.csv
 
 test: $(VENV)/has-test
+	@$(MAKE) --no-print-directory -j 2 lint pytest
+
+lint: $(VENV)/has-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q -n 2
+
+pytest: $(VENV)/has-test
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 docs: $(VENV)/has-core
 	$(BIN)/python docs/make_api.py
@@ -23,8 +28,10 @@ docs: $(VENV)/has-core
 bench: $(VENV)/has-bench
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE -u PYTHONDONTWRITEBYTECODE $(BIN)/python -m benchmarks $(ARGS)
 
+# pip would make bytecode on one core, and for the libraries' own tests too.
 $(VENV)/has-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".$(if $(filter core,$*),,[$*])"
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".$(if $(filter core,$*),,[$*])"
+	-@$(BIN)/python -m compileall -qq -j 0 -x /tests/ $(VENV)/lib src
 	@touch $@
 
 $(BIN)/python:

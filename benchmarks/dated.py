@@ -55,7 +55,7 @@ def catboost(past, future):
         stamp, rest = table["stamp"].dt, table.drop(columns=["y", "stamp"])
         rest = rest.assign(**{name: rest[name].astype(object).fillna("NA") for name in text})
         return rest.assign(
-            time=table["stamp"].astype("int64"), hour=stamp.hour, weekday=stamp.weekday, month=stamp.month
+            time=table["stamp"].astype("int64"), hour=stamp.hour, weekday=stamp.day_of_week, month=stamp.month
         )
 
     text = list(past.select_dtypes(exclude=["number", "datetime"]))

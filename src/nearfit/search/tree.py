@@ -72,7 +72,7 @@ def build_ns(space: Space) -> float:
 
 def query_ns(space: Space, k: int, visits: float) -> float:
     width = space.points.shape[1]
-    column_ns = 3 if space.points.size * 4 < 2 * _CACHE_BYTES else 7
+    column_ns = 3 if space.points.size * 4 < 2 * _CACHE_BYTES else 5
     column_ns += 0 if space.stretch == space.slack == 1 else 100  # many rows are measured, with powers
     return 350 + visits * (15 + column_ns * width) + ranking_ns(space, k)
 
