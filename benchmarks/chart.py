@@ -1,11 +1,11 @@
-"""The ratios as a picture: a bar for each case that has a target, from a tie with its rival."""
+"""The ratios as a picture: a bar for each race, from a tie with its rival."""
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
 
 from benchmarks.report import NOT_ONE_RUN
 
-_MET, _MISSED, _GREY = "#2a6f97", "#d9730d", "#9aa5ad"
+_WON, _LOST, _GREY = "#2a6f97", "#d9730d", "#9aa5ad"
 _HEADING_ROWS = 2
 
 
@@ -20,20 +20,19 @@ def draw(results, path):
     for axes, (name, rows) in zip(panels, suites.items()):
         _draw_suite(axes, name, rows)
     hardware = results.suites[next(iter(suites))]["machine"]["hardware"]
-    caption = "Times as fast as the fastest rival. A tick marks the target; orange misses it."
+    caption = "Times as fast as the fastest rival."
     figure.supxlabel(f"{caption}\n{hardware}. {'' if results.is_one_run else NOT_ONE_RUN}", fontsize=9)
     figure.savefig(path, dpi=110)
 
 
 def _drawable(rows):
-    return sorted((row for row in rows if row.target and not row.fault), key=lambda row: row.ratio)
+    return sorted((row for row in rows if not row.fault), key=lambda row: row.ratio)
 
 
 def _draw_suite(axes, name, rows):
     for place, row in enumerate(rows):
-        axes.barh(place, row.ratio - 1, left=1, height=0.7, color=_MET if row.is_met else _MISSED)
-        axes.plot([row.target] * 2, [place - 0.45, place + 0.45], color="black", linewidth=1)
-        end = (max(row.ratio, row.target, 1), place)
+        axes.barh(place, row.ratio - 1, left=1, height=0.7, color=_WON if row.ratio >= 1 else _LOST)
+        end = (max(row.ratio, 1), place)
         axes.annotate(f"{row.ratio:.2f}×", end, (4, 0), textcoords="offset points", va="center", fontsize=8)
     axes.axvline(1, color=_GREY, linewidth=0.8, zorder=0)
     axes.set(xscale="log", xmargin=0.1, ylim=(len(rows) - 0.4, -0.6))

@@ -86,4 +86,4 @@ def _compiling(name, settings):
         cold, warm = (
             timed(partial(_run, *command, folder=scratch(), NUMBA_CACHE_DIR=empty))[0] for _ in range(2)
         )
-    return [Figure(name, cold - warm, "s", most=15, note=f"{cold:.1f} s, and then {warm:.1f} s")]
+    return [Figure(name, cold - warm, "s", most=10, note=f"{cold:.1f} s, and then {warm:.1f} s")]

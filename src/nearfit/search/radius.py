@@ -2,18 +2,21 @@
 
 import os
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from nearfit.arrays import Codes, Floats, Ints
 from nearfit.errors import NearfitError, typed
+from nearfit.runtime.threads import each, in_chunks
 from nearfit.search.space import NO_ROW
 
 _FIRST_K, _PILOT_K = 32, 512
 _GROWTH = 4
 _PILOT = 64  # queries that show how many rows to expect
 _SLOTS = 2**20  # searched at once
+_SLOT_NS = 10
 _PAIR_BYTES = 32  # a distance and a row, held twice while the answer is put in order
 
 
@@ -62,10 +65,13 @@ def rows_within(
     if len(parts) == 1:
         return starts, parts[0].distances, parts[0].rows
     distances, rows = np.empty(starts[-1]), np.empty(starts[-1], np.int64)
-    for part in parts:
+
+    def place(part: _Part) -> None:
         places = np.repeat(starts[part.positions + 1] - np.cumsum(part.counts), part.counts)
         places += np.arange(len(places))
         distances[places], rows[places] = part.distances, part.rows
+
+    each(place, parts)
     return starts, distances, rows
 
 
@@ -90,20 +96,29 @@ class _Search:
     def parts(self, k: int) -> Iterator[_Part]:
         waiting, n_pairs = np.arange(self.count), 0
         while len(waiting):
-            step, unsettled = _SLOTS // k + 1, []
+            step = _SLOTS // k + 1
+            unsettled: list[Ints] = []
             for at in range(0, len(waiting), step):
-                positions = waiting[at : at + step]
-                distances, rows = self._nearest(positions, k, len(waiting) - at - len(positions))
-                is_open = (rows[:, -1] != NO_ROW) & (k < self.n_rows)
-                is_found = rows != NO_ROW
-                is_found[is_open] = False
-                found = np.flatnonzero(is_found)
-                counts = np.diff(np.searchsorted(found, np.arange(len(positions) + 1) * k))
-                if not _fits(n_pairs := n_pairs + len(found)):
-                    self._refuse(n_pairs * len(waiting) / (at + len(positions)))
-                unsettled.append(positions[is_open])
-                yield _Part(positions[~is_open], counts[~is_open], distances.take(found), rows.take(found))
+                batch = waiting[at : at + step]
+                settle = partial(self._settle, batch, k, len(waiting) - at)
+                parts, left = zip(*in_chunks(settle, len(batch), _SLOT_NS * k))
+                if not _fits(n_pairs := n_pairs + sum(len(part.rows) for part in parts)):
+                    self._refuse(n_pairs * len(waiting) / (at + len(batch)))
+                unsettled += left
+                yield from parts
             waiting, k = np.concatenate(unsettled), min(_GROWTH * k, self.n_rows)
+
+    def _settle(self, batch: Ints, k: int, n_waiting: int, start: int, stop: int) -> tuple[_Part, Ints]:
+        """And the queries that filled their places."""
+        positions = batch[start:stop]
+        distances, rows = self._nearest(positions, k, n_waiting - stop)
+        is_open = (rows[:, -1] != NO_ROW) & (k < self.n_rows)
+        is_found = rows != NO_ROW
+        is_found[is_open] = False
+        found = np.flatnonzero(is_found)
+        counts = np.diff(np.searchsorted(found, np.arange(len(positions) + 1) * k))
+        part = _Part(positions[~is_open], counts[~is_open], distances.take(found), rows.take(found))
+        return part, positions[is_open]
 
     def _nearest(self, positions: Ints, k: int, upcoming: int) -> tuple[Floats, Ints]:
         groups = None if self.groups is None else self.groups[positions]
