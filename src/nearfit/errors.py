@@ -79,6 +79,12 @@ def holding(variable: ContextVar[T], value: T) -> Iterator[None]:
         variable.reset(token)
 
 
+def first_few(items: Iterable[str], limit: int) -> str:
+    """Such as "a, b and 3 more"."""
+    items = list(items)
+    return ", ".join(items[:limit]) + (f" and {len(items) - limit:,} more" if len(items) > limit else "")
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the closest of `known`, or lists them when none is close."""
     by_lower = {other.lower(): other for other in known}

@@ -18,7 +18,7 @@ from nearfit.data.encoder import term_label
 from nearfit.data.reading import check_predictors, draft_encoder
 from nearfit.data.response import Response
 from nearfit.data.source import InMemory
-from nearfit.errors import NearfitError, bad_value, typed
+from nearfit.errors import NearfitError, bad_value, first_few, typed
 from nearfit.formula import read_one_sided
 from nearfit.io.inputs import as_table
 from nearfit.models.unsupervised import outliers, pairs
@@ -299,11 +299,10 @@ class Neighbors(Predictor):
     def _text(self) -> str:
         facts = self._facts()
         columns, notes = facts["columns"], facts["reading"]
-        more = f" and {len(columns) - 20:,} more" * (len(columns) > 20)
         return "\n".join(
             [
                 f"Neighbours among {counted(facts['n_rows'], 'row')}, by {facts['metric']} distance",
-                f"Columns: {', '.join(columns[:20])}{more}",
+                f"Columns: {first_few(columns, 20)}",
                 *(f"Left out: {name}, which {why}" for name, why in facts["left_out"].items()),
                 *[f"Reading: {'; '.join(notes)}"] * bool(notes),
             ]

@@ -1,12 +1,15 @@
 """A nearest-neighbour model in words."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
+from nearfit.errors import first_few
 from nearfit.tables.columns import level_text
 from nearfit.tables.layout import align, harmless
 
 _SHOWN = 12
+_listed = partial(first_few, limit=_SHOWN)
 _BAR = 24
 
 
@@ -48,11 +51,6 @@ def model_text(facts: Mapping[str, Any]) -> str:
         text += ["Column weights (how much each counts, against the heaviest)"]
         text += _indented(_weight_lines(facts["column_weights"]))
     return "\n".join(text)
-
-
-def _listed(items: Iterable[str]) -> str:
-    items = list(items)
-    return ", ".join(items[:_SHOWN]) + (f" and {len(items) - _SHOWN:,} more" if len(items) > _SHOWN else "")
 
 
 def _indented(lines: Iterable[str]) -> list[str]:

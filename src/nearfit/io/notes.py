@@ -1,5 +1,7 @@
 """What a reader left out of a file or converted in it, which the printout says in one line."""
 
+from nearfit.errors import first_few
+
 _NAMES_SHOWN = 3
 
 
@@ -18,5 +20,4 @@ class Notes:
 
 
 def _listed(names: list[str]) -> str:
-    shown = ", ".join(repr(name[:40]) for name in names[:_NAMES_SHOWN])
-    return shown if len(names) <= _NAMES_SHOWN else f"{shown} and {len(names) - _NAMES_SHOWN:,} more"
+    return first_few((repr(name[:40]) for name in names), _NAMES_SHOWN)

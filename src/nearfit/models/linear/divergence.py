@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearfit.errors import NearfitError
+from nearfit.errors import NearfitError, first_few
 from nearfit.models.linear.scoring import Diverged, Scoring, maximise_likelihood
 from nearfit.models.linear.training import CompleteRows
 
@@ -19,10 +19,10 @@ def refusal(scoring: Scoring, rows: CompleteRows, diverged: Diverged) -> Nearfit
             "Add rows with another outcome.",
             column=design.response.name,
         )
-    terms = _listed([design.term_labels[term] for term in suspects]) or "the intercept"
+    terms = first_few((design.term_labels[term] for term in suspects), MOST_NAMED) or "the intercept"
     first = int(design.terms.intercept)
     columns = [column for column in np.argsort(-diverged.pulls) if column >= first and diverged.pulls[column]]
-    names = _listed([design.names[c] for c in columns]) if 0 < len(columns) <= MOST_NAMED else terms
+    names = ", ".join(design.names[c] for c in columns) if 0 < len(columns) <= MOST_NAMED else terms
     if diverged.is_separated:
         certain = "the outcome" if scoring.response.family.name == "binomial" else "a count of 0"
         cause = (
@@ -55,8 +55,3 @@ def _smallest_separated(scoring: Scoring, rows: CompleteRows, diverged: Diverged
                 if again.is_separated:
                     return smaller, again
     return scoring, diverged
-
-
-def _listed(names: list[str]) -> str:
-    more = len(names) - MOST_NAMED
-    return ", ".join(names[:MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from nearfit.errors import first_few
 from nearfit.presentation.plots.canvas import (
     ACCENT,
     INK,
@@ -42,10 +43,7 @@ def plot_diagnostics(diagnostics: Diagnostics, path: PlotPath = None) -> Figure:
     figure, grid = new_figure(2, 2, (10, 8))
     figure.suptitle(plain(diagnostics.formula, 100), fontsize=11, color=INK)
     draw_diagnostics(list(grid.flat), diagnostics)
-    if count := len(diagnostics.exact_rows):
-        shown = ", ".join(map(str, diagnostics.exact_rows[:8])) + (
-            f" and {count - 8:,} more" if count > 8 else ""
-        )
+    if shown := first_few(map(str, diagnostics.exact_rows), 8):
         figure.supxlabel(f"Rows of leverage 1 are in the first panel only: {shown}", fontsize=8, color=MUTED)
     return finish(figure, path)
 
