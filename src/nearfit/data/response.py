@@ -50,7 +50,7 @@ class Response:
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(variable.name or variable.label for variable in self.variables)
+        return names_of(self.variables)
 
     @property
     def role_columns(self) -> list[str]:
@@ -117,6 +117,10 @@ class Response:
                 column=name,
             )
         return rows
+
+
+def names_of(responses: Sequence[Variable]) -> tuple[str, ...]:
+    return tuple(response.name or response.label for response in responses)
 
 
 def group_keys(groups: Categories) -> Ints:

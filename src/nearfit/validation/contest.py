@@ -9,7 +9,7 @@ from nearfit.arrays import Floats, Ints
 from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder
 from nearfit.data.reading import learn_encoder, weigh_classes
-from nearfit.data.response import checked_weights, class_weights, read_times
+from nearfit.data.response import checked_weights, class_weights, names_of, read_times
 from nearfit.data.source import InMemory, RowSource
 from nearfit.data.splitter import Split, Splitter
 from nearfit.errors import NearfitError
@@ -22,7 +22,7 @@ from nearfit.runtime.progress import stage
 from nearfit.tables.columns import as_categories, numbers_in
 from nearfit.tables.table import Table
 from nearfit.validation.baselines import LinearBaseline, LogisticBaseline, constant_guess
-from nearfit.validation.truth import Truth, names_of, read_truth, require_responses, training_truth
+from nearfit.validation.truth import Truth, read_truth, require_responses, training_truth
 
 TIME_SPANS = 10
 MIN_UNITS = 6  # with fewer, even a model that wins on every one does so by chance over 5% of the time

@@ -7,7 +7,7 @@ import numpy as np
 
 from nearfit.arrays import Floats, Ints
 from nearfit.data.dataset import Dataset
-from nearfit.data.response import Response
+from nearfit.data.response import Response, names_of
 from nearfit.errors import NearfitError, row_number
 from nearfit.formula import Variable
 from nearfit.formula.inverse import Inverse
@@ -85,10 +85,6 @@ def read_truth(
             "Correct it, or make it a missing value."
         )
     return Truth(names, rows, values, (), _inverses(responses))
-
-
-def names_of(responses: Sequence[Variable]) -> tuple[str, ...]:
-    return tuple(response.name or response.label for response in responses)
 
 
 def _inverses(responses: Sequence[Variable]) -> tuple[Inverse | None, ...]:
