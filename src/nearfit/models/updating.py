@@ -87,11 +87,8 @@ def _on_rows(model: NeighborModel, encoder: Encoder, rows: Dataset) -> NeighborM
         if encoder.response.classes != model.classes or _has_much_unseen(source.rows):
             settings = replace(Settings.read(), tie_break=model.tie_break, seed=model.seed)
             return fit(*encode_rows(described(encoder, rows.table), InMemory(rows)), settings)
-        encoder = frozen
-        blend, calibration = (
-            with_limits(_within_rows(model.blend, source), Splitter(source)),
-            model.calibrated(),
-        )
+        encoder, splitter, calibration = frozen, Splitter(source), model.calibrated()
+        blend = with_limits(_within_rows(model.blend, source), splitter)
         kept = np.flatnonzero(source.rows.positions_of(calibration.rows.numbers) >= 0)
         held_out = replace(
             calibration, rows=calibration.rows.take(kept), predictions=calibration.predictions[kept]
@@ -99,10 +96,12 @@ def _on_rows(model: NeighborModel, encoder: Encoder, rows: Dataset) -> NeighborM
         changes = {"calibration": held_out if len(kept) >= FEWEST_ROWS else None}
     else:
         encoder, source = encode_rows(described(encoder, rows.table), InMemory(rows))
-        blend, changes = _rescaled(model, encoder, source), {"calibration": None}
+        splitter, blend, changes = Splitter(source), _rescaled(model, encoder, source), {"calibration": None}
     sizes = class_totals(source, weighted=False).astype(np.int64) if model.classes else model.class_sizes
     stale = {"reach": None, "lowest_targets": None, "gaps": None}
-    return replace(model, encoder=encoder, source=source, blend=blend, class_sizes=sizes, **changes, **stale)  # type: ignore[arg-type]
+    model = replace(model, encoder=encoder, source=source, blend=blend, class_sizes=sizes, **changes, **stale)  # type: ignore[arg-type]
+    model.splitter = splitter  # with the copies and wild targets that it has found
+    return model
 
 
 def _has_much_unseen(rows: Dataset) -> bool:
