@@ -47,7 +47,7 @@ def test_unknown_categories_are_ordered_as_in_the_computed_frame(table, split):
 
 
 @pytest.mark.parametrize(
-    ("fit", "passes"), [(nf.lm, 3), (partial(nf.knn, k=3, time=False), 4), (partial(nf.knn, k=3), 6)]
+    ("fit", "passes"), [(nf.lm, 3), (partial(nf.knn, k=3, time=False), 3), (partial(nf.knn, k=3), 4)]
 )
 def test_a_fit_reads_each_partition_a_few_times(table, split, fit, passes):
     reads = []
@@ -74,7 +74,8 @@ def test_what_needs_all_the_rows_is_refused(frame, tmp_path):
     [
         ("price ~ size", 0, "no rows"),
         ("price ~ size", 3, "No row is complete"),
-        ("price ~ log(w)", 400, r"In partition 0.*log\(w\) is infinite"),
+        ("price ~ log(w)", 400, r"^log\(w\) is infinite in row 17"),
+        ("price ~ log(399 - id)", 400, r"In partition 0.*log\(399 - id\) is infinite in row 399"),
     ],
 )
 def test_unusable_rows_are_refused(table, split, formula, n_rows, message):

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nearfit as nf
-from nearfit.dask import candidates, witnesses
+from nearfit.dask import candidates, examples
 
 
 def both(formula, table, frame, **options):
@@ -165,7 +165,7 @@ def test_a_bad_value_is_located_in_its_partition(split, column, value):
 
 
 def test_too_many_levels_or_ties_are_refused(frame, queries, monkeypatch):
-    monkeypatch.setattr(witnesses, "MAX_LEVELS", 50)
+    monkeypatch.setattr(examples, "MAX_LEVELS", 50)
     monkeypatch.setattr(candidates, "MAX_PAIRS", 50)
     with dask.config.set(scheduler="synchronous"):  # the limits are lowered in this process only
         with pytest.raises(nf.NearfitError, match="name has over 50 levels"):
@@ -178,6 +178,6 @@ def test_too_many_levels_or_ties_are_refused(frame, queries, monkeypatch):
 def test_what_needs_all_the_rows_is_refused(frame, queries, tmp_path):
     model = nf.knn("price ~ rooms", frame, k=3)
     for call in (model.save, model.plot):
-        with pytest.raises(nf.NearfitError, match="not offered"):
+        with pytest.raises(nf.NearfitError, match="stay on the workers"):
             call(tmp_path / "out")
     assert model.evaluate(queries).n == queries["price"].count()

@@ -65,7 +65,7 @@ def formula(rng):
 
 def is_accepted(text):
     try:
-        terms = read_formula(text, TABLE.names).learn(TABLE)
+        terms = read_formula(text, TABLE.names).frozen_by(lambda variable: variable.learn(TABLE))
     except NearfitError:
         return False
     for variable in (*terms.responses, *terms.variables, *terms.offsets):

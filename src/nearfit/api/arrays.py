@@ -84,7 +84,7 @@ def fit_arrays(
     weight_column = None if weights is None else unique_name("sample_weight", {*names, *table.names})
     group_column = None if groups is None else unique_name("groups", {*names, *table.names})
     time_column = timeline(
-        time_candidates(time, groups, table), InMemory(Dataset.of_table(table)), isinstance(time, str)
+        time_candidates(time, groups, table), InMemory.of_table(table), isinstance(time, str)
     )
     named = (
         (weight_column, weights),

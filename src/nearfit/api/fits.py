@@ -2,14 +2,17 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from nearfit.api.clusters import Cluster, clustered_rows
 from nearfit.api.display import Result, records
 from nearfit.api.predictor import Predictor
+from nearfit.api.sources import is_dask, source_of, table_or_outline
+from nearfit.data.source import RowSource
 from nearfit.errors import NearfitError
+from nearfit.formula import Terms, read_formula
 from nearfit.models.linear.coefficients import (
     Columns,
     Errors,
@@ -32,9 +35,19 @@ if TYPE_CHECKING:
 Core = TypeVar("Core", bound=LinearModel)
 
 
-def check_formula_first(function: str, formula: object) -> None:
+def fitted(
+    function: str, formula: str, data: Data, weights: str | None, fit: Callable[[Terms, RowSource], Core]
+) -> tuple[Core, Data, tuple[str, ...]]:
+    """What a `Fit` is made of."""
     if not isinstance(formula, str):
         raise NearfitError(f"The formula comes first, as text: {function}('y ~ x', data).")
+    terms = read_formula(formula, (table := table_or_outline(data)).names)
+    core = fit(
+        terms, source_of(data, table, [*terms.columns, *([weights] if isinstance(weights, str) else [])])
+    )
+    if is_dask(data):
+        core.summarise()
+    return core, data, table.notes
 
 
 class Fit(Predictor, Generic[Core]):
@@ -42,13 +55,13 @@ class Fit(Predictor, Generic[Core]):
 
     _CLUSTERED: ErrorKind  # the default of R's vcovCL
 
-    def __init__(self, core: Core, source: "Data | None" = None, reading: tuple[str, ...] = ()) -> None:
-        self.core, self._source = core, source
-        self._read_like(source)
+    def __init__(self, core: Core, data: "Data | None" = None, reading: tuple[str, ...] = ()) -> None:
+        self.core, self._data = core, data
+        self._read_like(data)
         self._reading = (f"Reading: {'; '.join(reading)}.",) if reading else ()
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_source": None}  # its other columns are not the model's to pass on
+        return vars(self) | {"_data": None}  # its other columns are not the model's to pass on
 
     @property
     def kinds(self) -> dict[str, ReadKind]:
@@ -220,7 +233,6 @@ class Fit(Predictor, Generic[Core]):
         """
         from nearfit.storage import save
 
-        self.core.rows.check()  # refuses rows that are on a cluster
         save("linear", self.core, path, self.missing)
 
     def _errors(self, se: ErrorKind | None, cluster: "Cluster | None") -> Errors:
@@ -228,8 +240,8 @@ class Fit(Predictor, Generic[Core]):
             se = "classical" if cluster is None else self._CLUSTERED
         if cluster is None:
             return Errors(standard_errors(self.core, se), se)
-        rows, name = clustered_rows(self.core, self._source, cluster)
-        values, n_clusters = clustered_errors(replace(self.core, rows=rows), se, name)
+        source, name = clustered_rows(self.core, self._data, cluster)
+        values, n_clusters = clustered_errors(replace(self.core, source=source), se, name)
         return Errors(values, se, name, n_clusters)
 
     def _lazily(self, method: str, options: Mapping[str, Any], frame: Any) -> Any:
@@ -240,7 +252,7 @@ class Fit(Predictor, Generic[Core]):
         return lazy_answers(question, frame, question.meta(self, frame), type(self)(self.core.without_rows()))
 
     def _frame(self, columns: Columns) -> "Frame":
-        return to_frame(columns, self.core.rows.library)
+        return to_frame(columns, self.core.library)
 
     @abstractmethod
     def _headline(self) -> tuple[str, str]:
@@ -256,7 +268,7 @@ class Fit(Predictor, Generic[Core]):
     def _statistics(self) -> dict[str, object]: ...
 
     def _text(self) -> str:
-        design, dropped, (kind, quality) = self.core.design, self.core.rows.n_dropped, self._headline()
+        design, dropped, (kind, quality) = self.core.design, self.core.n_dropped, self._headline()
         rows = f"{self.n:,} rows" + (f" ({dropped:,} incomplete dropped)" if dropped else "")
         if design.weights is not None:
             rows += f", weighted by {harmless(design.weights)}"
@@ -294,7 +306,7 @@ class Summary(Result):
             "cluster": errors.cluster,
             "n_clusters": errors.n_clusters,
             "coefficients": records(coefficient_table(fit.core, errors)),
-            "n_dropped": fit.core.rows.n_dropped,
+            "n_dropped": fit.core.n_dropped,
             **{name: getattr(fit, name) for name in ("n", "df_residual", "aic", "bic")},
             **fit._statistics(),
             "notes": [*fit._notes(errors), *fit._reading],

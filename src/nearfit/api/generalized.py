@@ -1,14 +1,14 @@
 """`glm`, and the generalised linear fit that users hold."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from nearfit.api.clusters import Cluster
 from nearfit.api.display import TableResult
-from nearfit.api.fits import Fit, check_formula_first
-from nearfit.api.lazy import is_dask
+from nearfit.api.fits import Fit, fitted
 from nearfit.api.predictor import lazy_on_dask
 from nearfit.arrays import Floats
 from nearfit.errors import NearfitError, choose, typed
@@ -62,18 +62,12 @@ def glm(
       (Intercept)   12.04
       wt           -4.024
     """
-    check_formula_first("glm", formula)
-    if not isinstance(family, str):  # as when the arguments are in R's order
+    if isinstance(formula, str) and not isinstance(family, str):  # as when the arguments are in R's order
         raise NearfitError(
             "The family comes third, as text: glm('y ~ x', data, 'binomial').", option="family"
         )
-    chosen = choose("family", family, FAMILIES)
-    if is_dask(data):
-        from nearfit.dask.linear import fit_generalized_partitions
-
-        return GeneralizedFit(fit_generalized_partitions(formula, data, chosen, weights), data)
-    table = as_table(data)
-    return GeneralizedFit(fit_generalized(formula, table, chosen, weights), data, table.notes)
+    fit = partial(fit_generalized, family=choose("family", family, FAMILIES), weights=weights)
+    return GeneralizedFit(*fitted("glm", formula, data, weights, fit))
 
 
 class GeneralizedFit(Fit[GeneralizedModel]):
@@ -175,7 +169,7 @@ class GeneralizedFit(Fit[GeneralizedModel]):
         0.0025
         """
         table = sequential_deviance(self.core)
-        return TableResult(table, summary.sequential_text(table, self.core), self.core.rows.library)
+        return TableResult(table, summary.sequential_text(table, self.core), self.core.library)
 
     @lazy_on_dask
     def predict(self, new: "Data", scale: LinkScale = "response") -> Floats:

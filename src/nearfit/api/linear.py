@@ -1,11 +1,11 @@
 """`lm`, `anova`, and the linear fit that users hold."""
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 from nearfit.api.display import TableResult
-from nearfit.api.fits import Fit, check_formula_first
-from nearfit.api.lazy import is_dask
+from nearfit.api.fits import Fit, fitted
 from nearfit.api.predictor import lazy_on_dask
 from nearfit.arrays import Floats
 from nearfit.errors import NearfitError
@@ -50,13 +50,7 @@ def lm(formula: str, data: "Data", weights: str | None = None) -> "LinearFit":
       (Intercept)   37.285
       wt           -5.3445
     """
-    check_formula_first("lm", formula)
-    if is_dask(data):
-        from nearfit.dask.linear import fit_partitions
-
-        return LinearFit(fit_partitions(formula, data, weights), data)
-    table = as_table(data)
-    return LinearFit(fit_linear(formula, table, weights), data, table.notes)
+    return LinearFit(*fitted("lm", formula, data, weights, partial(fit_linear, weights=weights)))
 
 
 def anova(*fits: "LinearFit | GeneralizedFit") -> TableResult:
@@ -83,7 +77,7 @@ def anova(*fits: "LinearFit | GeneralizedFit") -> TableResult:
         raise NearfitError("anova compares fits made by lm, or by glm. Call it as anova(smaller, larger).")
     if len(fits) == 1:
         return fits[0].anova()
-    library, cores = fits[0].core.rows.library, [fit.core for fit in fits if not isinstance(fit, LinearFit)]
+    library, cores = fits[0].core.library, [fit.core for fit in fits if not isinstance(fit, LinearFit)]
     if cores:
         table = nested_deviance(cores)
         return TableResult(table, generalized_summary.nested_text(table), library)
@@ -136,7 +130,7 @@ class LinearFit(Fit[LinearModel]):
         """
         table = sequential_anova(self.core)
         text = summary.sequential_anova_text(table, self.core.design.response.label)
-        return TableResult(table, text, self.core.rows.library)
+        return TableResult(table, text, self.core.library)
 
     @lazy_on_dask
     def predict(self, new: "Data", scale: ResponseScale = "response") -> Floats:

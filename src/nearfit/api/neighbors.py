@@ -9,11 +9,10 @@ from numpy.typing import ArrayLike
 
 from nearfit.api.arrays import array_table
 from nearfit.api.bars import working
-from nearfit.api.lazy import in_memory
 from nearfit.api.matching import Matching, match_rows
 from nearfit.api.predictor import Predictor, lazy_on_dask
+from nearfit.api.sources import in_memory
 from nearfit.arrays import Floats
-from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import term_label
 from nearfit.data.reading import check_predictors, draft_encoder
 from nearfit.data.response import Response
@@ -80,7 +79,7 @@ class Neighbors(Predictor):
         self.n_jobs, self.progress, rows = n_jobs, progress, _as_table(table, None)
         check_predictors(terms := read_one_sided(formula, rows.names))
         with working(n_jobs):
-            draft = draft_encoder(terms, InMemory(Dataset.of_table(rows)), Response())
+            draft = draft_encoder(terms, InMemory.of_table(rows), Response())
             self.core = Reference.learn(draft, rows, metric, scale)
         self._read_like(table)
 

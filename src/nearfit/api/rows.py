@@ -3,16 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nearfit.api.lazy import is_dask
-from nearfit.data.dataset import Dataset
+from nearfit.api.sources import source_of, table_or_outline
 from nearfit.data.encoder import Encoder, source_columns
 from nearfit.data.reading import draft_encoder, read_terms
 from nearfit.data.response import Response
-from nearfit.data.source import InMemory, RowSource
+from nearfit.data.source import RowSource
 from nearfit.data.timeline import time_candidates, timeline
 from nearfit.errors import bad_value
 from nearfit.formula import Terms
-from nearfit.io.inputs import as_table
 from nearfit.options import Data, Time
 
 
@@ -29,18 +27,13 @@ def open_rows(
     kept = (keep,) if isinstance(keep, str) else keep
     if not (isinstance(kept, Sequence) and all(isinstance(name, str) for name in kept)):
         raise bad_value("keep", keep, "is not a list of columns. Give their names.")
-    table = as_table(data._meta if is_dask(data) else data)  # type: ignore[union-attr]
+    table = table_or_outline(data)
     terms = read_terms(
         formula, table.names, {"sample_weight": sample_weight, "groups": groups}, kept, with_offsets
     )
     response = Response(weight_column=sample_weight, group_column=groups)
     dates = time_candidates(time, groups, table)
-    source: RowSource = InMemory(Dataset.of_table(table))
-    if is_dask(data):
-        from nearfit.dask.partitions import Partitions
-        from nearfit.dask.source import UnreadShards
-
-        used = [*source_columns([terms.responses, *terms.terms]), *response.role_columns, *dates, *kept]
-        source = UnreadShards(Partitions(data, used))
+    used = [*source_columns([terms.responses, *terms.terms]), *response.role_columns, *dates, *kept]
+    source = source_of(data, table, used)
     response = replace(response, time_column=timeline(dates, source, isinstance(time, str)))
     return terms, draft_encoder(terms, source, response, kept), source

@@ -30,7 +30,7 @@ def identifiers(partitions: Partitions, names: Sequence[str]) -> dict[str, str]:
     found = {}
     for name, (kinds, low, high, most_distinct) in zip(names, extents):
         kind: Kind = "text" if "text" in kinds else "integer" if kinds == {"integer"} else "real"
-        why = partial(why_identifier, name, kind, partitions.n_rows, (low, high))
+        why = partial(why_identifier, name, kind, int(partitions.lengths.sum()), (low, high))
         # The exact count takes a shuffle, and the bound clears most columns without one.
         if why(partial(int, most_distinct)) and (reason := why(partial(_n_distinct, frame[labels[name]]))):
             found[name] = reason

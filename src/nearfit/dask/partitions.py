@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection
 from functools import cached_property, partial
-from itertools import compress
 from typing import Any
 
 import dask
@@ -12,10 +11,12 @@ from dask.dataframe.dispatch import make_meta
 from dask.delayed import Delayed
 
 from nearfit.arrays import Ints
-from nearfit.dask.tasks import folded, task
+from nearfit.dask.tasks import task
 from nearfit.errors import NearfitError
 from nearfit.io.inputs import as_table
 from nearfit.tables.table import Table
+
+_EXAMPLE_ROWS = 100
 
 
 class Partitions:
@@ -28,51 +29,35 @@ class Partitions:
             _ = declared.any_column(name)  # refuses a column that is absent or repeated
         self.frame = frame[[label for label in frame.columns if str(label) in names]]
         self._parts = parts_of(self.frame)
-        self._lengths: Ints | None = None
+        self._lengths: list[int] | None = None
 
     def compute(self, *results: Any) -> tuple:
         """The first pass also counts the rows, which saves reading them for that alone."""
-        if self._lengths is not None:
-            return dask.compute(*results)
-        found, lengths = dask.compute(results, [task(len, part) for part in self._parts])
-        self._lengths = np.array(lengths, np.int64)
+        counting = [task(len, part) for part in self._parts] if self._lengths is None else self._lengths
+        found, self._lengths = dask.compute(results, counting)
         return found
 
     @property
     def lengths(self) -> Ints:
-        self.compute()
-        assert self._lengths is not None
-        return self._lengths
-
-    @property
-    def n_rows(self) -> int:
-        return int(self.lengths.sum())
-
-    @property
-    def first_rows(self) -> list[int]:
-        """Of the partitions that have any."""
-        return (np.cumsum(self.lengths) - self.lengths)[self.lengths > 0].tolist()
+        if self._lengths is None:
+            self.compute()
+        return np.array(self._lengths, np.int64)
 
     @cached_property
     def example(self) -> Table:
-        """The first row, if there is one. With no row, columns of text would show no type."""
-        head = self._parts[0].head(1).compute()
-        return as_table(head if len(head) else self._parts[(self.lengths > 0).argmax()].head(1).compute())
+        """The first rows, if there are any. With no row, columns of text would show no type."""
+        head = self._parts[0].head(_EXAMPLE_ROWS).compute()
+        if not len(head):
+            head = self._parts[(self.lengths > 0).argmax()].head(_EXAMPLE_ROWS).compute()
+        return as_table(head)
 
     def map(self, function: Callable[[Table], Any]) -> list[Delayed]:
-        """Over the partitions that have rows."""
-        return list(compress(self.map_frames(partial(_on_table, function)), self.lengths))
+        return self.map_frames(lambda frame: function(as_table(frame)))
 
     def map_frames(self, function: Callable[[pd.DataFrame], Any]) -> list[Delayed]:
-        """Over all the partitions, even empty ones."""
-        return [task(partial(in_partition, i, function), part) for i, part in enumerate(self._parts)]
-
-    def fold(self, measure: Callable[[Table], Any], combine: Callable[[list], Any]) -> Delayed:
-        return folded(self.map(measure), combine)
-
-
-def column_names(frame: Any) -> tuple[str, ...]:
-    return tuple(map(str, frame.columns))
+        """An empty partition, which may have any types, gives None."""
+        unless_empty = partial(_unless_empty, function)
+        return [task(partial(in_partition, i, unless_empty), part) for i, part in enumerate(self._parts)]
 
 
 def parts_of(frame: Any) -> list[Delayed]:
@@ -87,5 +72,5 @@ def in_partition(position: int, function: Callable[..., Any], *inputs: Any) -> A
         raise error.within(f"In partition {position}, counting rows from its start") from None
 
 
-def _on_table(function: Callable[[Table], Any], frame: pd.DataFrame) -> Any:
-    return function(as_table(frame))
+def _unless_empty(function: Callable[[pd.DataFrame], Any], frame: pd.DataFrame) -> Any:
+    return function(frame) if len(frame) else None

@@ -13,6 +13,7 @@ from dask.delayed import Delayed
 
 from nearfit.arrays import Floats, Ints
 from nearfit.dask.tasks import fold, task
+from nearfit.data.source import between
 
 _MARKS = 1024
 
@@ -97,5 +98,4 @@ def _value_at(place: float, tally: Tally) -> float:
     order = np.argsort(tally.values)
     covered = tally.n_below + np.cumsum(tally.counts[order])
     pair = tally.values[order[np.searchsorted(covered, [np.floor(place), np.ceil(place)], "right")]]
-    # Halfway, `np.median` rounds differently from `np.quantile`, and imputed values must match to the bit.
-    return float(np.median(pair) if place % 1 == 0.5 else np.quantile(pair, place % 1))
+    return float(between(pair, np.array(place)))

@@ -1,10 +1,10 @@
 """Training rows that stay on the workers, one `InMemory` shard for each partition."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import compress
-from typing import NoReturn, TypeVar
+from itertools import accumulate, compress
+from typing import Any, NoReturn, TypeVar
 
 import dask
 import numpy as np
@@ -13,20 +13,19 @@ from dask.delayed import Delayed
 from nearfit.arrays import Floats, Ints
 from nearfit.dask import sampling
 from nearfit.dask.candidates import blocks, nearby_rows
+from nearfit.dask.examples import examples, one_of_each
 from nearfit.dask.identifiers import identifiers
 from nearfit.dask.partitions import Partitions
 from nearfit.dask.quantiles import quantiles
-from nearfit.dask.tasks import fold, shared, task
+from nearfit.dask.tasks import fold, shared, size_of, task
 from nearfit.dask.variables import learn_variable
-from nearfit.dask.witnesses import one_of_each, witness_table
 from nearfit.data.dataset import Dataset
-from nearfit.data.response import FEW_VALUES
-from nearfit.data.source import InMemory, Labelled, RowSource
+from nearfit.data.source import InMemory, Labelled, Pick, RowSource
 from nearfit.errors import NearfitError
 from nearfit.formula import Variable
+from nearfit.io.inputs import as_table
 from nearfit.neighbors.blend import View
 from nearfit.search.matrices import column_moments
-from nearfit.tables.columns import Numbers
 from nearfit.tables.table import Table
 
 T = TypeVar("T")
@@ -43,7 +42,7 @@ class Shards(RowSource):
     @property
     def rows(self) -> NoReturn:  # type: ignore[override]
         raise NearfitError(
-            "This needs all the training rows at once, and is not offered when they are a Dask frame. "
+            "This needs all the training rows at once, and those of a Dask frame stay on the workers. "
             "Fit a part that is in memory, such as frame.sample(frac=0.01).compute()."
         )
 
@@ -95,34 +94,40 @@ class Shards(RowSource):
 
 
 class UnreadShards(Shards):
-    """Until it is held, each pass reads the frame afresh, and rows are numbered within their partition."""
+    """Each pass reads the frame afresh, and rows are numbered within their partition."""
 
     def __init__(self, partitions: Partitions, changes: tuple[Change, ...] = ()) -> None:
-        self._partitions, self._changes, self._n_rows = partitions, changes, None
-        self._read = partial(_read, changes)
-
-    @cached_property
-    def parts(self) -> Sequence[Delayed]:  # type: ignore[override]
-        return self._partitions.map(partial(_as_shard, self._read))
+        self._partitions, self._changes, self._read = partitions, changes, partial(_read, changes)
+        self.parts = partitions.map(partial(_as_shard, self._read))
+        self._lengths: list[int] | None = None
 
     @cached_property
     def example(self) -> Dataset:  # type: ignore[override]
         return self._read(self._partitions.example)
 
     def __len__(self) -> int:
-        return super().__len__() if self._changes else self._partitions.n_rows
+        return sum(self._counted())
 
     def map(self, change: Change) -> "UnreadShards":
         return UnreadShards(self._partitions, (*self._changes, change))
 
-    def held(self) -> Shards:
-        placed = zip(self.parts, self._partitions.first_rows)
-        return Shards(
-            [task(partial(_changed, partial(_numbered_from, first)), part) for part, first in placed]
-        ).held()
+    def fold(self, measure: Callable[[Dataset], T], combine: Callable[[list[T]], T]) -> T:
+        found = self._computed(
+            fold(self.parts, lambda shard: measure(shard.rows) if shard else None, combine)
+        )
+        return found if len(self) else measure(self.example)
 
-    def examples(self, columns: Labelled) -> Dataset:
-        return self._read(witness_table(self._partitions, partial(_witnesses, self._read, columns)))
+    def held(self) -> Shards:
+        return Shards(self._numbered(self._partitions.lengths)).held()
+
+    def numbered(self) -> Shards:
+        shards = Shards(self._numbered(self._counted()), len(self))
+        shards.example = self.example
+        return shards
+
+    def examples(self, columns: Labelled, also: Pick | None = None) -> Dataset:
+        pick = partial(_example_rows, self._read, columns, also)
+        return self._read(as_table(self._computed(examples(self._partitions, pick))))
 
     def learn(self, variable: Variable) -> Variable:
         read = self._read
@@ -130,6 +135,26 @@ class UnreadShards(Shards):
 
     def identifiers(self, names: Sequence[str]) -> dict[str, str]:
         return identifiers(self._partitions, names) if names else {}
+
+    def _computed(self, result: Delayed | None) -> Any:
+        """The first pass also counts the rows that the changes leave."""
+        counting = [task(size_of, part) for part in self.parts] if self._lengths is None else self._lengths
+        found, self._lengths = self._partitions.compute(result, counting)
+        return found
+
+    def _counted(self) -> list[int]:
+        if not self._changes:
+            return self._partitions.lengths.tolist()
+        if self._lengths is None:
+            self._computed(None)
+        return self._lengths or []
+
+    def _numbered(self, has_rows: Iterable[int]) -> list[Delayed]:
+        placed = zip(self.parts, accumulate(self._partitions.lengths.tolist(), initial=0))
+        return [
+            task(partial(_changed, partial(_numbered_from, first)), part)
+            for part, first in compress(placed, has_rows)
+        ]
 
 
 def _read(changes: Sequence[Change], table: Table) -> Dataset:
@@ -151,23 +176,13 @@ def _numbered_from(first: int, rows: Dataset) -> Dataset:
     return replace(rows, numbers=first + rows.numbers)
 
 
-def _witnesses(read: Callable[[Table], Dataset], columns: Labelled, table: Table) -> Ints:
+def _example_rows(
+    read: Callable[[Table], Dataset], columns: Labelled, also: Pick | None, table: Table
+) -> Ints:
     rows = read(table)
     if not len(rows):
         return rows.numbers
-    shown = columns(rows)
-    few = [_first_values(column) for _, column in shown[:1] if isinstance(column, Numbers)]
-    return rows.numbers[np.concatenate([one_of_each(shown), *few])]
-
-
-def _first_values(column: Numbers) -> Ints:
-    """Two rows of each, which is enough to tell whether the values are few, and each is repeated."""
-    rows, waiting = [np.empty(0, np.int64)], np.flatnonzero(~column.missing)
-    while len(waiting) and len(rows) <= FEW_VALUES + 1:
-        is_equal = column.values[waiting] == column.values[waiting[0]]
-        rows.append(waiting[is_equal][:2])
-        waiting = waiting[~is_equal]
-    return np.concatenate(rows)
+    return rows.numbers[np.concatenate([one_of_each(columns(rows.table)), *([also(rows)] if also else [])])]
 
 
 def _moments(origin: Floats, rows: Dataset) -> tuple[int, Floats, Floats]:

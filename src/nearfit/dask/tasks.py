@@ -1,6 +1,6 @@
 """The few shapes of graph that everything else is built from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from functools import partial
 from typing import Any
 
@@ -21,7 +21,7 @@ def shared(value: Any) -> Delayed:
 
 
 def folded(results: Sequence[Delayed], combine: Callable[[list], Any]) -> Delayed:
-    """Combine on the workers, in order and in a tree. A lone result is left as it is."""
+    """Combine on the workers, in order and in a tree. A lone result is left as it is, and None is none."""
     while len(results) > 1:
         starts = range(0, len(results), _FAN_IN)
         results = [task(partial(_combined, combine), *results[at : at + _FAN_IN]) for at in starts]
@@ -32,5 +32,10 @@ def fold(parts: Sequence[Delayed], measure: Callable[[Any], Any], combine: Calla
     return folded([task(measure, part) for part in parts], combine)
 
 
+def size_of(result: Sized | None) -> int:
+    return 0 if result is None else len(result)
+
+
 def _combined(combine: Callable[[list], Any], *results: Any) -> Any:
-    return combine(list(results))
+    present = [result for result in results if result is not None]
+    return combine(present) if present else None

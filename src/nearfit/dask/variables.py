@@ -9,22 +9,19 @@ import dask.array as da
 import numpy as np
 
 from nearfit.arrays import Floats, Ints
+from nearfit.dask.examples import examples, one_of_each
 from nearfit.dask.partitions import Partitions
-from nearfit.dask.tasks import task
-from nearfit.dask.witnesses import one_of_each, witness_table
+from nearfit.dask.tasks import size_of, task
 from nearfit.formula import Variable
 from nearfit.formula.values import check_any_present, finite_values, numeric
+from nearfit.io.inputs import as_table
 from nearfit.tables.columns import Column, Label
 from nearfit.tables.table import Table
 
 RowChoice = Callable[[Table], Ints]
 
 
-def all_rows(table: Table) -> Ints:
-    return np.arange(table.n_rows)
-
-
-def learn_variable(partitions: Partitions, variable: Variable, among: RowChoice = all_rows) -> Variable:
+def learn_variable(partitions: Partitions, variable: Variable, among: RowChoice) -> Variable:
     """Any row tells what kind of step comes next. Most variables have none."""
     if variable.name is not None:
         return variable
@@ -34,8 +31,8 @@ def learn_variable(partitions: Partitions, variable: Variable, among: RowChoice 
         if lesson.needs_numbers:
             found = _from_numbers(partitions, variable, among, lesson.learn)
         else:
-            table = witness_table(partitions, partial(_level_witnesses, variable, among))
-            found = _from_levels(variable, table)
+            (frame,) = partitions.compute(examples(partitions, partial(_row_of_each_level, variable, among)))
+            found = _from_levels(variable, as_table(frame))
         variable = replace(variable, learned=(*(variable.learned or ()), found))
     return variable
 
@@ -45,7 +42,7 @@ def _from_numbers(
 ) -> tuple[float, ...]:
     # One column is kept on the workers meanwhile, because `learn` may pass over it many times.
     parts = dask.persist(*partitions.map(partial(_present_numbers, variable, among)))
-    lengths = dask.compute(*(task(len, part) for part in parts))
+    lengths = dask.compute(*(task(size_of, part) for part in parts))
     with variable.named_in_refusals():
         check_any_present(sum(lengths))
         chunks = [da.from_delayed(part, (n,), np.float64) for part, n in zip(parts, lengths) if n]
@@ -65,7 +62,7 @@ def _present_numbers(variable: Variable, among: RowChoice, table: Table) -> Floa
         return finite_values(numeric(column))
 
 
-def _level_witnesses(variable: Variable, among: RowChoice, table: Table) -> Ints:
+def _row_of_each_level(variable: Variable, among: RowChoice, table: Table) -> Ints:
     rows = among(table)
     return rows[one_of_each([(variable.label, _subject(variable, table.take(rows)))])] if len(rows) else rows
 

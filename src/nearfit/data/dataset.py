@@ -1,17 +1,18 @@
-"""The one holder of training rows."""
+"""The one holder of training rows. It imports kernels late, because the linear models need none."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nearfit.arrays import Codes, Floats, Ints
-from nearfit.data.fingerprints import ContentOrder, content_order
-from nearfit.search.duplicates import mixed, sparse_keys
 from nearfit.tables.joining import joined_tables
 from nearfit.tables.table import Table
+
+if TYPE_CHECKING:
+    from nearfit.data.fingerprints import ContentOrder
 
 _BY_ROW = ("numbers", "matrix", "targets", "weights", "groups", "times")
 
@@ -58,6 +59,10 @@ class Dataset:
         arrays = {name: values[rows] for name in _BY_ROW if (values := getattr(self, name)) is not None}
         return replace(self, table=self.table.take(rows).snapshot(self.table.names), **arrays)
 
+    def with_table(self, table: Table, rows: Ints) -> "Dataset":
+        """Some rows, whose values are in `table`. Unlike `take`, it converts and copies no column."""
+        return replace(replace(self, table=Table((), (), len(self))).take(rows), table=table)
+
     def positions_of(self, numbers: Ints) -> Ints:
         """Where the rows with these numbers are, or −1."""
         return positions_in(self.numbers, numbers, self._by_number)
@@ -93,16 +98,15 @@ class Dataset:
         matrix: Any = self.matrix
         if isinstance(matrix, np.ndarray):
             return matrix
-        is_narrow = matrix.shape[1] <= 4 * matrix.nnz  # or there is no room for a mark for every column
-        which = matrix.indices if is_narrow else np.unique(matrix.indices, return_inverse=True)[1]
-        keys = sparse_keys(matrix, np.zeros(len(which), np.int64)).astype(np.int64)
-        marks = np.zeros(which.max(initial=0) + 1, np.int64)
-        np.add.at(marks, which, mixed(keys.repeat(np.diff(matrix.indptr)) + matrix.data.view(np.int64)))
-        return sparse_keys(matrix, marks[which])[:, None]
+        from nearfit.data.fingerprints import sparse_fingerprints
+
+        return sparse_fingerprints(matrix)[:, None]
 
     @cached_property
-    def content_order(self) -> ContentOrder:
+    def content_order(self) -> "ContentOrder":
         """Orders of the rows and the columns that no shuffling or renaming changes."""
+        from nearfit.data.fingerprints import content_order
+
         labels: list[Ints | Codes] = [] if self.group_codes is None else [self.group_codes]
         labels += [self.labels] if self.n_classes else []
         return content_order(self.cells, self.n_levels, self._amounts, self.relative_weights, labels)
@@ -122,9 +126,8 @@ class Dataset:
     def __sizeof__(self) -> int:
         """Dask places tasks, and spills to disk, by this."""
         arrays = (getattr(self, name) for name in _BY_ROW)
-        return sum(array.nbytes for array in arrays if array is not None) + 8 * len(self) * len(
-            self.table.names
-        )
+        n_cells = len(self) * len(self.table.names)
+        return sum(array.nbytes for array in arrays if array is not None) + 8 * n_cells
 
 
 def evenly(n: int, count: int) -> Ints:

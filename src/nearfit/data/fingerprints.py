@@ -4,14 +4,14 @@ Each row, column, level, class and group gets a fingerprint that is a sum, and s
 fingerprints of those that it meets. Equal fingerprints mean copies, or mirror images in a symmetric table.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearfit.arrays import Codes, Floats, Ints
 from nearfit.runtime.compiling import kernel
 from nearfit.runtime.threads import in_chunks
-from nearfit.search.duplicates import cell_hash, mixed
+from nearfit.search.duplicates import cell_hash, mixed, sparse_keys
 
 _MAX_ROUNDS = 8
 _MAX_MIRRORS = 3
@@ -38,6 +38,16 @@ def content_order(
         prints.break_symmetry()
         order = np.lexsort((prints.rows, rows))
     return ContentOrder(order, np.lexsort((prints.columns, twins)), twins)
+
+
+def sparse_fingerprints(matrix: Any) -> Floats:
+    """One for each row of a sparse matrix."""
+    is_narrow = matrix.shape[1] <= 4 * matrix.nnz  # or there is no room for a mark for every column
+    which = matrix.indices if is_narrow else np.unique(matrix.indices, return_inverse=True)[1]
+    keys = sparse_keys(matrix, np.zeros(len(which), np.int64)).astype(np.int64)
+    marks = np.zeros(which.max(initial=0) + 1, np.int64)
+    np.add.at(marks, which, mixed(keys.repeat(np.diff(matrix.indptr)) + matrix.data.view(np.int64)))
+    return sparse_keys(matrix, marks[which])
 
 
 def row_hashes(blocks: list[Floats], order: Ints) -> Ints:

@@ -20,12 +20,19 @@ from nearfit.data.encoder import (
     is_place,
     source_columns,
 )
-from nearfit.data.response import Response, choose_task, class_weights, classes_of
+from nearfit.data.response import (
+    Response,
+    choose_task,
+    class_weights,
+    classes_of,
+    has_many_values,
+    rows_of_few_values,
+)
 from nearfit.data.source import RowSource
 from nearfit.errors import NearfitError, bad_value
 from nearfit.formula import Terms, read_formula
 from nearfit.search.matrices import checked_floats, is_sparse
-from nearfit.tables.columns import Categories, Column, Numbers, as_categories
+from nearfit.tables.columns import Column, Numbers, as_categories
 from nearfit.tables.names import latitude_first
 from nearfit.tables.table import MatrixColumns, Table
 from nearfit.tables.vectors import Vectors
@@ -85,16 +92,19 @@ def learn_response(draft: Encoder, source: RowSource, task: object, is_aggregate
     """Its variables, and its classes if it has any. A class whose rows all have weight 0 is still one."""
     response = replace(draft.response, variables=tuple(map(source.learn, draft.response.variables)))
 
-    def columns(rows: Dataset) -> list[tuple[str, Column]]:
-        return list(zip(response.names, response.columns(rows.table)))
+    def columns(table: Table) -> list[tuple[str, Column]]:
+        return list(zip(response.names, response.columns(table)))
 
-    shown, label = response.columns(source.examples(columns).table), response.variables[0].label
+    shown, label = response.columns(source.example.table), response.variables[0].label
+    if not has_many_values(shown[0]):
+        found = source.examples(columns, lambda rows: rows_of_few_values(response.columns(rows.table)[0]))
+        shown = response.columns(found.table)
     if all(column.missing.all() for column in shown):  # which is refused when the rows are read
         return replace(draft, response=response)
     if choose_task(task, shown, label, is_aggregated) == "regression":
         return replace(draft, response=response)
-    if not isinstance(shown[0], Categories):
-        every_class = source.examples(lambda rows: [(label, as_categories(columns(rows)[0][1]))])
+    if isinstance(first := shown[0], Numbers) and (has_many_values(first) or first.remainders is not None):
+        every_class = source.examples(lambda table: [(label, as_categories(columns(table)[0][1]))])
         shown = response.columns(every_class.table)
     classes = classes_of(shown[0], label)
     order = tuple(range(len(classes))) if shown[0].kind == "ordered" else ()
@@ -122,11 +132,12 @@ def read_responses(
     draft: Encoder, source: RowSource, class_weight: object = None
 ) -> tuple[Encoder, RowSource]:
     """The rows that have a response and a weight, and a count of the others."""
-    response, n_rows = draft.response, len(source)
+    response = draft.response
     read = source.map(response.read)
     if (response := weigh_classes(response, read, class_weight)).class_weights:
         read = read.map(response.weighed)
     n_kept = n_answered = len(read)
+    n_rows = len(source)  # second, since on Dask that pass has counted these too
     if n_kept < n_rows and (response.weight_column is not None or response.class_weights):
         n_answered = source.count(lambda rows: response.answered(rows.table))
     omissions = replace(
@@ -144,7 +155,7 @@ def learn_encoder(draft: Encoder, source: RowSource) -> tuple[Encoder, RowSource
     """From rows whose response has been read. Gives them back encoded."""
     terms = tuple(tuple(map(source.learn, term)) for term in draft.terms)
     shown = source.examples(
-        lambda rows: [each for term in terms for each in evaluate_term(term, rows.table)]
+        lambda table: [each for term in terms for each in evaluate_term(term, table)]
     ).table
     encoder, source = encode_rows(described(replace(draft, terms=terms), shown), source)
     omissions = replace(draft.omissions, in_reading=draft.omissions.in_reading or shown.notes)

@@ -100,8 +100,7 @@ class Response:
         if rows.weights.all():
             return rows
         kept = np.flatnonzero(rows.weights)
-        # The table's columns are converted only if they are used, so they are not copied here.
-        return replace(replace(rows, table=Table((), (), len(rows))).take(kept), table=rows.table.take(kept))
+        return rows.with_table(rows.table.take(kept), kept)
 
     def _targets(self, actual: list[Column], n_rows: int) -> Floats:
         if self.classes:
@@ -164,7 +163,7 @@ def choose_task(task: object, columns: Sequence[Column], label: str, is_aggregat
     column = columns[0]
     if task or len(columns) > 1 or isinstance(column, Categories):
         return task or ("regression" if isinstance(column, Numbers) else "classification")  # type: ignore[return-value]
-    if len(np.unique(column.values[:1000])) > FEW_VALUES + 1:
+    if has_many_values(column):
         return "regression"
     values, counts = np.unique(column.values[~column.missing], return_counts=True)
     if values.tolist() == [0, 1]:
@@ -177,6 +176,21 @@ def choose_task(task: object, columns: Sequence[Column], label: str, is_aggregat
             option="task",
         )
     return "regression"
+
+
+def has_many_values(column: Column) -> bool:
+    """By its first rows."""
+    return isinstance(column, Numbers) and len(np.unique(column.values[:1000])) > FEW_VALUES + 1
+
+
+def rows_of_few_values(column: Column) -> Ints:
+    """Two rows of each number, which is enough to tell whether they are few, and each is repeated."""
+    rows, waiting = [np.empty(0, np.int64)], np.flatnonzero(~column.missing)
+    while isinstance(column, Numbers) and len(waiting) and len(rows) <= FEW_VALUES + 2:
+        is_equal = column.values[waiting] == column.values[waiting[0]]
+        rows.append(waiting[is_equal][:2])
+        waiting = waiting[~is_equal]
+    return np.concatenate(rows)
 
 
 def classes_of(column: Column, label: str) -> tuple[Label, ...]:

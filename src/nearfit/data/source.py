@@ -11,15 +11,15 @@ from nearfit.arrays import Bools, Floats, Ints
 from nearfit.data.dataset import Dataset, evenly
 from nearfit.data.identifiers import identifies_rows
 from nearfit.formula import Variable
-from nearfit.search.duplicates import as_cells, find_copies
-from nearfit.search.matrices import column_moments
 from nearfit.tables.columns import Column
+from nearfit.tables.table import Table
 
 if TYPE_CHECKING:
     from nearfit.neighbors.blend import View
 
 T = TypeVar("T")
-Labelled = Callable[[Dataset], Sequence[tuple[str, Column]]]
+Labelled = Callable[[Table], Sequence[tuple[str, Column]]]
+Pick = Callable[[Dataset], Ints]
 
 
 class RowSource(ABC):
@@ -56,10 +56,14 @@ class RowSource(ABC):
         """With the changes so far made once and for all."""
         return self
 
+    def numbered(self) -> "RowSource":
+        """With each row's number among all, as `held` has, but without keeping the rows."""
+        return self
+
     # Reading: what depends on the types and levels of all rows.
 
-    def examples(self, columns: Labelled) -> Dataset:
-        """Rows that show every level and gap of these columns, and whether their numbers are few."""
+    def examples(self, columns: Labelled, also: Pick | None = None) -> Dataset:
+        """Rows that show every level and gap of these columns, and any that `also` picks."""
         return self.rows
 
     def learn(self, variable: Variable) -> Variable:
@@ -118,6 +122,10 @@ class InMemory(RowSource):
         self.rows = self.example = rows
         self.indexes: dict[str, Any] = {}  # see `NeighborIndex.of`
 
+    @classmethod
+    def of_table(cls, table: Table) -> "InMemory":
+        return cls(Dataset.of_table(table))
+
     def __len__(self) -> int:
         return len(self.rows)
 
@@ -129,11 +137,13 @@ class InMemory(RowSource):
         return measure(self.rows)
 
     def moments(self) -> tuple[Floats, Floats]:
+        from nearfit.search.matrices import column_moments
+
         return column_moments(self.rows.matrix)
 
     def quantiles(self, values: Callable[[Dataset], Floats], levels: Sequence[float]) -> Floats:
         present = (column[~np.isnan(column)] for column in values(self.rows).T)
-        return np.array([[_quantile(column, level) for level in levels] for column in present]).T
+        return np.array([_quantiles(column, np.asarray(levels)) for column in present]).T
 
     @cached_property
     def is_constant(self) -> Bools:
@@ -152,6 +162,8 @@ class InMemory(RowSource):
         return rows if len(rows) <= count else rows.take(rows.content_order.rows[evenly(len(rows), count)])
 
     def distinct(self) -> tuple[Dataset, Ints]:
+        from nearfit.search.duplicates import as_cells, find_copies
+
         which, first_rows, _ = find_copies(np.hstack([as_cells(self.rows.matrix), self.rows.targets]))
         return self.rows if len(first_rows) == len(which) else self.rows.take(first_rows), np.bincount(which)
 
@@ -179,7 +191,13 @@ def _extremes(matrix: Floats) -> tuple[Floats, Floats]:
     return matrix.min(axis=0), matrix.max(axis=0)
 
 
-def _quantile(values: Floats, level: float) -> float:
+def _quantiles(values: Floats, levels: Floats) -> Floats:
     if not len(values):
-        return np.nan
-    return float(np.median(values) if level == 0.5 else np.quantile(values, level))  # they round differently
+        return np.full(len(levels), np.nan)
+    places = (len(values) - 1) * levels
+    return between(np.sort(values)[np.array([np.floor(places), np.ceil(places)], np.int64)], places)
+
+
+def between(ends: Floats, places: Floats) -> Floats:
+    """Quantiles, from the sorted values on both sides of their places. A median is the mean of the two."""
+    return np.where(places % 1 == 0.5, (ends[0] + ends[1]) / 2, ends[0] + (ends[1] - ends[0]) * (places % 1))

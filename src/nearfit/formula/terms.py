@@ -10,7 +10,6 @@ from nearfit.formula.expansion import Expansion
 from nearfit.formula.parser import TYPESET, parse
 from nearfit.formula.syntax import Call, Chain, Group, Mistake, Name, Node, deparse, quote_name, walk
 from nearfit.formula.variable import Variable
-from nearfit.tables.table import Table
 
 
 @dataclass(frozen=True)
@@ -35,9 +34,11 @@ class Terms:
         """The distinct variables of the terms."""
         return tuple(dict.fromkeys(variable for term in self.terms for variable in term))
 
-    def learn(self, table: Table) -> "Terms":
-        """The same terms, with every variable frozen on these rows."""
-        return self.frozen_by(lambda variable: variable.learn(table))
+    @property
+    def columns(self) -> list[str]:
+        """All that the formula reads, even to remove it."""
+        variables = (*self.responses, *self.variables, *self.offsets, *self.removed)
+        return [name for variable in variables for name in variable.columns]
 
     def frozen_by(self, learn: Callable[[Variable], Variable]) -> "Terms":
         learned = {v: learn(v) for v in (*self.responses, *self.variables, *self.offsets)}

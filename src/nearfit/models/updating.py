@@ -36,7 +36,7 @@ def with_rows(model: NeighborModel, table: Table) -> NeighborModel:
         return model
     encoder.encode(table)  # so that a refusal counts rows as this table does
     response = _with_new_classes(model, table)
-    read, source = read_responses(replace(encoder, response=response), InMemory(Dataset.of_table(table)))
+    read, source = read_responses(replace(encoder, response=response), InMemory.of_table(table))
     old = _relabelled(old, model.classes, response.classes)
     new, first = source.rows, len(old) + before.n_without_response + before.n_weightless + before.n_removed
     if (old.groups is None, old.times is None) != (new.groups is None, new.times is None):

@@ -1,5 +1,14 @@
 """The schema of a linear or generalised linear model."""
 
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from nearfit.data.dataset import Dataset
+from nearfit.data.source import InMemory
+from nearfit.errors import require
 from nearfit.formula import Terms
 from nearfit.models.linear.coding import Factor, Numeric
 from nearfit.models.linear.design import Design
@@ -8,7 +17,7 @@ from nearfit.models.linear.generalized import GeneralizedModel
 from nearfit.models.linear.model import LinearModel
 from nearfit.models.linear.outcomes import Response
 from nearfit.models.linear.solution import Solution
-from nearfit.models.linear.training import CompleteRows
+from nearfit.models.linear.training import weighed
 from nearfit.storage.schema import (
     FLAG,
     FLOATS,
@@ -18,6 +27,7 @@ from nearfit.storage.schema import (
     REAL,
     TEXT,
     WHOLE,
+    Part,
     either,
     many,
     optional,
@@ -48,7 +58,7 @@ _DESIGN = record(
 _SOLUTION = record(
     Solution, estimates=FLOATS, r=MATRIX, shift=FLOATS, rss=REAL, n=WHOLE, log_weights=REAL, intercept=FLAG
 )
-_ROWS = record(CompleteRows, table=TABLE, dropped=INTS)
+_ROWS = record(dict, dict, table=TABLE, dropped=INTS)
 
 _RESPONSE = record(
     lambda family, classes: Response(FAMILIES[family], classes),
@@ -56,9 +66,30 @@ _RESPONSE = record(
     family=word(*FAMILIES),
     classes=many(LABEL),
 )
-_FIT = {"design": _DESIGN, "solution": _SOLUTION, "rows": _ROWS}
-_GENERALIZED = record(
-    GeneralizedModel, **_FIT, response=_RESPONSE, weighted_at=FLOATS, deviance=REAL, iterations=WHOLE
-)
 
-MODEL = either("model", lm=(LinearModel, record(LinearModel, **_FIT)), glm=(GeneralizedModel, _GENERALIZED))
+
+def _taken_apart(model: LinearModel) -> dict[str, Any]:
+    rows = model.rows
+    dropped = np.delete(np.arange(len(rows) + model.n_dropped), rows.numbers)
+    return vars(model) | {"rows": {"table": rows.table, "dropped": dropped}}
+
+
+def _put_together(kind: type[LinearModel], design: Design, rows: dict, **fields: Any) -> LinearModel:
+    table, dropped = rows["table"], rows["dropped"]
+    total = table.n_rows + len(dropped)
+    require(table.kinds == dict(design.kinds), "The columns")
+    require((np.diff(dropped, prepend=-1, append=total) > 0).all(), "The numbers of the dropped rows")
+    complete = replace(Dataset.of_table(table), numbers=np.delete(np.arange(total), dropped))
+    return kind(design, source=InMemory(weighed(complete, design.weights)), n_dropped=len(dropped), **fields)
+
+
+def _fit(kind: type[LinearModel], **more: Part) -> tuple[type, Part]:
+    build = partial(_put_together, kind)
+    return kind, record(build, _taken_apart, design=_DESIGN, solution=_SOLUTION, rows=_ROWS, **more)
+
+
+MODEL = either(
+    "model",
+    lm=_fit(LinearModel),
+    glm=_fit(GeneralizedModel, response=_RESPONSE, weighted_at=FLOATS, deviance=REAL, iterations=WHOLE),
+)

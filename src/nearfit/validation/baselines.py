@@ -12,7 +12,8 @@ from sklearn.linear_model import LogisticRegression
 from nearfit.arrays import Floats
 from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder
-from nearfit.formula import Terms, read_formula
+from nearfit.data.source import InMemory
+from nearfit.formula import Terms
 from nearfit.models.linear.fitting import fit_linear
 from nearfit.models.linear.training import learn_design
 from nearfit.tables.columns import Label
@@ -30,7 +31,7 @@ class LinearBaseline:
         predictors = self._predictors = Predictors(encoder, rows, terms)
         self.row_numbers = rows.numbers
         weights = encoder.response.weight_column and predictors.weights
-        self.model = fit_linear(predictors.formula, predictors.table, weights)
+        self.model = fit_linear(predictors.terms, InMemory.of_table(predictors.table), weights)
 
     def predict(self, table: Table) -> Floats:
         with warnings.catch_warnings():
@@ -49,7 +50,7 @@ class LogisticBaseline:
             return
         self._predictors = Predictors(encoder, rows, terms)
         table = self._predictors.table
-        self._design, _ = learn_design(read_formula(self._predictors.formula, table.names), table, None)
+        self._design, *_ = learn_design(self._predictors.terms, InMemory.of_table(table), None)
         self._centre, self._spread, filled = self._measure(table)
         if filled.mean() < _SPARSE_SHARE:
             # Dummies keep their zeros. The intercept has no penalty, so it takes up the difference.

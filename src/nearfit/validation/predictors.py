@@ -16,7 +16,7 @@ from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder, source_columns
 from nearfit.data.source import InMemory
 from nearfit.data.splitter import Splitter
-from nearfit.formula import Terms
+from nearfit.formula import Terms, read_formula
 from nearfit.formula.syntax import quote_name
 from nearfit.tables.columns import Categories, Column, Numbers, level_text
 from nearfit.tables.names import unique_name
@@ -57,7 +57,7 @@ class _Predictor(NamedTuple):
 
 
 class Predictors:
-    """A `table` of the training rows that has no gaps, and the `formula` and `weights` to fit it by."""
+    """A `table` of the training rows that has no gaps, and the `terms` and `weights` to fit it by."""
 
     def __init__(self, encoder: Encoder, rows: Dataset, terms: Terms) -> None:
         self._encoder, self._dated = encoder, dated_columns(encoder)
@@ -72,11 +72,10 @@ class Predictors:
             [*encoder.response.names, encoder.response.weight_column or "(weights)", *labels]
         )
         self._predictors: dict[str, _Predictor] = dict(zip(names, predictors))
-        self.formula = (
-            f"{quote_name(response, exact=True)} ~ {_right_side(terms, encoder, zip(sources, names))}"
-        )
+        formula = f"{quote_name(response, exact=True)} ~ {_right_side(terms, encoder, zip(sources, names))}"
         outcomes = [Numbers(rows.targets[:, 0]), Numbers(rows.weights)]
         self.table = Table((response, self.weights, *names), [*outcomes, *columns], len(rows))
+        self.terms = read_formula(formula, self.table.names)
 
     def score(self, table: Table, linear: Callable[[Table], Floats]) -> Floats:
         """`linear` of the predictors of new rows. A level that training lacked gets the average effect."""

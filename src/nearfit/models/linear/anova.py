@@ -60,9 +60,9 @@ def check_nested(models: Sequence[LinearModel]) -> None:
 
 def _check_comparable(smaller: LinearModel, larger: LinearModel) -> None:
     texts = f"{smaller.design.terms.text!r} and {larger.design.terms.text!r}"
-    if smaller.rows.table.n_rows != larger.rows.table.n_rows:
+    if len(smaller.rows) != len(larger.rows):
         raise NearfitError(
-            f"{texts} were fitted to {smaller.rows.table.n_rows:,} and {larger.rows.table.n_rows:,} rows. "
+            f"{texts} were fitted to {len(smaller.rows):,} and {len(larger.rows):,} rows. "
             "Drop the incomplete rows first, and fit both to the same table."
         )
     responses = [model.actual(model.rows.table) for model in (smaller, larger)]

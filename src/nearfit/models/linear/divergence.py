@@ -2,16 +2,16 @@
 
 import numpy as np
 
+from nearfit.data.source import RowSource
 from nearfit.errors import NearfitError, first_few
 from nearfit.models.linear.scoring import Diverged, Scoring, maximise_likelihood
-from nearfit.models.linear.training import CompleteRows
 
 SUSPECTS_TRIED, MOST_NAMED = 3, 6
 
 
-def refusal(scoring: Scoring, rows: CompleteRows, diverged: Diverged) -> NearfitError:
+def refusal(scoring: Scoring, source: RowSource, diverged: Diverged) -> NearfitError:
     if diverged.is_separated:
-        scoring, diverged = _smallest_separated(scoring, rows, diverged)
+        scoring, diverged = _smallest_separated(scoring, source, diverged)
     design, suspects = scoring.design, _suspects(scoring, diverged)
     if diverged.is_separated and not suspects:
         return NearfitError(
@@ -42,7 +42,7 @@ def _suspects(scoring: Scoring, diverged: Diverged) -> list[int]:
     return [int(term) for term in np.argsort(-pulls) if pulls[term]]
 
 
-def _smallest_separated(scoring: Scoring, rows: CompleteRows, diverged: Diverged) -> tuple[Scoring, Diverged]:
+def _smallest_separated(scoring: Scoring, source: RowSource, diverged: Diverged) -> tuple[Scoring, Diverged]:
     """Once all rows are separated, innocent coefficients run away too. So fewer terms are tried."""
     suspects = _suspects(scoring, diverged)
     trials = [[], *([term] for term in suspects[:SUSPECTS_TRIED]), suspects[:2], suspects[:3]]
@@ -50,7 +50,7 @@ def _smallest_separated(scoring: Scoring, rows: CompleteRows, diverged: Diverged
         if len(terms) < len(suspects):
             smaller = scoring.with_terms(sorted(terms))
             try:
-                maximise_likelihood(smaller, rows)
+                maximise_likelihood(smaller, source)
             except Diverged as again:
                 if again.is_separated:
                     return smaller, again

@@ -7,10 +7,10 @@ from functools import cached_property, partial
 import numpy as np
 
 from nearfit.arrays import Floats
+from nearfit.data.source import RowSource
 from nearfit.errors import NearfitError, require
-from nearfit.formula import read_formula
+from nearfit.formula import Terms
 from nearfit.models.linear import outcomes
-from nearfit.models.linear.design import Design
 from nearfit.models.linear.divergence import refusal
 from nearfit.models.linear.families import Family, Working
 from nearfit.models.linear.fitting import typical_values
@@ -18,7 +18,7 @@ from nearfit.models.linear.model import LinearModel
 from nearfit.models.linear.outcomes import Outcomes, Response
 from nearfit.models.linear.scoring import Diverged, Scoring, maximise_likelihood
 from nearfit.models.linear.solution import normal_log_likelihood
-from nearfit.models.linear.training import CompleteRows, learn_design
+from nearfit.models.linear.training import learn_design
 from nearfit.tables.table import Table
 
 
@@ -105,9 +105,12 @@ class GeneralizedModel(LinearModel):
     def has_fractions(self) -> bool:
         return self.fold(lambda part: outcomes.has_fractions(part.family, part.outcomes), any)
 
+    def summarise(self) -> None:
+        _ = self.null_deviance, self.log_likelihood, self.has_fractions
+
     def of_first_terms(self, count: int) -> "GeneralizedModel":
         scoring = Scoring(self.design, self.response, self.solution.shift)
-        return _fitted(scoring.with_terms(range(count)), self.rows)
+        return _fitted(scoring.with_terms(range(count)), self.source, self.n_dropped)
 
     def actual(self, table: Table) -> Floats:
         """The response, on the scale of the mean."""
@@ -148,26 +151,19 @@ class GeneralizedModel(LinearModel):
         return np.concatenate([coefficients @ matrix[:-1] - matrix[-1] for _, matrix in blocks])
 
 
-def fit_generalized(
-    formula: str, table: Table, family: Family, weights: str | None = None
-) -> GeneralizedModel:
-    terms = read_formula(formula, table.names)
-    design, rows = learn_design(terms, table, weights, partial(outcomes.check_response, family))
-    return fit_generalized_rows(family, design, rows, sample=rows)
-
-
-def fit_generalized_rows(
-    family: Family, design: Design, rows: CompleteRows, sample: CompleteRows
-) -> GeneralizedModel:
-    """`sample` is in memory, and has every class and some typical values."""
+def fit_generalized(terms: Terms, given: RowSource, family: Family, weights: str | None) -> GeneralizedModel:
+    design, source, sample = learn_design(terms, given, weights, partial(outcomes.check_response, family))
     response = Response.learn(family, design.terms, sample.table)
-    return _fitted(Scoring(design, response, typical_values(design, sample, with_response=False)), rows)
+    scoring = Scoring(design, response, typical_values(design, sample, with_response=False))
+    return _fitted(scoring, source, len(given) - len(source))
 
 
-def _fitted(scoring: Scoring, rows: CompleteRows) -> GeneralizedModel:
+def _fitted(scoring: Scoring, source: RowSource, n_dropped: int) -> GeneralizedModel:
     try:
-        ending = maximise_likelihood(scoring, rows)
+        ending = maximise_likelihood(scoring, source)
     except Diverged as diverged:
-        raise refusal(scoring, rows, diverged) from None
+        raise refusal(scoring, source, diverged) from None
     last_step = ending.previous, max(ending.loss, 0.0), ending.iterations
-    return GeneralizedModel(scoring.design, ending.solved.solution, rows, scoring.response, *last_step)
+    return GeneralizedModel(
+        scoring.design, ending.solved.solution, source, n_dropped, scoring.response, *last_step
+    )

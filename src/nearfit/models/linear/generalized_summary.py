@@ -40,7 +40,7 @@ def summary_text(model: GeneralizedModel, errors: Errors, more_notes: tuple[str,
         call_lines(model, "glm", f", family = {family}"),
         coefficient_lines(model, errors),
         [f"(Dispersion parameter for {family} family taken to be {dispersion})"],
-        [*align(list(deviances), left=()), *dropped_lines(model.rows.n_dropped), f"AIC: {aic}"],
+        [*align(list(deviances), left=()), *dropped_lines(model.n_dropped), f"AIC: {aic}"],
         [f"Number of Fisher Scoring iterations: {model.iterations}"],
     ]
     return joined_sections(sections, [*notes(model, errors), *more_notes])

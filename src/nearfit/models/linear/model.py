@@ -10,14 +10,15 @@ from typing import Self, TypeVar
 import numpy as np
 
 from nearfit.arrays import Floats
-from nearfit.errors import NearfitError, choose, row_number
+from nearfit.data.dataset import Dataset
+from nearfit.data.source import InMemory, RowSource
+from nearfit.errors import NearfitError, choose, require, row_number
 from nearfit.formula.values import numeric
 from nearfit.models.linear.design import Block, Design, numbers_of
 from nearfit.models.linear.distributions import t_multiplier
 from nearfit.models.linear.solution import Solution, normal_log_likelihood
-from nearfit.models.linear.training import CompleteRows
 from nearfit.tables.columns import ReadKind
-from nearfit.tables.table import Table
+from nearfit.tables.table import Library, Table
 
 T = TypeVar("T")
 
@@ -26,7 +27,16 @@ T = TypeVar("T")
 class LinearModel:
     design: Design
     solution: Solution
-    rows: CompleteRows
+    source: RowSource  # of the complete rows
+    n_dropped: int
+
+    @property
+    def rows(self) -> Dataset:
+        return self.source.rows
+
+    @property
+    def library(self) -> Library:
+        return self.source.example.table.library
 
     @property
     def kinds(self) -> dict[str, ReadKind]:
@@ -35,8 +45,7 @@ class LinearModel:
 
     @property
     def weights(self) -> Floats:
-        weights = self.rows.weights(self.design.weights)
-        return np.ones(self.rows.table.n_rows) if weights is None else weights
+        return self.rows.weights
 
     @cached_property
     def residuals(self) -> Floats:
@@ -92,8 +101,12 @@ class LinearModel:
     @cached_property
     def residual_quartiles(self) -> Floats:
         """Of the weighted residuals, from the least to the greatest."""
-        residuals = self._on_part(lambda model: model.weighted_residuals)
-        return self.rows.quantiles(residuals, (0, 0.25, 0.5, 0.75, 1))
+        measure = self._on_part(lambda model: model.weighted_residuals[:, None])
+        # Held, so that the rows are read once, though quantiles take two passes.
+        residuals = self.source.map(
+            lambda rows: Dataset.of_arrays(values := measure(rows), values[:, :0])
+        ).held()
+        return residuals.quantiles(lambda rows: rows.matrix, (0, 0.25, 0.5, 0.75, 1))[:, 0]
 
     @cached_property
     def has_unequal_weights(self) -> bool:
@@ -101,17 +114,21 @@ class LinearModel:
             return False
         return bool(np.ptp(self.fold(lambda model: np.quantile(model.weights, [0, 1]), np.hstack)))
 
+    def summarise(self) -> None:
+        """Measure now what a summary needs of the rows, so that it outlives a cluster."""
+        _ = self.residual_quartiles, self.has_unequal_weights
+
     def without_rows(self) -> Self:
         """All that predicting needs."""
-        return replace(self, rows=CompleteRows(Table((), (), 0), np.empty(0, np.int64)))
+        return replace(self, source=InMemory(Dataset.of_table(Table((), (), 0))))
 
     def fold(self, measure: Callable[[Self], T], combine: Callable[[list[T]], T]) -> T:
-        """`CompleteRows.fold`, where `measure` gets this model with only a part of its rows."""
-        return self.rows.fold(self._on_part(measure), combine)
+        """`RowSource.fold`, where `measure` gets this model with only a part of its rows."""
+        return self.source.fold(self._on_part(measure), combine)
 
-    def _on_part(self, measure: Callable[[Self], T]) -> Callable[[CompleteRows], T]:
-        light = self.without_rows()  # so that a task does not carry `self.rows`
-        return lambda part: measure(replace(light, rows=part))
+    def _on_part(self, measure: Callable[[Self], T]) -> Callable[[Dataset], T]:
+        light = self.without_rows()  # so that a task does not carry `self.source`
+        return lambda part: measure(replace(light, source=InMemory(part)))
 
     def training_blocks(self, with_response: bool = True) -> Iterator[Block]:
         return map(self._shifted, self.design.blocks(self.rows.table, with_response))
@@ -171,15 +188,9 @@ class LinearModel:
 
     def check(self) -> None:
         design, solution, table = self.design, self.solution, self.rows.table
-        agrees = (design.width, design.terms.intercept) == (len(solution.estimates), solution.intercept)
-        if (
-            not agrees
-            or table.kinds != dict(design.kinds)
-            or any(len(c) != table.n_rows for c in table.columns)
-        ):
-            raise NearfitError("The design, the solution and the rows of the linear model do not agree.")
-        if not (self.weights >= 0).all() or np.count_nonzero(self.weights) != solution.n:
-            raise NearfitError("The weights of the linear model do not agree with its number of rows.")
+        shape = design.width, design.terms.intercept
+        require(shape == (len(solution.estimates), solution.intercept), "The coefficients")
+        require((self.weights >= 0).all() and np.count_nonzero(self.weights) == solution.n, "The weights")
         # Replaying every variable checks what it has learned.
         next(design.blocks(table, with_response=False, size=1))
         self.actual(table.take(slice(1)))

@@ -10,12 +10,13 @@ from functools import partial
 import numpy as np
 
 from nearfit.arrays import Floats
+from nearfit.data.dataset import Dataset
+from nearfit.data.source import RowSource
 from nearfit.formula.values import numeric
 from nearfit.models.linear.aliasing import column_norms
 from nearfit.models.linear.design import Design
 from nearfit.models.linear.double import add, multiply, power, total_of
 from nearfit.models.linear.solution import Solution
-from nearfit.models.linear.training import CompleteRows
 from nearfit.tables.table import Table
 
 Gradient = tuple[Floats, Floats, float]  # X'W(y − Xb), what rounding took from it, and the sum of squares
@@ -26,14 +27,14 @@ SMALL_MATRIX_CELLS = 100_000
 SMALL_CONDITION, LARGE_CONDITION = 5, 1e5
 
 
-def refine(solution: Solution, design: Design, rows: CompleteRows) -> Solution:
+def refine(solution: Solution, design: Design, source: RowSource) -> Solution:
     condition = (column_norms(solution.factor) * column_norms(solution.inverse.T)).max(initial=0)
-    is_small = rows.n_rows * design.width <= SMALL_MATRIX_CELLS
+    is_small = len(source) * design.width <= SMALL_MATRIX_CELLS
     if condition < (SMALL_CONDITION if is_small else LARGE_CONDITION):
         return solution
     root, estimates = solution.covariance_root, solution.estimates[solution.kept]
     for _ in range(MAX_STEPS):
-        gradient, error, rss = rows.fold(partial(_gradient, solution, estimates, design), _summed)
+        gradient, error, rss = source.fold(partial(_gradient, solution, estimates, design), _summed)
         gradient += error
         gradient -= solution.shift[solution.kept] * gradient[0]
         step = gradient @ solution.inverse
@@ -46,8 +47,8 @@ def refine(solution: Solution, design: Design, rows: CompleteRows) -> Solution:
     return replace(solution, estimates=solution.spread_out(estimates), rss=rss)
 
 
-def _gradient(solution: Solution, estimates: Floats, design: Design, complete: CompleteRows) -> Gradient:
-    table, weights = complete.table, complete.weights(design.weights)
+def _gradient(solution: Solution, estimates: Floats, design: Design, complete: Dataset) -> Gradient:
+    table, weights = complete.table, complete.weights
     total, error, rss = np.zeros(solution.rank), np.zeros(solution.rank), 0.0
     for rows, matrix in design.blocks(table):
         x, x_error = matrix[solution.kept], _lost_from_powers(design, table.take(rows), matrix)[solution.kept]
@@ -55,7 +56,7 @@ def _gradient(solution: Solution, estimates: Floats, design: Design, complete: C
         high, low = add(matrix[-1], -fitted)
         residuals, low = add(high, low - fitted_error - estimates @ x_error)
         high = residuals
-        if weights is not None:
+        if design.weights is not None:
             high, lost = multiply(residuals, weights[rows])
             low = low * weights[rows] + lost
         rss += float(high @ residuals)

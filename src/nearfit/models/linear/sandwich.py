@@ -109,7 +109,7 @@ def _adjusted_totals(model: LinearModel, power: float, cluster: str) -> Iterator
     column, weights = _clusters(model, cluster), model.working_weights
     order = np.argsort(column.codes, kind="stable")[np.count_nonzero(column.missing) :]
     codes, weights, pulls = column.codes[order], weights[order], (weights * model.residuals)[order]
-    ordered = replace(model, rows=replace(model.rows, table=model.rows.table.take(order)))
+    ordered = replace(model, source=model.source.map(lambda rows: rows.take(order)))
 
     def pieces() -> Iterator[tuple[int, Floats]]:
         for rows, z in _rotated_blocks(ordered):

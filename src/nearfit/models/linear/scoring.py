@@ -9,13 +9,14 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from nearfit.arrays import Floats
+from nearfit.data.dataset import Dataset
+from nearfit.data.source import RowSource
 from nearfit.errors import NearfitError
 from nearfit.models.linear.aliasing import column_norms
 from nearfit.models.linear.design import BLOCK_CELLS, Design
 from nearfit.models.linear.outcomes import Outcomes, Response
 from nearfit.models.linear.reweighting import LOSS_TOLERANCE, Ending, reweight
 from nearfit.models.linear.solution import Solution, solve
-from nearfit.models.linear.training import CompleteRows
 from nearfit.models.linear.triangle import NARROW, Triangle, merge, triangle_of, triangle_of_products
 from nearfit.runtime.blas import blas_threads_for
 from nearfit.runtime.threads import each
@@ -62,7 +63,7 @@ class Scoring:
         """More than for QR alone: a step makes many calls a block, and threads wait while Python runs."""
         return max(4 * BLOCK_CELLS // (self.design.width + 1), self.design.block_rows)
 
-    def blocks(self, part: CompleteRows, share: slice) -> Iterator[tuple[Floats, Outcomes]]:
+    def blocks(self, part: Dataset, share: slice) -> Iterator[tuple[Floats, Outcomes]]:
         """The shifted matrix, whose last column is minus the offsets, with its outcomes."""
         table, numbers = part.table.take(share), lambda row: int(part.numbers[share][row])
         outcomes = self.response.outcomes(self.design, table, numbers)
@@ -70,11 +71,11 @@ class Scoring:
             matrix -= self.shift[:, None]
             yield matrix, Outcomes(*(values[rows] for values in outcomes))
 
-    def measure(self, at: Floats | None, reduction: Reduction, part: CompleteRows) -> Pass:
+    def measure(self, at: Floats | None, reduction: Reduction, part: Dataset) -> Pass:
         """`at` holds the coefficients and the step to them. Without it, the pass is the first."""
-        size = max(4 * self._block_rows, -(-part.n_rows // MAX_SHARES))
-        size = size if self.design.width < NARROW else part.n_rows
-        shares = [slice(start, start + size) for start in range(0, part.n_rows, size)]
+        size = max(4 * self._block_rows, -(-len(part) // MAX_SHARES))
+        size = size if self.design.width < NARROW else len(part)
+        shares = [slice(start, start + size) for start in range(0, len(part), size)]
 
         def measure_share(share: slice) -> Pass:
             return joined(self._measure_block(at, reduction, *block) for block in self.blocks(part, share))
@@ -104,13 +105,13 @@ class Scoring:
             reduced = triangle_of(matrix, np.zeros(len(matrix)), weights * working.weights)
         return Pass(float(weights @ working.deviances), reach, harm, int(np.count_nonzero(counts)), reduced)
 
-    def separated_rows(self, direction: Floats, reach: float, part: CompleteRows) -> tuple[bool, list[int]]:
+    def separated_rows(self, direction: Floats, reach: float, part: Dataset) -> tuple[bool, list[int]]:
         """Whether `direction` harms no row beyond rounding, and the first row that it moves far.
 
         If so, the likelihood rises along it for ever.
         """
         far = []
-        for matrix, (y, weights, _) in self.blocks(part, slice(0, part.n_rows)):
+        for matrix, (y, weights, _) in self.blocks(part, slice(0, len(part))):
             moved = direction @ matrix[:-1] * (weights > 0)
             rounding = 10 * NEGLIGIBLE * np.abs(direction) @ np.abs(matrix[:-1])
             if (_harms(moved, self.response.family.sides(y)) > rounding).any():
@@ -145,7 +146,7 @@ def joined(passes: Iterable[Pass]) -> Pass:
 @dataclass(frozen=True, eq=False)
 class _Approximation:
     scoring: Scoring
-    rows: CompleteRows
+    source: RowSource
     at: Floats | None
     found: Pass
 
@@ -170,7 +171,7 @@ class _Approximation:
             raise NearfitError("No row has any trials or weight. Add rows that do.")
         design, triangle = self.scoring.design, self.quick_triangle or self.found.reduced
         if not isinstance(triangle, Triangle):
-            triangle = self.rows.fold(partial(self.scoring.measure, self.at, "qr"), joined).reduced
+            triangle = self.source.fold(partial(self.scoring.measure, self.at, "qr"), joined).reduced
         assert isinstance(triangle, Triangle)
         with blas_threads_for(design.width):
             labels = (*design.names, design.response.label)
@@ -180,11 +181,13 @@ class _Approximation:
         return self.solution.coefficients
 
 
-def maximise_likelihood(scoring: Scoring, rows: CompleteRows) -> Ending[_Approximation]:
+def maximise_likelihood(scoring: Scoring, source: RowSource) -> Ending[_Approximation]:
     """Raises `Diverged` where there is no maximum, or none is found."""
 
     def approximation(at: Floats | None, reduction: Reduction) -> _Approximation:
-        return _Approximation(scoring, rows, at, rows.fold(partial(scoring.measure, at, reduction), joined))
+        return _Approximation(
+            scoring, source, at, source.fold(partial(scoring.measure, at, reduction), joined)
+        )
 
     start = approximation(None, "products")
     sizes = column_norms(start.solution.r)[:-1]
@@ -198,7 +201,7 @@ def maximise_likelihood(scoring: Scoring, rows: CompleteRows) -> Ending[_Approxi
             # So far it might be one wild value, beside which all other rows seem to stand still.
             pulls = _pulls(step, sizes)
             test = partial(scoring.separated_rows, np.where(pulls > 0, step, 0), there.reach)
-            is_harmless, separated = rows.fold(test, _all_separated)
+            is_harmless, separated = source.fold(test, _all_separated)
             if is_harmless and separated:
                 raise Diverged(pulls, separated[0])
         return there

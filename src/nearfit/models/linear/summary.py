@@ -30,7 +30,7 @@ def summary_text(model: LinearModel, errors: Errors | None = None, more_notes: t
         call_lines(model, "lm"),
         _residual_lines(model),
         coefficient_lines(model, errors),
-        _fit_lines(model.solution, model.rows.n_dropped),
+        _fit_lines(model.solution, model.n_dropped),
     ]
     return joined_sections(sections, [*notes(model, errors), *more_notes])
 

@@ -1,67 +1,24 @@
 """Which rows a fit uses, and the design that it learns from them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TypeVar
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from nearfit.arrays import Bools, Floats, Ints
+from nearfit.arrays import Bools, Ints
+from nearfit.data.dataset import Dataset
+from nearfit.data.source import RowSource
 from nearfit.errors import NearfitError, typed
 from nearfit.formula import Terms, Variable
 from nearfit.formula.values import numeric
 from nearfit.models.linear.coding import Coding, Factor, Numeric
 from nearfit.models.linear.design import Design
 from nearfit.tables.columns import Categories, Column, Numbers
-from nearfit.tables.table import Library, Table
+from nearfit.tables.table import Table
 
-T = TypeVar("T")
 ResponseCheck = Callable[[Terms, Table], None]
-
-
-@dataclass(frozen=True, eq=False)
-class CompleteRows:
-    """The rows that a model was fitted to, and the numbers of those left out.
-
-    What goes through `fold` and `quantiles` also works on rows that are spread over a cluster.
-    """
-
-    table: Table
-    dropped: Ints
-
-    @cached_property
-    def numbers(self) -> Ints:
-        """Each row's position in the table that the user passed."""
-        return np.delete(np.arange(self.table.n_rows + len(self.dropped)), self.dropped)
-
-    @property
-    def n_rows(self) -> int:
-        return self.table.n_rows
-
-    @property
-    def n_dropped(self) -> int:
-        return len(self.dropped)
-
-    @property
-    def library(self) -> Library:
-        return self.table.library
-
-    def fold(self, measure: Callable[["CompleteRows"], T], combine: Callable[[list[T]], T]) -> T:
-        """Measure each part of the rows, and combine the results in order. Here there is one part."""
-        return measure(self)
-
-    def quantiles(self, measure: Callable[["CompleteRows"], Floats], levels: Sequence[float]) -> Floats:
-        """Of one number for each row."""
-        return np.quantile(measure(self), levels)
-
-    def weights(self, name: str | None) -> Floats | None:
-        return None if name is None else numeric(self.table[name])
-
-    def check(self) -> None:
-        total = self.table.n_rows + self.dropped.size
-        if self.dropped.ndim != 1 or (np.diff(self.dropped, prepend=-1, append=total) <= 0).any():
-            raise NearfitError("The numbers of the dropped rows are out of order or out of range.")
+TYPICAL_ROWS = 31
 
 
 def check_one_number(terms: Terms, table: Table) -> None:
@@ -71,55 +28,66 @@ def check_one_number(terms: Terms, table: Table) -> None:
 
 
 def learn_design(
-    terms: Terms, table: Table, weights: str | None, check_response: ResponseCheck = check_one_number
-) -> tuple[Design, CompleteRows]:
-    check_any_rows(table.n_rows)
-    terms = terms.learn(table)  # as in R, `poly` and `scale` see the rows that are about to be dropped
-    check_response(terms, table)
-    rows = complete_rows(terms, table, weights)
-    if not rows.n_rows:
-        needed = (*_used(terms, table, weights), *terms.removed)
-        gaps = {variable.label: int(variable.evaluate(table)[0][1].missing.sum()) for variable in needed}
-        label = max(gaps, key=lambda label: gaps[label])
-        raise NearfitError(
-            f"No row is complete: {label} is missing in {gaps[label]:,} of {table.n_rows:,}. "
-            "Fill it in, or remove it from the formula and the table."
-        )
-    if not rows.n_dropped:  # or else they are a copy already
-        rows = replace(rows, table=rows.table.snapshot(rows.table.names))
-    return make_design(terms, rows.table, weights), rows
-
-
-def check_any_rows(n_rows: int) -> None:
-    if not n_rows:
+    terms: Terms, source: RowSource, weights: str | None, check_response: ResponseCheck = check_one_number
+) -> tuple[Design, RowSource, Dataset]:
+    """With the complete rows, and some of them in memory that have every level and typical values."""
+    if not len(source.example):
         raise NearfitError("The table has no rows. Pass some data.")
+    terms = terms.frozen_by(source.learn)  # as in R, `poly` and `scale` see the rows that will be dropped
+    check_response(terms, source.example.table)
+    complete = source.map(partial(complete_rows, terms, weights))
+    _ = complete.example  # a column of the wrong type is no one partition's fault
+    sample = complete.examples(partial(_labelled, (*terms.responses, *terms.variables)), typical_rows)
+    if not len(complete):
+        needed = (*_used(terms, source.example.table, weights), *terms.removed)
+        gaps = source.fold(
+            lambda rows: np.array([column.missing.sum() for _, column in _labelled(needed, rows.table)]),
+            partial(np.sum, axis=0),
+        )
+        raise NearfitError(
+            f"No row is complete: {needed[gaps.argmax()].label} is missing in {gaps.max():,} of "
+            f"{len(source):,}. Fill it in, or remove it from the formula and the table."
+        )
+    return _make_design(terms, sample.table, weights), complete.numbered(), sample
 
 
-def complete_rows(
-    terms: Terms, table: Table, weights: str | None, carried: tuple[str, ...] = ()
-) -> CompleteRows:
-    """For terms that are frozen. There may be no such row, and they may share memory with `table`.
-
-    The `carried` columns come along, whatever they hold.
-    """
-    used = _used(terms, table, weights)
+def complete_rows(terms: Terms, weights: str | None, rows: Dataset, carried: tuple[str, ...] = ()) -> Dataset:
+    """A copy, for terms that are frozen. The `carried` columns come along, whatever they hold."""
+    table, used = rows.table, _used(terms, rows.table, weights)
     incomplete = _incomplete_rows(used, terms.removed, table)
     names = tuple(dict.fromkeys([*(name for variable in used for name in variable.columns), *carried]))
-    columns = tuple(table[name] for name in names)
     if incomplete.any():
-        columns = tuple(column.take(~incomplete) for column in columns)
-    kept = Table(names, columns, len(columns[0]), table.library)
-    rows = CompleteRows(kept, np.flatnonzero(incomplete))
-    if weights is not None and (values := numeric(kept[weights])).min(initial=0) < 0:
+        kept = np.flatnonzero(~incomplete)
+        columns = tuple(table[name].take(kept) for name in names)
+        rows = rows.with_table(Table(names, columns, len(kept), table.library), kept)
+    else:
+        rows = replace(rows, table=table.snapshot(names))
+    return weighed(rows, weights)
+
+
+def weighed(rows: Dataset, weights: str | None) -> Dataset:
+    if weights is None:
+        return rows
+    if (values := numeric(rows.table[weights])).min(initial=0) < 0:
         raise NearfitError(
             f"Row {rows.numbers[values.argmin()]} has the weight {values.min():g} in {weights!r}. "
             "Make every weight 0 or more.",
             column=weights,
         )
-    return rows
+    return replace(rows, weights=values)
 
 
-def make_design(terms: Terms, complete: Table, weights: str | None) -> Design:
+def typical_rows(rows: Dataset) -> Ints:
+    """The positions of a few rows that have weight, at even steps."""
+    positions = np.flatnonzero(rows.weights)
+    return positions[np.linspace(0, len(positions) - 1, min(len(positions), TYPICAL_ROWS)).astype(np.int64)]
+
+
+def _labelled(variables: Sequence[Variable], table: Table) -> list[tuple[str, Column]]:
+    return [(variable.label, variable.evaluate(table)[0][1]) for variable in variables]
+
+
+def _make_design(terms: Terms, complete: Table, weights: str | None) -> Design:
     if weights is not None and not numeric(complete[weights]).any():
         raise NearfitError(
             f"Every weight in {weights!r} is 0. Give some rows a positive weight.", column=weights
@@ -176,7 +144,9 @@ def _incomplete_rows(used: tuple[Variable, ...], removed: tuple[Variable, ...], 
 
 def _is_surely_complete(column: Column) -> bool:
     # A sum is one pass that allocates nothing, and any NaN or infinity shows in it.
-    return bool(np.isfinite(column.values.sum()) if isinstance(column, Numbers) else column.codes.min() >= 0)
+    return bool(
+        np.isfinite(column.values.sum()) if isinstance(column, Numbers) else column.codes.min(initial=0) >= 0
+    )
 
 
 def _learn_coding(variable: Variable, table: Table) -> Coding:

@@ -46,7 +46,7 @@ class Reference:
     def learn(cls, draft: Encoder, table: Table, metric: object, scale: object) -> "Reference":
         chosen = as_metric(metric)
         scaling = as_scaling(scale, chosen)
-        encoder, source = learn_encoder(in_metric_order(draft, chosen), InMemory(Dataset.of_table(table)))
+        encoder, source = learn_encoder(in_metric_order(draft, chosen), InMemory.of_table(table))
         rows = source.rows
         if scaling != "none" or chosen.learns_from_rows:
             # The last digit of a scale depends on the order of the rows, and could decide a tie.

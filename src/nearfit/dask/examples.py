@@ -21,16 +21,11 @@ from nearfit.tables.columns import Categories, Column
 from nearfit.tables.table import Table
 
 MAX_LEVELS = 100_000
-Pick = Callable[[Table], Ints]
 
 
-def witnesses(partitions: Partitions, pick: Pick) -> Delayed:
+def examples(partitions: Partitions, pick: Callable[[Table], Ints]) -> Delayed:
     """A pandas frame of the rows that `pick` chooses, from each partition and again from what they chose."""
     return folded(partitions.map_frames(partial(_picked, pick)), partial(_picked_again, pick))
-
-
-def witness_table(partitions: Partitions, pick: Pick) -> Table:
-    return as_table(*partitions.compute(witnesses(partitions, pick)))
 
 
 def one_of_each(columns: Iterable[tuple[str, Column]]) -> Ints:
@@ -49,10 +44,10 @@ def one_of_each(columns: Iterable[tuple[str, Column]]) -> Ints:
     return np.concatenate(rows)
 
 
-def _picked(pick: Pick, frame: pd.DataFrame) -> pd.DataFrame:
+def _picked(pick: Callable[[Table], Ints], frame: pd.DataFrame) -> pd.DataFrame:
     return frame.iloc[np.unique(pick(as_table(frame)))].reset_index(drop=True) if len(frame) else frame
 
 
-def _picked_again(pick: Pick, frames: list[pd.DataFrame]) -> pd.DataFrame:
-    # An empty partition may have any types.
+def _picked_again(pick: Callable[[Table], Ints], frames: list[pd.DataFrame]) -> pd.DataFrame:
+    # A frame from which nothing was picked may have any types.
     return _picked(pick, concat([frame for frame in frames if len(frame)] or frames[:1]))
