@@ -84,8 +84,6 @@ def test_a_loaded_fit_is_whole(fit, tmp_path):
                 "terms": replace(d.terms, responses=(replace(d.response, source="open(body_mass_g)"),))
             },
         ),
-        ("rows", lambda r: {"dropped": r.dropped + 1000}),
-        ("rows", lambda r: {"table": r.table.snapshot(r.table.names[1:])}),
     ],
 )
 def test_an_inconsistent_file_is_refused(fit, part, change):
@@ -93,6 +91,24 @@ def test_an_inconsistent_file_is_refused(fit, part, change):
     data = MODEL.write(replace(fit.core, **{part: replace(whole, **change(whole))}), arrays := [])
     with pytest.raises(nf.NearfitError):
         MODEL.read(data, arrays)
+
+
+@pytest.mark.parametrize("fault", ["dropped", "columns"])
+def test_inconsistent_rows_are_refused(fit, fault):
+    data = MODEL.write(fit.core, arrays := [])
+    if fault == "dropped":
+        arrays[data["rows"]["dropped"]["array"]] += 1000
+    else:
+        del data["rows"]["table"]["names"][0], data["rows"]["table"]["columns"][0]
+    with pytest.raises(nf.NearfitError, match=fault):
+        MODEL.read(data, arrays)
+
+
+def test_fitting_loads_no_compiler():
+    script = (
+        "import sys, nearfit; print(nearfit.lm('body_mass_g ~ sex', sys.argv[1]).n, 'numba' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, PENGUINS]).split() == [b"333", b"False"]
 
 
 def test_predicting_from_a_file_loads_no_heavy_library(fit, tmp_path):

@@ -8,11 +8,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nearfit as nf
+from nearfit.models.automatic.canonical import CanonicalRows, drawn
 from nearfit.models.automatic.folds import Fold
 from nearfit.models.automatic.member import Member
 from nearfit.models.automatic.member_terms import SHARP, SMOOTH
 from nearfit.models.automatic.thresholds import thresholds
-from nearfit.models.automatic.tidying import Tidy, drawn
 from nearfit.models.automatic.trend import fit_trends
 
 
@@ -110,25 +110,27 @@ def test_drawn_numbers_have_mean_0_and_variance_1():
 
 def tidied(table):
     core = nf.knn("y ~ .", table, k=1).core
-    tidy = Tidy(core.source.rows, core.encoder)
-    return tidy, tidy.grid.cells(tidy.rows.matrix)
+    canonical = CanonicalRows(core.source.rows, core.encoder)
+    return canonical, canonical.grid.cells(canonical.rows.matrix)
 
 
 def test_a_folds_trend_does_not_follow_its_held_out_targets():
-    tidy, cells = tidied(TRAIN[:300])
+    canonical, cells = tidied(TRAIN[:300])
     folds = [Fold(np.arange(50, 300), np.arange(50))]
-    before = fit_trends(tidy, cells, folds)
-    tidy.rows = replace(tidy.rows, targets=tidy.rows.targets + 0.1 * (np.arange(300) < 50)[:, None])
-    held_out, whole = np.abs(fit_trends(tidy, cells, folds) - before)[:, -1, 0]  # the intercepts
+    before = fit_trends(canonical, cells, folds)
+    canonical.rows = replace(
+        canonical.rows, targets=canonical.rows.targets + 0.1 * (np.arange(300) < 50)[:, None]
+    )
+    held_out, whole = np.abs(fit_trends(canonical, cells, folds) - before)[:, -1, 0]  # the intercepts
     assert held_out < 0.1 * whole
 
 
 @pytest.mark.parametrize(("has_classes", "style"), [(False, SMOOTH), (True, SMOOTH), (True, SHARP)])
 def test_the_gradient_matches_a_numerical_one(has_classes, style, monkeypatch):
     monkeypatch.setattr("nearfit.models.automatic.objectives._ALONE", np.float32(0))
-    tidy, cells = tidied(as_classes(TRAIN[:90]) if has_classes else TRAIN[:90])
-    fold = Fold(tidy.rows.numbers, tidy.rows.numbers)
-    member = Member(tidy, cells, fold, fit_trends(tidy, cells, [])[0], style, 0)
+    canonical, cells = tidied(as_classes(TRAIN[:90]) if has_classes else TRAIN[:90])
+    fold = Fold(canonical.rows.numbers, canonical.rows.numbers)
+    member = Member(canonical, cells, fold, fit_trends(canonical, cells, [])[0], style, 0)
     member.train(5, 100)
     member.find_gradient(fold.learned)
     now, gradient, *_, average = member._state

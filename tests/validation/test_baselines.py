@@ -7,13 +7,13 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
 import nearfit as nf
-from nearfit.api.comparison import read_contest
+from nearfit.api.comparison import read_compared
 from nearfit.io.inputs import as_table
 from nearfit.models.settings import Settings
 
 
 def linear(formula, data):
-    return read_contest(formula, as_table(data), Settings.read(), "regression").linear
+    return read_compared(formula, as_table(data), Settings.read(), "regression").linear
 
 
 def test_an_unseen_level_gets_the_average_effect_and_a_missing_one_its_own():
@@ -44,7 +44,7 @@ def test_many_levels_help_if_they_matter_and_do_no_harm_otherwise(effect, n_leve
 
 @pytest.mark.parametrize(("rows", "expected"), [([0, 1, 4, 5], [0, 2]), ([4, 5], [2, 2])])
 def test_a_class_that_a_fold_lacks_keeps_its_place(rows, expected):
-    whole = read_contest("y ~ x", as_table({"x": range(6), "y": list("aabbcc")}), Settings.read())
+    whole = read_compared("y ~ x", as_table({"x": range(6), "y": list("aabbcc")}), Settings.read())
     fold = replace(whole, rows=whole.rows.take(np.array(rows)), is_part=True)
     probabilities = fold.linear.predict(as_table({"x": [0, 5]}))
     assert probabilities.argmax(axis=1).tolist() == expected
@@ -81,7 +81,7 @@ def test_the_linear_model_takes_the_formula_as_lm_does(mixed, right):
 
 @pytest.mark.parametrize("columns", [["x", "z"], ["x", "h"]], ids=["dense", "sparse"])
 def test_the_logistic_model_is_scikit_learns_on_standardised_dummies(mixed, columns):
-    model = read_contest(f"g ~ {' + '.join(columns)}", as_table(mixed), Settings.read()).linear
+    model = read_compared(f"g ~ {' + '.join(columns)}", as_table(mixed), Settings.read()).linear
     X = pd.get_dummies(mixed[columns], drop_first=True, dtype=float)
     X = (X - X.mean()) / X.std(ddof=0)
     expected = LogisticRegression().fit(X, mixed.g).predict_proba(X)
@@ -91,7 +91,7 @@ def test_the_logistic_model_is_scikit_learns_on_standardised_dummies(mixed, colu
 @pytest.mark.parametrize("columns", [["x", "z"], ["x", "h"]], ids=["dense", "sparse"])
 def test_two_classes_get_the_same_penalty_from_our_own_loop(mixed, columns):
     data = mixed.assign(up=mixed.x + mixed.y > 1)
-    model = read_contest(f"up ~ {' + '.join(columns)}", as_table(data), Settings.read()).linear
+    model = read_compared(f"up ~ {' + '.join(columns)}", as_table(data), Settings.read()).linear
     X = pd.get_dummies(data[columns], drop_first=True, dtype=float)
     X = (X - X.mean()) / X.std(ddof=0)
     expected = LogisticRegression(tol=1e-10).fit(X, data.up).predict_proba(X)
@@ -100,7 +100,7 @@ def test_two_classes_get_the_same_penalty_from_our_own_loop(mixed, columns):
 
 def test_the_logistic_model_keeps_an_offset_whole(mixed):
     data, formula = mixed.assign(up=mixed.x + mixed.y > 1), "up ~ z + offset(2 * x + 3)"
-    model = read_contest(formula, as_table(data), Settings.read()).linear
+    model = read_compared(formula, as_table(data), Settings.read()).linear
     assert_allclose(
         model.predict(as_table(data))[:, 1], nf.glm(formula, data, "binomial").predict(data), atol=5e-3
     )

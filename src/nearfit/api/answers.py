@@ -6,7 +6,7 @@ from nearfit.arrays import Floats, Ints
 from nearfit.data.encoder import term_label
 from nearfit.errors import bad_value
 from nearfit.formula.inverse import Inverse
-from nearfit.models.decisions import class_position
+from nearfit.models.decisions import Policy, class_position
 from nearfit.models.knn import NeighborModel
 from nearfit.neighbors.comparables import Comparables, comparables
 from nearfit.tables.columns import Categories, Column, Label, Numbers, level_text
@@ -37,19 +37,14 @@ def rescaled(values: Floats, undoing: list[Inverse | None]) -> Floats:
 
 
 def prediction_columns(
-    model: NeighborModel,
-    table: Table,
-    level: float | None,
-    scale: str,
-    by_class: bool | None = None,
-    **decision: object,
+    model: NeighborModel, table: Table, level: float | None, scale: str, by_class: bool | None, policy: Policy
 ) -> Columns:
     queries, undoing = model.encoder.encode(table), inverses(model, scale)
     forecast = model.forecast(queries)
     values, columns = forecast.values, Columns()
     if model.classes:
         names = [level_text(label) for label in model.classes]
-        columns["prediction"] = Categories(model.decide(values, **decision).astype(np.int32), model.classes)
+        columns["prediction"] = Categories(model.decide(values, policy).astype(np.int32), model.classes)
         columns |= {f"probability_{name}": each for name, each in zip(names, values.T)}
         if level is not None:
             columns |= {
@@ -82,8 +77,8 @@ def adjustments_by_term(model: NeighborModel, found: Comparables) -> dict[str, F
     """(entry, target) for each term of the formula."""
     encoder = model.encoder
     sums = np.zeros((len(encoder.terms), *found.targets.shape))
-    for feature, adjustments in zip(encoder.owners, found.adjustments.swapaxes(0, 1)):
-        sums[encoder.features[feature].term] += adjustments
+    for term, adjustments in zip(encoder.terms_of_columns, found.adjustments.swapaxes(0, 1)):
+        sums[term] += adjustments
     return dict(zip(map(term_label, encoder.terms), sums))
 
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from threading import Event, Thread
 
-from nearfit.runtime.progress import watched_by
+from nearfit.errors import holding
+from nearfit.runtime.progress import watcher
 from nearfit.runtime.threads import using_threads
 
 _PATIENCE_SECONDS = 0.3
@@ -32,7 +33,7 @@ def progress_bars(title: str | None = None) -> Iterator[None]:
     painter = Thread(target=_paint, args=(stages, finished, title is not None), daemon=True)
     painter.start()
     try:
-        with watched_by(lambda name, done, total: stages.update({name: (done, total)})):
+        with holding(watcher, lambda name, done, total: stages.update({name: (done, total)})):
             yield
     finally:
         finished.set()

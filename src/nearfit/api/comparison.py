@@ -36,10 +36,10 @@ from nearfit.runtime.threads import thread_count
 from nearfit.tables.layout import align, harmless
 from nearfit.tables.table import Table, to_frame
 from nearfit.validation import splits, verdict
-from nearfit.validation.contest import Contest, Contestants, on_splits, on_test_table
-from nearfit.validation.formulas import for_contest, subtracted
+from nearfit.validation.formulas import for_comparison, subtracted
+from nearfit.validation.held_out import ComparedModels, HeldOutPredictions, on_splits, on_test_table
 from nearfit.validation.measures import ScoreName, read_score
-from nearfit.validation.standings import LEVEL, standings_of
+from nearfit.validation.ranking import LEVEL, rank_models
 from nearfit.validation.truth import kinds_to_read
 
 if TYPE_CHECKING:
@@ -119,23 +119,23 @@ def compare(
     )
     with working(n_jobs, progress), threadpool_limits(n_jobs and thread_count()):
         scored = table = as_table(data)
-        whole = read_contest(formula, table, settings, task, sample_weight, groups, time, score)
+        whole = read_compared(formula, table, settings, task, sample_weight, groups, time, score)
         encoder, response = whole.encoder, whole.encoder.response
         if test is None:
-            contest = on_splits(
+            held_out = on_splits(
                 whole, splits.cross_validation(whole.splitter, folds, settings.seed), max_scored
             )
         elif isinstance(test, Real):
-            contest = on_splits(whole, splits.hold_out(whole.splitter, float(test), settings.seed))
+            held_out = on_splits(whole, splits.hold_out(whole.splitter, float(test), settings.seed))
         else:
             kinds = kinds_to_read(dict(encoder.kinds), response.variables, response.classes)
-            contest = on_test_table(whole, scored := as_table(test, kinds))
+            held_out = on_test_table(whole, scored := as_table(test, kinds))
         if (offsets := subtracted(whole.terms, encoder, table, scored)) is not None:
-            contest = contest.with_offsets(offsets)
-        return Comparison(contest, n_jobs)
+            held_out = held_out.with_offsets(offsets)
+        return Comparison(held_out, n_jobs)
 
 
-def read_contest(
+def read_compared(
     formula: str,
     table: Table,
     settings: Settings,
@@ -144,12 +144,12 @@ def read_contest(
     groups: str | None = None,
     time: Time = None,
     score: object = None,
-) -> Contestants:
+) -> ComparedModels:
     terms, draft, source = open_rows(formula, table, sample_weight, groups, time=time, with_offsets=True)
-    terms, draft = for_contest(terms, learn_response(draft, source, task, settings.is_aggregated), table)
+    terms, draft = for_comparison(terms, learn_response(draft, source, task, settings.is_aggregated), table)
     name = read_score(score, bool(draft.response.classes))
     encoder, source = learn_encoder(*read_responses(in_metric_order(draft, settings.metric), source))
-    return Contestants(encoder, source.rows, terms, settings, name)
+    return ComparedModels(encoder, source.rows, terms, settings, name)
 
 
 class Comparison(Result):
@@ -175,18 +175,16 @@ class Comparison(Result):
     ('RMSE', ['constant', 'linear', 'textbook', 'automatic'])
     """
 
-    def __init__(self, contest: Contest, n_jobs: int | None) -> None:
-        self._contest, self._standings, self._n_jobs = contest, standings_of(contest), n_jobs
-        self._library = contest.whole.rows.table.library
-        self.formula, self.n = contest.whole.encoder.formula, len(contest.weights)
-        self.task = "classification" if contest.truth.classes else "regression"
-        self.score, self.measure, self.best = (
-            contest.whole.score,
-            self._standings.measure.title,
-            self._standings.best,
-        )
-        self.errors = {model: error.value for model, error in self._standings.errors.items()}
-        self.verdict = verdict.verdict(contest, self._standings)
+    def __init__(self, held_out: HeldOutPredictions, n_jobs: int | None) -> None:
+        self._held_out, self._ranking, self._n_jobs = held_out, rank_models(held_out), n_jobs
+        self._library = held_out.whole.rows.table.library
+        self.formula, self.n = held_out.whole.encoder.formula, len(held_out.weights)
+        self.task = "classification" if held_out.truth.classes else "regression"
+        self.score = held_out.whole.score
+        self.measure = self._ranking.measure.title
+        self.best = self._ranking.best
+        self.errors = {model: error.value for model, error in self._ranking.errors.items()}
+        self.verdict = verdict.verdict(held_out, self._ranking)
 
     def beats(self, winner: str, loser: str) -> bool:
         """Say whether the first model's score is better by more than chance would explain.
@@ -199,7 +197,7 @@ class Comparison(Result):
         """
         for model in (winner, loser):
             choose("model", model, self.errors)
-        return self._standings.beats(winner, loser)
+        return self._ranking.beats(winner, loser)
 
     def table(self) -> Frame:
         """Give a row for each model.
@@ -238,10 +236,10 @@ class Comparison(Result):
         >>> comparison.predictions().columns
         ['row', 'actual', 'constant', 'linear', 'textbook', 'automatic']
         """
-        truth, order = self._contest.truth, self._contest.truth.rows.argsort()
+        truth, order = self._held_out.truth, self._held_out.truth.rows.argsort()
         columns = {"row": truth.rows[order], "actual": truth.column(truth.values[order, 0])}
-        for model, predicted in self._contest.predictions.items():
-            values = self._contest.chosen[model] if truth.classes else predicted[:, 0]
+        for model, predicted in self._held_out.predictions.items():
+            values = self._held_out.chosen[model] if truth.classes else predicted[:, 0]
             columns[model] = truth.column(values[order])
         return to_frame(columns, self._library)
 
@@ -255,7 +253,7 @@ class Comparison(Result):
         """
         from nearfit.presentation.plots.comparison import plot_comparison
 
-        return plot_comparison(self._standings, self.verdict, path)
+        return plot_comparison(self._ranking, self.verdict, path)
 
     def report(self, path: FilePath, progress: bool = False) -> None:
         """Write one self-contained HTML page. For it, the models are fitted once more, to all the rows.
@@ -268,28 +266,28 @@ class Comparison(Result):
         from nearfit.presentation.report import write_report
 
         with working(self._n_jobs, progress):
-            write_report(self._contest, self._standings, path)
+            write_report(self._held_out, self._ranking, path)
 
     def _models(self) -> list[dict[str, Any]]:
-        standings = self._standings
+        ranking = self._ranking
         return [
             {"model": model}
             | dict(zip(("error", "se", "lower", "upper"), astuple(error)))
-            | dict(zip(_FROM_BEST, astuple(standings.differences[model, self.best])))
-            | verdict.other_metrics(standings, model)
-            for model, error in standings.errors.items()
+            | dict(zip(_FROM_BEST, astuple(ranking.differences[model, self.best])))
+            | verdict.other_metrics(ranking, model)
+            for model, error in ranking.errors.items()
         ]
 
     def _pairs(self) -> list[dict[str, Any]]:
         return [
-            dict(zip(_PAIR, (model, other, *astuple(self._standings.differences[model, other]))))
+            dict(zip(_PAIR, (model, other, *astuple(self._ranking.differences[model, other]))))
             for other, model in combinations(self.errors, 2)
         ]
 
     def _text(self) -> str:
-        board = align(verdict.scoreboard(self._standings), gap=2)
-        head = map(harmless, [self.verdict, "", self.formula, verdict.method(self._contest)])
-        notes = map(harmless, verdict.notes(self._contest))
+        board = align(verdict.scoreboard(self._ranking), gap=2)
+        head = map(harmless, [self.verdict, "", self.formula, verdict.method(self._held_out)])
+        notes = map(harmless, verdict.notes(self._held_out))
         return "\n".join([*head, *(f"  {line}" for line in board), *notes])
 
     def _facts(self) -> Mapping[str, Any]:
@@ -298,14 +296,14 @@ class Comparison(Result):
             for name in ("verdict", "formula", "task", "score", "measure", "best", "n")
         }
         return facts | {
-            "method": verdict.method(self._contest),
-            "time": self._contest.whole.encoder.response.time_column
-            if self._contest.whole.is_timed
+            "method": verdict.method(self._held_out),
+            "time": self._held_out.whole.encoder.response.time_column
+            if self._held_out.whole.is_timed
             else None,
             "level": LEVEL,
             "models": self._models(),
             "differences": self._pairs(),
-            "notes": verdict.notes(self._contest),
+            "notes": verdict.notes(self._held_out),
         }
 
 

@@ -13,6 +13,7 @@ from nearfit.api.predictor import lazy_on_dask
 from nearfit.arrays import Floats
 from nearfit.errors import NearfitError, choose, typed
 from nearfit.io.inputs import as_table
+from nearfit.models.decisions import Policy
 from nearfit.models.linear import generalized_summary as summary
 from nearfit.models.linear.coefficients import Errors, confidence_intervals
 from nearfit.models.linear.deviance import sequential_deviance
@@ -256,7 +257,7 @@ class GeneralizedFit(Fit[GeneralizedModel]):
         >>> fit.evaluate({"wt": [2, 4], "am": [1, 0]}).accuracy
         1.0
         """
-        from nearfit.api.scoring import Policy, evaluate_linear
+        from nearfit.api.scoring import evaluate_linear
 
         return evaluate_linear(
             self.core, self._in_memory(test, "evaluate"), Policy(positive, costs, threshold)

@@ -11,6 +11,7 @@ from nearfit.arrays import Floats
 from nearfit.errors import NearfitError
 from nearfit.formula.inverse import ResponseScale
 from nearfit.io.inputs import as_table
+from nearfit.models.decisions import Policy
 from nearfit.models.linear import generalized_summary, summary
 from nearfit.models.linear.anova import nested_anova, sequential_anova
 from nearfit.models.linear.coefficients import Errors
@@ -209,7 +210,7 @@ class LinearFit(Fit[LinearModel]):
         >>> nf.lm("mpg ~ wt", "examples/mtcars.csv").evaluate({"wt": [2, 4], "mpg": [27, 15]}).n
         2
         """
-        from nearfit.api.scoring import Policy, evaluate_linear
+        from nearfit.api.scoring import evaluate_linear
 
         return evaluate_linear(self.core, self._in_memory(test, "evaluate"), Policy())
 

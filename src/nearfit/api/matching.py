@@ -50,17 +50,15 @@ class Matching(Result):
         self.unmatched = np.setdiff1d(treated, found.treated)
         self.pairs: Frame = to_frame(dict(zip(("treated", "control", "distance"), found)), library)
         self.balance: Frame = to_frame(figures, library)
-        self._figures, self._counts = (
-            figures,
-            {
-                "n_treated": len(treated),
-                "n_matched": len(treated) - len(self.unmatched),
-                "n_controls": n_controls,
-                "n_controls_used": len(np.unique(found.controls)),
-                "n_pairs": len(found.treated),
-                "total_distance": float(found.distances.sum()),
-            },
-        )
+        self._figures = figures
+        self._counts = {
+            "n_treated": len(treated),
+            "n_matched": len(treated) - len(self.unmatched),
+            "n_controls": n_controls,
+            "n_controls_used": len(np.unique(found.controls)),
+            "n_pairs": len(found.treated),
+            "total_distance": float(found.distances.sum()),
+        }
 
     def _facts(self) -> Mapping[str, Any]:
         return self._counts | {"unmatched": self.unmatched, "balance": records(self._figures)}
@@ -91,10 +89,8 @@ def match_rows(
 ) -> Matching:
     if not isinstance(replace, bool | np.bool_):
         raise bad_value("replace", replace, "is neither True nor False. Choose one.")
-    limit, library = (
-        np.inf if caliper is None else as_distance("caliper", caliper),
-        reference.rows.table.library,
-    )
+    limit = np.inf if caliper is None else as_distance("caliper", caliper)
+    library = reference.rows.table.library
     if isinstance(treated, str) and not os.path.lexists(os.path.expanduser(treated)):  # noqa: PTH111
         fault = f"is no file. For a column that marks the treated rows, pass its values: table[{treated!r}]."
         raise bad_value("treated", treated, fault)
@@ -140,7 +136,7 @@ def _marked(reference: Reference, column: Column) -> Bools:
     if len(codes) > 2 and 0 < is_treated.sum() < len(codes):
         mine, theirs = matrix[is_treated.argmax()], matrix[is_treated.argmin()]
         is_same = (matrix == np.where(is_treated[:, None], mine, theirs)).all(axis=0) & (mine != theirs)
-        for term in reference.terms_of_columns[is_same]:
+        for term in reference.encoder.terms_of_columns[is_same]:
             label = term_label(reference.encoder.terms[term])
             raise NearfitError(
                 f"{label} is the treatment itself, so no control can be like a treated row in it. "

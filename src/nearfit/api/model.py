@@ -17,6 +17,7 @@ from nearfit.data.source import InMemory
 from nearfit.errors import NearfitError, typed
 from nearfit.formula.inverse import ResponseScale
 from nearfit.io.inputs import as_table
+from nearfit.models.decisions import Policy
 from nearfit.models.description import describe
 from nearfit.models.knn import NeighborModel
 from nearfit.options import Costs, Data, FilePath, Frame, Task
@@ -108,11 +109,11 @@ class KNNModel(Predictor):
         >>> model.predict({"x": 1.5}, scale="original").round(6)
         array([100.])
         """
-        undoing, decision = answers.inverses(self.core, scale), self._decision(costs, threshold, positive)
+        undoing, policy = answers.inverses(self.core, scale), self._policy(positive, costs, threshold)
         with working(self.n_jobs, progress):
             values = self.core.predict(self._table(new))
         if self.core.classes:
-            return self.classes[self.core.decide(values, **decision)]
+            return self.classes[self.core.decide(values, policy)]
         return _per_target(answers.rescaled(values, undoing))
 
     @lazy_on_dask
@@ -210,9 +211,9 @@ class KNNModel(Predictor):
         >>> nf.knn("mpg ~ weight", "examples/auto.csv", k=20).predict_table({"weight": 2800}, 0.9).columns
         ['prediction', 'lower', 'upper', 'unfamiliar']
         """
-        table, decision = self._table(new), self._decision(costs, threshold, positive)
+        table, policy = self._table(new), self._policy(positive, costs, threshold)
         with working(self.n_jobs):
-            columns = answers.prediction_columns(self.core, table, level, scale, by_class, **decision)
+            columns = answers.prediction_columns(self.core, table, level, scale, by_class, policy)
         return to_frame(columns, table.library)
 
     @lazy_on_dask
@@ -318,13 +319,11 @@ class KNNModel(Predictor):
         from nearfit.validation.truth import kinds_to_read
 
         encoder = self.core.encoder
-        kinds = dict.fromkeys([*encoder.kept, *encoder.response.role_columns]) | kinds_to_read(
-            self.kinds, encoder.response.variables, self.core.classes
-        )
+        kinds = dict.fromkeys([*encoder.kept, *encoder.response.role_columns])
+        kinds |= kinds_to_read(self.kinds, encoder.response.variables, self.core.classes)
+        table = as_table(self._in_memory(rows, "add"), kinds)
         with working(self.n_jobs):
-            return KNNModel(
-                with_rows(self.core, as_table(self._in_memory(rows, "add"), kinds)), self.n_jobs
-            )._read_like(self)
+            return KNNModel(with_rows(self.core, table), self.n_jobs)._read_like(self)
 
     def remove(self, rows: ArrayLike) -> "KNNModel":
         """Give a new model without these training rows, which its file will not hold. See also `add`.
@@ -376,7 +375,7 @@ class KNNModel(Predictor):
         >>> model.evaluate({"x": [1.5], "y": [17]}).rmse
         2.0
         """
-        from nearfit.api.scoring import Policy, evaluate_neighbors
+        from nearfit.api.scoring import evaluate_neighbors
 
         with working(self.n_jobs, progress):
             return evaluate_neighbors(
@@ -451,11 +450,11 @@ class KNNModel(Predictor):
             core.probed(range(len(core.encoder.features)))  # a partition will have too few rows to do it
         return lazy_answers_from_shards(question, frame, meta, core, partial(KNNModel, n_jobs=self.n_jobs))
 
-    def _decision(self, costs: object, threshold: object, positive: object) -> dict[str, object]:
-        options = {"costs": costs, "threshold": threshold, "positive": positive}
-        for option in (option for option, value in options.items() if value is not None):
+    def _policy(self, positive: Label | None, costs: Costs | None, threshold: float | None) -> Policy:
+        policy = Policy(positive, costs, threshold)
+        for option in policy.given:
             self._require("classification", typed(option))
-        return options
+        return policy
 
     def _table(self, new: Data) -> Table:
         return as_table(new, self.kinds)

@@ -3,10 +3,8 @@
 import numpy as np
 
 from nearfit.arrays import Floats
-from nearfit.errors import NearfitError
 from nearfit.models.decisions import ROUNDING, by_threshold
 from nearfit.tables.columns import Numbers
-from nearfit.tables.convert import to_column
 
 _LEAST = 1e-6  # for a model that gives no class probability 0
 
@@ -15,9 +13,6 @@ class Indicators:
     """A label of two classes has one, for the second. Any other has one for each class."""
 
     def __init__(self, y: np.ndarray, is_smooth: bool) -> None:
-        for values in y.T:
-            if (missing := to_column(values, "y").missing).any():
-                raise NearfitError(f"Row {missing.argmax()} of y lacks a label. Fill it in, or drop the row.")
         self.classes, self._is_smooth = [np.unique(values) for values in y.T], is_smooth
 
     def columns(self, y: np.ndarray) -> list[Numbers]:

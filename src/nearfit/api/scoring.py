@@ -1,6 +1,6 @@
 """The work of `evaluate`: from each family's predictions to an `Evaluation`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,45 +9,18 @@ from nearfit.api.evaluation import ClassEvaluation, Evaluation, NumberEvaluation
 from nearfit.arrays import Floats, Ints
 from nearfit.data.copies import row_keys
 from nearfit.data.dataset import Dataset
-from nearfit.errors import NearfitError, bad_value
+from nearfit.errors import NearfitError
 from nearfit.io.inputs import as_table
-from nearfit.models import decisions
+from nearfit.models.decisions import Policy, cost_matrix
 from nearfit.models.knn import NeighborModel
 from nearfit.models.linear.generalized import GeneralizedModel
 from nearfit.models.linear.model import LinearModel
-from nearfit.options import Costs, Data
+from nearfit.options import Data
 from nearfit.tables.columns import Label, Numbers
 from nearfit.tables.table import Table
 from nearfit.validation.metrics import ClassScores, Decisions, score
 from nearfit.validation.overlap import Overlap
 from nearfit.validation.truth import Truth, kinds_to_read, read_truth, require_responses
-
-
-@dataclass(frozen=True)
-class Policy:
-    """The user's options for turning probabilities into classes."""
-
-    positive: Label | None = None
-    costs: Costs | None = None
-    threshold: float | None = None
-
-    def check(self, has_classes: bool) -> None:
-        decisions.check_decision(self.costs, self.threshold, None)
-        for option, value in vars(self).items():
-            if value is not None and not has_classes:
-                raise bad_value(option, ..., "is for classes, and this model predicts numbers. Leave it out.")
-
-    def apply(self, probabilities: Floats, classes: tuple[Label, ...], sizes: Ints, usual: Ints) -> Decisions:
-        """`usual` has the classes that the model predicts when it is told nothing."""
-        positive = decisions.positive_class(classes, sizes)
-        if self.positive is not None:
-            positive = decisions.class_position("positive", self.positive, classes)
-        if self.costs is not None:
-            costs = decisions.cost_matrix(self.costs, classes)
-            return Decisions(decisions.decide(probabilities, costs), positive, costs)
-        if self.threshold is not None:
-            return Decisions(decisions.by_threshold(probabilities, self.threshold, positive), positive)
-        return Decisions(usual, positive)
 
 
 def evaluate_neighbors(model: NeighborModel, test: Data, policy: Policy) -> Evaluation:
@@ -59,7 +32,7 @@ def evaluate_neighbors(model: NeighborModel, test: Data, policy: Policy) -> Eval
     queries = model.encoder.encode(table)[truth.rows]
     predicted, made = model.forecast(queries).values, None
     if model.classes:
-        made = policy.apply(predicted, model.classes, model.class_sizes, model.decide(predicted))
+        made = _decisions(policy, predicted, model.classes, model.class_sizes, response.order)
     keys = row_keys(Dataset.of_arrays(queries, truth.values))
     overlap = model.source.fold(lambda rows: Overlap.of(keys, row_keys(rows)), Overlap.joined)
     rows = TestRows(table.n_rows, len(truth.rows), len(truth.rows), overlap.n_shared(keys), table.library)
@@ -84,7 +57,7 @@ def evaluate_linear(model: LinearModel, test: Data, policy: Policy) -> Evaluatio
         if truth.classes:
             predicted = np.hstack([1 - predicted, predicted])
             sizes = model.fold(_class_sizes, partial(np.sum, axis=0))
-            made = policy.apply(predicted, truth.classes[:2], sizes, predicted.argmax(axis=1))
+            made = _decisions(policy, predicted, truth.classes[:2], sizes, ())
     keys = _linear_keys(model, table.take(truth.rows), truth.values)
 
     def overlap(part: LinearModel) -> Overlap:
@@ -93,6 +66,15 @@ def evaluate_linear(model: LinearModel, test: Data, policy: Policy) -> Evaluatio
     n_shared = model.fold(overlap, Overlap.joined).n_shared(keys)
     rows = TestRows(table.n_rows, len(answered.rows), len(truth.rows), n_shared, table.library)
     return _evaluation(truth, predicted, made, rows)
+
+
+def _decisions(
+    policy: Policy, predicted: Floats, classes: tuple[Label, ...], sizes: Ints, order: tuple[int, ...]
+) -> Decisions:
+    costs = None if policy.costs is None else cost_matrix(policy.costs, classes)
+    return Decisions(
+        policy.decide(predicted, classes, sizes, order), policy.positive_among(classes, sizes), costs
+    )
 
 
 def _evaluation(truth: Truth, predicted: Floats, made: Decisions | None, rows: TestRows) -> Evaluation:

@@ -6,16 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import nearfit
-from nearfit.cli.flags import (
-    Data,
-    Formula,
-    Jobs,
-    Json,
-    Neighbors,
-    Reading,
-    given,
-    plot_flag,
-)
+from nearfit.cli.flags import Data, Formula, Jobs, Json, Neighbors, Reading, given, plot_flag
 from nearfit.cli.outputs import check_outputs
 from nearfit.cli.terminal import busy, note, show_result
 from nearfit.errors import bad_value, typed

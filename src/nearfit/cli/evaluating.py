@@ -2,9 +2,18 @@
 
 from typing import Annotated
 
-from typer import Option
-
-from nearfit.cli.flags import CostsFlag, Data, Jobs, Json, Model, Positive, Reading, given, plot_flag
+from nearfit.cli.flags import (
+    CostsFlag,
+    Data,
+    Jobs,
+    Json,
+    Model,
+    Positive,
+    Reading,
+    Threshold,
+    given,
+    plot_flag,
+)
 from nearfit.cli.loading import load_model
 from nearfit.cli.outputs import check_outputs
 from nearfit.cli.terminal import busy, show_result
@@ -16,9 +25,7 @@ def evaluate(
     *,
     positive: Positive = None,
     costs: CostsFlag = None,
-    threshold: Annotated[
-        float | None, Option(metavar="P", help="Predict the positive class from this probability up.")
-    ] = None,
+    threshold: Threshold = None,
     as_json: Json = False,
     plot: Annotated[
         str | None, plot_flag("predicted against actual, or confusion, ROC, precision and calibration")
@@ -35,7 +42,7 @@ def evaluate(
       nearfit evaluate loans.nf test.csv --positive bad --costs bad:good=9
     """
     from nearfit.api.linear import LinearFit
-    from nearfit.api.scoring import Policy
+    from nearfit.models.decisions import Policy
     from nearfit.runtime.threads import using_threads
 
     check_outputs([model, data], plot=plot)

@@ -5,17 +5,7 @@ from typing import Annotated, Any, Literal
 from typer import Option
 
 import nearfit
-from nearfit.cli.flags import (
-    Data,
-    Formula,
-    Jobs,
-    Json,
-    Model,
-    ModelOutput,
-    Neighbors,
-    Reading,
-    plot_flag,
-)
+from nearfit.cli.flags import Data, Formula, Jobs, Json, Model, ModelOutput, Neighbors, Reading, plot_flag
 from nearfit.cli.loading import load_model
 from nearfit.cli.outputs import check_outputs
 from nearfit.cli.terminal import busy, note, show_result
@@ -56,14 +46,8 @@ def fit(
     with busy("Fitting"):
         model = nearfit.knn(formula, reading.file(data), keep=keep or (), n_jobs=jobs, **neighbors.keywords())
         if plot:  # first, because a refusal here must not leave a model behind
-            drawn = (
-                model.tuning
-                if plot_kind == "k"
-                else model.column_weights
-                if plot_kind == "weights"
-                else model
-            )
-            drawn.plot(plot)
+            part = {"k": "tuning", "weights": "column_weights"}.get(plot_kind or "fit")
+            (getattr(model, part) if part else model).plot(plot)
         if output:
             model.save(output)
     show_result(model, as_json)

@@ -43,6 +43,9 @@ CostsFlag = Annotated[
     str | None,
     Option(metavar="LIST", help="ACTUAL:PREDICTED=COST, such as bad:good=9. Other mistakes cost 1."),
 ]
+Threshold = Annotated[
+    float | None, Option(metavar="P", help="Predict the positive class from this probability up.")
+]
 Positive = Annotated[
     str | None, Option(metavar="CLASS", help="Default: 1, TRUE or Yes, or else the rarer of two classes.")
 ]

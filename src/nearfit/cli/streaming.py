@@ -15,7 +15,7 @@ import polars as pl
 from nearfit.cli.outputs import check_outputs
 from nearfit.cli.tables import table_lines
 from nearfit.cli.terminal import busy, note, show_json
-from nearfit.errors import NearfitError
+from nearfit.errors import NearfitError, first_few
 from nearfit.io import Batch, DataFile, read_batches, write_batches
 from nearfit.io.inputs import as_table
 from nearfit.runtime.progress import Advance, stage
@@ -125,6 +125,6 @@ def _require_columns(batch: Batch, kinds: Mapping[str, ReadKind | None]) -> None
         close = get_close_matches(missing[0], spare, n=1)
         raise NearfitError(
             f"The data lacks {counted(len(missing), 'column')} that the model needs: "
-            f"{', '.join(map(repr, missing[:12]))}{', ...' * (len(missing) > 12)}. "
+            f"{first_few(map(repr, missing), 12)}. "
             + (f"Is {close[0]!r} meant? Rename it." if close else "Add or rename columns to match.")
         )

@@ -4,7 +4,18 @@ from typing import Annotated
 
 from typer import Option
 
-from nearfit.cli.flags import CostsFlag, Data, Jobs, Json, Model, Positive, Reading, TableOutput, given
+from nearfit.cli.flags import (
+    CostsFlag,
+    Data,
+    Jobs,
+    Json,
+    Model,
+    Positive,
+    Reading,
+    TableOutput,
+    Threshold,
+    given,
+)
 from nearfit.cli.loading import load_model
 
 
@@ -29,9 +40,7 @@ def predict(
         str | None, Option(metavar="NAME", help="original undoes a log() or sqrt() of the response.")
     ] = None,
     costs: CostsFlag = None,
-    threshold: Annotated[
-        float | None, Option(metavar="P", help="Predict the positive class from this probability up.")
-    ] = None,
+    threshold: Threshold = None,
     positive: Positive = None,
     no_by_class: Annotated[
         bool, Option("--no-by-class", help="Smaller sets, which cover on average and not for each class.")

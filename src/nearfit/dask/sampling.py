@@ -17,9 +17,7 @@ def sample(source: RowSource, count: int) -> Dataset:
     """The rows at even steps in the order of their keys. Only the keys near those steps travel."""
     if len(source) <= count:
         return source.fold(lambda rows: rows, Dataset.joined)
-    salts = source.fold(
-        lambda rows: np.array([cell_keys(c).sum() for c in rows.matrix.T]), partial(np.sum, axis=0)
-    )
+    salts = source.total(lambda rows: np.array([cell_keys(c).sum() for c in rows.matrix.T]))
     buckets, sizes = source.fold(lambda rows: _tally(row_keys(rows, salts) >> _BUCKET_SHIFT), tallied)
     ranks, ends = evenly(len(source), count), np.cumsum(sizes)
     hit = np.searchsorted(ends, ranks, "right")

@@ -183,6 +183,10 @@ class Encoder:
         return np.array([*self.numbers, *self.flagged, *self.coded], np.int64)
 
     @cached_property
+    def terms_of_columns(self) -> Ints:
+        return np.array([feature.term for feature in self.features])[self.owners]
+
+    @cached_property
     def _verbatim(self) -> dict[str, tuple]:
         """Each one's column in the matrix, and its kind."""
         features, names = (self.features[i] for i in self.numbers), set(self.verbatim)
@@ -253,10 +257,8 @@ class Encoder:
     @cached_property
     def vectors(self) -> list[Ints]:
         """For each vector or place, its columns of the matrix."""
-        terms = np.array(
-            [self.features[i].term if self.features[i].kind == "vector" else -1 for i in self.numbers]
-        )
-        return [np.flatnonzero(terms == term) for term in np.unique(terms[terms >= 0])]
+        terms = sorted({feature.term for feature in self.features if feature.kind == "vector"})
+        return [np.flatnonzero(self.terms_of_columns[: len(self.numbers)] == term) for term in terms]
 
 
 def bare_name(term: Term) -> str | None:

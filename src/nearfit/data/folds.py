@@ -4,7 +4,7 @@ import heapq
 
 import numpy as np
 
-from nearfit.arrays import Codes, Ints
+from nearfit.arrays import Codes, Floats, Ints
 
 
 def make_folds(
@@ -23,6 +23,11 @@ def make_folds(
         shuffled = shuffled[np.argsort(by_first_appearance(labels[shuffled]), kind="stable")]
     folds[shuffled] = np.arange(n_rows) % n_folds
     return folds
+
+
+def periods(times: Floats, count: int) -> Ints:
+    """The number of each row's period, of `count` that have about equally many rows."""
+    return np.searchsorted(np.sort(times), times) * count // len(times)
 
 
 def by_first_appearance(values: Ints | Codes) -> Ints:

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nearfit.arrays import Floats
-from nearfit.data.dataset import Dataset
+from nearfit.arrays import Floats, Ints
 from nearfit.data.encoder import (
     Encoder,
     Feature,
@@ -115,17 +114,21 @@ def weigh_classes(response: Response, source: RowSource, class_weight: object) -
     """For rows whose response has been read."""
     if class_weight is None:
         return response
-    totals = class_totals(source, weighted=True) if response.classes else np.empty(0)
+    totals = class_totals(source) if response.classes else np.empty(0)
     return replace(
         response, class_weights=tuple(class_weights(class_weight, response.classes, totals).tolist())
     )
 
 
-def class_totals(source: RowSource, weighted: bool) -> Floats:
-    def totals(rows: Dataset) -> Floats:
-        return np.bincount(rows.labels, rows.weights if weighted else None, rows.n_classes).astype(float)
+def class_totals(source: RowSource) -> Floats:
+    """Of the rows' weights."""
+    return source.total(lambda rows: np.bincount(rows.labels, rows.weights, rows.n_classes).astype(float))
 
-    return source.fold(totals, partial(np.sum, axis=0))
+
+def class_sizes(source: RowSource) -> Ints:
+    if not source.example.n_classes:
+        return np.empty(0, np.int64)
+    return source.total(lambda rows: np.bincount(rows.labels, minlength=rows.n_classes))
 
 
 def read_responses(
@@ -160,7 +163,9 @@ def learn_encoder(draft: Encoder, source: RowSource) -> tuple[Encoder, RowSource
     encoder, source = encode_rows(described(replace(draft, terms=terms), shown), source)
     omissions = replace(draft.omissions, in_reading=draft.omissions.in_reading or shown.notes)
     encoder = replace(encoder, omissions=omissions)
-    if encoder.response.group_column is not None and not np.ptp(source.fold(_end_groups, np.hstack)):
+    if encoder.response.group_column is not None and not np.not_equal(
+        *source.range_of(lambda rows: np.c_[rows.groups])
+    ):
         raise NearfitError(
             "All rows are in one group, so none is left when it is out. Use other groups, or none.",
             option="groups",
@@ -218,8 +223,3 @@ def is_verbatim(column: Column | Vectors) -> bool:
 
 def medians_of(source: RowSource) -> Floats:
     return source.quantiles(lambda rows: rows.cells, [0.5])[0]
-
-
-def _end_groups(rows: Dataset) -> np.ndarray:
-    assert rows.groups is not None
-    return np.array([rows.groups.min(), rows.groups.max()])

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -50,7 +50,10 @@ class RowSource(ABC):
         )
 
     def count(self, is_counted: Callable[[Dataset], Bools]) -> int:
-        return self.fold(lambda rows: int(is_counted(rows).sum()), lambda counts: sum(counts))
+        return int(self.total(lambda rows: is_counted(rows).sum()))
+
+    def total(self, measure: Callable[[Dataset], Any]) -> Any:
+        return self.fold(measure, partial(np.sum, axis=0))
 
     def held(self) -> "RowSource":
         """With the changes so far made once and for all."""
@@ -86,9 +89,13 @@ class RowSource(ABC):
         """(level, column), of the (row, column) values that are not NaN."""
 
     @cached_property
-    def extremes(self) -> tuple[Floats, Floats]:
+    def extremes(self) -> Floats:
         """Of each column of the matrix."""
-        return self.fold(lambda rows: _extremes(rows.matrix), lambda parts: _extremes(np.vstack(parts)))
+        return self.range_of(lambda rows: rows.matrix)
+
+    def range_of(self, values: Callable[[Dataset], Floats]) -> Floats:
+        """(low or high, column), of (row, column) values."""
+        return self.fold(lambda rows: _extremes(values(rows)), lambda parts: _extremes(np.vstack(parts)))
 
     @cached_property
     def is_constant(self) -> Bools:
@@ -187,8 +194,8 @@ def tallied(parts: Sequence[tuple[Any, Any]]) -> tuple[Ints, Ints]:
     return distinct, np.bincount(which, counts).astype(np.int64)
 
 
-def _extremes(matrix: Floats) -> tuple[Floats, Floats]:
-    return matrix.min(axis=0), matrix.max(axis=0)
+def _extremes(matrix: Floats) -> Floats:
+    return np.array([matrix.min(axis=0), matrix.max(axis=0)]) if len(matrix) else matrix
 
 
 def _quantiles(values: Floats, levels: Floats) -> Floats:

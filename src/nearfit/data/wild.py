@@ -70,7 +70,5 @@ def _share_a_cause(suspects: Dataset, source: RowSource) -> bool:
     low, high, n = suspects.cells.min(axis=0), suspects.cells.max(axis=0), len(suspects)
     if n == 1:
         return False
-    inside = source.fold(
-        lambda rows: ((low <= rows.cells) & (rows.cells <= high)).sum(axis=0), partial(np.sum, axis=0)
-    )
+    inside = source.total(lambda rows: ((low <= rows.cells) & (rows.cells <= high)).sum(axis=0))
     return bool(n * (inside.min(initial=len(source)) / len(source)) ** (n - 1) * len(low) < _UNLIKELY)

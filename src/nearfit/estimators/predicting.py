@@ -16,12 +16,9 @@ from nearfit.arrays import Bools, Floats, Ints
 from nearfit.errors import NearfitError, bad_value
 from nearfit.estimators.tables import Features, TableEstimator, as_array, as_refusals
 from nearfit.io.inputs import as_table
+from nearfit.models.decisions import Policy
 from nearfit.models.settings import Settings
-from nearfit.options import (
-    Costs,
-    Frame,
-    Time,
-)
+from nearfit.options import Costs, Frame, Time
 from nearfit.runtime.threads import using_threads
 from nearfit.search.matrices import is_sparse
 from nearfit.tables.columns import Categories, Column, Label, Numbers, as_categories, numbers_in
@@ -211,7 +208,7 @@ class Classifier(ClassifierMixin, _Estimator):
         if self._indicators:
             self._refuse_for_several(costs=costs, positive=positive)
             return self._indicators.labels(values, threshold)
-        return np.asarray(self.classes_)[self.model_.core.decide(values, costs, threshold, positive)]
+        return np.asarray(self.classes_)[self.model_.core.decide(values, Policy(positive, costs, threshold))]
 
     def predict_proba(self, X: "Features | None") -> Floats | list[Floats]:
         """Give (n_rows, n_classes) probabilities; for several targets, a list of such arrays.

@@ -48,12 +48,10 @@ class NearestNeighbors(Searching):
         scale: Scale = "auto",
         n_jobs: int | None = None,
     ) -> None:
-        self.n_neighbors, self.radius, self.algorithm, self.leaf_size = (
-            n_neighbors,
-            radius,
-            algorithm,
-            leaf_size,
-        )
+        self.n_neighbors = n_neighbors
+        self.radius = radius
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
         self.metric, self.p, self.scale, self.n_jobs = metric, p, scale, n_jobs
 
     def fit(self, X: Features, y: object = None) -> Self:

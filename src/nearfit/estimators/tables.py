@@ -13,9 +13,7 @@ from sklearn.utils import check_array
 from nearfit.api.arrays import array_table, has_names, is_frame, sparse_table
 from nearfit.errors import NearfitError, bad_value
 from nearfit.io.inputs import as_table
-from nearfit.options import (
-    Frame,
-)
+from nearfit.options import Frame
 from nearfit.search.matrices import is_sparse
 from nearfit.tables.table import Table
 

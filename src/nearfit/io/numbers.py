@@ -9,7 +9,7 @@ from nearfit.io.options import Decimal
 _THOUSANDS = {".": "[,'’ \u00a0\u202f]", ",": "[.'’ \u00a0\u202f]"}
 _SPACES = "['’ \u00a0\u202f]"
 _AROUND = r"^[-(\s]*\p{Sc}[(\s]*|^\s+|\s*[\p{Sc}%][)\s]*$|(?:\s+\p{Ll}{1,3})?[)\s]*$"  # spaces and units
-_SURVEY_CELLS = 2_000
+_SAMPLE_CELLS = 2_000
 
 
 def _notation(decimal: Decimal, thousands: str) -> str:
@@ -50,7 +50,7 @@ def find_decimal(frames: Iterable[pl.DataFrame]) -> Decimal | None:
     """The mark of the first cells that allow only one: `12,5` and `0.125` do, `1.250` does not."""
     for frame in frames:
         # Most files tell in their first rows.
-        for part in (frame.head(_SURVEY_CELLS // frame.width + 1), frame):
+        for part in (frame.head(_SAMPLE_CELLS // frame.width + 1), frame):
             cells = pl.concat(part.get_columns())
             cells = cells.filter(cells.str.contains_any([".", ","])).str.replace_all(_AROUND, "")
             as_point, as_comma = cells.str.contains(_POINT), cells.str.contains(_COMMA)

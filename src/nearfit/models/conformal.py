@@ -10,6 +10,7 @@ import numpy as np
 
 from nearfit.arrays import Floats
 from nearfit.data.dataset import Dataset
+from nearfit.data.folds import periods
 from nearfit.data.source import InMemory
 from nearfit.data.splitter import Splitter
 from nearfit.errors import NearfitError, bad_value, typed
@@ -47,9 +48,8 @@ class Calibration:
         place = self.place(level)
         if self.rows.times is not None:
             place = min(len(self.rows) - 1, place + self._allowance_for_time(place))
-        return self._spread(queries, predictions) * np.partition(self._scaled_errors, place, axis=0)[
-            place
-        ] + _ROUNDING * np.abs(predictions)
+        limit = np.partition(self._scaled_errors, place, axis=0)[place]
+        return self._spread(queries, predictions) * limit + _ROUNDING * np.abs(predictions)
 
     def place(self, level: float) -> int:
         return _place(level, len(self.rows))
@@ -57,7 +57,7 @@ class Calibration:
     def _allowance_for_time(self, place: int) -> int:
         """Misses come in spells, so that the next spell is less certain than so many rows would suggest."""
         times, scores = np.asarray(self.rows.times), self._scaled_errors
-        spells = np.searchsorted(np.sort(times), times) * _SPELLS // len(times)
+        spells = periods(times, _SPELLS)
         misses = (scores > np.partition(scores, place, axis=0)[place]).mean(axis=1)
         misses -= misses.mean()
         excess = (np.bincount(spells, misses) ** 2).sum() - misses @ misses
@@ -86,9 +86,8 @@ class Calibration:
         groups = rows.groups if rows.groups is not None and len(np.unique(rows.groups)) > 1 else None
 
         def smoother(matrix: Floats, errors: Floats, transform: Transform) -> tuple[Blend, InMemory]:
-            return Blend((View(transform, rules),)), InMemory(
-                replace(Dataset.of_arrays(matrix, errors), groups=groups)
-            )
+            source = InMemory(replace(Dataset.of_arrays(matrix, errors), groups=groups))
+            return Blend((View(transform, rules),)), source
 
         line, targets = Transform.plain(Euclidean(), 1), range(rows.n_outputs)
         alike = (smoother(self._coarse(self.predictions, t), self._errors[:, [t]], line) for t in targets)
@@ -118,7 +117,6 @@ def calibrate(blend: Blend, splitter: Splitter) -> Calibration:
 
 
 def _place(level: Any, n: int) -> int:
-    """Which of n sorted scores a new one stays within, with probability `level`."""
     if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise bad_value("level", level, "is not a probability. Choose one between 0 and 1, such as 0.9.")
     share = float(level)
@@ -129,4 +127,9 @@ def _place(level: Any, n: int) -> int:
             f"{n:,}. Choose a lower level, or supply more rows.",
             option="level",
         )
-    return min(max(math.ceil((n + 1) * share - 1e-9), 1), n) - 1
+    return min(conformal_place(share, n), n - 1)
+
+
+def conformal_place(level: float, n: int) -> int:
+    """Which of n sorted scores a new one stays within, with probability `level`. With too few, it is n."""
+    return max(math.ceil((n + 1) * level - 1e-9), 1) - 1

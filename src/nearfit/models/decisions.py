@@ -2,17 +2,59 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from numbers import Real
 
 import numpy as np
 
 from nearfit.arrays import Floats, Ints
 from nearfit.errors import NearfitError, bad_value, suggest, typed
+from nearfit.options import Costs
 from nearfit.tables.columns import Categories, Label, codes_in, level_text
 
 ROUNDING = 1e-11  # probabilities that are this close are equal
 _NO_AND_YES = ({"0", "1"}, {"-1", "1"}, {"false", "true"}, {"no", "yes"}, {"n", "y"}, {"f", "t"})
 _YES = {"1", "true", "yes", "y", "t"}
+
+
+@dataclass(frozen=True)
+class Policy:
+    """The user's options for turning probabilities into classes."""
+
+    positive: Label | None = None
+    costs: Costs | None = None
+    threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.costs is not None and self.threshold is not None:
+            message = f"{typed('costs')} and {typed('threshold')} both decide the class. Give only one."
+            raise NearfitError(message, option="threshold")
+
+    @property
+    def given(self) -> list[str]:
+        return [option for option, value in vars(self).items() if value is not None]
+
+    def check(self, has_classes: bool) -> None:
+        for option in () if has_classes else self.given:
+            raise bad_value(option, ..., "is for classes, and this model predicts numbers. Leave it out.")
+
+    def positive_among(self, classes: Sequence[Label], sizes: Ints) -> int | None:
+        if self.positive is None:
+            return positive_class(classes, sizes)
+        return class_position("positive", self.positive, classes)
+
+    def decide(
+        self, probabilities: Floats, classes: Sequence[Label], sizes: Ints, order: Sequence[int]
+    ) -> Ints:
+        """The position of each row's class."""
+        if self.costs is not None:
+            return _cheapest(probabilities, cost_matrix(self.costs, classes))
+        if self.threshold is not None:
+            return by_threshold(probabilities, self.threshold, self.positive_among(classes, sizes))
+        return median_class(probabilities, order) if order else probabilities.argmax(axis=1)
+
+
+USUAL = Policy()
 
 
 def positive_class(classes: Sequence[Label], sizes: Ints) -> int | None:
@@ -48,7 +90,7 @@ def cost_matrix(costs: object, classes: Sequence[Label]) -> Floats:
     return matrix
 
 
-def decide(probabilities: Floats, costs: Floats) -> Ints:
+def _cheapest(probabilities: Floats, costs: Floats) -> Ints:
     """The class of the lowest expected cost; among equals, the more probable."""
     expected = probabilities @ costs
     is_cheapest = expected <= expected.min(axis=1, keepdims=True) + ROUNDING * np.abs(costs).max()
@@ -67,11 +109,3 @@ def by_threshold(probabilities: Floats, threshold: object, positive: int | None)
 def median_class(probabilities: Floats, order: Sequence[int]) -> Ints:
     """The lowest class that has half the probability at or below it, as in R's kknn."""
     return np.take(order, (probabilities[:, order].cumsum(axis=1) >= 0.5 - ROUNDING).argmax(axis=1))
-
-
-def check_decision(costs: object, threshold: object, positive: object) -> None:
-    if costs is not None and threshold is not None:
-        message = f"{typed('costs')} and {typed('threshold')} both decide the class. Give only one."
-        raise NearfitError(message, option="threshold")
-    if positive is not None and threshold is None:
-        raise bad_value("positive", positive, f"says which class {typed('threshold')} is for. Give that too.")

@@ -51,10 +51,8 @@ def column_weights(model: NeighborModel) -> dict[str, float]:
     """How much each column counts, the largest first and equal to 1."""
     encoder, weights = model.encoder, model.column_weights
     if weights is None:  # how much each is stretched after standardising
-        plain, weights = (
-            learn_transform(model.source, encoder, "standard", Euclidean()).scale,
-            np.zeros(len(encoder.features)),
-        )
+        plain = learn_transform(model.source, encoder, "standard", Euclidean()).scale
+        weights = np.zeros(len(encoder.features))
         np.maximum.at(
             weights, encoder.owners, model.blend.views[0].transform.scale / np.where(plain > 0, plain, 1)
         )

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from nearfit.data.encoder import Encoder, term_label
-from nearfit.data.reading import class_totals, learn_encoder
+from nearfit.data.reading import class_sizes, learn_encoder
 from nearfit.data.source import RowSource
 from nearfit.data.splitter import Splitter
 from nearfit.data.timeline import with_calendar
@@ -32,9 +32,7 @@ def fit(encoder: Encoder, source: RowSource, settings: Settings) -> NeighborMode
     if settings.is_automatic:
         encoder, source = with_calendar(encoder, source)
     splitter = Splitter(source)
-    sizes = (class_totals(source, weighted=False) if encoder.response.classes else np.empty(0)).astype(
-        np.int64
-    )
+    sizes = class_sizes(source)
     model = NeighborModel(
         encoder, source, Blend(()), settings.scaling, settings.tie_break, settings.seed, sizes
     )
@@ -79,8 +77,6 @@ def _textbook(encoder: Encoder, splitter: Splitter, settings: Settings) -> tuple
     rule = _rule_for(settings.rule, encoder.response.classes)
     transform = learn_transform(source, encoder, settings.scaling, settings.metric)
     source.fold(lambda rows: rule.aggregator.check_targets(rows.targets, rows.numbers), lambda _: None)
-    if settings.metric.has_bounds:
-        transform.points(np.array(source.extremes))  # which refuses rows beyond them
     if rule.radius is not None:
         return Blend((View(transform, (replace(rule, k=len(source)),)),)), None
     curve = None

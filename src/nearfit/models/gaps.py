@@ -12,7 +12,7 @@ from nearfit.arrays import Bools, Floats, Ints
 from nearfit.data.dataset import evenly
 from nearfit.data.encoder import Encoder
 from nearfit.data.source import RowSource
-from nearfit.models.conformal import Calibration
+from nearfit.models.conformal import Calibration, conformal_place
 from nearfit.models.sets import true_surprises
 from nearfit.neighbors.blend import Blend
 from nearfit.search.duplicates import find_copies
@@ -45,10 +45,8 @@ class Gaps:
         """The queries with each pattern of `unknown` features, and the score that they stay within."""
         which, first_rows, _ = find_copies(unknown.astype(np.float64))
         queries = np.split(np.argsort(which), np.cumsum(np.bincount(which))[:-1])
-        probes, place = (
-            self._probes,
-            min(int(np.ceil((len(self._probes) + 1) * level)), len(self._probes)) - 1,
-        )
+        probes = self._probes
+        place = min(conformal_place(level, len(self._probes)), len(self._probes) - 1)
         for alike, pattern in zip(queries, unknown[first_rows]):
             if pattern.any():
                 shifts = [self._shifts[feature] for feature in np.flatnonzero(pattern).tolist()]

@@ -10,14 +10,15 @@ from nearfit.arrays import Bools, Floats, Ints
 from nearfit.data.encoder import Encoder
 from nearfit.data.source import InMemory, RowSource
 from nearfit.data.splitter import Splitter
-from nearfit.errors import NearfitError
-from nearfit.models import decisions, sets
+from nearfit.errors import NearfitError, bad_value, typed
+from nearfit.models import sets
 from nearfit.models.conformal import Calibration, calibrate
+from nearfit.models.decisions import USUAL, Policy
 from nearfit.models.familiarity import familiar_distance
 from nearfit.models.gaps import Gaps, rarely_missing
 from nearfit.models.tuning import Curve
 from nearfit.neighbors.blend import Blend, Forecast
-from nearfit.neighbors.index import RADIUS_SLACK, NeighborIndex
+from nearfit.neighbors.index import RADIUS_SLACK, NeighborIndex, without_own
 from nearfit.neighbors.votes import settle
 from nearfit.options import TieBreak, check_k
 from nearfit.tables.columns import Label
@@ -75,9 +76,7 @@ class NeighborModel:
         for rows, wider in self._scores_of_gaps(table, level):
             margins[rows] = np.maximum(margins[rows], wider)
         if self.lowest_targets is None:
-            self.lowest_targets = self.source.fold(
-                lambda rows: rows.targets.min(axis=0), lambda parts: np.min(parts, 0)
-            )
+            self.lowest_targets = self.source.range_of(lambda rows: rows.targets)[0]
         floor = np.where(self.lowest_targets >= 0, np.minimum(predictions, 0), -np.inf)
         return np.stack([np.maximum(predictions - margins, floor), predictions + margins], axis=-1)
 
@@ -88,22 +87,11 @@ class NeighborModel:
             highest[rows] = np.maximum(highest[rows], higher)
         return sets.sets(probabilities, order, highest)
 
-    def decide(
-        self, probabilities: Floats, costs: object = None, threshold: object = None, positive: object = None
-    ) -> Ints:
-        """The position of each row's predicted class."""
-        decisions.check_decision(costs, threshold, positive)
-        if costs is not None:
-            return decisions.decide(probabilities, decisions.cost_matrix(costs, self.classes))
-        if threshold is not None:
-            return decisions.by_threshold(probabilities, threshold, self.positive_class(positive))
-        order = self.encoder.response.order
-        return decisions.median_class(probabilities, order) if order else probabilities.argmax(axis=1)
-
-    def positive_class(self, named: object = None) -> int | None:
-        if named is None:
-            return decisions.positive_class(self.classes, self.class_sizes)
-        return decisions.class_position("positive", named, self.classes)
+    def decide(self, probabilities: Floats, policy: Policy = USUAL) -> Ints:
+        if policy.positive is not None and policy.threshold is None:
+            fault = f"says which class {typed('threshold')} is for. Give that too."
+            raise bad_value("positive", policy.positive, fault)
+        return policy.decide(probabilities, self.classes, self.class_sizes, self.encoder.response.order)
 
     def is_unfamiliar(self, table: Table, queries: Floats, forecast: Forecast) -> Bools:
         unknown, missing = self.encoder.unknown_cells(table)
@@ -115,18 +103,14 @@ class NeighborModel:
     def nearest(self, table: Table | None, k: int) -> tuple[Floats, Ints]:
         """Exactly k distances and rows for each row of `table`, or for each training row without itself."""
         assert isinstance(self.source, InMemory)
-        index, numbers = (
-            NeighborIndex.of(self.source, self.blend.views[0].transform),
-            self.source.rows.numbers,
-        )
+        index = NeighborIndex.of(self.source, self.blend.views[0].transform)
+        numbers = self.source.rows.numbers
         n, transform = len(numbers), index.transform
         check_k(k, n - (table is None))
         points = index.points if table is None else transform.points(self.encoder.encode(table))
         norms, rows = index.voters().searcher.nearest(points, k + (table is None))
         if table is None:
-            is_other = rows != np.arange(n)[:, None]
-            is_other[is_other.all(axis=1), -1] = False  # more than k copies came before the row itself
-            norms, rows = norms[is_other].reshape(n, k), rows[is_other].reshape(n, k)
+            norms, rows = without_own(norms, rows)
         return transform.distances(norms), rows if numbers[-1] == n - 1 else numbers[rows]
 
     @property

@@ -4,13 +4,12 @@ Each class gets a score for how surprising it would be. A set has the classes wh
 the true class's nearly always was among the calibration rows.
 """
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from nearfit.arrays import Bools, Floats, Ints
-from nearfit.models.conformal import Calibration
+from nearfit.models.conformal import Calibration, conformal_place
 from nearfit.models.decisions import ROUNDING, median_class
 
 _STEP = 1e-6  # the surprise of one more class away from the median
@@ -40,9 +39,8 @@ def limits(
     if not by_class:
         return np.full(probabilities.shape, overall)
     # Classes with too few rows for a limit of their own share one.
-    is_rare = (
-        np.ceil((1 + (sizes := np.bincount(labels, minlength=held_out.shape[1]))) * level - 1e-9) > sizes
-    )
+    sizes = np.bincount(labels, minlength=held_out.shape[1])
+    is_rare = np.array([conformal_place(level, size) >= size for size in sizes.tolist()])
     by_label = np.full(len(sizes), _limit(scores[is_rare[labels]], level, overall))
     for label in np.flatnonzero(~is_rare):
         by_label[label] = _limit(scores[labels == label], level, overall)
@@ -58,13 +56,11 @@ def sets(probabilities: Floats, order: Sequence[int], highest: Floats) -> Bools:
     members = scores <= np.maximum(highest + ROUNDING, scores.min(axis=1, keepdims=True))
     if order:
         ranked = members[:, order]
-        members[:, order] = ranked.cumsum(axis=1).astype(bool) & ranked[:, ::-1].cumsum(axis=1)[
-            :, ::-1
-        ].astype(bool)
+        members[:, order] = (ranked.cumsum(axis=1) > 0) & (ranked[:, ::-1].cumsum(axis=1)[:, ::-1] > 0)
     return members
 
 
 def _limit(scores: Floats, level: float, overall: float) -> float:
     """With too few scores for the level, it admits all of them, and no less than the overall limit."""
-    place = math.ceil((len(scores) + 1) * level - 1e-9) - 1
-    return np.sort(scores)[max(place, 0)] if place < len(scores) else scores.max(initial=overall)
+    place = conformal_place(level, len(scores))
+    return np.sort(scores)[place] if place < len(scores) else scores.max(initial=overall)

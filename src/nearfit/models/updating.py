@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder
-from nearfit.data.reading import class_totals, described, encode_rows, is_verbatim, read_responses
+from nearfit.data.reading import class_sizes, described, encode_rows, is_verbatim, read_responses
 from nearfit.data.response import Response
 from nearfit.data.source import InMemory, RowSource
 from nearfit.data.splitter import Splitter
@@ -97,7 +97,7 @@ def _on_rows(model: NeighborModel, encoder: Encoder, rows: Dataset) -> NeighborM
     else:
         encoder, source = encode_rows(described(encoder, rows.table), InMemory(rows))
         splitter, blend, changes = Splitter(source), _rescaled(model, encoder, source), {"calibration": None}
-    sizes = class_totals(source, weighted=False).astype(np.int64) if model.classes else model.class_sizes
+    sizes = class_sizes(source)
     stale = {"reach": None, "lowest_targets": None, "gaps": None}
     model = replace(model, encoder=encoder, source=source, blend=blend, class_sizes=sizes, **changes, **stale)  # type: ignore[arg-type]
     model.splitter = splitter  # with the copies and wild targets that it has found
@@ -146,10 +146,8 @@ def _rescaled(model: NeighborModel, encoder: Encoder, source: RowSource) -> Blen
     fresh = learn_transform(source, encoder, model.scaling, old.metric)
     if encoder.numbers == model.encoder.numbers:
         is_kept = (old.scale[:n_numbers] > 0) & (fresh.scale[:n_numbers] > 0)
-        fresh.centre[:n_numbers][is_kept], fresh.scale[:n_numbers][is_kept] = (
-            old.centre[:n_numbers][is_kept],
-            old.scale[:n_numbers][is_kept],
-        )
+        fresh.centre[:n_numbers][is_kept] = old.centre[:n_numbers][is_kept]
+        fresh.scale[:n_numbers][is_kept] = old.scale[:n_numbers][is_kept]
     rule = rule if rule.radius is None else replace(rule, k=len(source))
     return Blend((replace(view, transform=replace(fresh), rules=(rule,)),))
 

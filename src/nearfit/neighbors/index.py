@@ -135,6 +135,15 @@ class NeighborIndex:
         return np.unique(self.rows.groups)  # type: ignore[arg-type]
 
 
+def without_own(distances: Floats, rows: Ints) -> tuple[Floats, Ints]:
+    """From the k + 1 nearest rows to each training row, the k others."""
+    is_other = rows != np.arange(len(rows))[:, None]
+    if not is_other[:, 0].any():
+        return np.ascontiguousarray(distances[:, 1:]), np.ascontiguousarray(rows[:, 1:])
+    is_other[is_other.all(axis=1), -1] = False  # more than k copies came before the row itself
+    return distances[is_other].reshape(len(rows), -1), rows[is_other].reshape(len(rows), -1)
+
+
 class _Voters:
     """The rows as one search sees them: perhaps `merged` where equal, or with their groups `apart`."""
 

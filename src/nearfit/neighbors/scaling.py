@@ -50,4 +50,7 @@ def learn_transform(source: RowSource, encoder: Encoder, scaling: str, metric: M
     if metric.ignores_constants:
         scale[is_constant] = 0
     scaled = Transform(metric, np.where(is_scaled, centre, 0), scale, encoder.n_levels)
-    return metric.fitted(scaled, (source.rows if metric.learns_from_rows else source.example).matrix)
+    fitted = metric.fitted(scaled, (source.rows if metric.learns_from_rows else source.example).matrix)
+    if metric.has_bounds:
+        fitted.points(source.extremes)  # which refuses rows beyond them
+    return fitted

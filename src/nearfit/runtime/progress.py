@@ -6,6 +6,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 
+from nearfit.errors import holding
+
 Advance = Callable[[float], None]
 Watcher = Callable[[str, float, float], None]
 """Receives a stage's name, the work done and the work in all."""
@@ -28,15 +30,6 @@ def _say_compiling() -> None:
         print(COMPILING, file=sys.stderr, flush=True)
 
 
-@contextmanager
-def watched_by(new: Watcher | None) -> Iterator[None]:
-    token = watcher.set(new)
-    try:
-        yield
-    finally:
-        watcher.reset(token)
-
-
 def stage(name: str, total: float) -> AbstractContextManager[Advance]:
     """Gives a function to call with each amount of work done. Stages inside this one stay silent."""
     report = watcher.get()
@@ -52,7 +45,7 @@ def _reported(name: str, total: float, report: Watcher) -> Iterator[Advance]:
         done += amount
         report(name, done, total)
 
-    with watched_by(None):
+    with holding(watcher, None):
         advance(0)
         yield advance
         advance(total - done)

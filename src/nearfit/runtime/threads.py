@@ -6,15 +6,15 @@ threading layer. Short chunks also let Ctrl-C through.
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent import futures
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
 from numbers import Integral
 from typing import Any, TypeVar
 
-from nearfit.errors import bad_value
+from nearfit.errors import bad_value, holding
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -33,17 +33,10 @@ def check_n_jobs(n_jobs: Any) -> None:
 
 def using_threads(n_jobs: int | None) -> AbstractContextManager[None]:
     """None keeps the number in force, and a negative number counts back from all cores, as in joblib."""
-    return nullcontext() if n_jobs is None else _setting(n_jobs)
-
-
-@contextmanager
-def _setting(n_jobs: int) -> Iterator[None]:
+    if n_jobs is None:
+        return nullcontext()
     check_n_jobs(n_jobs)
-    token = _n_jobs.set(n_jobs)
-    try:
-        yield
-    finally:
-        _n_jobs.reset(token)
+    return holding(_n_jobs, n_jobs)
 
 
 def thread_count() -> int:

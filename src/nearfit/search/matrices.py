@@ -143,10 +143,8 @@ def column_moments(matrix: Floats) -> tuple[Floats, Floats]:
     )  # pairwise sums need the last axis
     unit = np.maximum(units.max(axis=1), np.abs(origins - origins[:, :1]).max(axis=1))[:, None]
     unit[unit == 0] = 1
-    means, variances = (
-        (origins - origins[:, :1]) / unit + means * (units / unit),
-        variances * (units / unit) ** 2,
-    )
+    means = (origins - origins[:, :1]) / unit + means * (units / unit)
+    variances = variances * (units / unit) ** 2
     mean = (means * counts.T).sum(axis=1, keepdims=True) / n
     squares = (variances + counts.T * (means - mean) ** 2).sum(axis=1, keepdims=True)
     return (origins[:, :1] + mean * unit).ravel(), (np.sqrt(squares / max(1, n - 1)) * unit).ravel()

@@ -78,10 +78,8 @@ def spatial_order(placing: Placing, points: Floats, leaf: int, dtype: Any) -> Or
         shortest = run // 2 if run > max(_CACHED_RUN, n // 2) or run > 64 * _CACHED_RUN else leaf
 
         def split(first: int, last: int, run: int = run, shortest: int = shortest) -> None:
-            spare, masks = (
-                np.empty((2, min(run, padded) + 2 * TRIALS), dtype),
-                np.empty(run // LANES, np.int32),
-            )
+            spare = np.empty((2, min(run, padded) + 2 * TRIALS), dtype)
+            masks = np.empty(run // LANES, np.int32)
             cells = first * run, min(n, last * run), run, shortest
             _split(placing, out, cells, spare, spare[0].view(np.int32), masks)
 
@@ -167,10 +165,8 @@ def _select(values: Any, size: int, place: int, spare: Any) -> tuple[Any, int]:
     while size > TRIALS:
         # Pivots are random, so that no order of rows is slow.
         noise = noise * 6364136223846793005 + 1442695040888963407
-        a, b = (
-            read(values, (noise >> 48 & 0xFFFF) * size >> 16),
-            read(values, (noise >> 32 & 0xFFFF) * size >> 16),
-        )
+        a = read(values, (noise >> 48 & 0xFFFF) * size >> 16)
+        b = read(values, (noise >> 32 & 0xFFFF) * size >> 16)
         pivot = max(min(a, b), min(max(a, b), read(values, size // 2)))
         n_low = n_high = 0
         for at in range(0, size, LANES):

@@ -243,11 +243,9 @@ def _screen_tile(
 ) -> int:
     """Fill in the hitters and count them."""
     queries, n_words = side.queries.words, side.words.shape[1]
-    arrays, size, stride = (
-        (side.words, side.constants, queries, limits, scores),
-        n_words * TILE_ROWS,
-        queries.shape[1],
-    )
+    arrays = (side.words, side.constants, queries, limits, scores)
+    size = n_words * TILE_ROWS
+    stride = queries.shape[1]
     count = place = ahead = 0
     n_ahead = upcoming.shape[1] * TILE_ROWS
     for q in range(0, len(queries), TILE_QUERIES):

@@ -61,11 +61,9 @@ def for_unanswered(job: Job, search: Callable[[Job], object]) -> None:
         left = np.flatnonzero(~job.is_answered)
         rest = new_job(job.queries[left], job.rows.shape[1], job.groups[left], job.radius)
         search(rest)
-        job.distances[left], job.rows[left], job.is_answered[left] = (
-            rest.distances,
-            rest.rows,
-            rest.is_answered,
-        )
+        job.distances[left] = rest.distances
+        job.rows[left] = rest.rows
+        job.is_answered[left] = rest.is_answered
 
 
 def make_space(points: Floats, scale: Floats, n_numbers: int, power: float, groups: Codes | None) -> Space:
@@ -114,14 +112,10 @@ def _transposed(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 @inlined
 def four_columns(points: Floats, starts: tuple[int, int, int, int], j: int, like: Floats) -> Any:
     """From column j on, of the four rows at these offsets. It is quicker than four gathers."""
-    a, b = (
-        converted(load(points, starts[0] + j, BATCH), like),
-        converted(load(points, starts[1] + j, BATCH), like),
-    )
-    c, d = (
-        converted(load(points, starts[2] + j, BATCH), like),
-        converted(load(points, starts[3] + j, BATCH), like),
-    )
+    a = converted(load(points, starts[0] + j, BATCH), like)
+    b = converted(load(points, starts[1] + j, BATCH), like)
+    c = converted(load(points, starts[2] + j, BATCH), like)
+    d = converted(load(points, starts[3] + j, BATCH), like)
     return _transposed(a, b, c, d)
 
 

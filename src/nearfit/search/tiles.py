@@ -89,10 +89,8 @@ class _TileWriter:
     def _add_word(self, totals: list[Any], first: Any, word: Any) -> list[Any]:
         b, added = self.b, []
         for total, (q, row) in zip(totals, self.slots):
-            rows, query = (
-                self._load(self.rows, b.add(b.mul(word, I64(TILE_ROWS)), first), row),
-                self._word(q, word),
-            )
+            rows = self._load(self.rows, b.add(b.mul(word, I64(TILE_ROWS)), first), row)
+            query = self._word(q, word)
             if self.kind == LARGER:
                 larger = self._extreme(">", viewed(b, rows, I16), viewed(b, query, I16))
                 rows, query = viewed(b, larger, I32), self.register(_ONES)

@@ -102,10 +102,8 @@ BLEND = record(Blend, views=many(_VIEW), limits=optional(MATRIX))
 
 def check_blend(blend: Blend, rows: Dataset) -> None:
     """Kernels are not bounds-checked, so they must be able to trust it."""
-    rules, shares = (
-        [rule for view in blend.views for rule in view.rules],
-        [s for view in blend.views for s in view.shares],
-    )
+    rules = [rule for view in blend.views for rule in view.rules]
+    shares = [s for view in blend.views for s in view.shares]
     require(all(0 < len(view.rules) == len(view.shares) for view in blend.views), "The settings")
     require(all(0 <= share <= 1 for share in shares) and abs(sum(shares) - 1) < 1e-9, "The shares")
     require(

@@ -47,10 +47,8 @@ def _model(
     calibration: Stored | None,
     **same: object,
 ) -> NeighborModel:
-    encoder, groups = (
-        _encoder(origin, training),
-        None if training.groups is None else training.groups.astype(np.int64),
-    )
+    encoder = _encoder(origin, training)
+    groups = None if training.groups is None else training.groups.astype(np.int64)
     rows = encoded_rows(
         encoder, training.table, training.rows, training.targets, training.weights, groups, None
     )
@@ -94,10 +92,8 @@ def _view(view: Stored, rows: Dataset) -> View:
 
 def _column_weights(encoder: Encoder, rows: Dataset, weighted: Transform) -> Floats:
     """The unit is the standard deviation, but at most half the span from the 5th to the 95th percentile."""
-    plain, numbers = (
-        learn_transform(InMemory(rows), encoder, "standard", Euclidean()).scale,
-        slice(len(encoder.numbers)),
-    )
+    plain = learn_transform(InMemory(rows), encoder, "standard", Euclidean()).scale
+    numbers = slice(len(encoder.numbers))
     values = np.sort(InMemory(rows).sample(1000).matrix[:, numbers], axis=0)
     tail, quarter = len(values) // 20, len(values) // 4
     spans = np.where(values[quarter] < values[-1 - quarter], values[-1 - tail] - values[tail], np.inf)

@@ -8,6 +8,7 @@ import numpy as np
 from nearfit.arrays import Floats, Ints
 from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder, Feature, Medians, Omissions
+from nearfit.data.reading import class_sizes
 from nearfit.data.response import Response
 from nearfit.data.source import InMemory
 from nearfit.errors import require
@@ -120,12 +121,7 @@ def put_together(
     """And checked, so that no kernel is given parts that disagree."""
     require(encoder.response.variables, "The targets")
     dataset = rows if isinstance(rows, Dataset) else encoded_rows(encoder, **rows)
-    sizes = (
-        np.bincount(dataset.labels, minlength=dataset.n_classes)
-        if dataset.n_classes
-        else np.empty(0, np.int64)
-    )
-    model = NeighborModel(encoder, InMemory(dataset), class_sizes=sizes, **fields)
+    model = NeighborModel(encoder, source := InMemory(dataset), class_sizes=class_sizes(source), **fields)
     check_blend(model.blend, dataset)
     weights, curve = model.column_weights, model.curve
     require(model.seed >= 0 and (model.reach is None or model.reach >= 0), "The settings")

@@ -15,7 +15,7 @@ from nearfit.models.linear.design import Design
 from nearfit.models.linear.families import FAMILIES
 from nearfit.models.linear.generalized import GeneralizedModel
 from nearfit.models.linear.model import LinearModel
-from nearfit.models.linear.outcomes import Response
+from nearfit.models.linear.outcomes import FamilyResponse
 from nearfit.models.linear.solution import Solution
 from nearfit.models.linear.training import weighed
 from nearfit.storage.schema import (
@@ -61,7 +61,7 @@ _SOLUTION = record(
 _ROWS = record(dict, dict, table=TABLE, dropped=INTS)
 
 _RESPONSE = record(
-    lambda family, classes: Response(FAMILIES[family], classes),
+    lambda family, classes: FamilyResponse(FAMILIES[family], classes),
     lambda response: {"family": response.family.name, "classes": response.classes},
     family=word(*FAMILIES),
     classes=many(LABEL),

@@ -8,6 +8,7 @@ import numpy as np
 from nearfit.arrays import Floats, Ints
 from nearfit.data.encoder import Encoder, evaluate_term, source_columns, term_label
 from nearfit.errors import NearfitError, typed
+from nearfit.models.decisions import positive_class
 from nearfit.models.knn import NeighborModel
 from nearfit.tables.columns import CALENDAR, Categories, Column, Numbers, as_categories, level_text
 from nearfit.tables.table import Table
@@ -52,11 +53,9 @@ def effects_of(model: NeighborModel) -> Effects:
     rows = model.source.sample(
         int(np.clip(_CELLS // (len(encoder.owners) * example.n_outputs), 50, MAX_ROWS))
     )
-    parts, outputs = (
-        trend.effects(rows.matrix),
-        tuple(map(level_text, model.classes)) or encoder.response.names,
-    )
-    if (positive := model.positive_class()) is not None:
+    parts = trend.effects(rows.matrix)
+    outputs = tuple(map(level_text, model.classes)) or encoder.response.names
+    if (positive := positive_class(model.classes, model.class_sizes)) is not None:
         parts, outputs = parts[..., [positive]] - parts[..., [1 - positive]], (outputs[positive],)
     table, found = encoder.table_of(rows), []
     for name, (column, members) in _by_column(encoder, table).items():
@@ -78,10 +77,8 @@ def _by_column(encoder: Encoder, table: Table) -> dict[str, tuple[Column, list[i
         members[encoder.features[owner].term].append(j)
     column: Column
     for position, term in enumerate(encoder.terms):
-        (name, *others), parts = (
-            source_columns([term]) or ("",),
-            [each for _, each in evaluate_term(term, table)],
-        )
+        (name, *others) = source_columns([term]) or ("",)
+        parts = [each for _, each in evaluate_term(term, table)]
         kind = table.any_column(name).kind if name and not others else "vector"
         if kind == "vector" and len(parts) > 1:
             name, column = term_label(term), Numbers(np.empty(0))

@@ -1,4 +1,4 @@
-"""One formula for all the models of a contest.
+"""One formula for all the models of a comparison.
 
 The linear model takes it as written. Neighbours have no intercept, and cannot multiply a factor, a date or
 a `poly`, so they take the variables of such an interaction singly. An offset is taken from a numeric response
@@ -17,7 +17,7 @@ from nearfit.tables.columns import numbers_in
 from nearfit.tables.table import Table
 
 
-def for_contest(terms: Terms, draft: Encoder, table: Table) -> tuple[Terms, Encoder]:
+def for_comparison(terms: Terms, draft: Encoder, table: Table) -> tuple[Terms, Encoder]:
     """The linear model's terms, and the neighbours' encoder."""
     if len(terms.responses) > 1:
         raise NearfitError("compare takes one response, not cbind(). Compare the models for each in turn.")
@@ -39,7 +39,7 @@ def for_contest(terms: Terms, draft: Encoder, table: Table) -> tuple[Terms, Enco
 
 
 def subtracted(terms: Terms, encoder: Encoder, training: Table, table: Table) -> Floats | None:
-    """What `for_contest` takes from the response in each row of `table`."""
+    """What `for_comparison` takes from the response in each row of `table`."""
     if encoder.response.classes or not terms.offsets:
         return None
     offsets = [offset.learn(training) for offset in terms.offsets]

@@ -10,12 +10,12 @@ MAX_ROWS = 5_000
 MAX_ANCHORS = 100
 
 
-class Curve(NamedTuple):
+class Smooth(NamedTuple):
     x: Floats
     y: Floats
 
 
-def lowess(x: Floats, y: Floats, span: float = 2 / 3, robust_steps: int = 3) -> Curve:
+def lowess(x: Floats, y: Floats, span: float = 2 / 3, robust_steps: int = 3) -> Smooth:
     """Cleveland's local lines, at up to 100 places and on up to 5,000 rows. Incomplete rows are skipped."""
     rows = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
     if len(rows) > MAX_ROWS:
@@ -23,7 +23,7 @@ def lowess(x: Floats, y: Floats, span: float = 2 / 3, robust_steps: int = 3) -> 
     x, y = x[rows], y[rows]
     anchors = _anchors(x)
     if len(anchors) < 2:
-        return Curve(anchors, np.full(len(anchors), np.median(y) if len(y) else np.nan))
+        return Smooth(anchors, np.full(len(anchors), np.median(y) if len(y) else np.nan))
     offsets = (x - anchors[:, None]) / np.ptp(x)
     nearness = _tricube(np.abs(offsets), max(2, int(span * len(x) + 1e-7)))
     smooth = _local_lines(offsets, y, nearness)
@@ -34,7 +34,7 @@ def lowess(x: Floats, y: Floats, span: float = 2 / 3, robust_steps: int = 3) -> 
             break
         weights = nearness * (1 - np.minimum(misses / limit, 1) ** 2) ** 2
         smooth = _local_lines(offsets, y, np.where(weights.any(axis=1, keepdims=True), weights, nearness))
-    return Curve(anchors, smooth)
+    return Smooth(anchors, smooth)
 
 
 def _anchors(x: Floats) -> Floats:

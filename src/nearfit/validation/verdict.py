@@ -1,14 +1,14 @@
-"""A contest in words, for the printout and the report alike."""
+"""A comparison in words, for the printout and the report alike."""
 
 import math
 
 from nearfit.tables.columns import level_text
-from nearfit.validation.contest import MIN_UNITS, Contest
 from nearfit.validation.formulas import split_terms
+from nearfit.validation.held_out import MIN_UNITS, HeldOutPredictions
 from nearfit.validation.measures import MEASURES, Measure
 from nearfit.validation.metrics import ClassScores
 from nearfit.validation.predictors import MAX_DUMMIES, dated_columns, many_levelled
-from nearfit.validation.standings import LEVEL, Estimate, Standings
+from nearfit.validation.ranking import LEVEL, Estimate, Ranking
 from nearfit.validation.wording import amount, counted, listed, sentence, share
 
 _PHRASES = {
@@ -24,112 +24,110 @@ def title_of(model: str) -> str:
     return sentence(_PHRASES[model].removeprefix("the "))
 
 
-def verdict(contest: Contest, standings: Standings) -> str:
-    best, *others = standings.ranked
+def verdict(held_out: HeldOutPredictions, ranking: Ranking) -> str:
+    best, *others = ranking.ranked
 
     def error(model: str) -> str:
-        return figure(standings.errors[model].value, standings)
+        return figure(ranking.errors[model].value, ranking)
 
-    if standings.n_units < MIN_UNITS:
-        return f"Can't tell which model is best from {counted(standings.n_units, contest.unit)}."
-    if not any(standings.beats(model, "constant") for model in standings.errors):
-        return f"No model clearly beats the constant guess ({standings.measure.title} {error('constant')})."
-    if rivals := [model for model in others if not standings.beats(best, model)]:
+    if ranking.n_units < MIN_UNITS:
+        return f"Can't tell which model is best from {counted(ranking.n_units, held_out.unit)}."
+    if not any(ranking.beats(model, "constant") for model in ranking.errors):
+        return f"No model clearly beats the constant guess ({ranking.measure.title} {error('constant')})."
+    if rivals := [model for model in others if not ranking.beats(best, model)]:
         close = [best, *rivals]
         behind = [_PHRASES[model] for model in others if model not in (*rivals, "constant")]
         return (
             f"Too close to call between {listed([_PHRASES[model] for model in close])} "
-            f"({standings.measure.title} {listed([*map(error, close)])})"
+            f"({ranking.measure.title} {listed([*map(error, close)])})"
             + (f"; {listed(behind)} did worse." if behind else ".")
         )
     return (
-        f"{sentence(_PHRASES[best])} predicts best: {standings.measure.title} {error(best)}, "
+        f"{sentence(_PHRASES[best])} predicts best: {ranking.measure.title} {error(best)}, "
         f"against {error(others[0])} for {_PHRASES[others[0]]}."
     )
 
 
-def method(contest: Contest) -> str:
-    response, n_scored = contest.whole.encoder.response, len(contest.weights)
+def method(held_out: HeldOutPredictions) -> str:
+    response, n_scored = held_out.whole.encoder.response, len(held_out.weights)
     rows = counted(n_scored, "row")
-    if not contest.n_folds:
+    if not held_out.n_folds:
         return (
-            f"Learned from {counted(int(contest.n_learned), 'row')}, and scored on {rows} of the test table."
+            f"Learned from {counted(int(held_out.n_learned), 'row')}, and scored on {rows} of the test table."
         )
-    if contest.whole.is_timed:
-        rows = rows if n_scored == contest.n_offered else f"{n_scored:,} of {contest.n_offered:,} rows"
-        blocks = "" if contest.n_folds == 1 else f", in {contest.n_folds} blocks"
+    if held_out.whole.is_timed:
+        rows = rows if n_scored == held_out.n_offered else f"{n_scored:,} of {held_out.n_offered:,} rows"
+        blocks = "" if held_out.n_folds == 1 else f", in {held_out.n_folds} blocks"
         return (
             f"In time order by {response.time_column}: scored on the latest {rows}{blocks}, "
             "each predicted from earlier ones."
         )
-    kind = ", stratified by class" if contest.truth.classes else ""
+    kind = ", stratified by class" if held_out.truth.classes else ""
     if response.group_column:
         kind = f", keeping each {response.group_column} whole"
-    if contest.n_folds == 1:
+    if held_out.n_folds == 1:
         return (
-            f"Learned from {counted(int(contest.n_learned), 'row')}, "
+            f"Learned from {counted(int(held_out.n_learned), 'row')}, "
             f"and scored on {rows} held out at random{kind}."
         )
-    if n_scored < contest.n_offered:
-        rows = f"{n_scored:,} of {contest.n_offered:,} rows, in {len(contest.ks)} of"
-        return f"Scored on {rows} {contest.n_folds} shuffled folds{kind}."
-    return f"Scored on {rows}, in {contest.n_folds} shuffled folds{kind}."
+    if n_scored < held_out.n_offered:
+        rows = f"{n_scored:,} of {held_out.n_offered:,} rows, in {len(held_out.ks)} of"
+        return f"Scored on {rows} {held_out.n_folds} shuffled folds{kind}."
+    return f"Scored on {rows}, in {held_out.n_folds} shuffled folds{kind}."
 
 
-def scoreboard(standings: Standings) -> list[list[str]]:
+def scoreboard(ranking: Ranking) -> list[list[str]]:
     """A heading, and a row for each model."""
-    best, interval = standings.best, f"{LEVEL:.0%} interval"
+    best, interval = ranking.best, f"{LEVEL:.0%} interval"
     others = {
-        name: MEASURES[name] for name in standings.measured[best] if MEASURES[name] is not standings.measure
+        name: MEASURES[name] for name in ranking.measured[best] if MEASURES[name] is not ranking.measure
     }
-    has_r2 = not standings.measure.is_for_classes
-    heading = ["Model", sentence(standings.measure.title), interval, "Behind the best", interval]
+    has_r2 = not ranking.measure.is_for_classes
+    heading = ["Model", sentence(ranking.measure.title), interval, "Behind the best", interval]
     rows = [[*heading, *(sentence(other.title) for other in others.values()), *["R-squared"] * has_r2]]
-    for model, error in standings.errors.items():
-        gap = standings.lead(best, model)
-        cells = [title_of(model), figure(error.value, standings), _interval(error, standings)]
-        cells += ["", ""] if model == best else [figure(gap.value, standings), _interval(gap, standings)]
+    for model, error in ranking.errors.items():
+        gap = ranking.lead(best, model)
+        cells = [title_of(model), figure(error.value, ranking), _interval(error, ranking)]
+        cells += ["", ""] if model == best else [figure(gap.value, ranking), _interval(gap, ranking)]
         for name, other in others.items():
             cells.append(
-                _figure(
-                    standings.measured[model][name], other, standings.measured[best][name], standings.rounding
-                )
+                _figure(ranking.measured[model][name], other, ranking.measured[best][name], ranking.rounding)
             )
-        rows.append([*cells, share(other_metrics(standings, model)["r2"])] if has_r2 else cells)
+        rows.append([*cells, share(other_metrics(ranking, model)["r2"])] if has_r2 else cells)
     return rows
 
 
-def other_metrics(standings: Standings, model: str) -> dict[str, float]:
-    measured, scores = standings.measured[model], standings.scores[model]
+def other_metrics(ranking: Ranking, model: str) -> dict[str, float]:
+    measured, scores = ranking.measured[model], ranking.scores[model]
     if isinstance(scores, ClassScores):
         renamed = {"error_rate" if name == "error" else name: value for name, value in measured.items()}
         return renamed | {"f1": scores.overall["f1"]}
     return measured | {"r2": float(scores.r2[0])}
 
 
-def notes(contest: Contest) -> list[str]:
+def notes(held_out: HeldOutPredictions) -> list[str]:
     """What was done to the table, and what a reader could not guess."""
-    encoder = contest.whole.encoder
+    encoder = held_out.whole.encoder
     response, omissions = encoder.response, encoder.omissions
-    low, high = min(contest.ks), max(contest.ks)
-    chosen = "used" if len(contest.whole.settings.ks) == 1 else "chose"
+    low, high = min(held_out.ks), max(held_out.ks)
+    chosen = "used" if len(held_out.whole.settings.ks) == 1 else "chose"
     lines = [f"Textbook KNN {chosen} k = {low}" + (f" to {high} across the folds." if low < high else ".")]
-    if (radius := contest.whole.settings.rule.radius) is not None:
+    if (radius := held_out.whole.settings.rule.radius) is not None:
         lines = [f"Textbook KNN used all rows within {radius:g}."]
-    if len(contest.truth.classes) > 2:
+    if len(held_out.truth.classes) > 2:
         lines.append("AUC is the mean over the classes.")
     if response.is_ordered:
         lines.append("The classes are ordered, so each model predicts its median class.")
-    if (inverse := next(iter(contest.truth.inverses), None)) is not None:
-        lines.append(f"The errors are of {contest.truth.names[0]}, not of {inverse.column} itself.")
-    if contest.unit == "period":
+    if (inverse := next(iter(held_out.truth.inverses), None)) is not None:
+        lines.append(f"The errors are of {held_out.truth.names[0]}, not of {inverse.column} itself.")
+    if held_out.unit == "period":
         lines.append("Errors that are close in time are alike, so the intervals count periods, not rows.")
     if dated_columns(encoder):
         lines.append(
             f"In the {'logistic' if response.classes else 'linear'} model, the effect of "
             f"{response.time_column} stays as it was at the last training row."
         )
-    if offsets := listed([offset.label for offset in contest.whole.terms.offsets]):
+    if offsets := listed([offset.label for offset in held_out.whole.terms.offsets]):
         lines.append(
             f"KNN got {offsets} as a column."
             if response.classes
@@ -137,20 +135,20 @@ def notes(contest: Contest) -> list[str]:
         )
     if omissions.in_reading:
         lines.append(f"Reading: {'; '.join(omissions.in_reading)}.")
-    if n_copies := contest.whole.splitter.n_copies:
+    if n_copies := held_out.whole.splitter.n_copies:
         lines.append(f"{n_copies:,} rows are copies of others, and were held out with them.")
     if omissions.rows:
         lines.append(f"Rows dropped: {omissions.rows}.")
-    if not contest.n_folds and (skipped := contest.n_offered - len(contest.weights)):
+    if not held_out.n_folds and (skipped := held_out.n_offered - len(held_out.weights)):
         lines.append(f"Test rows skipped: {skipped:,} without a response.")
-    if unseen := contest.truth.classes[len(response.classes) :]:
+    if unseen := held_out.truth.classes[len(response.classes) :]:
         lines.append(
             f"Training lacked {listed([*map(level_text, unseen)])}, so every model gets those wrong."
         )
     lines += [f"No model uses {name}: it {why}." for name, why in omissions.columns]
     if imputed := [encoder.features[i].label for i in encoder.flagged]:
         lines.append(f"Gaps in {listed(imputed, 5)} are filled with the training median, and flagged.")
-    if split := split_terms(contest.whole.terms, encoder):
+    if split := split_terms(held_out.whole.terms, encoder):
         lines.append(f"KNN finds interactions by itself, so it got the columns of {listed(split, 3)} singly.")
     if crowded := many_levelled(encoder):
         lines.append(
@@ -159,14 +157,14 @@ def notes(contest: Contest) -> list[str]:
         )
     if response.weight_column:
         lines.append(f"Rows are weighted by {response.weight_column}.")
-    if contest.whole.settings.class_weight is not None:
+    if held_out.whole.settings.class_weight is not None:
         lines.append("Classes are weighted, in the fits and in the errors alike.")
     return lines
 
 
-def figure(value: float, standings: Standings) -> str:
+def figure(value: float, ranking: Ranking) -> str:
     """A score or a difference of two."""
-    return _figure(value, standings.measure, standings.errors[standings.best].value, standings.rounding)
+    return _figure(value, ranking.measure, ranking.errors[ranking.best].value, ranking.rounding)
 
 
 def _figure(value: float, measure: Measure, best: float, rounding: float) -> str:
@@ -182,7 +180,7 @@ def _figure(value: float, measure: Measure, best: float, rounding: float) -> str
     return f"{value:z,.{max(0, 2 - math.floor(math.log10(best)))}f}"
 
 
-def _interval(estimate: Estimate, standings: Standings) -> str:
+def _interval(estimate: Estimate, ranking: Ranking) -> str:
     if math.isnan(estimate.se):
         return "NA"
-    return f"{figure(estimate.lower, standings)} to {figure(estimate.upper, standings)}"
+    return f"{figure(estimate.lower, ranking)} to {figure(estimate.upper, ranking)}"

@@ -6,7 +6,7 @@ from itertools import count
 import numpy as np
 
 from nearfit.arrays import Ints, Singles
-from nearfit.models.automatic.tidying import Tidy, drawn, stretches
+from nearfit.models.automatic.canonical import CanonicalRows, drawn, stretches
 from nearfit.search.duplicates import mixed
 
 BATCH_ROWS = 256
@@ -15,20 +15,22 @@ _MOST_AT_RANDOM = 50  # batches in one pass
 _ROWS_OF_A_CLASS = 4
 
 
-def batches(tidy: Tidy, rows: Ints, seed: int, places: Callable[[Ints], Singles]) -> Iterator[Ints]:
+def batches(
+    canonical: CanonicalRows, rows: Ints, seed: int, places: Callable[[Ints], Singles]
+) -> Iterator[Ints]:
     """Without end. In a long table most hold rows that are near each other, as the comparables will be."""
     n_batches = max(1, round(len(rows) / BATCH_ROWS))
     for turn in count():
         salt = np.array([(seed << 20) + turn])
-        keys = mixed(tidy.hashes[rows] + mixed(salt))
+        keys = mixed(canonical.hashes[rows] + mixed(salt))
         if n_batches >= _FEWEST_LOCAL and turn % 5:
             found = places(rows)
             sides = drawn(salt, 12 * found.shape[1]).reshape(12, -1).astype(np.float32) @ found.T
             parts = _halved(np.arange(len(rows)), n_batches, sides)
             yield from (rows[parts[i]] for i in np.argsort(mixed(salt + np.arange(n_batches))))
             continue
-        if tidy.rows.n_classes and not tidy.n_guesses:  # or a row would seldom meet its own class
-            labels = tidy.rows.labels[rows]
+        if canonical.rows.n_classes and not canonical.n_guesses:  # or a row would seldom meet its own class
+            labels = canonical.rows.labels[rows]
             n_bunches = np.bincount(labels)[labels] // _ROWS_OF_A_CLASS + 1
             keys = mixed((labels << 32) + keys % n_bunches + mixed(salt))
         # By ranges of the keys and not by rank, so that a row's batch does not depend on the other rows.

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearfit.arrays import Floats, Ints
 from nearfit.data.dataset import Dataset
-from nearfit.models.automatic.tidying import Tidy, stretches
+from nearfit.models.automatic.canonical import CanonicalRows, stretches
 from nearfit.models.conformal import CALIBRATION_ROWS
 
 _PARTS = 6
@@ -21,18 +21,18 @@ class Fold(NamedTuple):
     is_kept: bool = True  # whether its members join the model
 
 
-def folds_of(tidy: Tidy, cutoffs: Floats, n_in_all: int) -> list[Fold]:
+def folds_of(canonical: CanonicalRows, cutoffs: Floats, n_in_all: int) -> list[Fold]:
     """For a sample of `n_in_all` rows, and the times at which held-out blocks start."""
-    rows, count = tidy.rows, next(count for most, count in _COUNTS if n_in_all <= most)
+    rows, count = canonical.rows, next(count for most, count in _COUNTS if n_in_all <= most)
     if len(cutoffs) and (in_time := _in_time(rows, cutoffs[-max(count, 3) :])):
         return in_time
-    # Tidy rows and groups are numbered by their hashes, so a stretch of them is a random share.
+    # Canonical rows and groups are numbered by their hashes, so a stretch of them is a random share.
     units = rows.numbers if rows.groups is None else rows.groups
     sizes = np.bincount(units)
     n_parts = min(len(sizes), _PARTS - (count > 3))
     parts = (np.arange(len(sizes)) * n_parts // len(sizes))[units]
     if rows.groups is None and len(rows) >= _ENOUGH_TO_EVEN_OUT:
-        parts = stretches(tidy.hashes, n_parts)  # so that no row's fold depends on the others
+        parts = stretches(canonical.hashes, n_parts)  # so that no row's fold depends on the others
     folds = []
     for part in range(min(count, n_parts)):
         scored = np.flatnonzero(parts == part)[: CALIBRATION_ROWS // count]

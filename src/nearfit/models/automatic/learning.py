@@ -11,6 +11,7 @@ from nearfit.data.encoder import Encoder
 from nearfit.data.reading import class_totals
 from nearfit.data.splitter import Splitter
 from nearfit.models.automatic.blending import Blender, held_out
+from nearfit.models.automatic.canonical import CanonicalRows
 from nearfit.models.automatic.folds import Fold, folds_of
 from nearfit.models.automatic.limits import with_limits
 from nearfit.models.automatic.member import Member, smoothing_for
@@ -19,7 +20,6 @@ from nearfit.models.automatic.rules import Adjusted, AdjustedVote, Closeness, so
 from nearfit.models.automatic.space import LearnedSpace, Network
 from nearfit.models.automatic.sparse import STRIDE
 from nearfit.models.automatic.spread import by_errors
-from nearfit.models.automatic.tidying import Tidy
 from nearfit.models.automatic.training import plain_network, plain_places, train
 from nearfit.models.automatic.trend import fit_trends
 from nearfit.models.conformal import Calibration
@@ -42,27 +42,29 @@ def learn_blend(encoder: Encoder, splitter: Splitter) -> tuple[Blend, Floats, Ca
     """The blend, how much each feature counts, and predictions for rows that it was not learned from."""
     source, width = splitter.tame, splitter.source.example.matrix.shape[1]
     sample = source.sample(min(LEARNING_ROWS, max(10_000, _LEARNING_CELLS // max(width, 1))))
-    tidy = Tidy(sample, encoder)
+    canonical = CanonicalRows(sample, encoder)
     unscaled = Transform(Euclidean(), np.zeros(width), np.zeros(width), sample.n_levels)
-    if not tidy.grid.n_slots:  # no column tells the rows apart, so all of them tie
+    if not canonical.grid.n_slots:  # no column tells the rows apart, so all of them tie
         return (
             with_limits(Blend((View(unscaled, (LocalRule(1),)),)), splitter),
             np.zeros(len(encoder.features)),
             None,
         )
     with blas_threads_for(0):  # so that its sums do not depend on the number of threads
-        learner = _Learner(tidy, unscaled, splitter)
+        learner = _Learner(canonical, unscaled, splitter)
         space, shares, aggregator = learner.model()
-        weights = _column_weights(tidy, encoder, space, aggregator)
-    scored, predictions = sample.take(tidy.positions[learner.scored]), learner.blender.predictions()
+        weights = _column_weights(canonical, encoder, space, aggregator)
+    scored, predictions = sample.take(canonical.positions[learner.scored]), learner.blender.predictions()
     if sample.n_classes:
-        space, aggregator = _for_classes(np.argsort(tidy.classes), space, aggregator)
-        predictions = predictions[:, np.argsort(tidy.classes)]
+        space, aggregator = _for_classes(np.argsort(canonical.classes), space, aggregator)
+        predictions = predictions[:, np.argsort(canonical.classes)]
     else:
-        predictions = scored.targets + (predictions - tidy.rows.targets[learner.scored]) * tidy.units
+        predictions = (
+            scored.targets + (predictions - canonical.rows.targets[learner.scored]) * canonical.units
+        )
         predictions = predictions.clip(sample.targets.min(axis=0), sample.targets.max(axis=0))
     if len(splitter.cutoffs) and scored.groups is None:  # so that an error is not judged by those next door
-        scored = replace(scored, groups=tidy.apart[learner.scored])
+        scored = replace(scored, groups=canonical.apart[learner.scored])
     by_place = unscaled if sample.n_classes else by_errors(unscaled, scored, predictions)
     rule = LocalRule(min(learner.k, len(splitter.source)), Closeness(shares), aggregator)
     blend = with_limits(Blend((View(space, (rule,), name="learned"),)), splitter)
@@ -70,18 +72,21 @@ def learn_blend(encoder: Encoder, splitter: Splitter) -> tuple[Blend, Floats, Ca
 
 
 class _Learner:
-    """All that it gives is for the tidy rows' targets and classes."""
+    """All that it gives is for the canonical rows' targets and classes."""
 
-    def __init__(self, tidy: Tidy, unscaled: Transform, splitter: Splitter) -> None:
-        self.tidy, self._unscaled, self._source = tidy, unscaled, splitter.source
-        rows, n_in_all = tidy.rows, len(splitter.source)
+    def __init__(self, canonical: CanonicalRows, unscaled: Transform, splitter: Splitter) -> None:
+        self.canonical, self._unscaled, self._source = canonical, unscaled, splitter.source
+        rows, n_in_all = canonical.rows, len(splitter.source)
         self.k = K_FOR_CLASSES if rows.n_classes else K_FOR_NUMBERS
-        self._cells = cells = tidy.grid.cells(rows.matrix)
-        self._folds = folds = folds_of(tidy, splitter.cutoffs, n_in_all)
-        self._trends, self._plain = fit_trends(tidy, cells, folds), plain_places(tidy, cells)
+        self._cells = cells = canonical.grid.cells(rows.matrix)
+        self._folds = folds = folds_of(canonical, splitter.cutoffs, n_in_all)
+        self._trends, self._plain = fit_trends(canonical, cells, folds), plain_places(canonical, cells)
         can_train = len(rows) >= _FEWEST_TO_TRAIN and np.ptp(rows.targets, axis=0).any()
         self._styles = [
-            [Member(tidy, cells, fold, self._trends[i], style, 2 * i + s) for i, fold in enumerate(folds)]
+            [
+                Member(canonical, cells, fold, self._trends[i], style, 2 * i + s)
+                for i, fold in enumerate(folds)
+            ]
             for s, style in enumerate((SHARP, SMOOTH) if can_train else ())
         ]
         if can_train:
@@ -90,7 +95,7 @@ class _Learner:
         scoring = [i for i, fold in enumerate(folds) if len(fold.scored)]
         self.scored = np.concatenate([fold.scored for fold in folds])
         parts = each(lambda i: held_out(self._space([i], i), self.k, *self._trial(folds[i])), scoring)
-        apart = None if rows.groups is None and rows.times is None else tidy.apart[self.scored]
+        apart = None if rows.groups is None and rows.times is None else canonical.apart[self.scored]
         self.blender = Blender(parts, self._default_aggregator(), apart)
         self.blender.choose()
 
@@ -108,7 +113,7 @@ class _Learner:
         """Of these folds' members, with the axes along which their places, so weighted, vary most."""
         members = [networks[i] for networks in self._networks for i in folds]
         network = Network.joined([*members, plain_network(self._plain, self._trends[trend])])
-        traits = network.traits(self._cells, self.tidy.rows.numbers[:_SAMPLED_ROWS]).astype(np.float64)
+        traits = network.traits(self._cells, self.canonical.rows.numbers[:_SAMPLED_ROWS]).astype(np.float64)
         shares = (
             np.array([0.5] * len(members) + [0.02]) if shares is None else shares * _plain_discount(shares)
         )
@@ -117,21 +122,21 @@ class _Learner:
         axes = np.linalg.eigh(places.T @ places)[1][:, : -STRIDE - 1 : -1] * sizes[:, None]
         return LearnedSpace(
             **{name: getattr(self._unscaled, name) for name in ("metric", "centre", "scale", "n_levels")},
-            grid=self.tidy.grid,
+            grid=self.canonical.grid,
             network=network,
-            n_guesses=self.tidy.n_guesses,
+            n_guesses=self.canonical.n_guesses,
             axes=np.ascontiguousarray(axes, np.float32),
             n_axes=next(count for most, count in _AXES if len(self._source) <= most),
         )
 
     def _trial(self, fold: Fold) -> tuple[Dataset, Dataset]:
         """The rows that may be comparables, and those to predict, each without itself and its group."""
-        rows = self.tidy.rows
+        rows = self.canonical.rows
         scored = rows.take(fold.scored)
         if rows.times is None or rows.times[fold.learned].max() >= rows.times[fold.scored].min():
             return rows, scored
         # The model will hold a later date's effect at its edge, and so must its trial.
-        earlier, matrix, at = rows.take(fold.learned), scored.matrix.copy(), self.tidy.grid.n_numbers
+        earlier, matrix, at = rows.take(fold.learned), scored.matrix.copy(), self.canonical.grid.n_numbers
         matrix[:, :at] = matrix[:, :at].clip(
             earlier.matrix[:, :at].min(axis=0), earlier.matrix[:, :at].max(axis=0)
         )
@@ -139,18 +144,21 @@ class _Learner:
 
     def _default_aggregator(self) -> Adjusted:
         """The members that guess have equal parts, and where none does, the trend has it all."""
-        tidy, guessing = self.tidy, np.array([members[0].guesses for members in self._styles] + [False])
+        canonical, guessing = (
+            self.canonical,
+            np.array([members[0].guesses for members in self._styles] + [False]),
+        )
         by_style = guessing / max(len(self._styles), 1) if guessing.any() else np.eye(len(guessing))[-1]
-        mix = np.outer(by_style, np.ones(tidy.n_guesses))
-        if not tidy.rows.n_classes:
-            return Adjusted(mix, tidy.units)
-        totals = class_totals(self._source, weighted=True)[tidy.classes]
+        mix = np.outer(by_style, np.ones(canonical.n_guesses))
+        if not canonical.rows.n_classes:
+            return Adjusted(mix, canonical.units)
+        totals = class_totals(self._source)[canonical.classes]
         rates = (
             (totals / totals.max()).astype(np.float32).astype(np.float64)
         )  # the same for any order of rows
-        doubt = 0.2 / len(tidy.rows)
+        doubt = 0.2 / len(canonical.rows)
         return AdjustedVote(
-            mix, np.ones(tidy.n_guesses), rates / rates.sum(), smoothing_for(len(rates)), 1.0, doubt
+            mix, np.ones(canonical.n_guesses), rates / rates.sum(), smoothing_for(len(rates)), 1.0, doubt
         )
 
 
@@ -170,12 +178,14 @@ def _for_classes(order: Ints, space: LearnedSpace, vote: Adjusted) -> tuple[Lear
     return replace(space, network=Network(*map(np.ascontiguousarray, arrays))), vote
 
 
-def _column_weights(tidy: Tidy, encoder: Encoder, space: LearnedSpace, aggregator: Adjusted) -> Floats:
+def _column_weights(
+    canonical: CanonicalRows, encoder: Encoder, space: LearnedSpace, aggregator: Adjusted
+) -> Floats:
     """The size of each feature's part in the difference between two rows that are taken at random.
 
     For numbers it is the typical adjustment. For classes it is the part in how far apart they are placed.
     """
-    rows = tidy.rows.take(tidy.rows.numbers[: 2 * _SAMPLED_ROWS])
+    rows = canonical.rows.take(canonical.rows.numbers[: 2 * _SAMPLED_ROWS])
     origins, ends = rows.numbers, np.roll(rows.numbers, 1)
     traits, at = space.place(rows.matrix)[1], space.n_places
     guesses, directions = aggregator.guesses(traits), np.zeros(traits.shape)

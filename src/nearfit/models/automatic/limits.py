@@ -2,9 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
-from nearfit.arrays import Floats
 from nearfit.data.splitter import Splitter
 from nearfit.models.automatic.rules import Closeness
 from nearfit.neighbors.blend import Blend
@@ -12,14 +9,9 @@ from nearfit.neighbors.blend import Blend
 
 def with_limits(blend: Blend, splitter: Splitter) -> Blend:
     """Wild targets do not widen the range, and get no weight."""
-    limits = splitter.tame.fold(lambda rows: _extremes([rows.targets]), _extremes)
+    limits = splitter.tame.range_of(lambda rows: rows.targets)
     view = blend.views[0]
     if not isinstance(kernel := view.rules[0].kernel, Closeness):
         return replace(blend, limits=limits)
     rule = replace(view.rules[0], kernel=replace(kernel, tame=None if splitter.wild is None else limits))
     return Blend((replace(view, rules=(rule,)),), limits)
-
-
-def _extremes(parts: list[Floats]) -> Floats:
-    values = np.vstack(parts)
-    return np.array([values.min(axis=0), values.max(axis=0)]) if len(values) else values

@@ -6,6 +6,7 @@ import numpy as np
 
 from nearfit.arrays import Floats, Ints, Singles
 from nearfit.models.automatic.batches import batches
+from nearfit.models.automatic.canonical import CanonicalRows, drawn
 from nearfit.models.automatic.folds import Fold
 from nearfit.models.automatic.member_terms import Style, terms_of
 from nearfit.models.automatic.objectives import (
@@ -19,7 +20,6 @@ from nearfit.models.automatic.objectives import (
 from nearfit.models.automatic.passes import HIDDEN, Layout, Parameters, Work, backward, forward
 from nearfit.models.automatic.space import Network
 from nearfit.models.automatic.sparse import STRIDE, Sparse
-from nearfit.models.automatic.tidying import Tidy, drawn
 from nearfit.runtime.compiling import kernel
 from nearfit.runtime.simd import aligned
 
@@ -40,39 +40,41 @@ def smoothing_for(n_classes: int) -> float:
 
 
 class Member:
-    def __init__(self, tidy: Tidy, cells: Sparse, fold: Fold, trend: Floats, style: Style, seed: int) -> None:
-        self.tidy, self.cells, self.fold, self.style, self.seed = tidy, cells, fold, style, seed
-        rows, self._trend = tidy.rows, trend.astype(np.float32)
-        self._terms = terms = terms_of(tidy, cells, trend[:-1], style)
+    def __init__(
+        self, canonical: CanonicalRows, cells: Sparse, fold: Fold, trend: Floats, style: Style, seed: int
+    ) -> None:
+        self.canonical, self.cells, self.fold, self.style, self.seed = canonical, cells, fold, style, seed
+        rows, self._trend = canonical.rows, trend.astype(np.float32)
+        self._terms = terms = terms_of(canonical, cells, trend[:-1], style)
         self._gate_of_term = np.arange(len(terms.columns)) if style.is_sparing else terms.columns
         self._all = Batch(
-            *(np.asarray(part, np.float32) for part in (rows.targets, rows.weights, tidy.apart))
+            *(np.asarray(part, np.float32) for part in (rows.targets, rows.weights, canonical.apart))
         )
-        self.objective = _objective(tidy, style)
+        self.objective = _objective(canonical, style)
         self.guesses = not isinstance(self.objective, Vote)
-        n_traits = n_traits_for(tidy.n_guesses)
-        self._n_places = n_traits - tidy.n_guesses
+        n_traits = n_traits_for(canonical.n_guesses)
+        self._n_places = n_traits - canonical.n_guesses
         self._sizes = np.full(n_traits, _OUTER_SIZE, np.float32)  # by which `outer` is multiplied
         self._sizes[self._n_places :] *= self.guesses * (1 if rows.n_classes else 0.3)
-        padded = np.zeros((tidy.grid.n_slots, n_traits), np.float32)
+        padded = np.zeros((canonical.grid.n_slots, n_traits), np.float32)
         padded[:, self._n_places :] = trend[:-1]
         self._row_trend = cells.times(padded)[:, self._n_places :] + self._trend[-1]
         inner, n_gates = (len(terms.columns), HIDDEN + n_traits), self._gate_of_term[-1] + 1
-        self._shapes = inner, (HIDDEN,), (HIDDEN, n_traits), (n_gates,), (tidy.n_guesses,), (1,), (1,)
+        self._shapes = inner, (HIDDEN,), (HIDDEN, n_traits), (n_gates,), (canonical.n_guesses,), (1,), (1,)
         size = sum(map(math.prod, self._shapes))
         # The parameters, their gradient, its two running means, and the parameters' running mean.
         self._state = aligned((5, math.ceil(size / STRIDE) * STRIDE), np.float32)
         self._state.fill(0)
         self._now, self._gradient = self._viewed(self._state[0]), self._viewed(self._state[1])
         is_place = (np.arange(n_traits) < self._n_places).astype(np.float32)
-        rooms = terms.steps.values.copy(), aligned((tidy.grid.n_slots, inner[1]), np.float32)
+        rooms = terms.steps.values.copy(), aligned((canonical.grid.n_slots, inner[1]), np.float32)
         self._layout = Layout(
             cells, terms.steps, terms.steps.every_row, self._gate_of_term, self._sizes, is_place, *rooms
         )
         self._rooms: dict[int, tuple[Work, Singles]] = {}  # by the size of the batch
         self._kept, self.n_steps = self._state[4].copy(), 0
         self._start()
-        self._batches = batches(tidy, fold.learned, seed, self._places)
+        self._batches = batches(canonical, fold.learned, seed, self._places)
 
     def train(self, until: int, most: int) -> None:
         """Up to step `until`, on a schedule of `most` steps."""
@@ -159,12 +161,12 @@ class Member:
         return Parameters(*(part.reshape(shape) for part, shape in zip(parts, self._shapes)))
 
 
-def _objective(tidy: Tidy, style: Style) -> Objective:
+def _objective(canonical: CanonicalRows, style: Style) -> Objective:
     """Where classes hardly overlap, guesses are soon sure of every training row, and the vote learns more."""
-    if not tidy.rows.n_classes:
+    if not canonical.rows.n_classes:
         return SquaredError()
-    smoothing = np.float32(smoothing_for(tidy.rows.n_classes))
-    return Vote(smoothing) if style.is_sparing or not tidy.n_guesses else CorrectedOdds(smoothing)
+    smoothing = np.float32(smoothing_for(canonical.rows.n_classes))
+    return Vote(smoothing) if style.is_sparing or not canonical.n_guesses else CorrectedOdds(smoothing)
 
 
 @kernel

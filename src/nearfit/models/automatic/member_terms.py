@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nearfit.arrays import Bools, Floats, Ints
+from nearfit.models.automatic.canonical import CanonicalRows
 from nearfit.models.automatic.sparse import Sparse
-from nearfit.models.automatic.tidying import Tidy
 from nearfit.search.duplicates import mixed
 
 _MOST_LEVELS = 100
@@ -27,7 +27,7 @@ SHARP, SMOOTH = Style(32, 1.0, 0.0, True), Style(12, 0.5, 0.7, False)
 PLAIN = Style(0, 0.0, 0.0, False)
 
 
-class Terms(NamedTuple):
+class MemberTerms(NamedTuple):
     steps: Sparse  # (slot, term): each slot's values less those of the slot before, which are mostly 0
     columns: Ints  # of the grid, for each term
     seeds: Ints
@@ -35,10 +35,10 @@ class Terms(NamedTuple):
     importance: Floats  # of each column, by the trend, up to 1
 
 
-def terms_of(tidy: Tidy, cells: Sparse, trend: Floats, style: Style) -> Terms:
-    grid = tidy.grid
+def terms_of(canonical: CanonicalRows, cells: Sparse, trend: Floats, style: Style) -> MemberTerms:
+    grid = canonical.grid
     counts = np.bincount(cells.columns, cells.values, grid.n_slots).astype(float)
-    curves = [_main_curves(trend[span], counts[span] / len(tidy.rows)) for span in grid.spans]
+    curves = [_main_curves(trend[span], counts[span] / len(canonical.rows)) for span in grid.spans]
     top = max(sizes.max(initial=0) for _, sizes in curves) + 1e-9
     entries, columns, seeds, starts_random, n_terms = [], [], [], [], 0
     for j, span in enumerate(grid.spans):
@@ -46,10 +46,12 @@ def terms_of(tidy: Tidy, cells: Sparse, trend: Floats, style: Style) -> Terms:
             blocks = [*_level_terms(counts[span])]
         else:
             blocks = [
-                *_number_terms(grid.knots[span], tidy.rungs(j), counts[span], style, len(tidy.rows) > 5000)
+                *_number_terms(
+                    grid.knots[span], canonical.rungs(j), counts[span], style, len(canonical.rows) > 5000
+                )
             ]
-            jumps = tidy.steps(j)[:, : None if style.is_sparing else 0]
-            blocks.append((0.8 * (jumps - counts[span] @ jumps / len(tidy.rows)), True))
+            jumps = canonical.steps(j)[:, : None if style.is_sparing else 0]
+            blocks.append((0.8 * (jumps - counts[span] @ jumps / len(canonical.rows)), True))
         curve, sizes = curves[j]
         blocks.insert(0, (curve * (0.5 if style.n_ramps else 0) / (np.sqrt(sizes * top) + 1e-9), True))
         values = np.hstack([block for block, _ in blocks])
@@ -57,14 +59,16 @@ def terms_of(tidy: Tidy, cells: Sparse, trend: Floats, style: Style) -> Terms:
         slots, terms = np.nonzero(np.abs(steps) > 1e-9)
         entries.append((span.start + slots, n_terms + terms, steps[slots, terms]))
         columns.append(np.full(values.shape[1], j))
-        seed = _column_seed(tidy, j)
+        seed = _column_seed(canonical, j)
         seeds += [seed + (i << 16) + np.arange(block.shape[1]) for i, (block, _) in enumerate(blocks)]
         starts_random += [np.full(block.shape[1], is_random) for block, is_random in blocks]
         n_terms += values.shape[1]
     slots, terms, values = map(np.concatenate, zip(*entries))
     importance = np.array([sizes.max(initial=0) / top for _, sizes in curves])
     steps_by_slot = Sparse.of_entries(slots, terms, values, grid.n_slots)
-    return Terms(steps_by_slot, np.hstack(columns), np.hstack(seeds), np.hstack(starts_random), importance)
+    return MemberTerms(
+        steps_by_slot, np.hstack(columns), np.hstack(seeds), np.hstack(starts_random), importance
+    )
 
 
 def _main_curves(effects: Floats, shares: Floats) -> tuple[Floats, Floats]:
@@ -105,12 +109,12 @@ def _level_terms(counts: Floats) -> Iterator[tuple[Floats, bool]]:
     yield (np.arange(len(counts))[:, None] == levels) * sizes[levels], True
 
 
-def _column_seed(tidy: Tidy, j: int) -> Ints:
+def _column_seed(canonical: CanonicalRows, j: int) -> Ints:
     """From the first rows on either side of a column's middle, and so from no name or position."""
-    grid = tidy.grid
-    values, knots = tidy.rows.matrix[:, grid.columns[j]], grid.knots[grid.spans[j]]
+    grid = canonical.grid
+    values, knots = canonical.rows.matrix[:, grid.columns[j]], grid.knots[grid.spans[j]]
     is_high = values == values[0] if grid.is_coded[j] else values > knots[0] / 2 + knots[-1] / 2
     if not grid.is_coded[j] and len(knots) > 16:
         is_high = values > knots[len(knots) // 2]
-    high, low = tidy.hashes[is_high][:_SEED_ROWS], tidy.hashes[~is_high][:_SEED_ROWS]
+    high, low = canonical.hashes[is_high][:_SEED_ROWS], canonical.hashes[~is_high][:_SEED_ROWS]
     return mixed(np.r_[high, mixed(low)]).sum(keepdims=True)

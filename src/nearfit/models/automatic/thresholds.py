@@ -67,14 +67,10 @@ def _best_cut(values: Floats, outcomes: Floats) -> _Cut | None:
     place, along = places[best], outcomes @ sums[best]
     width = max(3, int(_WINDOW * min(place, n - place)))
     # Rows of one value are in no order that matters, so a window ends where a value does.
-    first, last = (
-        np.searchsorted(values, values[place - width]),
-        np.searchsorted(values, values[place + width - 1], "right"),
-    )
-    near, whole = (
-        along[first:place].mean() - along[place:last].mean(),
-        along[:place].mean() - along[place:].mean(),
-    )
+    first = np.searchsorted(values, values[place - width])
+    last = np.searchsorted(values, values[place + width - 1], "right")
+    near = along[first:place].mean() - along[place:last].mean()
+    whole = along[:place].mean() - along[place:].mean()
     explained = near**2 * (place - first) * (last - place) / (last - first)
     is_clear = explained > max(_CLEAR * (last - first), _SURE**2 / 3) * along[first:last].var()
     return _Cut(gains[best], place, is_clear and near > _SUDDEN * whole)

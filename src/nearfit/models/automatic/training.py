@@ -8,12 +8,12 @@ import numpy as np
 
 from nearfit.arrays import Floats
 from nearfit.models.automatic.batches import BATCH_ROWS
+from nearfit.models.automatic.canonical import CanonicalRows, drawn
 from nearfit.models.automatic.member import SPREAD, Member, n_traits_for
 from nearfit.models.automatic.member_terms import PLAIN, terms_of
 from nearfit.models.automatic.passes import HIDDEN
 from nearfit.models.automatic.space import Network
 from nearfit.models.automatic.sparse import STRIDE, Sparse
-from nearfit.models.automatic.tidying import Tidy, drawn
 from nearfit.runtime.progress import stage
 from nearfit.runtime.threads import each
 
@@ -26,7 +26,7 @@ _CHOOSINESS = 30  # a checkpoint whose loss is 1/30 higher counts e times less
 
 def train(styles: Sequence[Sequence[Member]], n_in_all: int) -> None:
     """Each member keeps a mean of its checkpoints, weighted by their losses: picking one would be jumpy."""
-    n_rows, n_columns = len(styles[0][0].tidy.rows), len(styles[0][0].tidy.grid.columns)
+    n_rows, n_columns = len(styles[0][0].canonical.rows), len(styles[0][0].canonical.grid.columns)
     longest = 700 * np.clip(n_in_all / 20_000, 1, 25) ** 0.5 * min(1, _WIDE / n_columns) ** 0.6
     most = int(np.clip(_PASSES * n_rows / BATCH_ROWS, _FEWEST_STEPS, longest))
     runs, step = [_Run(members) for members in styles], 0
@@ -53,31 +53,31 @@ class _Run:
     best_step: int = 0
 
     def goes_on(self, loss: float, step: int) -> bool:
-        power = 1 if self.members[0].tidy.rows.n_classes else 0.5
+        power = 1 if self.members[0].canonical.rows.n_classes else 0.5
         score = power * math.log(max(loss, 1e-12))
         self.log_total = np.logaddexp(self.log_total, -_CHOOSINESS * score)
         for member in self.members:
             member.keep(math.exp(-_CHOOSINESS * score - self.log_total))
         if score < self.best - _WORTH_GOING_ON:
             self.best, self.best_step = score, step
-        return step <= 2 * self.best_step + _PATIENCE * len(self.members[0].tidy.rows) ** 0.5
+        return step <= 2 * self.best_step + _PATIENCE * len(self.members[0].canonical.rows) ** 0.5
 
 
-def plain_places(tidy: Tidy, cells: Sparse) -> Floats:
+def plain_places(canonical: CanonicalRows, cells: Sparse) -> Floats:
     """(slot, place): the main axes of the standardised columns, which learn nothing from the targets."""
-    terms = terms_of(tidy, cells, np.zeros((tidy.grid.n_slots, 0)), PLAIN)
-    n_traits, rows = n_traits_for(tidy.n_guesses), tidy.rows.numbers[:2000]
+    terms = terms_of(canonical, cells, np.zeros((canonical.grid.n_slots, 0)), PLAIN)
+    n_traits, rows = n_traits_for(canonical.n_guesses), canonical.rows.numbers[:2000]
     # Subspace iteration needs only products with the sparse rows, however many terms there are.
     axes = drawn(terms.seeds, n_traits + STRIDE).astype(np.float32)
     for _ in range(4):
         found = cells.times(terms.steps.times(axes, running=True), rows)
         by_slot = cells.pull_back(
-            found - found.mean(axis=0), rows, np.empty((tidy.grid.n_slots, axes.shape[1]), np.float32)
+            found - found.mean(axis=0), rows, np.empty((canonical.grid.n_slots, axes.shape[1]), np.float32)
         )
         pulled = terms.steps.pull_back(by_slot, terms.steps.every_row, np.empty_like(axes), running=True)
         left = np.linalg.svd(pulled.astype(np.float64), full_matrices=False)[0]
         axes[:, : left.shape[1]], axes[:, left.shape[1] :] = left, 0
-    table, n_places = terms.steps.times(axes, running=True), n_traits - tidy.n_guesses
+    table, n_places = terms.steps.times(axes, running=True), n_traits - canonical.n_guesses
     spread = np.sqrt(cells.times(table, rows)[:, :n_places].var(axis=0).sum() + 1e-4)
     return table[:, :n_places] * (3 * SPREAD / spread)
 

@@ -8,8 +8,8 @@ import numpy as np
 import scipy.sparse
 
 from nearfit.arrays import Floats, Ints
+from nearfit.models.automatic.canonical import CanonicalRows
 from nearfit.models.automatic.sparse import Sparse
-from nearfit.models.automatic.tidying import Tidy
 
 _LINE, _RAMPS, _STEPS, _LEVELS = range(4)
 _RAMPS_IN_ALL, _LEVELS_IN_ALL, _MOST_COLUMNS = 400, 300, 300
@@ -18,12 +18,12 @@ _RAMPS_IN_ALL, _LEVELS_IN_ALL, _MOST_COLUMNS = 400, 300, 300
 class TrendTerms:
     """A row's terms are `nodes[row] @ basis`. The last node and the last term are the intercept."""
 
-    def __init__(self, tidy: Tidy, cells: Sparse) -> None:
-        grid, rows = tidy.grid, tidy.rows
+    def __init__(self, canonical: CanonicalRows, cells: Sparse) -> None:
+        grid, rows = canonical.grid, canonical.rows
         parts = cells.values.astype(np.float64), cells.columns, cells.starts
         self._cells = scipy.sparse.csr_array(parts, shape=(len(rows), grid.n_slots))
         self._shares = shares = rows.weights @ self._cells / len(rows)
-        chosen = _telling_columns(tidy, self._cells, shares)
+        chosen = _telling_columns(canonical, self._cells, shares)
         thrift = 1 if rows.n_classes <= 2 else 2
         n_curved = (~grid.is_coded & (np.diff(grid.starts) > 2))[chosen].sum()
         n_ramps = _RAMPS_IN_ALL // thrift // max(n_curved, 1)
@@ -41,7 +41,7 @@ class TrendTerms:
                 self._rare.append((span.start + np.flatnonzero(~spread.any(axis=1)), len(kinds)))
             else:
                 spread, terms = _number_terms(
-                    grid.knots[span], shares[span], n_ramps, tidy.rungs(j), tidy.steps(j)
+                    grid.knots[span], shares[span], n_ramps, canonical.rungs(j), canonical.steps(j)
                 )
             for kind, block in terms.items():
                 blocks += [len(kinds)] * block.shape[1]
@@ -78,9 +78,9 @@ class TrendTerms:
         return np.r_[effects, intercept]
 
 
-def _telling_columns(tidy: Tidy, cells: scipy.sparse.csr_array, shares: Floats) -> Ints:
+def _telling_columns(canonical: CanonicalRows, cells: scipy.sparse.csr_array, shares: Floats) -> Ints:
     """All, or in a wide table those whose slots alone explain most beyond what chance would."""
-    grid, rows = tidy.grid, tidy.rows
+    grid, rows = canonical.grid, canonical.rows
     if len(grid.columns) <= _MOST_COLUMNS:
         return np.arange(len(grid.columns))
     outcomes = rows.outcomes - np.average(rows.outcomes, axis=0, weights=rows.weights)

@@ -36,10 +36,8 @@ def _drops(models: Sequence[GeneralizedModel], are_growing: bool) -> Columns:
     if are_growing:
         drops = np.where(df == 0, 0, np.maximum(drops, 0))
     table = {"df_residual": df_residual, "residual_deviance": deviances, "df": df, "deviance": drops}
-    tested, largest = (
-        np.where((df != 0) & (df * drops >= 0), np.abs(drops), np.nan),
-        models[int(df_residual.argmin())],
-    )
+    tested = np.where((df != 0) & (df * drops >= 0), np.abs(drops), np.nan)
+    largest = models[int(df_residual.argmin())]
     if not largest.has_dispersion:
         return table | {"p": chi_squared_p_value(tested, np.abs(df))}
     f = tested / np.abs(df) / largest.dispersion

@@ -15,7 +15,7 @@ from nearfit.models.linear.divergence import refusal
 from nearfit.models.linear.families import Family, Working
 from nearfit.models.linear.fitting import typical_values
 from nearfit.models.linear.model import LinearModel
-from nearfit.models.linear.outcomes import Outcomes, Response
+from nearfit.models.linear.outcomes import FamilyResponse, Outcomes
 from nearfit.models.linear.scoring import Diverged, Scoring, maximise_likelihood
 from nearfit.models.linear.solution import normal_log_likelihood
 from nearfit.models.linear.training import learn_design
@@ -26,7 +26,7 @@ from nearfit.tables.table import Table
 class GeneralizedModel(LinearModel):
     """`predict` and `predict_interval` answer on the scale of the link."""
 
-    response: Response
+    response: FamilyResponse
     weighted_at: Floats  # the coefficients before the last step; as in R, their weights give the errors
     deviance: float
     iterations: int
@@ -153,7 +153,7 @@ class GeneralizedModel(LinearModel):
 
 def fit_generalized(terms: Terms, given: RowSource, family: Family, weights: str | None) -> GeneralizedModel:
     design, source, sample = learn_design(terms, given, weights, partial(outcomes.check_response, family))
-    response = Response.learn(family, design.terms, sample.table)
+    response = FamilyResponse.learn(family, design.terms, sample.table)
     scoring = Scoring(design, response, typical_values(design, sample, with_response=False))
     return _fitted(scoring, source, len(given) - len(source))
 

@@ -27,14 +27,14 @@ class Outcomes(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Response:
+class FamilyResponse:
     """`classes` are the failure and the success, where the response holds categories."""
 
     family: Family
     classes: tuple[Label, ...] = ()
 
     @classmethod
-    def learn(cls, family: Family, terms: Terms, complete: Table) -> "Response":
+    def learn(cls, family: Family, terms: Terms, complete: Table) -> "FamilyResponse":
         column = terms.responses[0].evaluate(complete)[0][1]
         if not isinstance(column, Categories) or family.name != "binomial" or len(terms.responses) > 1:
             return cls(family)

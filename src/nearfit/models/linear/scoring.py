@@ -14,7 +14,7 @@ from nearfit.data.source import RowSource
 from nearfit.errors import NearfitError
 from nearfit.models.linear.aliasing import column_norms
 from nearfit.models.linear.design import BLOCK_CELLS, Design
-from nearfit.models.linear.outcomes import Outcomes, Response
+from nearfit.models.linear.outcomes import FamilyResponse, Outcomes
 from nearfit.models.linear.reweighting import LOSS_TOLERANCE, Ending, reweight
 from nearfit.models.linear.solution import Solution, solve
 from nearfit.models.linear.triangle import NARROW, Triangle, merge, triangle_of, triangle_of_products
@@ -48,7 +48,7 @@ class Scoring:
     """Coefficients are those of the shifted columns, with 0 where aliased."""
 
     design: Design
-    response: Response
+    response: FamilyResponse
     shift: Floats
 
     def with_terms(self, positions: Sequence[int]) -> "Scoring":

@@ -40,9 +40,8 @@ def learn_design(
     sample = complete.examples(partial(_labelled, (*terms.responses, *terms.variables)), typical_rows)
     if not len(complete):
         needed = (*_used(terms, source.example.table, weights), *terms.removed)
-        gaps = source.fold(
-            lambda rows: np.array([column.missing.sum() for _, column in _labelled(needed, rows.table)]),
-            partial(np.sum, axis=0),
+        gaps = source.total(
+            lambda rows: np.array([c.missing.sum() for _, c in _labelled(needed, rows.table)])
         )
         raise NearfitError(
             f"No row is complete: {needed[gaps.argmax()].label} is missing in {gaps.max():,} of "

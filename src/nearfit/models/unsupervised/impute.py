@@ -9,7 +9,7 @@ from nearfit.arrays import Bools, Floats, Ints
 from nearfit.data.dataset import evenly
 from nearfit.data.encoder import source_columns
 from nearfit.errors import bad_value, choose
-from nearfit.models.unsupervised.pooling import DonorWeights, Pool, means, strengths, votes
+from nearfit.models.unsupervised.pooling import DonorColumn, DonorWeights, means, strengths, votes
 from nearfit.models.unsupervised.reference import Reference
 from nearfit.models.unsupervised.relevance import indicators, relevance
 from nearfit.options import as_k
@@ -38,14 +38,14 @@ class Imputer:
         self._reference, self._norm, width = reference, transform.norm, len(encoder.owners)
         # The matrix's flags for gaps play no part.
         self._kept = np.r_[: len(encoder.numbers), width - len(encoder.coded) : width]
-        self._terms = reference.terms_of_columns[self._kept]
+        self._terms = reference.encoder.terms_of_columns[self._kept]
         self._n_numbers = min(self._norm.n_numbers, len(encoder.numbers))
         order = reference.rows.content_order.rows
         self._points = self._opened(reference.table, reference.matrix)[order]
         columns = {name: reference.table.any_column(name).take(order) for name in encoder.sources}
         columns = {name: column for name, column in columns.items() if not column.missing.all()}
         self._names, self._can_fill = [*columns], np.array([~column.missing for column in columns.values()])
-        self._pools = [Pool.of(name, column, encoder) for name, column in columns.items()]
+        self._pools = [DonorColumn.of(name, column, encoder) for name, column in columns.items()]
 
     def fills(self, table: Table, k: int, weights: DonorWeights) -> Fills:
         k = min(as_k(k), len(self._points))

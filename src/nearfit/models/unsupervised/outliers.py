@@ -85,7 +85,7 @@ def odd_columns(reference: Reference, queries: Floats, blocks: list[Shares], is_
     labels, transform = [*map(term_label, reference.encoder.terms)], reference.transform
     norm = transform.norm if reference.is_by_column else Euclidean().norm(transform)
     by_label = np.argsort(labels)  # which settles a tie between columns
-    places = np.argsort(by_label)[reference.terms_of_columns]
+    places = np.argsort(by_label)[reference.encoder.terms_of_columns]
     named = np.full((len(queries), min(_MOST_NAMED, len(labels))), -1)
 
     def name(block: Shares) -> None:

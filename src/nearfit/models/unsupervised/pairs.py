@@ -7,6 +7,7 @@ import numpy as np
 from nearfit.arrays import Floats, Ints
 from nearfit.errors import NearfitError, choose
 from nearfit.models.unsupervised.reference import Reference
+from nearfit.neighbors.index import without_own
 from nearfit.options import as_distance, as_k, check_k
 from nearfit.runtime.progress import stage
 from nearfit.search.radius import check_room
@@ -51,7 +52,9 @@ def check_size(reference: Reference, queries: Floats | None, k: int) -> None:
 def nearest(reference: Reference, queries: Floats | None, k: int) -> tuple[Floats, Ints]:
     check_size(reference, queries, k)
     with stage("Finding neighbours", 1):
-        return reference.nearest_others(int(k)) if queries is None else reference.nearest(queries, int(k))
+        if queries is None:
+            return without_own(*reference.nearest(reference.matrix, int(k) + 1))
+        return reference.nearest(queries, int(k))
 
 
 def within(reference: Reference, queries: Floats | None, radius: float) -> Pairs:

@@ -18,7 +18,7 @@ from nearfit.tables.vectors import Vectors
 DonorWeights: TypeAlias = Literal["uniform", "distance"] | Callable[[Floats], ArrayLike]
 
 
-class Pool(NamedTuple):
+class DonorColumn(NamedTuple):
     """A column as values that can be averaged, or codes that can be voted on, and the way back."""
 
     values: Floats  # (row,), or (row, part); NaN for gaps
@@ -26,7 +26,7 @@ class Pool(NamedTuple):
     column: Callable[[Floats], Column | Vectors]
 
     @classmethod
-    def of(cls, name: str, column: Column | Vectors, encoder: Encoder) -> "Pool":
+    def of(cls, name: str, column: Column | Vectors, encoder: Encoder) -> "DonorColumn":
         if isinstance(column, Vectors):
             return cls(column.values, False, Vectors)
         if isinstance(column, Categories):
@@ -49,14 +49,16 @@ class Pool(NamedTuple):
         return (votes(known, gaps, mass, mass) if self.is_voted else means(known, gaps, mass))[0]
 
 
-def _longitudes(degrees: Floats) -> Pool:
+def _longitudes(degrees: Floats) -> DonorColumn:
     """As directions: 179° and −179° must not give 0°."""
 
     def column(directions: Floats) -> Numbers:
         angles = np.degrees(np.arctan2(*directions.T)).round(11)
         return Numbers(angles % 360 if (degrees > 180).any() else angles)
 
-    return Pool(np.column_stack([np.sin(np.radians(degrees)), np.cos(np.radians(degrees))]), False, column)
+    return DonorColumn(
+        np.column_stack([np.sin(np.radians(degrees)), np.cos(np.radians(degrees))]), False, column
+    )
 
 
 def strengths(near: Donors, weights: DonorWeights, rounding: Floats) -> Floats | float:

@@ -52,8 +52,6 @@ class Reference:
             # The last digit of a scale depends on the order of the rows, and could decide a tie.
             source = InMemory(replace(rows, matrix=rows.matrix.take(rows.content_order.rows, axis=0)))
         transform = _counting_constants(learn_transform(source, encoder, scaling, chosen), encoder)
-        if chosen.has_bounds:
-            transform.points(np.array(source.extremes))  # which refuses rows beyond them
         return cls(encoder, rows, transform, "auto" if scale == "auto" else scaling)
 
     def __len__(self) -> int:
@@ -67,11 +65,6 @@ class Reference:
     def table(self) -> Table:
         """The user's own values, gaps included."""
         return self.encoder.table_of(self.rows)
-
-    @property
-    def terms_of_columns(self) -> Ints:
-        """The term behind each column of the matrix."""
-        return _terms_of_columns(self.encoder)
 
     @property
     def is_by_column(self) -> bool:
@@ -88,14 +81,6 @@ class Reference:
     def nearest(self, queries: Floats, k: int) -> tuple[Floats, Ints]:
         norms, places = self._searcher.nearest(self.points(queries), k)
         return self.transform.distances(norms), self.rows.content_order.rows.take(places)
-
-    def nearest_others(self, k: int) -> tuple[Floats, Ints]:
-        distances, rows = self.nearest(self.matrix, k + 1)
-        is_other = rows != np.arange(len(rows))[:, None]
-        if not is_other[:, 0].any():
-            return np.ascontiguousarray(distances[:, 1:]), np.ascontiguousarray(rows[:, 1:])
-        is_other[is_other.all(axis=1), -1] = False  # more than k copies came before the row itself
-        return distances[is_other].reshape(-1, k), rows[is_other].reshape(-1, k)
 
     def within(self, queries: Floats, radius: float) -> tuple[Ints, Floats, Ints]:
         reach = largest_norm(self.transform.distances, radius)
@@ -127,10 +112,8 @@ class Reference:
 
     @cached_property
     def _searcher(self) -> Searcher:
-        norm, points = (
-            self.transform.norm,
-            self.points(self.matrix.take(self.rows.content_order.rows, axis=0)),
-        )
+        norm = self.transform.norm
+        points = self.points(self.matrix.take(self.rows.content_order.rows, axis=0))
         if self._columns is None:
             return self.transform.searcher(points)
         return Searcher(points, norm._replace(scale=norm.scale[self._columns]))
@@ -143,15 +126,11 @@ class Reference:
         return {field.name: getattr(self, field.name) for field in fields(self)}  # without what is cached
 
 
-def _terms_of_columns(encoder: Encoder) -> Ints:
-    return np.array([feature.term for feature in encoder.features])[encoder.owners]
-
-
 def _counting_constants(transform: Transform, encoder: Encoder) -> Transform:
     """Predicting can ignore a column that never varied, but a new row that differs in it is odd, and far."""
     if transform.scale.all():
         return transform
-    scale, terms, n_numbers = transform.scale.copy(), _terms_of_columns(encoder), len(encoder.numbers)
+    scale, terms, n_numbers = transform.scale.copy(), encoder.terms_of_columns, len(encoder.numbers)
     for j in np.flatnonzero(scale == 0):
         if not encoder.features[encoder.owners[j]].is_empty:  # the part of a vector takes the others' scale
             scale[j] = transform.scale[:n_numbers].max(initial=0, where=terms[:n_numbers] == terms[j]) or 1

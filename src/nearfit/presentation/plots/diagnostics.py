@@ -21,7 +21,7 @@ from nearfit.presentation.plots.canvas import (
     scatter,
 )
 from nearfit.validation.residuals import Diagnostics, Panel
-from nearfit.validation.smoothing import Curve
+from nearfit.validation.smoothing import Smooth
 
 _LABELS = (
     ("Residuals against fitted", "Fitted value", "Residual"),
@@ -78,7 +78,7 @@ def _draw_quantiles(axes: Axes, panel: Panel) -> None:
     axes.plot(*panel.guide, color=ACCENT, linewidth=1.2, linestyle="--")
 
 
-def _draw_contours(axes: Axes, contours: dict[float, Curve]) -> None:
+def _draw_contours(axes: Axes, contours: dict[float, Smooth]) -> None:
     """Only those that come into view, which the rows alone decide."""
     axes.set(xlim=(0, axes.get_xlim()[1]), ylim=axes.get_ylim())
     reach = max(map(abs, axes.get_ylim()))

@@ -23,7 +23,7 @@ from nearfit.presentation.plots.canvas import (
 )
 from nearfit.tables.columns import Label, level_text
 from nearfit.validation.metrics import ClassScores, NumberScores, Scores
-from nearfit.validation.smoothing import Curve
+from nearfit.validation.smoothing import Smooth
 from nearfit.validation.wording import amount, percent, share
 
 MAX_TARGETS, MAX_CLASSES, MAX_WRITTEN = 9, 25, 12
@@ -118,7 +118,7 @@ def draw_calibration(axes: Axes, scores: ClassScores, title: str) -> None:
 def _draw_curves(
     axes: Axes,
     scores: ClassScores,
-    curves: dict[Label, Curve],
+    curves: dict[Label, Smooth],
     area: str,
     style: str = "default",
     *,

@@ -19,36 +19,36 @@ from nearfit.runtime.progress import stage
 from nearfit.tables.columns import level_text
 from nearfit.validation import verdict
 from nearfit.validation.baselines import LinearBaseline, LogisticBaseline
-from nearfit.validation.contest import Contest, Contestants
 from nearfit.validation.effects import effects_of
+from nearfit.validation.held_out import ComparedModels, HeldOutPredictions
 from nearfit.validation.overview import summarise
+from nearfit.validation.ranking import Ranking
 from nearfit.validation.residuals import diagnose
-from nearfit.validation.standings import Standings
 
 MAX_LISTED, MAX_CLASSES, MAX_EFFECTS = 60, 8, 6
 
 
-def write_report(contest: Contest, standings: Standings, path: FilePath) -> None:
+def write_report(held_out: HeldOutPredictions, ranking: Ranking, path: FilePath) -> None:
     with stage("Writing the report", 1):
-        write_page("report/report.html", lambda: _content(contest, standings), path)
+        write_page("report/report.html", lambda: _content(held_out, ranking), path)
 
 
-def _content(contest: Contest, standings: Standings) -> dict[str, Any]:
-    whole, encoder = contest.whole, contest.whole.encoder
-    heading, *rows = verdict.scoreboard(standings)
+def _content(held_out: HeldOutPredictions, ranking: Ranking) -> dict[str, Any]:
+    whole, encoder = held_out.whole, held_out.whole.encoder
+    heading, *rows = verdict.scoreboard(ranking)
     return {
         "formula": encoder.formula,
         "is_classification": bool(encoder.response.classes),
-        "verdict": verdict.verdict(contest, standings),
-        "method": verdict.method(contest),
-        "notes": verdict.notes(contest),
+        "verdict": verdict.verdict(held_out, ranking),
+        "method": verdict.method(held_out),
+        "notes": verdict.notes(held_out),
         "n_rows": f"{len(whole.rows):,}",
         "n_columns": len(encoder.sources),
         "columns": summarise(encoder, whole.rows, MAX_LISTED),
-        "scoreboard": {"heading": heading, "rows": rows, "best": verdict.title_of(standings.best)},
-        "is_gain": standings.measure.is_gain,
-        "errors": picture(draw_errors, standings, height=2.6),
-        "predictions": _predictions(standings),
+        "scoreboard": {"heading": heading, "rows": rows, "best": verdict.title_of(ranking.best)},
+        "is_gain": ranking.measure.is_gain,
+        "errors": picture(draw_errors, ranking, height=2.6),
+        "predictions": _predictions(ranking),
         **_neighbors(whole),
         "effects": _effects(whole),
         "linear": _linear(whole.linear) if isinstance(whole.linear, LinearBaseline) else None,
@@ -56,14 +56,14 @@ def _content(contest: Contest, standings: Standings) -> dict[str, Any]:
     }
 
 
-def _predictions(standings: Standings) -> list[Picture]:
-    shown = pictures(2, draw_finalists, standings)
-    for draw in (draw_roc, draw_calibration) if standings.measure.is_for_classes else ():
-        shown += [picture(draw, standings.scores[m], verdict.title_of(m)) for m in standings.finalists]
+def _predictions(ranking: Ranking) -> list[Picture]:
+    shown = pictures(2, draw_finalists, ranking)
+    for draw in (draw_roc, draw_calibration) if ranking.measure.is_for_classes else ():
+        shown += [picture(draw, ranking.scores[m], verdict.title_of(m)) for m in ranking.finalists]
     return shown
 
 
-def _neighbors(whole: Contestants) -> dict[str, Picture]:
+def _neighbors(whole: ComparedModels) -> dict[str, Picture]:
     weights = column_weights(whole.automatic)
     return {
         "tuning": picture(
@@ -73,7 +73,7 @@ def _neighbors(whole: Contestants) -> dict[str, Picture]:
     }
 
 
-def _effects(whole: Contestants) -> list[Picture]:
+def _effects(whole: ComparedModels) -> list[Picture]:
     if whole.automatic.blend.trend is None:  # there was too little to learn from
         return []
     effects = effects_of(whole.automatic)

@@ -63,10 +63,8 @@ def lay_out(appraisal: Appraisal, kept: tuple[str, ...], top: int) -> Grid:
         return np.array([np.average(values[part], weights=weights[part]) for part in parts])
 
     if isinstance(answer, Estimate):
-        units, value = (
-            Units.suiting(np.r_[pooled(appraisal.targets), answer.value], answer.inverse),
-            answer.value,
-        )
+        units = Units.suiting(np.r_[pooled(appraisal.targets), answer.value], answer.inverse)
+        value = answer.value
     else:
         units, value = PROBABILITY, answer.probabilities[answer.explained]
     entries = _entries(appraisal)

@@ -8,6 +8,7 @@ import numpy as np
 from nearfit.arrays import Floats, Ints
 from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder
+from nearfit.data.folds import periods
 from nearfit.data.reading import learn_encoder, weigh_classes
 from nearfit.data.response import checked_weights, class_weights, names_of, read_times
 from nearfit.data.source import InMemory, RowSource
@@ -24,12 +25,12 @@ from nearfit.tables.table import Table
 from nearfit.validation.baselines import LinearBaseline, LogisticBaseline, constant_guess
 from nearfit.validation.truth import Truth, read_truth, require_responses, training_truth
 
-TIME_SPANS = 10
+PERIODS = 10  # errors that are close in time are alike, but the means of long periods are nearly independent
 MIN_UNITS = 6  # with fewer, even a model that wins on every one does so by chance over 5% of the time
 
 
 @dataclass(frozen=True, eq=False)
-class Contestants:
+class ComparedModels:
     """The models of one set of training rows, each fitted when it is first needed."""
 
     encoder: Encoder
@@ -83,10 +84,10 @@ class Contestants:
 
 
 @dataclass(frozen=True, eq=False)
-class Contest:
+class HeldOutPredictions:
     """Each model's predictions for rows that it did not learn from."""
 
-    whole: Contestants  # of all the training rows
+    whole: ComparedModels  # of all the training rows
     truth: Truth
     predictions: dict[str, Floats]
     chosen: dict[str, Ints]  # each model's predicted classes, if there are classes
@@ -99,7 +100,7 @@ class Contest:
     n_offered: int  # the rows that could have been scored
     n_folds: int  # 1 for a held-out share, and 0 for a test table
 
-    def with_offsets(self, offsets: Floats) -> "Contest":
+    def with_offsets(self, offsets: Floats) -> "HeldOutPredictions":
         """Given back to the truth and to every prediction. They are by row of the scored table."""
         added, responses = offsets[self.truth.rows, None], self.whole.terms.responses
         truth = Truth(
@@ -108,17 +109,17 @@ class Contest:
         return replace(self, truth=truth, predictions={m: p + added for m, p in self.predictions.items()})
 
 
-def on_splits(whole: Contestants, splits: list[Split], limit: int | None = None) -> Contest:
+def on_splits(whole: ComparedModels, splits: list[Split], limit: int | None = None) -> HeldOutPredictions:
     """Scores up to `limit` rows."""
     scored, parts, ks = whole.splitter.worth_scoring(splits, limit), [], []
     with stage("Comparing", len(scored)) as advance:
         for learned, rows in scored:
-            contestants = replace(whole, rows=whole.rows.take(learned), is_part=True)
+            models = replace(whole, rows=whole.rows.take(learned), is_part=True)
             try:
-                parts.append(contestants.predict(whole.encoder.table_of(whole.rows.take(rows))))
+                parts.append(models.predict(whole.encoder.table_of(whole.rows.take(rows))))
             except NearfitError as error:
                 raise error.within(f"With {len(whole.rows) - len(learned):,} rows held out") from None
-            ks.append(contestants.textbook.blend.views[0].k)
+            ks.append(models.textbook.blend.views[0].k)
             advance(1)
     positions = np.concatenate([split.scored for split in scored])
     predictions = {model: np.concatenate([part[model] for part in parts]) for model in parts[0]}
@@ -127,18 +128,16 @@ def on_splits(whole: Contestants, splits: list[Split], limit: int | None = None)
         # made afresh would be wrong up to every time, and any model would seem to beat it.
         predictions["constant"] = constant_guess(whole.training[1].rows, len(positions))
     truth = training_truth(whole.encoder.response, whole.rows.take(positions))
-    units, unit = (
-        whole.splitter.units[positions] if whole.splitter.n_units < len(whole.rows) else None,
-        "group",
-    )
+    units = whole.splitter.units[positions] if whole.splitter.n_units < len(whole.rows) else None
+    unit = "group"
     blocks = np.repeat(np.arange(len(scored)), [len(split.scored) for split in scored])
     if whole.is_timed and whole.rows.times is not None:
-        units, unit = _spans(whole.rows.times[positions]), "period"
-    return Contest(
+        units, unit = periods(whole.rows.times[positions], PERIODS), "period"
+    return HeldOutPredictions(
         whole,
         truth,
         predictions,
-        _chosen(contestants, predictions),
+        _chosen(models, predictions),
         _by_class(whole.rows.relative_weights[positions], truth, whole.settings),
         units,
         "row" if units is None else unit,
@@ -150,7 +149,7 @@ def on_splits(whole: Contestants, splits: list[Split], limit: int | None = None)
     )
 
 
-def on_test_table(whole: Contestants, table: Table) -> Contest:
+def on_test_table(whole: ComparedModels, table: Table) -> HeldOutPredictions:
     """The columns of weights, of groups and of times count if the table has them."""
     response = whole.encoder.response
     require_responses(response.variables, table)
@@ -162,10 +161,10 @@ def on_test_table(whole: Contestants, table: Table) -> Contest:
     if response.group_column is not None and response.group_column in table:
         units, unit = as_categories(table[response.group_column]).codes[truth.rows].astype(np.int64), "group"
     elif whole.is_timed and response.time_column is not None and response.time_column in table:
-        spans = _spans(read_times(table, response.time_column)[truth.rows])
+        spans = periods(read_times(table, response.time_column)[truth.rows], PERIODS)
         if len(np.unique(spans)) >= MIN_UNITS:  # or else the question is of these few times alone
             units, unit = spans, "period"
-    return Contest(
+    return HeldOutPredictions(
         whole,
         truth,
         predictions,
@@ -181,16 +180,11 @@ def on_test_table(whole: Contestants, table: Table) -> Contest:
     )
 
 
-def _chosen(fitted: Contestants, predictions: dict[str, Floats]) -> dict[str, Ints]:
+def _chosen(fitted: ComparedModels, predictions: dict[str, Floats]) -> dict[str, Ints]:
     """Every model decides as the neighbours do: by the likeliest class, or the median of ordered ones."""
     return {
         model: fitted.textbook.decide(each) for model, each in predictions.items() if fitted.rows.n_classes
     }
-
-
-def _spans(times: Floats) -> Ints:
-    """Errors that are close in time are alike, but the means of a few long periods are nearly independent."""
-    return np.searchsorted(np.sort(times), times) * TIME_SPANS // len(times)
 
 
 def _by_class(weights: Floats, truth: Truth, settings: Settings) -> Floats:

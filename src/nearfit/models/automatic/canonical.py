@@ -13,7 +13,7 @@ from nearfit.arrays import Floats, Ints
 from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder
 from nearfit.data.fingerprints import ContentOrder, row_hashes
-from nearfit.data.folds import by_first_appearance
+from nearfit.data.folds import by_first_appearance, periods
 from nearfit.models.automatic.grid import Grid
 from nearfit.models.automatic.knots import has_wild_cell, knots_of, shared_knots
 from nearfit.models.automatic.thresholds import thresholds
@@ -30,7 +30,7 @@ _RANKS = 8  # the order of rarer levels would change with one row
 _PARTS_OF_A_PLACE = 3  # a vector with no more parts counts as ordinary numbers
 
 
-class Tidy:
+class CanonicalRows:
     """Rows in the order of their hashes, with standardised targets, or classes numbered as they appear."""
 
     def __init__(self, sample: Dataset, encoder: Encoder) -> None:
@@ -49,10 +49,8 @@ class Tidy:
             _by_appearance(rows.labels, rows.n_classes) if rows.n_classes else np.empty(0, np.int64)
         )
         if rows.n_classes:
-            targets, self.units = (
-                by_first_appearance(rows.labels)[:, None].astype(float),
-                np.ones(rows.n_classes),
-            )
+            targets = by_first_appearance(rows.labels)[:, None].astype(float)
+            self.units = np.ones(rows.n_classes)
         else:
             targets, self.units = _standardised(rows.targets)
         groups = None if rows.groups is None else by_first_appearance(rows.group_codes)  # type: ignore[arg-type]
@@ -73,7 +71,7 @@ class Tidy:
         """Rows with the same number do not learn from each other: a group, or a stretch of time."""
         rows = self.rows
         if rows.times is not None and len(np.unique(rows.times)) > 2:
-            return np.searchsorted(np.sort(rows.times), rows.times) * _TIME_BLOCKS // len(rows)
+            return periods(rows.times, _TIME_BLOCKS)
         return rows.numbers if rows.groups is None else rows.groups
 
     @cached_property

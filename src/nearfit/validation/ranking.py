@@ -1,4 +1,4 @@
-"""Each model's score in a contest, and each pair's difference, with their uncertainty."""
+"""Each model's score in a comparison, and each pair's difference, with their uncertainty."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from scipy.special import stdtrit
 
 from nearfit.arrays import Floats
 from nearfit.errors import bad_value
-from nearfit.validation.contest import MIN_UNITS, Contest
+from nearfit.validation.held_out import MIN_UNITS, HeldOutPredictions
 from nearfit.validation.measures import MEASURES, Entry, Measure, Measured, scores_for
 from nearfit.validation.metrics import Decisions, Scores, score
 
@@ -26,7 +26,7 @@ class Estimate:
 
 
 @dataclass(frozen=True, eq=False)
-class Standings:
+class Ranking:
     measure: Measure
     errors: dict[str, Estimate]  # by that measure
     differences: dict[tuple[str, str], Estimate]  # the first's error less the second's, on the same rows
@@ -107,22 +107,22 @@ class _Ratios(_Bounded):
         return Estimate(a.value - b.value, se, float(corners.min()), float(corners.max()))
 
 
-def standings_of(contest: Contest) -> Standings:
-    truth, weights = contest.truth, contest.weights / contest.weights.sum()
+def rank_models(held_out: HeldOutPredictions) -> Ranking:
+    truth, weights = held_out.truth, held_out.weights / held_out.weights.sum()
     units = np.arange(len(weights))
-    if contest.units is not None:
-        units = np.unique(contest.units, return_inverse=True)[1]
+    if held_out.units is not None:
+        units = np.unique(held_out.units, return_inverse=True)[1]
     n_units = int(np.count_nonzero(np.bincount(units, weights)))
     # Another split would also change the rows that are learned from, which the spread of the scored rows
     # does not show. The correction is Nadeau and Bengio's; with ten folds it widens an interval by 45%.
-    widening = 1 + len(weights) / contest.n_learned * (contest.n_folds > 0)
-    name, values, errors = contest.whole.score, {}, {}
+    widening = 1 + len(weights) / held_out.n_learned * (held_out.n_folds > 0)
+    name, values, errors = held_out.whole.score, {}, {}
     scores = {
-        model: score(truth, each, _decisions(contest, model), contest.weights)
-        for model, each in contest.predictions.items()
+        model: score(truth, each, _decisions(held_out, model), held_out.weights)
+        for model, each in held_out.predictions.items()
     }
-    for model, predicted in contest.predictions.items():
-        entry = Entry(truth, predicted, contest.chosen.get(model), weights, contest.strata)
+    for model, predicted in held_out.predictions.items():
+        entry = Entry(truth, predicted, held_out.chosen.get(model), weights, held_out.strata)
         measured = {other: MEASURES[other].of(entry) for other in scores_for(bool(truth.classes))}
         values[model] = {other: each.value for other, each in measured.items()}
         errors[model] = Measured(
@@ -134,7 +134,7 @@ def standings_of(contest: Contest) -> Standings:
             )
     measure = MEASURES[name]
     intervals = (_Ratios if np.isinf(measure.highest) else _Bounded)(n_units, widening, measure.highest)
-    return Standings(
+    return Ranking(
         measure,
         {model: intervals.error(error) for model, error in errors.items()},
         {(a, b): intervals.difference(errors[a], errors[b]) for a in errors for b in errors},
@@ -145,8 +145,8 @@ def standings_of(contest: Contest) -> Standings:
     )
 
 
-def _decisions(contest: Contest, model: str) -> Decisions | None:
-    return Decisions(contest.chosen[model], contest.whole.positive) if contest.chosen else None
+def _decisions(held_out: HeldOutPredictions, model: str) -> Decisions | None:
+    return Decisions(held_out.chosen[model], held_out.whole.positive) if held_out.chosen else None
 
 
 def _relative(error: Measured) -> Floats:

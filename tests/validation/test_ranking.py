@@ -7,9 +7,10 @@ import pytest
 from scipy.signal import lfilter
 from sklearn.metrics import roc_auc_score
 
-from nearfit.validation.contest import Contest, _spans
+from nearfit.data.folds import periods
+from nearfit.validation.held_out import PERIODS, HeldOutPredictions
 from nearfit.validation.measures import MEASURES, Entry
-from nearfit.validation.standings import standings_of
+from nearfit.validation.ranking import rank_models
 from nearfit.validation.truth import Truth
 
 
@@ -17,10 +18,10 @@ def has_a_winner(score, truth, predictions, units=None):
     n = len(truth.rows)
     chosen = {model: each.argmax(axis=1) for model, each in predictions.items() if truth.classes}
     whole = SimpleNamespace(score=score, positive=1)
-    standings = standings_of(
-        Contest(whole, truth, predictions, chosen, np.ones(n), units, "", np.zeros(n), [], n, n, 0)
+    ranking = rank_models(
+        HeldOutPredictions(whole, truth, predictions, chosen, np.ones(n), units, "", np.zeros(n), [], n, n, 0)
     )
-    return standings.beats("a", "b") or standings.beats("b", "a")
+    return ranking.beats("a", "b") or ranking.beats("b", "a")
 
 
 @pytest.mark.parametrize("score", ["brier", "log_loss", "error", "auc"])
@@ -41,7 +42,10 @@ def test_errors_that_linger_in_time_do_not_make_a_winner():
     for _ in range(40):
         errors = dict(zip("ab", 1 + lfilter([1], [1, -0.97], rng.normal(size=(2, 1000, 1)), axis=1)))
         wins.append(
-            [has_a_winner("rmse", truth, errors, units) for units in (None, _spans(np.arange(1000.0)))]
+            [
+                has_a_winner("rmse", truth, errors, units)
+                for units in (None, periods(np.arange(1000.0), PERIODS))
+            ]
         )
     by_rows, by_periods = np.mean(wins, axis=0)
     assert by_rows > 0.5 and by_periods <= 0.125
