@@ -85,6 +85,7 @@ def test_brackets_may_start_a_csv(file):
         ('{"r1": {"a": 1}, "r2": {"a": 2}}', "no table"),
         ("[[1, 2], [3, 4]]", "JSON"),
         (ARFF.replace("{oak, elm}", "string"), "ARFF that cannot be read"),
+        (ARFF.replace("2.5", "2,?"), "has more than 3 cells"),
         (b"<stata_dta><header>", "not a readable Stata file"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",

@@ -53,6 +53,48 @@ def test_copied_rows_are_held_out_together(kind, options):
     assert f"{COPIED[kind].duplicated().sum()} rows are copies" in str(model)
 
 
+ROUNDED = {
+    "decimals": lambda rows: rows.round(2),
+    "predictors": lambda rows: rows.round(1).assign(y=rows["y"]),
+    "six digits": lambda rows: rows.map(lambda value: float(f"{value:.6g}")),
+    "seven digits": lambda rows: rows.map(lambda value: float(f"{value:.7g}")),
+    "fifteen digits": lambda rows: rows.map(lambda value: float(f"{value:.15g}")),
+    "float32": lambda rows: rows.astype("f4").astype("f8"),
+    "float32 as text": lambda rows: rows.astype("f4").astype(str).astype("f8"),
+}
+
+
+@pytest.mark.parametrize("rounding", ROUNDED)
+def test_a_rounded_copy_is_held_out_with_its_original(rounding):
+    table = pd.concat([TRAIN[:750], ROUNDED[rounding](TRAIN[:750])])
+    model, shuffled = (nf.knn("y", rows, "auto") for rows in (table, table.iloc[::-1, ::-1]))
+    assert coverage(model) >= 0.87 and 740 <= model.to_dict()["n_copies"] <= 750
+    assert_allclose(shuffled.predict_interval(TEST), model.predict_interval(TEST), rtol=1e-9)
+    unrelated = pd.concat([TRAIN[:750], ROUNDED[rounding](TRAIN[750:])])
+    assert nf.knn("y", unrelated, 5).to_dict()["n_copies"] == 0
+
+
+@pytest.mark.parametrize(
+    "groups",
+    [np.arange(1500) // 5, np.arange(1500) // 750, np.random.default_rng(0).integers(50, size=1500)],
+    ids=["entered again", "one for each copy", "scattered"],
+)
+def test_copies_in_different_groups_are_held_out_together(groups):
+    model = nf.knn("y", COPIED["twice"].assign(site=groups), "auto", groups="site")
+    assert coverage(model) >= 0.87 and model.to_dict()["n_copies"] == 750
+
+
+def test_a_fill_value_in_a_useful_column_of_new_rows_is_a_blank(clean, tmp_path):
+    filled, blank = TEST.assign(a=-999.0), TEST.assign(a=np.nan)
+    clean.save(tmp_path / "model.nf")
+    for model in (clean, nf.load(tmp_path / "model.nf")):
+        assert_allclose(model.predict_interval(filled), model.predict_interval(blank))
+        assert coverage(model, filled) >= 0.87 and model.unfamiliar(filled).all()
+    assert (clean.predict(TEST.assign(a=-998.0)) < clean.predict(blank)).all()  # which is held at the edge
+    grown = clean.add(TEST[:100].assign(a=-999.0))
+    assert (grown.predict(filled) != grown.predict(blank)).all()
+
+
 def test_copied_rows_do_not_flatter_a_comparison():
     comparison = nf.compare("y", pd.concat([TRAIN[:200]] * 2), folds=3)
     assert min(comparison.errors.values()) > 0.3

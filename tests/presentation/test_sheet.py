@@ -86,3 +86,9 @@ def test_what_does_not_fit_is_refused(new, options, message, tmp_path):
     with pytest.raises(nf.NearfitError, match=message):
         nf.knn("mpg ~ weight", CARS, k=3).sheet(new, tmp_path / "sheet.html", **options)
     assert not any(tmp_path.iterdir())
+
+
+def test_a_kept_column_of_vectors_is_passed_over(sheet):
+    cars = CARS.with_columns(photo=np.ones((len(CARS), 3)))
+    page = sheet(nf.knn("mpg ~ weight", cars, 5, keep=["name", "photo"]), cars[:1])
+    assert page.lines == sheet(nf.knn("mpg ~ weight", CARS, 5, keep="name"), CARS[:1]).lines

@@ -23,7 +23,8 @@ def model_text(facts: Mapping[str, Any]) -> str:
         "Copies": facts["n_copies"]
         and f"{facts['n_copies']:,} rows are copies of others, and are held out with them",
         "Wild target": facts["wild_rows"]
-        and f"in {_listed(f'row {row}' for row in facts['wild_rows'])}, far from the rest; not learned from",
+        and f"in {_listed(f'row {row}' for row in facts['wild_rows'])}, far from the rest; "
+        + ("not learned from" if facts["model"] == "automatic" else "a neighbour still, but not tuned on"),
         "Classes": _listed(map(level_text, facts["classes"])),
         "Columns": _listed(facts["columns"]),
         "Left out": _listed(f"{name} (it {why})" for name, why in facts["left_out"].items()),

@@ -35,6 +35,8 @@ from nearfit.tables.vectors import Vectors
 
 Term = tuple[Variable, ...]
 LARGEST = 1e300  # leaves room for sums and differences
+FILL_VALUES = 10.0 ** np.arange(2, 13) - 1  # 99, 999 and so on, which people write for a gap
+_FILL_SPANS = 5
 
 
 @dataclass(frozen=True)
@@ -117,10 +119,15 @@ class Encoder:
     verbatim: tuple[str, ...] = ()  # the source columns that the matrix holds as they are
     sparse_width: int = 0  # if the only column is a sparse matrix
     medians: Medians = field(default_factory=lambda: Medians(np.empty(0)))
+    fill_limits: Floats | None = None  # (low or high, number): beyond these, a new row's fill value is a gap
 
     def encode(self, table: Table) -> Floats:
         """New rows, with their gaps filled."""
         matrix, has_gaps = self._matrix(table)
+        if self.fill_limits is not None and (is_fill := self._fill_cells(matrix)).any():
+            matrix, has_gaps, n = matrix.copy(), True, len(self.numbers)
+            matrix[:, :n][is_fill[:, self.numbers]] = np.nan
+            matrix[:, n : n + len(self.flagged)][is_fill[:, self.flagged]] = 1
         return self.filled(matrix) if has_gaps else matrix
 
     def encoded(self, rows: Dataset) -> Dataset:
@@ -146,11 +153,25 @@ class Encoder:
 
     def unknown_cells(self, table: Table) -> tuple[Bools, Bools]:
         """(row, feature): the cells that are like nothing in training, and those that are missing."""
-        pairs = [
-            (feature.is_unknown(c), c.missing) for feature, c in zip(self.features, self._columns(table))
-        ]
+        pairs = [(f.is_unknown(c), c.missing) for f, c in zip(self.features, self._columns(table))]
         unknown, missing = np.array(pairs).transpose(1, 2, 0)
-        return unknown, missing
+        is_fill = self.fill_limits is not None and self._fill_cells(self._matrix(table)[0])
+        return unknown | is_fill, missing | is_fill
+
+    def with_fill_limits(self, extremes: Floats) -> "Encoder":
+        """Far beyond the `extremes` of the training matrix, since 99 may well be an age."""
+        low, high = extremes[:, : len(self.numbers)]
+        is_amount = np.array([self.features[i].kind in ("real", "integer") for i in self.numbers], bool)
+        margin = np.where(is_amount & (low < high), _FILL_SPANS * (high - low), np.inf)
+        return replace(self, fill_limits=np.array([low - margin, high + margin]))
+
+    def _fill_cells(self, matrix: Floats) -> Bools:
+        """(row, feature)."""
+        assert self.fill_limits is not None
+        numbers, is_fill = matrix[:, : len(self.numbers)], np.zeros((len(matrix), len(self.features)), bool)
+        if (is_far := (numbers < self.fill_limits[0]) | (numbers > self.fill_limits[1])).any():
+            is_fill[:, self.numbers] = is_far & np.isin(np.abs(numbers), FILL_VALUES)
+        return is_fill
 
     @cached_property
     def sources(self) -> tuple[str, ...]:

@@ -9,16 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from nearfit.arrays import Bools, Floats, Ints
-from nearfit.data.copies import are_copied, differing_columns, row_keys, without_columns
-from nearfit.data.dataset import Dataset
+from nearfit.data.copies import are_copied, row_keys
+from nearfit.data.dataset import Dataset, evenly, positions_in
 from nearfit.data.folds import make_folds
-from nearfit.data.source import InMemory, RowSource
+from nearfit.data.near_copies import Blur, blurs
+from nearfit.data.source import RowSource
 from nearfit.data.wild import is_tame, tame_limits
 
 TIME_BLOCKS = 4
 _ENOUGH_GROUPS = 100
-_CELLS_FOR_TWINS = 2**18
-_JOINED = 0.2  # of the rows. Columns that imply one another make fewer seem to be copies.
+_CELLS_FOR_TWINS, _FEWEST_FOR_TWINS = 2**18, 128
+_NEAR = 0.2  # of the rows. Columns that imply one another make fewer seem to be copies.
 
 
 class Trial(NamedTuple):
@@ -40,7 +41,12 @@ class _Copies(NamedTuple):
     distinct: Dataset
     counts: Ints
     is_copied: Bools
-    ignored: Ints  # the columns in which copies may differ
+    blur: Blur | None  # which makes them equal
+
+    @property
+    def share(self) -> float:
+        """Of the rows: those beyond the first of each that was copied."""
+        return (self.counts[self.is_copied] - 1).sum() / self.counts.sum()
 
 
 class Splitter:
@@ -51,13 +57,20 @@ class Splitter:
 
     @cached_property
     def grouped(self) -> RowSource:
-        """The rows, with each one's copies as its group if it has no other."""
+        """The rows, with all the copies of each in one group."""
         if not self.n_copies:
             return self.source
-        distinct, counts, is_copied, ignored = self._copies
-        return self.source.map(
-            partial(_with_copies_as_groups, ignored, row_keys(distinct)[(counts > 1) & ~is_copied])
-        ).held()
+        distinct, counts, is_copied, blur = self._copies
+        keys = partial(_copy_keys, blur, row_keys(distinct)[(counts > 1) & ~is_copied])
+        if self.source.example.groups is not None:
+            known, groups = self.source.fold(
+                lambda rows: _least_groups([(keys(rows), rows.groups)]), _least_groups
+            )
+            if groups.min() < groups.max():  # or else the groups are only copies of each other
+                return self.source.map(
+                    lambda r: replace(r, groups=groups[positions_in(known, keys(r))])
+                ).held()
+        return self.source.map(lambda rows: replace(rows, groups=keys(rows))).held()
 
     @cached_property
     def tame(self) -> RowSource:
@@ -76,10 +89,7 @@ class Splitter:
     @property
     def n_copies(self) -> int:
         """The rows beyond the first of each that was copied; estimated, for a large Dask frame."""
-        if self.source.example.groups is not None:
-            return 0
-        _, counts, is_copied, _ = self._copies
-        return round((counts[is_copied] - 1).sum() * len(self.source) / counts.sum())
+        return round(self._copies.share * len(self.source))
 
     @cached_property
     def cutoffs(self) -> Floats:
@@ -184,25 +194,33 @@ class Splitter:
 
     @cached_property
     def _copies(self) -> _Copies:
-        exact = self._copies_without(np.empty(0, np.int64))
+        exact = self._copies_after(None)
         rows = exact.distinct
-        differing = differing_columns(InMemory(rows).sample(_CELLS_FOR_TWINS // max(rows.cells.shape[1], 1)))
-        near = self._copies_without(differing) if len(differing) else exact
-        return near if (near.counts[near.is_copied] - 1).sum() >= _JOINED * near.counts.sum() else exact
+        count = max(_FEWEST_FOR_TWINS, _CELLS_FOR_TWINS // max(rows.cells.shape[1], 1))
+        near = map(self._copies_after, blurs(rows.take(rows.content_order.rows[evenly(len(rows), count)])))
+        return max([exact, *(each for each in near if each.share >= _NEAR)], key=lambda each: each.share)
 
-    def _copies_without(self, ignored: Ints) -> _Copies:
-        source = self.source.map(partial(without_columns, ignored)) if len(ignored) else self.source
+    def _copies_after(self, blur: Blur | None) -> _Copies:
+        source = self.source.map(blur) if blur else self.source
         distinct, counts = source.distinct()
-        return _Copies(distinct, counts, are_copied(distinct, counts, len(source)), ignored)
+        return _Copies(distinct, counts, are_copied(distinct, counts, len(source)), blur)
 
     @cached_property
     def _tame_limits(self) -> Floats:
         return np.array([[-np.inf], [np.inf]]) if self.source.example.n_classes else tame_limits(self.source)
 
 
-def _with_copies_as_groups(ignored: Ints, chance_repeats: Ints, rows: Dataset) -> Dataset:
-    keys = row_keys(without_columns(ignored, rows))
-    return replace(rows, groups=np.where(np.isin(keys, chance_repeats), rows.numbers, keys))
+def _copy_keys(blur: Blur | None, chance_repeats: Ints, rows: Dataset) -> Ints:
+    keys = row_keys(blur(rows) if blur else rows)
+    return np.where(np.isin(keys, chance_repeats), rows.numbers, keys)
+
+
+def _least_groups(parts: list[tuple]) -> tuple[Ints, Ints]:
+    """The distinct keys, ascending, and the least of each one's groups."""
+    keys, groups = map(np.concatenate, zip(*parts))
+    order = np.argsort(groups, kind="stable")
+    distinct, first = np.unique(keys[order], return_index=True)
+    return distinct, groups[order[first]]
 
 
 def _times(rows: Dataset) -> Floats:

@@ -6,13 +6,13 @@ import numpy as np
 
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.data.dataset import Dataset
+from nearfit.data.encoder import FILL_VALUES
 from nearfit.data.source import RowSource, tallied
 
 _MOST = 1000
 _ROWS_FOR_ONE = 50
 _GAP = 10  # times the span of the others. A heavy tail seldom has such a gap, and a fill value has.
 _MOST_VALUES = 3  # more are a population of their own
-_FILL_VALUES = 10.0 ** np.arange(2, 13) - 1  # 99, 999 and so on, of which there may be many
 _LARGEST_SHARE = 0.25
 _UNLIKELY = 0.01
 
@@ -26,12 +26,12 @@ def tame_limits(source: RowSource) -> Floats:
     if len(source) < _ROWS_FOR_ONE // 2:
         return limits
     tallies = source.fold(
-        lambda rows: [_tails(count, np.unique(column, return_counts=True)) for column in rows.targets.T],
+        lambda rows: [_tails(count, _outermost(count, column)) for column in rows.targets.T],
         lambda parts: [_tails(count, tallied(each)) for each in zip(*parts)],
     )
     for target, (values, counts) in enumerate(tallies):
         repeated = np.repeat(
-            values, np.where(np.isin(abs(values), _FILL_VALUES), 1, np.minimum(counts, count))
+            values, np.where(np.isin(abs(values), FILL_VALUES), 1, np.minimum(counts, count))
         )
         for side, sign in enumerate((-1, 1)):
             limit = _last_before_gap((sign * repeated)[::sign], count)
@@ -49,6 +49,13 @@ def is_tame(limits: Floats, rows: Dataset) -> Bools:
 
 def _is_beyond(target: int, sign: int, limit: float, rows: Dataset) -> Bools:
     return sign * rows.targets[:, target] > limit
+
+
+def _outermost(count: int, values: Floats) -> tuple:
+    """A tally of at least the `count` least and greatest values. A sample spares sorting all the others."""
+    if len(some := np.unique(values[::8])) > 2 * count:
+        values = values[(values <= some[count]) | (values >= some[-count])]
+    return np.unique(values, return_counts=True)
 
 
 def _tails(count: int, tally: tuple) -> Tally:

@@ -22,6 +22,7 @@ def open_arff(text: Text) -> Source:
     check_width(len(re.findall(r"(?im)^@attribute\s", content)), text.name)
     try:
         rows, _ = loadarff(io.StringIO(content))
+        _check_lengths(content, len(rows.dtype.names))
         cells = pl.DataFrame([_column(name, rows[name]) for name in rows.dtype.names])
     except (
         ArffError,
@@ -38,6 +39,14 @@ def open_arff(text: Text) -> Source:
         ) from None
     block = Block(cells, np.arange(len(cells)))
     return Source(text.name, lambda: iter([block]), "row", has_types=True)
+
+
+def _check_lengths(content: str, width: int) -> None:
+    """SciPy drops the cells that a row has too many."""
+    for line in re.split(r"(?im)^\s*@data\b", content, maxsplit=1)[1].splitlines():
+        bare = re.sub(r"""'[^']*'|"[^"]*"|%.*""", "x", line) if line.count(",") >= width else ""
+        if bare.rstrip(", ").count(",") >= width:
+            raise ValueError(f"the row {line[:60]!r} has more than {width} cells")
 
 
 def _column(name: str, values: np.ndarray) -> pl.Series:

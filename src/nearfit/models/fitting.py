@@ -31,6 +31,7 @@ def fit(encoder: Encoder, source: RowSource, settings: Settings) -> NeighborMode
         )
     if settings.is_automatic:
         encoder, source = with_calendar(encoder, source)
+        encoder = encoder.with_fill_limits(source.extremes)
     splitter = Splitter(source)
     sizes = class_sizes(source)
     model = NeighborModel(
@@ -52,9 +53,8 @@ def encode_and_fit(draft: Encoder, source: RowSource, settings: Settings) -> Nei
 
 
 def in_metric_order(draft: Encoder, metric: Metric) -> Encoder:
-    return replace(
-        draft, terms=tuple(draft.terms[j] for j in metric.column_order([*map(term_label, draft.terms)]))
-    )
+    order = metric.column_order([*map(term_label, draft.terms)])
+    return draft if order == sorted(order) else replace(draft, terms=tuple(draft.terms[j] for j in order))
 
 
 def tuning_curve(model: NeighborModel) -> Curve:

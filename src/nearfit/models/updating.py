@@ -87,7 +87,8 @@ def _on_rows(model: NeighborModel, encoder: Encoder, rows: Dataset) -> NeighborM
         if encoder.response.classes != model.classes or _has_much_unseen(source.rows):
             settings = replace(Settings.read(), tie_break=model.tie_break, seed=model.seed)
             return fit(*encode_rows(described(encoder, rows.table), InMemory(rows)), settings)
-        encoder, splitter, calibration = frozen, Splitter(source), model.calibrated()
+        encoder, splitter = frozen.with_fill_limits(source.extremes), Splitter(source)
+        calibration = model.calibrated()
         blend = with_limits(_within_rows(model.blend, source), splitter)
         kept = np.flatnonzero(source.rows.positions_of(calibration.rows.numbers) >= 0)
         held_out = replace(

@@ -77,6 +77,7 @@ ENCODER = record(
     kinds=many(pair(TEXT, optional(word(*NUMBER_KINDS, *CATEGORY_KINDS, "vector", "verbatim")))),
     verbatim=many(TEXT),
     sparse_width=WHOLE,
+    fill_limits=optional(MATRIX),
     medians=Part(
         lambda medians, arrays: FLOATS.write(medians.values, arrays),
         lambda *stored: Medians(FLOATS.read(*stored)),
@@ -166,6 +167,9 @@ def encoded_rows(
     require(
         list(dict.fromkeys(feature.term for feature in features)) == list(range(len(encoder.terms))),
         "The columns",
+    )
+    require(
+        encoder.fill_limits is None or encoder.fill_limits.shape == (2, len(encoder.numbers)), "The columns"
     )
     rows = encoder.encoded(
         Dataset(numbers, np.empty((n, 0)), targets, weights, table, len(response.classes), (), groups, times)

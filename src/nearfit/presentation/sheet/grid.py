@@ -100,7 +100,8 @@ def identity(table: Table, kept: tuple[str, ...], row: int) -> list[str]:
     """A row's values in the kept columns. A bare number needs its column's name."""
     texts = []
     for name in (name for name in kept if name in table):
-        if not (column := table.any_column(name).take(np.array([row]))).missing.all():
+        column = table.any_column(name).take(np.array([row]))
+        if column.kind != "vector" and not column.missing.all():
             is_number = isinstance(column, Numbers) and column.kind not in CALENDAR
             texts.append(f"{name} {_label(column)}" if is_number else _label(column))
     return texts
