@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import MISSING, dataclass, fields
+from functools import cache
 from numbers import Integral, Real
 from os import PathLike
 from typing import TYPE_CHECKING, ClassVar, Literal, Self, TypeAlias
@@ -66,8 +67,10 @@ class Choice:
 
     def __init_subclass__(cls) -> None:
         cls._every.append(cls)
+        Choice.named.cache_clear()
 
     @classmethod
+    @cache
     def named(cls) -> dict[str, type[Self]]:
         return {kind.name: kind for kind in cls._every if issubclass(kind, cls) and kind.name}
 
@@ -95,7 +98,7 @@ class Choice:
 
 
 def as_k(k: object) -> int:
-    if not isinstance(k, Integral) or isinstance(k, bool) or int(k) < 1:
+    if not isinstance(k, int | Integral) or isinstance(k, bool) or int(k) < 1:
         raise bad_value("k", k, "is not a number of neighbours. Choose a whole number, 1 or more.")
     return int(k)
 

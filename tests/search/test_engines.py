@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
+from nearfit.runtime.threads import using_threads
 from nearfit.search.space import NO_ROW
 from tests.search.engines import ENGINES, answer, assert_answers
 from tests.search.oracle import AWKWARD, awkward, every_distance, nearest
@@ -110,3 +111,12 @@ def test_a_query_avoids_its_own_group(engine):
     expected[1][expected[0] == np.inf] = NO_ROW
     job = answer(engine, X, X, 20, groups=groups, avoid=groups)
     assert_answers(job, expected, 0.5 if engine == "byte scan" else 1)
+
+
+@pytest.mark.parametrize("kind", AWKWARD)
+@pytest.mark.parametrize("k", [1, 40, 300])
+def test_threads_divide_the_rows_among_them_for_few_queries(kind, k, monkeypatch):
+    monkeypatch.setattr("nearfit.search.blocks._LEAST_NS", 1)
+    X, Q = awkward(kind, 700, 5, 0)
+    with using_threads(3):
+        assert_answers(answer("direct", X, Q[:3], k), nearest(every_distance(X, Q[:3]), k), least_share=1)

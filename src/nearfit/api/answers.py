@@ -96,7 +96,9 @@ def explanation_columns(model: NeighborModel, found: Comparables, has_adjustment
         "weight": found.weights,
     }
     columns |= zip(names_by_target(model, "target"), targets)
-    columns |= zip(names_by_target(model, "adjusted"), (found.targets + found.adjustments.sum(axis=1)).T)
+    columns |= zip(
+        names_by_target(model, "adjusted"), (found.targets + np.einsum("ect->et", found.adjustments)).T
+    )
     if has_adjustments:
         parts = adjustments_by_term(model, found)
         if found.adjustments.shape[1]:

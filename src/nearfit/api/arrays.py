@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from nearfit.api.model import KNNModel
-from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder
 from nearfit.data.reading import read_responses
 from nearfit.data.response import Response, classes_of
@@ -83,9 +82,8 @@ def fit_arrays(
     names = _response_names(table, response_names, len(responses))
     weight_column = None if weights is None else unique_name("sample_weight", {*names, *table.names})
     group_column = None if groups is None else unique_name("groups", {*names, *table.names})
-    time_column = timeline(
-        time_candidates(time, groups, table), InMemory.of_table(table), isinstance(time, str)
-    )
+    dates = time_candidates(time, groups, table)
+    time_column = timeline(dates, InMemory.of_table(table), isinstance(time, str)) if dates else None
     named = (
         (weight_column, weights),
         (group_column, groups),
@@ -108,7 +106,7 @@ def fit_arrays(
         response,
         tuple((Variable.column(name),) for name in table.names),
     )
-    told = InMemory(Dataset.of_table(Table((*names, *roles), [*responses, *roles.values()], table.n_rows)))
+    told = InMemory.of_table(Table((*names, *roles), [*responses, *roles.values()], table.n_rows))
     with using_threads(n_jobs):
         draft, source = read_responses(draft, told, settings.class_weight)
         kept = table if len(source) == table.n_rows else table.take(source.rows.numbers)

@@ -1,7 +1,7 @@
 """Progress bars, on standard error or in a notebook."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from threading import Event, Thread
 
 from nearfit.errors import holding
@@ -15,9 +15,13 @@ Stages = dict[str, tuple[float, float | None]]
 """The work done and the work in all, by name."""
 
 
+def working(n_jobs: int | None, progress: bool = False) -> AbstractContextManager[None]:
+    return _watched(n_jobs) if progress else using_threads(n_jobs)
+
+
 @contextmanager
-def working(n_jobs: int | None, progress: bool = False) -> Iterator[None]:
-    with using_threads(n_jobs), progress_bars() if progress else nullcontext():
+def _watched(n_jobs: int | None) -> Iterator[None]:
+    with using_threads(n_jobs), progress_bars():
         yield
 
 

@@ -262,7 +262,9 @@ class KNNModel(Predictor):
         table = self._table(self._in_memory(new, "explain"))
         with working(self.n_jobs):
             found = answers.find_comparables(self.core, table, top, of_class)
-        return to_frame(answers.explanation_columns(self.core, found, adjustments), table.library)
+        return to_frame(
+            answers.explanation_columns(self.core, found, adjustments), table.library, is_fresh=True
+        )
 
     def sheet(
         self,

@@ -270,7 +270,7 @@ class Neighbors(Predictor):
     def _pairs_table(self, new: "Data | None", k: int | None, radius: float | None) -> Frame:
         found = self._pairs(table := None if new is None else self._table(new), k, radius)
         columns = {"query": found.queries, "row": found.rows, "distance": found.distances}
-        return to_frame(columns, (table or self.core.rows.table).library)
+        return to_frame(columns, (table or self.core.rows.table).library, is_fresh=True)
 
     def _table(self, new: Any) -> Table:
         return _as_table(self._as_trained(new), self.kinds)

@@ -34,7 +34,8 @@ class Dataset:
     @classmethod
     def of_table(cls, table: Table) -> "Dataset":
         n = table.n_rows
-        return cls(np.arange(n), np.empty((n, 0)), np.empty((n, 0)), np.broadcast_to(1.0, n), table)
+        ones = np.ndarray(n, buffer=np.float64(1).tobytes(), strides=0)  # as `broadcast_to`, but sooner
+        return cls(np.arange(n), np.empty((n, 0)), np.empty((n, 0)), ones, table)
 
     @classmethod
     def of_arrays(cls, matrix: Floats, targets: Floats, n_classes: int = 0) -> "Dataset":
@@ -56,7 +57,9 @@ class Dataset:
         return len(self.numbers)
 
     def take(self, rows: Ints) -> "Dataset":
-        arrays = {name: values[rows] for name in _BY_ROW if (values := getattr(self, name)) is not None}
+        arrays = {
+            name: _taken(values, rows) for name in _BY_ROW if (values := getattr(self, name)) is not None
+        }
         return replace(self, table=self.table.take(rows).snapshot(self.table.names), **arrays)
 
     def with_table(self, table: Table, rows: Ints) -> "Dataset":
@@ -128,6 +131,12 @@ class Dataset:
         arrays = (getattr(self, name) for name in _BY_ROW)
         n_cells = len(self) * len(self.table.names)
         return sum(array.nbytes for array in arrays if array is not None) + 8 * n_cells
+
+
+def _taken(values: Any, rows: Ints) -> Any:
+    """`take` is three times as quick as indexing, but would first copy all of a strided array."""
+    is_whole = isinstance(values, np.ndarray) and values.flags.c_contiguous
+    return values.take(rows, axis=0) if is_whole else values[rows]
 
 
 def evenly(n: int, count: int) -> Ints:

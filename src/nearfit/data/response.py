@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from hashlib import blake2b
 from numbers import Real
 
@@ -108,8 +109,9 @@ class Response:
         return np.column_stack([np.empty((n_rows, 0)), *(column.values for column in actual)])  # type: ignore[union-attr]
 
     def _checked(self, rows: Dataset) -> Dataset:
-        if len(faults := np.argwhere(np.abs(rows.targets) > LARGEST_TARGET)):
-            row, name = rows.numbers[faults[0, 0]], self.names[faults[0, 1]]
+        if np.count_nonzero(is_huge := np.abs(rows.targets) > LARGEST_TARGET):
+            position, target = np.argwhere(is_huge)[0]
+            row, name = rows.numbers[position], self.names[target]
             raise NearfitError(
                 f"{name} is infinite, or beyond ±{LARGEST_TARGET:g}, in row {row}. "
                 "Correct the value, or make it a missing one.",
@@ -140,7 +142,7 @@ def read_times(table: Table, name: str) -> Floats:
 
 
 def has_response(columns: Sequence[Column], n_rows: int) -> Bools:
-    return ~np.any([np.zeros(n_rows, bool), *(column.missing for column in columns)], axis=0)
+    return ~reduce(np.logical_or, (column.missing for column in columns), np.zeros(n_rows, bool))
 
 
 def checked_weights(weights: Floats, is_used: Bools) -> Floats:

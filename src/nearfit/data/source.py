@@ -11,6 +11,7 @@ from nearfit.arrays import Bools, Floats, Ints
 from nearfit.data.dataset import Dataset, evenly
 from nearfit.data.identifiers import identifies_rows
 from nearfit.formula import Variable
+from nearfit.runtime.threads import in_chunks
 from nearfit.tables.columns import Column
 from nearfit.tables.table import Table
 
@@ -149,8 +150,14 @@ class InMemory(RowSource):
         return column_moments(self.rows.matrix)
 
     def quantiles(self, values: Callable[[Dataset], Floats], levels: Sequence[float]) -> Floats:
-        present = (column[~np.isnan(column)] for column in values(self.rows).T)
-        return np.array([_quantiles(column, np.asarray(levels)) for column in present]).T
+        columns = values(self.rows).T
+
+        def measure(start: int, stop: int) -> list[Floats]:
+            return [
+                _quantiles(column[~np.isnan(column)], np.asarray(levels)) for column in columns[start:stop]
+            ]
+
+        return np.concatenate(in_chunks(measure, len(columns), 10 * columns.shape[1])).T
 
     @cached_property
     def is_constant(self) -> Bools:
@@ -202,7 +209,8 @@ def _quantiles(values: Floats, levels: Floats) -> Floats:
     if not len(values):
         return np.full(len(levels), np.nan)
     places = (len(values) - 1) * levels
-    return between(np.sort(values)[np.array([np.floor(places), np.ceil(places)], np.int64)], places)
+    ranks = np.array([np.floor(places), np.ceil(places)], np.int64)
+    return between(np.partition(values, np.unique(ranks))[ranks], places)
 
 
 def between(ends: Floats, places: Floats) -> Floats:

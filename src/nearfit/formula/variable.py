@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ class Variable:
     learned: Learned | None = None
 
     @classmethod
+    @lru_cache(4096)  # a search over settings fits the same columns many times
     def column(cls, name: str) -> "Variable":
         return cls.from_tree(Name(0, name))
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -35,9 +36,9 @@ def as_table(data: Any, kinds: Mapping[str, ReadKind | None] | None = None) -> T
     if isinstance(data, pl.DataFrame):
         return _lazy(data.columns, data.to_series, len(data), "polars")
     if library_of(data) == "pandas" and data.ndim == 2:
-        labels = data.columns
-        read = (lambda i: data[labels[i]]) if labels.is_unique else (lambda i: data.iloc[:, i])
-        return _lazy(labels, read, len(data), "pandas")
+        labels = data.columns.tolist()
+        read = (lambda i: data[labels[i]]) if data.columns.is_unique else (lambda i: data.iloc[:, i])
+        return _lazy(labels, cache(read), len(data), "pandas")
     if library_of(data) == "pandas" and _is_row(data):
         return _lazy(data.index, lambda i: [data.iloc[i]], 1, "pandas")
     if library_of(data) == "pyarrow" and hasattr(data, "column_names"):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import polars as pl
 
 from nearfit.io.options import Decimal
@@ -23,10 +24,10 @@ _POINT, _COMMA = _notation(".", _THOUSANDS["."]), _notation(",", _THOUSANDS[","]
 def cast_plain(cells: pl.Series) -> pl.Series:
     """Integers if every number is one, or else floats. Null where a cell is not in a program's notation."""
     floats = cells.cast(pl.Float64, strict=False)
-    if floats.is_nan().any():
+    values = floats.to_numpy()  # NumPy's calls cost far less, which counts in a wide file
+    if np.count_nonzero(np.isnan(values)) > floats.null_count():
         floats = floats.fill_nan(None)
-    head = floats.head(100).drop_nulls().to_numpy()
-    if (head == head.round()).all() and floats.null_count() < len(floats):
+    if not (values[:100] > np.floor(values[:100])).any() and floats.null_count() < len(floats):
         integers = cells.cast(pl.Int64, strict=False)
         if integers.null_count() == floats.null_count():
             return integers

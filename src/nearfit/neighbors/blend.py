@@ -49,12 +49,10 @@ class Blend:
 
     def predict(self, source: RowSource, queries: Floats, own: Dataset | None = None) -> Forecast:
         """`own` has the training row that each query is, to be left out with its group."""
-        parts = [
-            self._predict(
-                rows, queries[block], own if own is None or rows is source else own.take(np.r_[block])
-            )
-            for block, rows in source.nearby(queries, self.views, own)
-        ]
+        parts = []
+        for block, rows in source.nearby(queries, self.views, own):
+            left_out = own if own is None or rows is source else own.take(np.r_[block])
+            parts.append(self._predict(rows, queries[block], left_out))
         return parts[0] if len(parts) == 1 else Forecast(*map(np.concatenate, zip(*parts)))
 
     def _predict(self, source: InMemory, queries: Floats, own: Dataset | None) -> Forecast:

@@ -27,9 +27,7 @@ class Comparables(NamedTuple):
     distances: Floats  # in the first view that has the row
     weights: Floats
     targets: Floats  # (entry, target)
-    adjustments: (
-        Floats  # (entry, column of the matrix and then the limits, target); no columns if none adjusts
-    )
+    adjustments: Floats  # (entry, column of the matrix and then the limits, target); empty if none adjusts
 
 
 class _Pairs(NamedTuple):
@@ -52,23 +50,29 @@ def comparables(
     if labels is not None:
         labels = labels[distinct]
         predicted = np.take_along_axis(predicted, labels[:, None], axis=1)
-    parts = []
-    for block, rows in source.nearby(queries, blend.views):
-        for asked, pairs in _in_batches(blend, rows, queries, np.arange(len(queries))[block], labels):
-            targets = _targets(rows.rows.targets[pairs.voters], labels, asked[pairs.queries])
-            pairs = pairs._replace(pulls=_with_limits(pairs, targets, predicted[asked], blend))
-            kept = _heaviest(pairs, top)
-            at, voters, distances, weights, pulls = pairs.take(kept)
-            adjustments = pulls / np.where(weights > 0, weights, np.inf)[:, None, None]
-            parts.append((asked[at], rows.rows.take(voters), distances, weights, targets[kept], adjustments))
-    asked_by, found, *arrays = zip(*parts)
+    parts, found = [], []
+    for block, near in source.nearby(queries, blend.views):
+        voters = []
+        for asked, pairs in _in_batches(blend, near, queries, np.arange(len(queries))[block], labels):
+            pulls = _with_limits(
+                pairs, near.rows, None if labels is None else labels[asked], predicted[asked]
+            )
+            pairs = _heaviest(pairs._replace(pulls=pulls), top)
+            voters.append(pairs.voters)
+            parts.append((asked[pairs.queries], pairs.distances, pairs.weights, pairs.pulls))
+        found.append(near.rows.take(np.concatenate(voters)))
+    rows, (asked, distances, weights, pulls) = Dataset.joined(found), map(np.concatenate, zip(*parts))
+    adjustments = pulls / np.where(weights > 0, weights, np.inf)[:, None, None] if pulls.size else pulls
+    arrays = distances, weights, _targets(rows.targets, labels, asked), adjustments
+    if len(distinct) == len(which):
+        return Comparables(asked, rows, *arrays)
     # Equal queries have the same entries.
-    counts = np.bincount(np.concatenate(asked_by), minlength=len(queries))
+    counts = np.bincount(asked, minlength=len(queries))
     repeats = counts[which]
     shifts = (np.cumsum(counts) - counts)[which] - (np.cumsum(repeats) - repeats)
     entries = np.repeat(shifts, repeats) + np.arange(repeats.sum())
-    every = (np.concatenate(values)[entries] for values in arrays)
-    return Comparables(np.repeat(np.arange(len(which)), repeats), Dataset.joined(found).take(entries), *every)
+    every = (values[entries] for values in arrays)
+    return Comparables(np.repeat(np.arange(len(which)), repeats), rows.take(entries), *every)
 
 
 def _in_batches(
@@ -97,7 +101,7 @@ def _pairs(blend: Blend, source: InMemory, queries: Floats, labels: Ints | None)
         def places(hood: Neighborhood, view: View = view) -> _Pairs:
             weights, pulls = np.zeros(hood.mass.shape), np.zeros((*hood.mass.shape, width, n_targets))
             for rule, share in zip(view.rules, view.shares):
-                near = hood.narrowed(rule.k)
+                near = hood if rule.k == view.k else hood.narrowed(rule.k)
                 votes, slots = rule.weights(near), slice(near.mass.shape[1])
                 weights[:, slots] += share * votes
                 if rule.aggregator.adjusts:
@@ -106,19 +110,19 @@ def _pairs(blend: Blend, source: InMemory, queries: Floats, labels: Ints | None)
                     pulls[:, slots] += (share * votes)[..., None, None] * adjustments
             is_voter = (hood.nearer < view.k) & (hood.mass > 0)
             at = np.repeat(hood.positions, is_voter.sum(axis=1))
-            return _Pairs(
-                at, hood.voters[is_voter], hood.distances[is_voter], weights[is_voter], pulls[is_voter]
-            )
+            moved = pulls[is_voter] if width else np.empty((len(at), 0, n_targets))
+            return _Pairs(at, hood.voters[is_voter], hood.distances[is_voter], weights[is_voter], moved)
 
         found += NeighborIndex.of(source, view.transform).search(queries, view.rules, places, can_merge=False)
+    if len(blend.views) == 1:
+        pairs = _Pairs(*map(np.concatenate, zip(*sorted(found, key=lambda part: part.queries[:1].sum()))))
+        is_in_order = (pairs.queries[1:] >= pairs.queries[:-1]).all()
+        return pairs if is_in_order else pairs.take(np.argsort(pairs.queries, kind="stable"))
     pairs = _Pairs(*map(np.concatenate, zip(*found)))
-    if len(blend.views) > 1:
-        _, first, entry = np.unique(pairs.queries * len(source) + pairs.voters, True, True)
-        pulls = np.zeros((len(first), width, n_targets))
-        np.add.at(pulls, entry, pairs.pulls)
-        pairs = pairs.take(first)._replace(
-            weights=np.bincount(entry, pairs.weights).astype(float), pulls=pulls
-        )
+    _, first, entry = np.unique(pairs.queries * len(source) + pairs.voters, True, True)
+    pulls = np.zeros((len(first), width, n_targets))
+    np.add.at(pulls, entry, pairs.pulls)
+    pairs = pairs.take(first)._replace(weights=np.bincount(entry, pairs.weights).astype(float), pulls=pulls)
     return pairs.take(np.lexsort((pairs.distances, pairs.queries)))
 
 
@@ -130,19 +134,22 @@ def _targets(targets: Floats, labels: Ints | None, queries: Ints) -> Floats:
     return targets if labels is None else 1.0 * (targets == labels[queries, None])
 
 
-def _with_limits(pairs: _Pairs, targets: Floats, predicted: Floats, blend: Blend) -> Floats:
+def _with_limits(pairs: _Pairs, rows: Dataset, labels: Ints | None, predicted: Floats) -> Floats:
     """Keeping a prediction within its limits is one more adjustment, which all its rows get alike."""
-    if not _adjusts(blend):
+    if not pairs.pulls.shape[1]:
         return pairs.pulls
+    targets = _targets(rows.targets[pairs.voters], labels, pairs.queries)
     unlimited = np.zeros_like(predicted)
     np.add.at(unlimited, pairs.queries, pairs.weights[:, None] * targets + pairs.pulls.sum(axis=1))
     moved = np.where(np.isclose(predicted, unlimited, 1e-12, 0), 0, predicted - unlimited)
     return np.concatenate([pairs.pulls, (pairs.weights[:, None] * moved[pairs.queries])[:, None]], axis=1)
 
 
-def _heaviest(pairs: _Pairs, top: int | None) -> Ints:
+def _heaviest(pairs: _Pairs, top: int | None) -> _Pairs:
     """In their own order."""
     if top is None:
-        return np.arange(len(pairs.queries))
+        return pairs
     order = np.lexsort((-pairs.weights, pairs.queries))
-    return np.sort(order[np.arange(len(order)) - np.searchsorted(pairs.queries, pairs.queries) < top])
+    return pairs.take(
+        np.sort(order[np.arange(len(order)) - np.searchsorted(pairs.queries, pairs.queries) < top])
+    )

@@ -97,7 +97,8 @@ class Metric(Choice):
 
     def norm(self, transform: Transform) -> Norm:
         scale = transform.scale.copy()
-        scale[transform.n_numbers :] *= 2 ** (1 / self.power)  # unequal codes stand for two unequal dummies
+        if transform.n_levels:  # unequal codes stand for two unequal dummies
+            scale[transform.n_numbers :] *= 2 ** (1 / self.power)
         return Norm(scale, transform.n_numbers, self.power)
 
     def points(self, transform: Transform, matrix: Floats) -> Floats:

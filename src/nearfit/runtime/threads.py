@@ -65,8 +65,7 @@ def in_chunks(work: Callable[[int, int], R], count: int, ns_each: float, multipl
 
 def each(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """`map` on the threads, with the caller as one of them. Work that it starts in turn stays serial."""
-    helpers = min(thread_count(), len(items)) - 1
-    if helpers <= 0:
+    if len(items) < 2 or not (helpers := min(thread_count(), len(items)) - 1):
         return [work(item) for item in items]
     waiting = deque(enumerate(items))
     results: list[Any] = [None] * len(items)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfit.arrays import Codes, Floats
+from nearfit.arrays import Codes, Floats, Ints
 from nearfit.runtime.compiling import as_int, inlined, kernel
 from nearfit.runtime.simd import (
     LANES,
@@ -21,8 +21,8 @@ from nearfit.runtime.simd import (
     store,
     where,
 )
-from nearfit.runtime.threads import in_chunks
-from nearfit.search.blocks import in_blocks
+from nearfit.runtime.threads import each, in_chunks
+from nearfit.search.blocks import in_blocks, threads_for
 from nearfit.search.sieve import Sieve, begin, finish, is_due, new_sieve, offer, tighten
 from nearfit.search.space import (
     BATCH,
@@ -37,11 +37,13 @@ from nearfit.search.space import (
     for_unanswered,
     four_columns,
     measure_batch,
+    new_job,
 )
 
 _RUN = 32  # rows, turned into columns once for a block of queries
 _BLOCK = 64
 _LONGEST_NS = 2e8  # of one block, so that Ctrl-C is heard
+_CALL_NS = 2e6  # of work for one call, which takes as many blocks as that needs
 _PATIENCE = 4
 
 
@@ -66,19 +68,43 @@ def sorting_ns(space: Space, k: int) -> float:
 def search(space: Space, job: Job, dtype: Any = np.float32) -> None:
     """Sieves in `dtype`. Queries whose rows it cannot tell apart go on to float64 or to sorting."""
     (count, k), width = job.rows.shape, len(space.scale)
+    ns_each = query_ns(space, count) + 100 * k
+    if (
+        0 < count <= _BLOCK // 4
+        and (n_parts := min(threads_for(count * ns_each), len(space.points) // k)) > 1
+    ):
+        _search_in_parts(space, job, dtype, n_parts)
+        return
     n_plain = space.n_numbers if space.norm == SQUARES and not np.count_nonzero(space.scale != 1) else 0
 
     def run(start: int, stop: int) -> None:
         scratch = _Scratch(aligned((width, _RUN)), np.empty(_RUN, np.int32), np.empty(_RUN, dtype), n_plain)
-        sieve = new_sieve(space, stop - start, k, 1.0, dtype)
+        sieve = new_sieve(space, min(stop - start, block), k, 1.0, dtype)
         _search(space, job, start, stop, sieve, scratch)
 
-    ns_each = query_ns(space, count) + 100 * k
-    in_blocks(run, count, ns_each, max(1, min(_BLOCK, 2**14 // k, int(_LONGEST_NS / ns_each))))
+    block = max(1, min(_BLOCK, 2**14 // k, int(_LONGEST_NS / ns_each)))
+    in_blocks(run, count, ns_each, max(block, int(_CALL_NS / ns_each)))
     are_many_left = dtype == np.float32 and count - np.count_nonzero(job.is_answered) > _BLOCK
     for_unanswered(
         job, partial(search, space, dtype=np.float64) if are_many_left else partial(search_by_sorting, space)
     )
+
+
+def _search_in_parts(space: Space, job: Job, dtype: Any, n_parts: int) -> None:
+    """Few queries wait mostly for the rows to be read, so the threads divide those."""
+    n, k = len(space.points), job.rows.shape[1]
+
+    def nearest(part: int) -> tuple[Floats, Ints]:
+        rows, own = (
+            slice(part * n // n_parts, (part + 1) * n // n_parts),
+            new_job(job.queries, k, job.groups, job.radius),
+        )
+        search(space._replace(points=space.points[rows], groups=space.groups[rows]), own, dtype)
+        return own.distances, np.minimum(own.rows + rows.start, NO_ROW)
+
+    distances, rows = map(np.hstack, zip(*each(nearest, range(n_parts))))
+    kept = np.arange(len(rows))[:, None], np.lexsort((rows, distances))[:, :k]
+    job.distances[:], job.rows[:], job.is_answered[:] = distances[kept], rows[kept], True
 
 
 def search_by_sorting(space: Space, job: Job) -> None:
@@ -143,6 +169,12 @@ def _totals(space: Space, scratch: _Scratch, query: Floats) -> Any:
 
 @kernel
 def _search(space: Space, job: Job, start: int, stop: int, sieve: Sieve, scratch: _Scratch) -> None:
+    for first in range(start, stop, len(sieve.states)):
+        _search_block(space, job, first, min(stop, first + len(sieve.states)), sieve, scratch)
+
+
+@inlined
+def _search_block(space: Space, job: Job, start: int, stop: int, sieve: Sieve, scratch: _Scratch) -> None:
     n = len(space.points)
     for q in range(stop - start):
         begin(space, sieve, q, job.radius, 0.0, 0.0, as_int(_PATIENCE))

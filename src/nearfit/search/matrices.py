@@ -71,6 +71,8 @@ def checked_floats(
         if array.size <= _BLOCK:
             return array, _is_within(array, largest)
         out = array
+    elif array.size <= _BLOCK:
+        return (out := np.array(array, dtype, order="C")), _is_within(out, largest)
     else:
         out = np.empty(array.shape, dtype)
     step = _BLOCK // max(1, array.shape[1]) + 1

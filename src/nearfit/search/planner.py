@@ -108,7 +108,7 @@ class Planner:
     def _choose(self, job: Job, demand: int, coarsest: Precision) -> Plan:
         space, (count, k) = self.space, job.rows.shape
         quadratic_ns = k * k / 20
-        if quadratic_ns > direct.sorting_ns(space, k) and k > 256:
+        if k > 256 and quadratic_ns > direct.sorting_ns(space, k):
             return self._sorting_plan
         cost = demand * (direct.query_ns(space, count) + 100 * k + quadratic_ns)
         dtype = np.float64 if coarsest >= Precision.DOUBLE and cost > _PLANNING_NS else np.float32

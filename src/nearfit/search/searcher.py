@@ -88,12 +88,13 @@ class Searcher:
 
 def _unit(points: Floats, norm: Norm) -> float:
     """A power of two, which rounds nothing, that keeps the squares of typical differences in range."""
-    sample = np.abs(points[:: len(points) // 8 + 1, : norm.n_numbers])
-    if not sample.any():
-        sample = np.abs(points[:, : norm.n_numbers])
-    sizes = np.sort((sample * norm.scale[: norm.n_numbers]).max(axis=1, initial=0))
-    size = sizes[len(sizes) // 2] or sizes[-1]
-    if size == 0 or 1e-60 < size < 1e60 or norm.n_numbers < points.shape[1]:
+    size = 0.0
+    for step in (len(points) // 8 + 1, 1):  # all the rows, if a few are all zeros
+        if not size and norm.n_numbers == points.shape[1]:
+            sizes = np.maximum.reduce(np.abs(points[::step]) * norm.scale, axis=1, initial=0)
+            sizes.sort()
+            size = sizes[len(sizes) // 2] or sizes[-1]
+    if size == 0 or 1e-60 < size < 1e60:
         return 1.0
     return 2.0 ** min(1000, -math.frexp(size)[1])
 

@@ -5,7 +5,8 @@ is rounded relative to its distance from the centre, and a neighbour is about as
 so an outlier blurs no other query. Those that it does blur go to a float64 tree of the rows as they are.
 """
 
-from functools import partial
+from functools import lru_cache, partial
+from threading import get_ident
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,6 +67,11 @@ class _Scratch(NamedTuple):
     lowest: Any
 
 
+@lru_cache(16)
+def _kept_scratch(thread: int, width: int, dtype: Any) -> _Scratch:
+    return _Scratch(*(np.empty(size, dtype) for size in (width, _MAX_DEPTH * FAN, LEAF, LEAF)))
+
+
 def build_ns(space: Space) -> float:
     return 60_000 + order_ns(len(space.points), len(space.scale), LEAF)
 
@@ -102,8 +108,7 @@ def search(space: Space, tree: Tree, job: Job, ns_each: float) -> int:
         order = np.arange(count, dtype=np.int32)
 
     def run(order: Codes, start: int, stop: int) -> tuple[int, Codes]:
-        sizes = len(tree.columns), _MAX_DEPTH * FAN, LEAF, LEAF
-        scratch = _Scratch(*(np.empty(size, dtype) for size in sizes))
+        scratch = _kept_scratch(get_ident(), len(tree.columns), dtype)
         sieve = new_sieve(space, 1, k, tree.unit, dtype)
         visits, done = _search(space, tree, job, order[start:stop], sieve, scratch)
         return visits, order[start + done : stop]

@@ -22,17 +22,16 @@ def may_hold_dates(values: Any) -> bool:
         return values.dtype.is_temporal()
     if library_of(values) == "pyarrow":
         return str(values.type).startswith(("timestamp", "date"))
-    first = _first_object(values)
-    return _dtype_kind(values) == "M" or isinstance(first, dt.date) or type(first).__name__ == "Period"
+    dtype, first = getattr(values, "dtype", None), _first_object(values)
+    is_typed = getattr(dtype, "kind", "") == "M" or type(dtype).__name__ == "PeriodDtype"
+    return is_typed or isinstance(first, dt.date) or type(first).__name__ == "Period"
 
 
 def to_any_column(values: Any, name: str) -> Column | Vectors:
     """As `to_column`, which refuses vectors."""
     if isinstance(values, Numbers | Categories | Vectors):
         return values
-    if hasattr(getattr(values, "dtype", None), "pyarrow_dtype") and _is_arrow_list(
-        values.dtype.pyarrow_dtype
-    ):
+    if _is_arrow_list(getattr(getattr(values, "dtype", None), "pyarrow_dtype", None)):
         values = values.array.__arrow_array__()
     if isinstance(values, pl.Series):
         if isinstance(values.dtype, pl.List | pl.Array) and values.dtype.inner.is_numeric():
@@ -48,22 +47,20 @@ def to_any_column(values: Any, name: str) -> Column | Vectors:
     return to_column(values, name)
 
 
-def _dtype_kind(values: Any) -> str:
-    return getattr(getattr(values, "dtype", None), "kind", "O")
-
-
 def _first_object(values: Any) -> Any:
     """The first cell that is not missing, in a column of Python objects."""
-    is_flat = isinstance(values, list | tuple) or getattr(values, "ndim", None) == 1
-    cells = map(plain_value, values) if is_flat and _dtype_kind(values) == "O" else ()
-    return next((cell for cell in cells if cell is not None), None)
+    dtype = getattr(values, "dtype", None)
+    holds_objects = isinstance(dtype, np.dtype) and dtype.kind == "O" and values.ndim == 1
+    if not (holds_objects or isinstance(values, list | tuple)):  # pandas would list all of a typed column
+        return None
+    return next((cell for cell in map(plain_value, values) if cell is not None), None)
 
 
 def _is_arrow_list(dtype: Any) -> bool:
-    from pyarrow import types
-
     if not hasattr(dtype, "value_field"):
         return False
+    from pyarrow import types
+
     return types.is_floating(dtype.value_type) or types.is_integer(dtype.value_type)
 
 

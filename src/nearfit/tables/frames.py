@@ -17,12 +17,12 @@ _INT64_END = 2.0**63
 _CLOCKS = {"date": (1, "M8[D]"), "datetime": (1e6, "M8[us]"), "duration": (1e6, "m8[us]")}
 
 
-def to_frame(columns: Mapping[str, Any], library: Library) -> Any:
-    """A result in the caller's dataframe library, from arrays, lists or columns."""
+def to_frame(columns: Mapping[str, Any], library: Library, is_fresh: bool = False) -> Any:
+    """A result in the caller's dataframe library. pandas copies arrays unless nothing else holds them."""
     convert = to_array if library == "pandas" else to_series
     plain = {name: convert(c) if isinstance(c, Column | Vectors) else c for name, c in columns.items()}
     if library == "pandas":
-        return import_module(library).DataFrame(plain)
+        return import_module(library).DataFrame(plain, copy=not is_fresh)
     frame = pl.DataFrame(plain)
     return (
         frame if library == "polars" else import_module(library).table({c.name: c.to_arrow() for c in frame})

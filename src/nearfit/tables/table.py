@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.errors import NearfitError, suggest
+from nearfit.runtime.threads import in_chunks
 from nearfit.tables.columns import CALENDAR, Categories, Column, Kind, Numbers, ReadKind, kind_to_read
 from nearfit.tables.frames import Library as Library
 from nearfit.tables.frames import to_frame as to_frame
@@ -146,13 +148,16 @@ class Table:
                 lambda: self.notes,
                 getattr(self.columns, "may_hold_dates", None),
             )
-        return Table(self.names, columns, len(np.broadcast_to(False, self.n_rows)[rows]), self.library)
+        every: Any = range(self.n_rows) if isinstance(rows, slice) else np.broadcast_to(False, self.n_rows)
+        return Table(self.names, columns, len(every[rows]), self.library)
 
     def snapshot(self, names: Iterable[str]) -> "Table":
         """Some columns, copied so that the caller cannot change them."""
         names = tuple(names)
         if isinstance(self.columns, MatrixColumns) and names == self.names:
             return Table(names, MatrixColumns(self.columns.matrix.copy()), self.n_rows, self.library)
-        columns = CopiedColumns(self.any_column(name).copy() for name in names)
+        given = [*map(self.any_column, names)]
+        parts = in_chunks(lambda start, stop: [c.copy() for c in given[start:stop]], len(given), self.n_rows)
+        columns = CopiedColumns(chain(*parts))
         columns.noted = self.notes
         return Table(names, columns, self.n_rows, self.library)

@@ -78,8 +78,9 @@ def weighed(rows: Dataset, weights: str | None) -> Dataset:
 
 def typical_rows(rows: Dataset) -> Ints:
     """The positions of a few rows that have weight, at even steps."""
-    positions = np.flatnonzero(rows.weights)
-    return positions[np.linspace(0, len(positions) - 1, min(len(positions), TYPICAL_ROWS)).astype(np.int64)]
+    count = int(np.count_nonzero(rows.weights))
+    steps = np.linspace(0, count - 1, min(count, TYPICAL_ROWS)).astype(np.int64)
+    return steps if count == len(rows) else np.flatnonzero(rows.weights)[steps]
 
 
 def _labelled(variables: Sequence[Variable], table: Table) -> list[tuple[str, Column]]:
