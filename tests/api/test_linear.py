@@ -116,9 +116,10 @@ def test_predicting_from_a_file_loads_no_heavy_library(fit, tmp_path):
     script = (
         "import sys; from nearfit import load;"
         "load(sys.argv[1]).predict_interval(sys.argv[2]);"
-        "print([name for name in ('sklearn', 'matplotlib', 'scipy.stats', 'pandas') if name in sys.modules])"
+        "print([name for name in sys.argv[3:] if name in sys.modules])"
     )
     command = [sys.executable, "-c", script, tmp_path / "fit.nf", PENGUINS]
+    command += ["sklearn", "matplotlib", "scipy.stats", "pandas", "numba"]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip() == "[]"
 
 

@@ -4,7 +4,6 @@ from typing import Any
 
 from nearfit.arrays import Floats, Ints
 from nearfit.formula import Variable
-from nearfit.search.matrices import as_sparse
 from nearfit.storage.schema import (
     CODES,
     FLOATS,
@@ -29,11 +28,11 @@ KIND = word(*NUMBER_KINDS, *CATEGORY_KINDS)
 
 
 def _sparse(values: Floats, columns: Ints, starts: Ints, width: int) -> Vectors:
+    from nearfit.search.matrices import as_sparse
     from nearfit.tables.sparse import SparseRows
 
-    return SparseVectors(
-        SparseRows(as_sparse(SparseRows((values, columns, starts), (len(starts) - 1, width)), "A column"))
-    )
+    unchecked = SparseRows((values, columns, starts), (len(starts) - 1, width))
+    return SparseVectors(SparseRows(as_sparse(unchecked, "A column")))
 
 
 def _sparse_parts(column: Any) -> dict[str, Any]:

@@ -185,7 +185,8 @@ def space_of(hood: Neighborhood) -> LearnedSpace:
 
 
 def softmax(scores: Floats) -> Floats:
-    raised = np.exp(np.maximum(scores - scores.max(axis=-1, keepdims=True), -40))
+    top = np.ascontiguousarray(np.moveaxis(scores, -1, 0)).max(axis=0)  # along a short last axis it is slow
+    raised = np.exp(np.maximum(scores - top[..., None], -40))
     return raised / _total(raised)
 
 
