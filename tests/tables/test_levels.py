@@ -55,8 +55,16 @@ def test_text_among_numbers_is_missing_as_it_is_in_a_file():
 
 
 def test_numbers_that_print_alike_are_one_level():
-    column = as_categories(to_column([0.1 + 0.2, 1 / 3, 0.3, None, 0.300000000000001], "x"))
+    column = as_categories(to_column([0.1 + 0.2, 1 / 3, 0.3, None, 0.300000000000001], "x")).as_learned()
     assert (column.levels, column.codes.tolist()) == ((0.3, 0.300000000000001, 1 / 3), [0, 2, 0, -1, 1])
+
+
+def test_a_model_learns_them_as_one_and_finds_either_in_any_batch():
+    table = {"dose": [0.3, 0.1 + 0.2, 0.5, 0.5], "y": [1.0, 3.0, 9.5, 9.5]}
+    models = [nf.lm(f"y ~ {term}", table) for term in ("factor(dose)", "as.numeric(factor(dose))")]
+    for model in (*models, nf.knn("y ~ factor(dose)", table, 1)):
+        assert model.predict(table).round(9).tolist() == [2, 2, 9.5, 9.5]
+        assert model.predict({"dose": 0.1 + 0.2}).round(9).tolist() == [2]
 
 
 def test_letters_with_strokes_sort_with_their_plain_forms():

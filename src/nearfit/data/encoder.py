@@ -333,8 +333,9 @@ def describe_features(terms: Sequence[Term], table: Table) -> tuple[Feature, ...
         is_vector = is_place(term[0]) if name is None else table.any_column(name).kind == "vector"
         for part, (label, column) in enumerate(evaluate_term(term, table)):
             n_missing = int(column.missing.sum())
-            if isinstance(column, Categories) and column.kind != "ordered":
-                column = column.without_empty_levels().sorted()
+            if isinstance(column, Categories):
+                is_ordered = column.kind == "ordered"
+                column = column.as_learned(keep_empty=True) if is_ordered else column.as_learned().sorted()
             levels = column.levels if isinstance(column, Categories) else ()
             feature = Feature(position, label, column.kind, levels, n_missing > 0, n_missing == len(column))
             features.append(

@@ -196,7 +196,7 @@ def rows_of_few_values(column: Column) -> Ints:
 
 
 def classes_of(column: Column, label: str) -> tuple[Label, ...]:
-    classes = as_categories(column).without_empty_levels().levels
+    classes = as_categories(column).as_learned().levels
     if len(classes) > MAX_CLASSES:
         raise NearfitError(
             f"{label} has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. "

@@ -148,7 +148,9 @@ def _relevel(memory: Memory, x: Column, ref: Label | None = None) -> Column:
 def _as_numeric(memory: Memory, x: Column) -> Column:
     """As in R, a categorical gives the positions of its levels, and text is read as numbers."""
     is_factor = isinstance(x, Categories) and x.kind in ("category", "ordered")
-    if levels := memory.labels(x, lambda: as_categories(x).levels if is_factor else ()):
+    if levels := memory.labels(
+        x, lambda: as_categories(x).as_learned(keep_empty=True).levels if is_factor else ()
+    ):
         return Numbers(positions_in(as_categories(x), levels))
     return Numbers(x.values if isinstance(x, Numbers) else numbers_in(x, "real", "in as.numeric()"))
 

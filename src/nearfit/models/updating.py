@@ -158,7 +158,7 @@ def _with_new_classes(model: NeighborModel, table: Table) -> Response:
     if not response.classes:
         return response
     labels = as_categories(response.actual(table)[0])
-    new = labels.take(codes_in(labels, response.classes) == UNSEEN).without_empty_levels().levels
+    new = labels.take(codes_in(labels, response.classes) == UNSEEN).as_learned().levels
     if new and (response.order or response.class_weights):
         raise NearfitError(
             f"The model has no place or weight for the class {new[0]!r}. Fit it again, with these rows."

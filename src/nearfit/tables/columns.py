@@ -86,6 +86,21 @@ class Categories:
         used = np.flatnonzero(np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:])
         return self if len(used) == len(self.levels) else self.with_levels_at(used.tolist())
 
+    def as_learned(self, keep_empty: bool = False) -> "Categories":
+        """With the levels that a model learns: as in R, numbers that print alike are one.
+
+        New rows are not merged, or a row's level would depend on the others in its batch.
+        """
+        column = self if keep_empty else self.without_empty_levels()
+        if {*map(type, column.levels)} != {float}:
+            return column
+        ascending, places = np.unique(column.levels, return_inverse=True)
+        known: dict[Label, int] = {}
+        codes = [
+            known.setdefault(level, len(known)) for level in _as_printed_if_alike(ascending)[places].tolist()
+        ]
+        return Categories(np.array([*codes, MISSING], np.int32)[column.codes], tuple(known), column.kind)
+
     def sorted(self) -> "Categories":
         return self.with_levels_at(sorted(range(len(self.levels)), key=lambda i: level_order(self.levels[i])))
 
@@ -104,7 +119,7 @@ def kind_to_read(kind: Kind, levels: Sequence[Label]) -> ReadKind:
 
 
 def as_categories(column: Column | Vectors) -> Categories:
-    """R's `factor`: each number becomes a level, and those that print alike become one."""
+    """R's `factor`: each number becomes a level."""
     if isinstance(column, Vectors):
         raise not_single_values()
     if isinstance(column, Categories):
@@ -121,8 +136,7 @@ def as_categories(column: Column | Vectors) -> Categories:
     elif column.kind == "integer":
         levels = distinct.astype(np.int64)
     else:
-        levels, merged = np.unique(_as_printed_if_alike(distinct), return_inverse=True)
-        codes[present] = merged[positions]
+        levels = distinct
     return Categories(codes, tuple(levels.tolist()), "category")
 
 

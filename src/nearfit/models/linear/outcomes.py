@@ -38,7 +38,7 @@ class FamilyResponse:
         column = terms.responses[0].evaluate(complete)[0][1]
         if not isinstance(column, Categories) or family.name != "binomial" or len(terms.responses) > 1:
             return cls(family)
-        classes = (False, True) if column.kind == "logical" else column.without_empty_levels().levels
+        classes = (False, True) if column.kind == "logical" else column.as_learned().levels
         if len(classes) != 2:
             label = terms.responses[0].label
             remedy = f'Set one against the rest, as in I({label} == "{level_text(classes[0])}"), or use knn.'

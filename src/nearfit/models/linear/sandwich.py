@@ -88,7 +88,7 @@ def _clusters(model: LinearModel, cluster: str) -> Categories:
     if (blank := column.missing & counts).any():
         row = model.rows.numbers[blank.argmax()]
         raise NearfitError(f"Row {row} has no cluster. Fill it in, or drop that row.", option="cluster")
-    return replace(column, codes=np.where(counts, column.codes, MISSING)).without_empty_levels()
+    return replace(column, codes=np.where(counts, column.codes, MISSING)).as_learned()
 
 
 def _cluster_totals(cluster: str, model: LinearModel) -> Totals:

@@ -156,7 +156,7 @@ def _learn_coding(variable: Variable, table: Table) -> Coding:
         return Numeric(tuple(suffix for suffix, _ in evaluated))
     if column.kind == "logical":
         return Factor((False, True), ordered=False)
-    levels = column.without_empty_levels().levels
+    levels = column.as_learned().levels
     if len(levels) < 2:
         raise NearfitError(
             f"{variable.label} is {levels[0]!r} in every complete row, and a factor needs two levels. "
