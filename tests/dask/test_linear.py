@@ -1,5 +1,6 @@
 """The linear model of a Dask frame has the summary of the same rows in memory."""
 
+import pickle
 from functools import partial
 
 import dask
@@ -59,6 +60,11 @@ def test_a_fit_reads_each_partition_a_few_times(table, split, fit, passes):
     with dask.config.set(scheduler="synchronous"):
         fit("price ~ size", split(table, 200).map_partitions(counted, meta=table[:0]))
     assert reads.count(200) == passes
+
+
+def test_a_fit_can_be_pickled(table, frame):
+    fit = nf.lm("price ~ poly(rooms, 2)", frame)
+    assert_allclose(pickle.loads(pickle.dumps(fit)).predict(table), fit.predict(table))
 
 
 def test_what_needs_all_the_rows_is_refused(frame, tmp_path):

@@ -51,6 +51,7 @@ FILES = {
     "lines": "\ufeff" + LINES + "\n\n",
     "gzipped lines": gzip.compress(LINES.encode()),
     "arff": ARFF,
+    "arff with a weight": ARFF.replace("2.5,?", "2.5,?,{5} % twice, or more"),
 }
 
 

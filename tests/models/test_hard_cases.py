@@ -84,6 +84,24 @@ def test_copies_in_different_groups_are_held_out_together(groups):
     assert coverage(model) >= 0.87 and model.to_dict()["n_copies"] == 750
 
 
+@pytest.mark.parametrize("spare", [-1, 1000, None], ids=["first", "last", "one each"])
+def test_copies_under_other_names_split_no_group(spare):
+    rng, site = np.random.default_rng(0), np.arange(600) // 10
+    table = pd.DataFrame(rng.normal(size=(60, 3))[site] + rng.normal(0, 0.01, (600, 3)), columns=list("aby"))
+    copies = table.assign(site=site)[np.arange(600) % 10 < 3]
+    both = pd.concat([table.assign(site=site), copies.assign(site=spare or copies["site"] + 60)])
+    assert np.diff(nf.knn("y", both, 3, groups="site").predict_interval(table)).mean() > 3
+
+
+def test_repeated_measures_and_heaped_prices_are_no_copies():
+    visits = TRAIN[:40].loc[np.arange(200) // 5].assign(d=TEST["d"][:200].values, site=np.arange(200) // 5)
+    assert nf.knn("y", visits, 3, groups="site").to_dict()["n_copies"] == 0
+    rng, n = np.random.default_rng(0), 2000
+    count, price = rng.integers(1, 6, n), rng.uniform(1, 100, n).round(2)
+    price[::2] = price[::2].round()
+    assert nf.knn("y", {"q": count, "p": price, "y": (count * price).round(2)}, 3).to_dict()["n_copies"] == 0
+
+
 def test_a_fill_value_in_a_useful_column_of_new_rows_is_a_blank(clean, tmp_path):
     filled, blank = TEST.assign(a=-999.0), TEST.assign(a=np.nan)
     clean.save(tmp_path / "model.nf")

@@ -19,17 +19,21 @@ from nearfit.tables.columns import Column, Numbers, codes_in
 from nearfit.tables.names import unique_name
 
 Cluster: TypeAlias = "str | Collection[object]"
+_CHANGED = "is read from the table, which has changed since. Fit it again."
 
 
 def clustered_rows(model: LinearModel, data: "Data | None", cluster: Cluster) -> tuple[RowSource, str]:
     """With the name of that column. `data` is what the model was fitted to, if it is still at hand."""
     used = dict(model.design.kinds)
-    if not isinstance(cluster, str):
-        name, rows = unique_name("cluster", used), model.rows
-        column, table = _labels(cluster, len(rows) + model.n_dropped).take(rows.numbers), rows.table
-        joined = replace(table, names=(*table.names, name), columns=(*table.columns, column))
-        return InMemory(replace(rows, table=joined)), name
-    return model.source if cluster in used else _read_again(model, data, cluster), cluster
+    if isinstance(cluster, str) and cluster in used:
+        return model.source, cluster
+    if isinstance(cluster, str) and is_dask(data):
+        return _read_again(model, data, cluster), cluster
+    name, rows = cluster if isinstance(cluster, str) else unique_name("cluster", used), model.rows
+    n_rows, table = len(rows) + model.n_dropped, rows.table
+    column = _from_table(rows, n_rows, data, name) if isinstance(cluster, str) else _labels(cluster, n_rows)
+    joined = replace(table, names=(*table.names, name), columns=(*table.columns, column.take(rows.numbers)))
+    return InMemory(replace(rows, table=joined)), name
 
 
 def _labels(labels: object, n_rows: int) -> Column:
@@ -42,22 +46,27 @@ def _labels(labels: object, n_rows: int) -> Column:
     return table["cluster"]
 
 
-def _read_again(model: LinearModel, data: "Data | None", name: str) -> RowSource:
+def _read_again(model: LinearModel, frame: object, name: str) -> RowSource:
+    design = model.design
+    source = source_of(frame, table_or_outline(frame), [*dict(design.kinds), *design.terms.columns, name])
+    source = source.map(partial(complete_rows, design.terms, design.weights, carried=(name,))).numbered()
+    if len(source) != len(model.source):
+        raise bad_value("cluster", name, _CHANGED)
+    return source
+
+
+def _from_table(rows: Dataset, n_rows: int, data: "Data | None", name: str) -> Column:
     if data is None:
         remedy = "Pass that column's values in place of its name."
         raise bad_value("cluster", name, f"is not among the columns that were saved with the fit. {remedy}")
-    design, table = model.design, table_or_outline(data)
-    needed = [*dict(design.kinds), *design.terms.columns]
-    if all(column in table for column in needed):
-        complete = partial(complete_rows, design.terms, design.weights, carried=(name,))
-        source = source_of(data, table, [*needed, name]).map(complete).numbered()
-        if len(source) == len(model.source) and (is_dask(data) or _are_alike(model.rows, source.rows)):
-            return source
-    raise bad_value("cluster", name, "is read from the table, which has changed since. Fit it again.")
-
-
-def _are_alike(kept: Dataset, now: Dataset) -> bool:
-    return all(_are_equal(kept.table[name], now.table[name]) for name in kept.table.names)
+    table = as_table(data)
+    is_same = table.n_rows == n_rows and all(
+        used in table and _are_equal(rows.table[used], table[used].take(rows.numbers))
+        for used in rows.table.names
+    )
+    if not is_same:
+        raise bad_value("cluster", name, _CHANGED)
+    return table[name]
 
 
 def _are_equal(kept: Column, now: Column) -> bool:

@@ -52,7 +52,7 @@ class Partitions:
         return as_table(head)
 
     def map(self, function: Callable[[Table], Any]) -> list[Delayed]:
-        return self.map_frames(lambda frame: function(as_table(frame)))
+        return self.map_frames(partial(_on_table, function))
 
     def map_frames(self, function: Callable[[pd.DataFrame], Any]) -> list[Delayed]:
         """An empty partition, which may have any types, gives None."""
@@ -70,6 +70,10 @@ def in_partition(position: int, function: Callable[..., Any], *inputs: Any) -> A
         return function(*inputs)
     except NearfitError as error:
         raise error.within(f"In partition {position}, counting rows from its start") from None
+
+
+def _on_table(function: Callable[[Table], Any], frame: pd.DataFrame) -> Any:
+    return function(as_table(frame))
 
 
 def _unless_empty(function: Callable[[pd.DataFrame], Any], frame: pd.DataFrame) -> Any:

@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from nearfit.arrays import Floats, Ints
-from nearfit.data.copies import keys_of
+from nearfit.data.copies import keys_of, row_keys
 from nearfit.data.dataset import Dataset, evenly
 from nearfit.search.duplicates import find_copies, mixed
 
@@ -16,7 +16,7 @@ Blur = Callable[[Dataset], Dataset]
 Rounding = Callable[[Floats], Floats]
 
 _FEWEST_TWINS, _FEWEST_SHARED, _SELDOM = 10, 3, 0.1
-_ROUNDED_ROWS = 256
+_ROUNDED_ROWS, _BEYOND_CHANCE = 256, 5
 _FEWEST_ROUNDED, _MOST_ROUNDED = 0.16, 0.9  # of a column. By chance, a tenth of its values lack a digit.
 _DECIMALS, _DIGITS = np.arange(-1, 11), np.arange(1, 16)
 _POWERS = 10.0 ** np.arange(23)  # those that are exact
@@ -29,7 +29,8 @@ def blurs(sample: Dataset) -> Iterator[Blur]:
     if isinstance(sample.matrix, np.ndarray):
         rows = evenly(len(sample), _ROUNDED_ROWS)
         found = map(_rounding, np.hstack([sample.matrix[rows], sample.targets[rows]]).T)
-        if roundings := {j: rounding for j, rounding in enumerate(found) if rounding}:
+        roundings = {j: rounding for j, rounding in enumerate(found) if rounding}
+        if roundings and _meet_their_originals(sample, _changed(roundings, sample)):
             yield partial(_changed, roundings)
 
 
@@ -68,6 +69,14 @@ def _differing_columns(sample: Dataset) -> Ints:
             if (~differs & is_telling).sum() >= max(_FEWEST_SHARED, differs.sum()):
                 best, most = np.flatnonzero(differs), len(twins)
     return best
+
+
+def _meet_their_originals(given: Dataset, rounded: Dataset) -> bool:
+    """Whether rounding makes rows equal to coarse ones far more often than to each other, as chance would."""
+    keys = row_keys(rounded)
+    is_coarse, which = keys == row_keys(given), np.unique(keys, return_inverse=True)[1]
+    coarse, fine = np.bincount(which, is_coarse), np.bincount(which, ~is_coarse)
+    return bool((fine @ coarse) * fine.sum() >= _BEYOND_CHANCE * (fine @ (fine - 1)) * coarse.sum())
 
 
 def _rounding(values: Floats) -> Rounding | None:

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nearfit.arrays import Bools, Floats, Ints
+from nearfit.data.copied_groups import regrouped
 from nearfit.data.copies import are_copied, row_keys
-from nearfit.data.dataset import Dataset, evenly, positions_in
+from nearfit.data.dataset import Dataset, evenly
 from nearfit.data.folds import make_folds
 from nearfit.data.near_copies import Blur, blurs
 from nearfit.data.source import RowSource
@@ -58,18 +59,12 @@ class Splitter:
     @cached_property
     def grouped(self) -> RowSource:
         """The rows, with all the copies of each in one group."""
-        if not self.n_copies:
+        if not self._copies.share:
             return self.source
         distinct, counts, is_copied, blur = self._copies
         keys = partial(_copy_keys, blur, row_keys(distinct)[(counts > 1) & ~is_copied])
         if self.source.example.groups is not None:
-            known, groups = self.source.fold(
-                lambda rows: _least_groups([(keys(rows), rows.groups)]), _least_groups
-            )
-            if groups.min() < groups.max():  # or else the groups are only copies of each other
-                return self.source.map(
-                    lambda r: replace(r, groups=groups[positions_in(known, keys(r))])
-                ).held()
+            return regrouped(self.source, keys)
         return self.source.map(lambda rows: replace(rows, groups=keys(rows))).held()
 
     @cached_property
@@ -89,7 +84,8 @@ class Splitter:
     @property
     def n_copies(self) -> int:
         """The rows beyond the first of each that was copied; estimated, for a large Dask frame."""
-        return round(self._copies.share * len(self.source))
+        are_within_groups = self.source.example.groups is not None and self.grouped is self.source
+        return 0 if are_within_groups else round(self._copies.share * len(self.source))
 
     @cached_property
     def cutoffs(self) -> Floats:
@@ -213,14 +209,6 @@ class Splitter:
 def _copy_keys(blur: Blur | None, chance_repeats: Ints, rows: Dataset) -> Ints:
     keys = row_keys(blur(rows) if blur else rows)
     return np.where(np.isin(keys, chance_repeats), rows.numbers, keys)
-
-
-def _least_groups(parts: list[tuple]) -> tuple[Ints, Ints]:
-    """The distinct keys, ascending, and the least of each one's groups."""
-    keys, groups = map(np.concatenate, zip(*parts))
-    order = np.argsort(groups, kind="stable")
-    distinct, first = np.unique(keys[order], return_index=True)
-    return distinct, groups[order[first]]
 
 
 def _times(rows: Dataset) -> Floats:

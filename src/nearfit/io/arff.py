@@ -44,8 +44,8 @@ def open_arff(text: Text) -> Source:
 def _check_lengths(content: str, width: int) -> None:
     """SciPy drops the cells that a row has too many."""
     for line in re.split(r"(?im)^\s*@data\b", content, maxsplit=1)[1].splitlines():
-        bare = re.sub(r"""'[^']*'|"[^"]*"|%.*""", "x", line) if line.count(",") >= width else ""
-        if bare.rstrip(", ").count(",") >= width:
+        bare = re.sub("'[^']*'|\"[^\"]*\"", "x", line) if line.count(",") >= width else ""
+        if re.sub(r"[%{].*", "", bare).rstrip(", \t").count(",") >= width:  # less a comment or a weight
             raise ValueError(f"the row {line[:60]!r} has more than {width} cells")
 
 

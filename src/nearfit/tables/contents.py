@@ -50,6 +50,7 @@ def to_any_column(values: Any, name: str) -> Column | Vectors:
 def _first_object(values: Any) -> Any:
     """The first cell that is not missing, in a column of Python objects."""
     dtype = getattr(values, "dtype", None)
+    dtype = getattr(dtype, "subtype", dtype)  # of a sparse column
     holds_objects = isinstance(dtype, np.dtype) and dtype.kind == "O" and values.ndim == 1
     if not (holds_objects or isinstance(values, list | tuple)):  # pandas would list all of a typed column
         return None
