@@ -1,7 +1,6 @@
 """The figure and the style that every plot shares. Nothing here touches pyplot or matplotlib's settings."""
 
 import io
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,14 +16,11 @@ from matplotlib.ticker import LogLocator, NullLocator
 from nearfit.arrays import Floats, Ints
 from nearfit.errors import NearfitError
 from nearfit.io.atomic import written_whole
+from nearfit.options import FilePath
+from nearfit.presentation.plots.colours import GRID, INK, MUTED, PALETTE, POINTS
 from nearfit.presentation.plots.ticks import number_ticks
 from nearfit.tables.layout import harmless
 
-PlotPath = str | os.PathLike[str] | None
-# Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
-PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
-POINTS, ACCENT = PALETTE[:2]
-INK, MUTED, GRID = "#222222", "#777777", "#E8E8E8"
 FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "webp")
 MAX_POINTS = 5_000
 PANEL = (4.4, 3.7)  # inches: legible when it fills a phone's width
@@ -71,7 +67,7 @@ def new_panels(count: int, per_row: int = 3, size: tuple[float, float] = PANEL) 
     return figure, list(grid.flat[:count])
 
 
-def finish(figure: Figure, path: PlotPath) -> Figure:
+def finish(figure: Figure, path: FilePath | None) -> Figure:
     """Save the figure if there is a path, in the format that its suffix names."""
     if path is not None:
         suffix = Path(path).suffix.lower().removeprefix(".")

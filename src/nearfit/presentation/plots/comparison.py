@@ -7,7 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from nearfit.presentation.plots.canvas import ACCENT, INK, POINTS, PlotPath, describe, finish, new_panels
+from nearfit.options import FilePath
+from nearfit.presentation.plots.canvas import describe, finish, new_panels
+from nearfit.presentation.plots.colours import ACCENT, INK, POINTS
 from nearfit.presentation.plots.scores import draw_calibration, draw_confusion, draw_predictions, draw_roc
 from nearfit.validation.metrics import ClassScores
 from nearfit.validation.ranking import LEVEL, Ranking
@@ -16,7 +18,7 @@ from nearfit.validation.verdict import title_of
 from nearfit.validation.wording import sentence
 
 
-def plot_comparison(ranking: Ranking, verdict: str, path: PlotPath = None) -> Figure:
+def plot_comparison(ranking: Ranking, verdict: str, path: FilePath | None) -> Figure:
     figure, (errors, *panels) = new_panels(3, size=(4.3, 4.1))
     figure.suptitle(verdict, fontsize=11, color=INK)
     draw_errors(errors, ranking)

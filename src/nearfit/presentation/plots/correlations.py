@@ -8,17 +8,9 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from nearfit.arrays import Floats
-from nearfit.presentation.plots.canvas import (
-    ACCENT,
-    GRID,
-    INK,
-    POINTS,
-    PlotPath,
-    describe,
-    finish,
-    new_figure,
-    plain,
-)
+from nearfit.options import FilePath
+from nearfit.presentation.plots.canvas import describe, finish, new_figure, plain
+from nearfit.presentation.plots.colours import ACCENT, GRID, INK, POINTS
 
 MAX_WRITTEN, MAX_NAMED = 16, 50
 _DIVERGING = LinearSegmentedColormap.from_list("correlation", [ACCENT, "#FAFAFA", POINTS]).with_extremes(
@@ -26,7 +18,7 @@ _DIVERGING = LinearSegmentedColormap.from_list("correlation", [ACCENT, "#FAFAFA"
 )
 
 
-def plot_correlations(names: Sequence[str], matrix: Floats, path: PlotPath = None) -> Figure:
+def plot_correlations(names: Sequence[str], matrix: Floats, path: FilePath | None) -> Figure:
     side = min(11.0, 3 + 0.45 * len(names))
     figure, ((axes,),) = new_figure(size=(side + 1, side))
     image = axes.imshow(matrix, cmap=_DIVERGING, vmin=-1, vmax=1, interpolation="nearest")
@@ -40,15 +32,8 @@ def plot_correlations(names: Sequence[str], matrix: Floats, path: PlotPath = Non
     describe(axes, "Correlations")
     if len(names) <= MAX_WRITTEN:
         for (row, column), value in np.ndenumerate(matrix):
-            axes.text(
-                column,
-                row,
-                correlation_text(value),
-                ha="center",
-                va="center",
-                fontsize=8,
-                color=correlation_colours(value)[1],
-            )
+            _, ink = correlation_colours(value)
+            axes.text(column, row, correlation_text(value), ha="center", va="center", fontsize=8, color=ink)
     return finish(figure, path)
 
 

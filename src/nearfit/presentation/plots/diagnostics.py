@@ -7,19 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nearfit.errors import first_few
-from nearfit.presentation.plots.canvas import (
-    ACCENT,
-    INK,
-    MAX_POINTS,
-    MUTED,
-    POINTS,
-    PlotPath,
-    describe,
-    finish,
-    new_figure,
-    plain,
-    scatter,
-)
+from nearfit.options import FilePath
+from nearfit.presentation.plots.canvas import MAX_POINTS, describe, finish, new_figure, plain, scatter
+from nearfit.presentation.plots.colours import ACCENT, INK, MUTED, POINTS
 from nearfit.validation.residuals import Diagnostics, Panel
 from nearfit.validation.smoothing import Smooth
 
@@ -37,9 +27,10 @@ _GENERALIZED_LABELS = (
 )
 LABEL_GAP, CLOSE = 0.04, (0.25, 0.1)  # as shares of the panel
 _LEADER = {"arrowstyle": "-", "color": MUTED, "linewidth": 0.5, "shrinkA": 0}
+_BARE_LEGEND: dict = {"frameon": False, "borderpad": 0, "borderaxespad": 0.2, "labelspacing": 0.1}
 
 
-def plot_diagnostics(diagnostics: Diagnostics, path: PlotPath = None) -> Figure:
+def plot_diagnostics(diagnostics: Diagnostics, path: FilePath | None) -> Figure:
     figure, grid = new_figure(2, 2, (10, 8))
     figure.suptitle(plain(diagnostics.formula, 100), fontsize=11, color=INK)
     draw_diagnostics(list(grid.flat), diagnostics)
@@ -87,15 +78,7 @@ def _draw_contours(axes: Axes, contours: dict[float, Smooth]) -> None:
             axes.plot(hat, residual, style, color=MUTED, linewidth=0.9, label=f"Cook's distance {level:g}")
             axes.plot(hat, -residual, style, color=MUTED, linewidth=0.9)
     if axes.get_legend_handles_labels()[0]:
-        axes.legend(
-            loc="lower right",
-            bbox_to_anchor=(1, 1),
-            fontsize=7,
-            frameon=False,
-            borderpad=0,
-            borderaxespad=0.2,
-            labelspacing=0.1,
-        )
+        axes.legend(loc="lower right", bbox_to_anchor=(1, 1), fontsize=7, **_BARE_LEGEND)
 
 
 def _label_extremes(axes: Axes, panel: Panel) -> None:

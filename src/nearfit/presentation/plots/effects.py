@@ -7,18 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nearfit.errors import NearfitError
-from nearfit.presentation.plots.canvas import (
-    INK,
-    MUTED,
-    PALETTE,
-    PlotPath,
-    describe,
-    finish,
-    legend,
-    name_ticks,
-    new_panels,
-    plain,
-)
+from nearfit.options import FilePath
+from nearfit.presentation.plots.canvas import describe, finish, legend, name_ticks, new_panels, plain
+from nearfit.presentation.plots.colours import INK, MUTED, PALETTE
 from nearfit.presentation.plots.ticks import date_ticks, number_ticks
 from nearfit.tables.columns import CALENDAR, SECONDS_PER_DAY, Numbers
 from nearfit.validation.effects import Effect, Effects
@@ -26,7 +17,7 @@ from nearfit.validation.effects import Effect, Effects
 MAX_PANELS, MAX_LEVELS = 9, 12
 
 
-def plot_effects(effects: Effects, path: PlotPath = None) -> Figure:
+def plot_effects(effects: Effects, path: FilePath | None) -> Figure:
     if not (count := len(drawable(effects)[:MAX_PANELS])):
         raise NearfitError(
             "Every column is a vector or a place, which has no curve. Print the effects instead."
@@ -59,9 +50,8 @@ def _draw_curve(axes: Axes, effect: Effect) -> list:
     places = steps.values / (SECONDS_PER_DAY if steps.kind == "datetime" else 1)
     lines = axes.plot(places, values, ".-" if len(places) <= MAX_LEVELS else "-", linewidth=1.8)
     # The steps are quantiles, so their marks show where the rows are.
-    axes.plot(
-        places, np.full(len(places), 0.02), "|", color=INK, alpha=0.35, transform=axes.get_xaxis_transform()
-    )
+    heights = np.full(len(places), 0.02)
+    axes.plot(places, heights, "|", color=INK, alpha=0.35, transform=axes.get_xaxis_transform())
     if steps.missing.any():
         for line, value in zip(lines, values[-1]):
             axes.axhline(value, color=line.get_color(), linewidth=1, linestyle=":")

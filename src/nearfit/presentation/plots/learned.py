@@ -7,24 +7,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nearfit.models.tuning import Curve
-from nearfit.presentation.plots.canvas import (
-    ACCENT,
-    INK,
-    POINTS,
-    PlotPath,
-    describe,
-    finish,
-    legend,
-    log_axis,
-    new_figure,
-    plain,
-)
+from nearfit.options import FilePath
+from nearfit.presentation.plots.canvas import describe, finish, legend, log_axis, new_figure, plain
+from nearfit.presentation.plots.colours import ACCENT, INK, POINTS
 from nearfit.validation.wording import LOSSES, sentence
 
 MAX_BARS = 20
 
 
-def plot_tuning(curve: Curve, k_in_use: int | None, path: PlotPath = None) -> Figure:
+def plot_tuning(curve: Curve, k_in_use: int | None, path: FilePath | None) -> Figure:
     figure, ((axes,),) = new_figure(size=(6.4, 4))
     draw_tuning(axes, curve, k_in_use)
     return finish(figure, path)
@@ -42,7 +33,7 @@ def draw_tuning(axes: Axes, curve: Curve, k_in_use: int | None) -> None:
     describe(axes, "Textbook KNN: held-out loss", "Neighbours, k", sentence(LOSSES[curve.loss_name]))
 
 
-def plot_weights(weights: Mapping[str, float], path: PlotPath = None) -> Figure:
+def plot_weights(weights: Mapping[str, float], path: FilePath | None) -> Figure:
     figure, ((axes,),) = new_figure(size=(6.4, 1.3 + 0.26 * min(len(weights), MAX_BARS)))
     draw_weights(axes, weights)
     return finish(figure, path)

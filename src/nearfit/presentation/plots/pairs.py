@@ -5,17 +5,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nearfit.arrays import Floats
-from nearfit.presentation.plots.canvas import (
-    INK,
-    MUTED,
-    POINTS,
-    PlotPath,
-    cell_numbers,
-    finish,
-    new_figure,
-    plain,
-    scatter,
-)
+from nearfit.options import FilePath
+from nearfit.presentation.plots.canvas import cell_numbers, finish, new_figure, plain, scatter
+from nearfit.presentation.plots.colours import INK, MUTED, POINTS
 from nearfit.presentation.plots.correlations import correlation_colours, correlation_text
 from nearfit.presentation.plots.ticks import number_ticks
 from nearfit.validation.correlations import NumericColumns
@@ -25,7 +17,7 @@ PANEL_INCHES, MARGIN_INCHES = 1.35, 0.85
 BARS = 20
 
 
-def plot_pairs(columns: NumericColumns, correlations: Floats, path: PlotPath = None) -> Figure:
+def plot_pairs(columns: NumericColumns, correlations: Floats, path: FilePath | None) -> Figure:
     """Scatter plots below the diagonal, histograms on it, and correlations above."""
     count = len(columns.names)
     side = max(5.0, count * PANEL_INCHES) + MARGIN_INCHES
@@ -43,21 +35,14 @@ def plot_pairs(columns: NumericColumns, correlations: Floats, path: PlotPath = N
             scatter(axes, columns.values[column], columns.values[row], size=7, cells=50)
             axes.set_ylim(limits[row])
         axes.set_xlim(limits[column])
-        _label_edges(
-            axes,
-            columns.names[column] if row == count - 1 else None,
-            columns.names[row] if column == 0 else None,
-        )
+        below = columns.names[column] if row == count - 1 else None
+        beside = columns.names[row] if column == 0 else None
+        _label_edges(axes, below, beside)
         if column == row:
             axes.set_yticks([])
     if columns.left_out:
-        figure.text(
-            0.01,
-            0.05 / side,
-            plain(f"Not numeric, so left out: {', '.join(columns.left_out)}", 80),
-            fontsize=8,
-            color=MUTED,
-        )
+        note = plain(f"Not numeric, so left out: {', '.join(columns.left_out)}", 80)
+        figure.text(0.01, 0.05 / side, note, fontsize=8, color=MUTED)
     return finish(figure, path)
 
 
@@ -70,13 +55,8 @@ def _limits(values: Floats) -> tuple[float, float]:
 def _draw_histogram(axes: Axes, values: Floats) -> None:
     if len(present := values[~np.isnan(values)]):
         bars, low, high = cell_numbers(present, BARS)
-        axes.stairs(
-            np.bincount(bars, minlength=BARS),
-            np.linspace(low, high, BARS + 1),
-            fill=True,
-            color=POINTS,
-            alpha=0.55,
-        )
+        counts, edges = np.bincount(bars, minlength=BARS), np.linspace(low, high, BARS + 1)
+        axes.stairs(counts, edges, fill=True, color=POINTS, alpha=0.55)
 
 
 def _draw_correlation(axes: Axes, value: float) -> None:

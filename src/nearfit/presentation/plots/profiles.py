@@ -8,12 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from nearfit.arrays import Floats, Ints
+from nearfit.options import FilePath
 from nearfit.presentation.plots.canvas import (
-    ACCENT,
-    INK,
-    MUTED,
-    PALETTE,
-    PlotPath,
     describe,
     finish,
     name_ticks,
@@ -22,6 +18,7 @@ from nearfit.presentation.plots.canvas import (
     plain,
     scatter,
 )
+from nearfit.presentation.plots.colours import ACCENT, INK, MUTED, PALETTE
 from nearfit.presentation.plots.ticks import date_ticks, number_ticks
 from nearfit.validation.profiles import MAX_SWEEPS, Profile, Ruler, Slice
 
@@ -29,7 +26,7 @@ MAX_OVERLAID = 1_500  # more points would hide what lies under them
 _COLOURS = to_rgba_array([*PALETTE[:7], "#BBBBBB"])  # the last is shared by the rarest of many classes
 
 
-def plot_profile(profile: Profile, path: PlotPath = None) -> Figure:
+def plot_profile(profile: Profile, path: FilePath | None) -> Figure:
     notes, first = [], profile.slices[0]
     colours = _colour_numbers(profile)
     if len(first.rulers) == 2:
@@ -72,9 +69,8 @@ def _draw_sweep(axes: Axes, profile: Profile, sweep: Slice, target: int, colours
     else:
         scatter(axes, x, profile.actual[:, target], size=14 if len(profile.slices) == 1 else 7)
         axes.plot(ruler.places, sweep.predictions[:, target], style, color=ACCENT, linewidth=1.8)
-    describe(
-        axes, "", plain(ruler.name), "Probability" if profile.classes else plain(profile.targets[target])
-    )
+    outcome = "Probability" if profile.classes else plain(profile.targets[target])
+    describe(axes, "", plain(ruler.name), outcome)
     _mark(axes.xaxis, ruler)
 
 

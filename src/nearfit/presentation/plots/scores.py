@@ -6,21 +6,9 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from nearfit.arrays import Ints
-from nearfit.presentation.plots.canvas import (
-    ACCENT,
-    INK,
-    MUTED,
-    PALETTE,
-    POINTS,
-    PlotPath,
-    describe,
-    finish,
-    legend,
-    name_ticks,
-    new_panels,
-    plain,
-    scatter,
-)
+from nearfit.options import FilePath
+from nearfit.presentation.plots.canvas import describe, finish, legend, name_ticks, new_panels, plain, scatter
+from nearfit.presentation.plots.colours import ACCENT, INK, MUTED, PALETTE, POINTS
 from nearfit.tables.columns import Label, level_text
 from nearfit.validation.metrics import ClassScores, NumberScores, Scores
 from nearfit.validation.smoothing import Smooth
@@ -31,7 +19,7 @@ _CHANCE: dict = {"color": MUTED, "linewidth": 0.8, "linestyle": ":"}
 _SHARES = LinearSegmentedColormap.from_list("shares", ["#FAFAFA", POINTS])
 
 
-def plot_scores(scores: Scores, path: PlotPath = None) -> Figure:
+def plot_scores(scores: Scores, path: FilePath | None) -> Figure:
     if isinstance(scores, ClassScores):
         figure, (confusion, roc, precision, calibration) = new_panels(4, 2, size=(4.8, 4))
         draw_confusion(confusion, scores, "Confusion matrix")
@@ -78,26 +66,20 @@ def draw_confusion(axes: Axes, scores: ClassScores, title: str) -> None:
 
 
 def draw_roc(axes: Axes, scores: ClassScores, title: str) -> None:
-    _draw_curves(axes, scores, scores.roc, "auc", loc="lower right")
+    _draw_curves(axes, scores, scores.roc, "auc", "lower right")
     axes.plot([0, 1], [0, 1], **_CHANCE)
-    describe(
-        axes, f"{title}: AUC {share(scores.overall['auc'])}", "False positive rate", "True positive rate"
-    )
+    area = scores.overall["auc"]
+    describe(axes, f"{title}: AUC {share(area)}", "False positive rate", "True positive rate")
 
 
 def draw_precision(axes: Axes, scores: ClassScores, title: str) -> None:
-    _draw_curves(
-        axes,
-        scores,
-        scores.precision_recall,
-        "pr_auc",
-        "steps-post",
-        loc="lower left" if scores.overall["pr_auc"] > 0.5 else "upper right",
-    )
+    area = scores.overall["pr_auc"]
+    corner = "lower left" if area > 0.5 else "upper right"
+    _draw_curves(axes, scores, scores.precision_recall, "pr_auc", corner, "steps-post")
     if scores.positive is not None and scores.positive in scores.precision_recall:
         axes.axhline(scores.precision_recall[scores.positive][1][0], **_CHANCE)  # the share of that class
     axes.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
-    describe(axes, f"{title}: PR-AUC {share(scores.overall['pr_auc'])}", "Recall", "Precision")
+    describe(axes, f"{title}: PR-AUC {share(area)}", "Recall", "Precision")
 
 
 def draw_calibration(axes: Axes, scores: ClassScores, title: str) -> None:
@@ -107,22 +89,12 @@ def draw_calibration(axes: Axes, scores: ClassScores, title: str) -> None:
     end = min(1.0, 1.1 * max(given.max(), upper.max()))
     axes.plot([0, end], [0, end], **_CHANCE)
     asked = "the predicted class" if scores.positive is None else plain(level_text(scores.positive), 20)
-    describe(
-        axes,
-        f"{title}: Brier score {amount(scores.brier, 3)}",
-        f"Probability given to {asked}",
-        "Share that came true",
-    )
+    heading = f"{title}: Brier score {amount(scores.brier, 3)}"
+    describe(axes, heading, f"Probability given to {asked}", "Share that came true")
 
 
 def _draw_curves(
-    axes: Axes,
-    scores: ClassScores,
-    curves: dict[Label, Smooth],
-    area: str,
-    style: str = "default",
-    *,
-    loc: str,
+    axes: Axes, scores: ClassScores, curves: dict[Label, Smooth], area: str, loc: str, style: str = "default"
 ) -> None:
     """The positive class's, or else those of the commonest."""
     drawn = _commonest(scores, len(PALETTE)).tolist()
@@ -131,9 +103,8 @@ def _draw_curves(
     entries = []
     for i in (i for i in drawn if scores.classes[i] in curves):
         (line,) = axes.plot(*curves[scores.classes[i]], linewidth=1.6, drawstyle=style)
-        entries.append(
-            (line, f"{plain(level_text(scores.classes[i]), 20)}: {share(scores.by_class[area][i])}")
-        )
+        name = plain(level_text(scores.classes[i]), 20)
+        entries.append((line, f"{name}: {share(scores.by_class[area][i])}"))
     if entries:
         is_cut = scores.positive is None and len(drawn) < len(scores.classes)
         legend(axes, entries, loc=loc, title="Commonest classes" if is_cut else None, title_fontsize=8)

@@ -4,13 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from nearfit.options import FilePath
 from nearfit.presentation.plots.canvas import (
-    ACCENT,
-    INK,
-    MUTED,
-    PALETTE,
-    POINTS,
-    PlotPath,
     describe,
     finish,
     legend,
@@ -19,13 +14,14 @@ from nearfit.presentation.plots.canvas import (
     new_panels,
     scatter,
 )
+from nearfit.presentation.plots.colours import ACCENT, INK, MUTED, PALETTE, POINTS
 from nearfit.validation.simulation import Decomposition
 from nearfit.validation.wording import sentence
 
 MAX_STRIPS = 12
 
 
-def plot_decomposition(parts: Decomposition, setting: str, path: PlotPath = None) -> Figure:
+def plot_decomposition(parts: Decomposition, setting: str, path: FilePath | None) -> Figure:
     figure, (by_k, against_line, *spread) = new_panels(3 if len(parts.truth) == 1 else 2)
     figure.suptitle(sentence(setting), fontsize=11, color=INK)
     _draw_parts(by_k, parts)

@@ -64,11 +64,9 @@ def _predictions(ranking: Ranking) -> list[Picture]:
 
 
 def _neighbors(whole: ComparedModels) -> dict[str, Picture]:
-    weights = column_weights(whole.automatic)
+    weights, k = column_weights(whole.automatic), whole.textbook.blend.views[0].k
     return {
-        "tuning": picture(
-            draw_tuning, tuning_curve(whole.textbook), whole.textbook.blend.views[0].k, height=3.2
-        ),
+        "tuning": picture(draw_tuning, tuning_curve(whole.textbook), k, height=3.2),
         "weights": picture(draw_weights, weights, height=max(3.2, 1 + 0.2 * min(len(weights), MAX_BARS))),
     }
 
@@ -85,8 +83,7 @@ def _linear(baseline: LinearBaseline) -> dict[str, Any]:
     model, diagnostics = baseline.model, []
     with suppress(NearfitError):  # an exact fit has no residuals
         diagnostics = pictures(4, draw_diagnostics, diagnose(model, baseline.row_numbers))
-    summary = summary_text(model)
-    _call, summary = summary.split("\n\n", 1)  # the call only spells out the formula at the top
+    _call, summary = summary_text(model).split("\n\n", 1)  # the call only spells out the formula at the top
     return {"summary": summary, "diagnostics": diagnostics}
 
 

@@ -62,17 +62,17 @@ def lay_out(appraisal: Appraisal, kept: tuple[str, ...], top: int) -> Grid:
     def pooled(values: Floats) -> Floats:
         return np.array([np.average(values[part], weights=weights[part]) for part in parts])
 
+    targets = pooled(appraisal.targets)
     if isinstance(answer, Estimate):
-        units = Units.suiting(np.r_[pooled(appraisal.targets), answer.value], answer.inverse)
-        value = answer.value
+        units, value = Units.suiting(np.r_[targets, answer.value], answer.inverse), answer.value
     else:
         units, value = PROBABILITY, answer.probabilities[answer.explained]
     entries = _entries(appraisal)
-    running = units.amounts(
-        np.cumsum([pooled(appraisal.targets), *(pooled(e.values) for e in entries)], axis=0)
-    )
+    running = units.amounts(np.cumsum([targets, *(pooled(entry.values) for entry in entries)], axis=0))
     steps = np.array([units.steps(column) for column in running.T]).T
     lines = [_line(appraisal, entry, parts, [*map(units.step, row)]) for entry, row in zip(entries, steps)]
+    if () in appraisal.adjustments and not any(cell.adjustment for cell in lines[-1].cells):
+        lines.pop()  # nothing had to be kept within range
     shares = np.array([weights[part].sum() for part in parts])
     contributions, prediction = shares * running[-1], float(units.amounts(np.array(value)))
     total = prediction if np.isclose(contributions.sum(), prediction, 1e-9, 0) else contributions.sum()
@@ -80,11 +80,7 @@ def lay_out(appraisal: Appraisal, kept: tuple[str, ...], top: int) -> Grid:
         units,
         [_heading(appraisal, kept, place, part) for place, part in enumerate(parts, 1)],
         [_outcome(answer, part) for part in parts] if isinstance(answer, Verdict) else [],
-        [
-            line
-            for line, entry in zip(lines, entries)
-            if entry.columns != () or any(c.adjustment for c in line.cells)
-        ],
+        lines,
         any(cell.adjustment for line in lines for cell in line.cells),
         running[0],
         [units.step(units.steps(ends)[0]) for ends in running[[0, -1]].T],
@@ -109,7 +105,7 @@ def identity(table: Table, kept: tuple[str, ...], row: int) -> list[str]:
 
 class _Entry(NamedTuple):
     label: str
-    columns: tuple[str, ...] | None  # None for the pooled ones
+    columns: tuple[str, ...]  # whose values the line shows
     values: Floats
 
 
@@ -121,18 +117,15 @@ def _entries(appraisal: Appraisal) -> list[_Entry]:
     entries.sort(key=lambda entry: -float(f"{appraisal.weights @ np.abs(entry.values):.9g}"))
     if len(entries) > MAX_LINES:
         entries, rest = entries[: MAX_LINES - 1], entries[MAX_LINES - 1 :]
-        entries.append(
-            _Entry(counted(len(rest), "other column"), None, np.sum([e.values for e in rest], axis=0))
-        )
+        summed = np.sum([entry.values for entry in rest], axis=0)
+        entries.append(_Entry(counted(len(rest), "other column"), (), summed))
     if () in appraisal.adjustments:
         entries.append(_Entry("Kept within range", (), appraisal.adjustments[()]))
     return entries
 
 
 def _line(appraisal: Appraisal, entry: _Entry, parts: list[Ints], adjustments: list[str]) -> Line:
-    decimals = {
-        name: _decimals(appraisal.rows.any_column(name), appraisal.weights) for name in entry.columns or ()
-    }
+    decimals = {name: _decimals(appraisal.rows.any_column(name), appraisal.weights) for name in entry.columns}
 
     def values(table: Table, rows: Ints, weights: Floats) -> str:
         return ", ".join(
@@ -141,9 +134,8 @@ def _line(appraisal: Appraisal, entry: _Entry, parts: list[Ints], adjustments: l
 
     subject = values(appraisal.subject, np.zeros(1, np.int64), np.ones(1))
     texts = [values(appraisal.rows, part, appraisal.weights[part]) for part in parts]
-    return Line(
-        entry.label, subject, [Cell(text, each, text == subject) for text, each in zip(texts, adjustments)]
-    )
+    cells = [Cell(text, each, text == subject) for text, each in zip(texts, adjustments)]
+    return Line(entry.label, subject, cells)
 
 
 def _heading(appraisal: Appraisal, kept: tuple[str, ...], place: int, part: Ints) -> Heading:
@@ -162,9 +154,8 @@ def _decimals(column: Column | Vectors, weights: Floats) -> int:
     """Enough to show how the comparables differ."""
     if not isinstance(column, Numbers) or not (is_finite := np.isfinite(column.values) & (weights > 0)).any():
         return _MOST_DECIMALS
-    spread = float(
-        np.ptp(np.quantile(column.values[is_finite], [0.1, 0.9])) or np.ptp(column.values[is_finite])
-    )
+    values = column.values[is_finite]
+    spread = float(np.ptp(np.quantile(values, [0.1, 0.9])) or np.ptp(values))
     return max(0, 2 - math.floor(math.log10(spread))) if spread else _MOST_DECIMALS
 
 
@@ -181,9 +172,8 @@ def _typical(column: Column | Vectors, weights: Floats, decimals: int) -> str:
         mean = float(column.values[0] if is_shared else np.average(column.values, weights=weights))
         if column.kind in CALENDAR:
             return _label(Numbers(np.array([mean]), column.kind))
-        return amount(
-            round(mean, decimals if is_shared else max(decimals - 1, 0)), 5 if abs(mean) >= 1e4 else 9
-        ).replace("-", "\N{MINUS SIGN}")
+        rounded = round(mean, decimals if is_shared else max(decimals - 1, 0))
+        return amount(rounded, 5 if abs(mean) >= 1e4 else 9).replace("-", "\N{MINUS SIGN}")
     shares = np.bincount(column.codes, weights) / weights.sum()
     if shares.max() <= 0.5 + 1e-9:
         return "various"

@@ -37,10 +37,9 @@ def _page(model: NeighborModel, appraisal: Appraisal, top: int) -> dict[str, Any
         "response": answer.inverse.column if isinstance(answer, Estimate) and answer.inverse else answer.name,
         "is_unfamiliar": appraisal.is_unfamiliar,
         "grid": grid,
-        **{
-            name: [*map(grid.units.text, getattr(grid, name))]
-            for name in ("targets", "adjusted", "contributions")
-        },
+        "targets": [*map(grid.units.text, grid.targets)],
+        "adjusted": [*map(grid.units.text, grid.adjusted)],
+        "contributions": [*map(grid.units.text, grid.contributions)],
         "weights": [f"{weight:.1f}%" for weight in grid.weights],
         "averaging": _averaging(model, grid),
         "scale": _scale(answer, grid) if isinstance(answer, Estimate) else None,

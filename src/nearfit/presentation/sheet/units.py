@@ -37,7 +37,8 @@ class Units:
         """The adjustments that lead through these amounts."""
         if self.is_relative:
             return 100 * (running[1:] / running[:-1] - 1)
-        return rounded_together(np.diff(running), self._span(running), self.decimals)
+        span = round(float(running[-1]), self.decimals) - round(float(running[0]), self.decimals)
+        return rounded_together(np.diff(running), span, self.decimals)
 
     def text(self, amount: float) -> str:
         return _written(f"{amount:z,.{self.decimals}f}") + "%" * self.is_probability
@@ -48,9 +49,6 @@ class Units:
     def step(self, size: float) -> str:
         return _signed(size, 1, "%") if self.is_relative else self.change(size)
 
-    def _span(self, running: Floats) -> float:
-        return round(float(running[-1]), self.decimals) - round(float(running[0]), self.decimals)
-
 
 PROBABILITY = Units(1, is_probability=True)
 
@@ -60,9 +58,8 @@ def rounded_together(parts: Floats, total: float, decimals: int) -> Floats:
     scaled = parts * 10.0**decimals
     rounded = np.round(scaled)
     lacking = round(round(float(total), decimals) * 10.0**decimals - rounded.sum())
-    rounded[np.argsort(np.sign(lacking) * (rounded - scaled), kind="stable")[: abs(lacking)]] += np.sign(
-        lacking
-    )
+    direction = np.sign(lacking)
+    rounded[np.argsort(direction * (rounded - scaled), kind="stable")[: abs(lacking)]] += direction
     return rounded / 10.0**decimals
 
 
