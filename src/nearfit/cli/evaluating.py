@@ -2,18 +2,7 @@
 
 from typing import Annotated
 
-from nearfit.cli.flags import (
-    CostsFlag,
-    Data,
-    Jobs,
-    Json,
-    Model,
-    Positive,
-    Reading,
-    Threshold,
-    given,
-    plot_flag,
-)
+from nearfit.cli.flags import Costs, Data, Jobs, Json, Model, Positive, Reading, Threshold, given, plot_flag
 from nearfit.cli.loading import load_model
 from nearfit.cli.outputs import check_outputs
 from nearfit.cli.terminal import busy, show_result
@@ -24,7 +13,7 @@ def evaluate(
     data: Data,
     *,
     positive: Positive = None,
-    costs: CostsFlag = None,
+    costs: Costs = None,
     threshold: Threshold = None,
     as_json: Json = False,
     plot: Annotated[

@@ -40,8 +40,7 @@ def explain(
     data: Data,
     *,
     rows: Annotated[
-        str | None,
-        Option(metavar="LIST", help="The rows of DATA to explain, from 0: 3, or 0,5,10-20."),
+        str | None, Option(metavar="LIST", help="The rows of DATA to explain, from 0: 3, or 0,5,10-20.")
     ] = None,
     top: Annotated[
         int | None, Option(metavar="N", min=1, help="Keep only each row's N heaviest neighbours.")
@@ -86,13 +85,8 @@ def explain(
         raise NearfitError(
             "A linear model has no neighbours to show. `nearfit info` prints its coefficients."
         )
+    source = Input(files.file(data, loaded), jobs)
     if page is None:
-        explain_file(loaded, Input(files.file(data, loaded), jobs), target, request)
+        explain_file(loaded, source, target, request)
     else:
-        write_sheet(
-            loaded,
-            Input(files.file(data, loaded), jobs),
-            page,
-            request,
-            0.9 if interval is None else interval,
-        )
+        write_sheet(loaded, source, page, request, 0.9 if interval is None else interval)

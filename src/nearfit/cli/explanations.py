@@ -1,6 +1,6 @@
 """The work of `nearfit explain`."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +8,10 @@ import polars as pl
 
 from nearfit.api.model import KNNModel
 from nearfit.arrays import Ints
-from nearfit.cli.streaming import Input, Output
+from nearfit.cli.streaming import Batches, Input, Output
 from nearfit.cli.tables import cell_text, table_lines
 from nearfit.cli.terminal import busy, note, show_json
 from nearfit.errors import NearfitError, bad_value, rows_counted_from
-from nearfit.io import Batch
 from nearfit.runtime.threads import using_threads
 from nearfit.tables.layout import harmless
 from nearfit.tables.table import Table, to_frame
@@ -73,7 +72,7 @@ class _Selection:
         self._ranges = wanted or [range(limit or 2**62)]
         self.n_rows = 0
 
-    def runs(self, batches: Iterable[tuple[Batch, Table]]) -> Iterator[Run]:
+    def runs(self, batches: Batches) -> Iterator[Run]:
         for batch, table in batches:
             self.n_rows += table.n_rows
             rows = _among(self._ranges, batch.first_row, table.n_rows)
@@ -109,9 +108,7 @@ def _paragraphs(model: KNNModel, run: Run, request: Request) -> Iterator[str]:
     first_row, table = run
     neighbors, answers = _neighbors(model, run, request), model.predict_table(table).iter_rows(named=True)
     for position, (own, answer) in enumerate(zip(neighbors.partition_by("query"), answers)):
-        said = [
-            f"{name} {cell_text(value)}" for name, value in answer.items() if name.startswith("prediction")
-        ]
+        said = [f"{key} {cell_text(value)}" for key, value in answer.items() if key.startswith("prediction")]
         said += ["unfamiliar"] * answer["unfamiliar"]
         shown = own.drop("query")
         lines = [_values_line(table, position), *table_lines(shown, kept=slice(_HEADINGS), indent=2)]

@@ -37,9 +37,7 @@ TableOutput = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Jobs = Annotated[int | None, Option("--jobs", metavar="N", help="Threads that search. Default: all cores.")]
-
-
-CostsFlag = Annotated[
+Costs = Annotated[
     str | None,
     Option(metavar="LIST", help="ACTUAL:PREDICTED=COST, such as bad:good=9. Other mistakes cost 1."),
 ]

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from nearfit.cli.flags import Reading
-from nearfit.cli.searching import Batches, opened, output_of
-from nearfit.cli.streaming import deliver
+from nearfit.cli.searching import opened, output_of
+from nearfit.cli.streaming import Batches, deliver
 from nearfit.cli.terminal import note
 from nearfit.cli.unsupervised import Search
 from nearfit.errors import rows_counted_from
@@ -81,15 +81,13 @@ class _Style:
         series = to_series(values)
         if series.dtype.is_numeric():
             series = series.round_sig_figs(12) if series.dtype.is_float() else series  # the rest is rounding
-            return with_unit(
-                series.cast(pl.String).str.replace(".", self.decimal, literal=True), self.unit or ""
-            )
+            digits = series.cast(pl.String).str.replace(".", self.decimal, literal=True)
+            return with_unit(digits, self.unit or "")
         text = series.cast(pl.String).replace(self.logicals)
         return inert(text) if self.is_foreign and series.dtype == pl.String else text
 
 
 def _clock(seconds: float) -> str:
     minutes, rest = divmod(round(abs(seconds), 6), 60)
-    return f"{'-' * (seconds < 0)}{minutes // 60:.0f}:{minutes % 60:02.0f}:{rest:09.6f}".removesuffix(
-        ".000000"
-    )
+    clock = f"{'-' * (seconds < 0)}{minutes // 60:.0f}:{minutes % 60:02.0f}:{rest:09.6f}"
+    return clock.removesuffix(".000000")

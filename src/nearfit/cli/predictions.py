@@ -1,13 +1,13 @@
 """The work of `nearfit predict`."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import polars as pl
 
-from nearfit.cli.streaming import Input, Output, deliver
+from nearfit.cli.streaming import Batches, Input, Output, deliver
 from nearfit.cli.terminal import note
 from nearfit.errors import NearfitError, bad_value, rows_counted_from
 from nearfit.io import Batch
@@ -53,9 +53,7 @@ def _linear_table(fit: Any, level: float | None, kind: str, table: Table, **scal
 
 
 def _answered(
-    batches: Iterable[tuple[Batch, Table]],
-    answer: Callable[[Table], pl.DataFrame],
-    tally: Counter[str],
+    batches: Batches, answer: Callable[[Table], pl.DataFrame], tally: Counter[str]
 ) -> Iterator[Batch]:
     """In parts of about PART_BYTES: with thousands of classes, the answers dwarf the rows."""
     part_rows = FIRST_PART_ROWS

@@ -15,7 +15,7 @@ import polars as pl
 import nearfit
 from nearfit.api.neighbors import Neighbors
 from nearfit.cli.flags import Reading, given
-from nearfit.cli.streaming import PREVIEW_ROWS, Input, Output, deliver
+from nearfit.cli.streaming import PREVIEW_ROWS, Batches, Input, Output, deliver
 from nearfit.cli.tables import table_lines
 from nearfit.cli.terminal import busy, note, show_result
 from nearfit.cli.unsupervised import Search
@@ -28,8 +28,6 @@ from nearfit.io.inputs import as_table
 from nearfit.runtime.threads import using_threads
 from nearfit.tables.table import Table
 from nearfit.validation.wording import counted
-
-Batches = Iterator[tuple[Batch, Table]]
 
 
 def output_of(data: str, search: Search) -> Output:
@@ -134,9 +132,8 @@ def match_file(
     pairs: Any = matching.pairs
     if output.is_for_the_eye:
         print("\n".join(table_lines(pairs.head(PREVIEW_ROWS), kept=slice(None))), end="\n\n", flush=True)
-        note(
-            f"Showing {min(len(pairs), PREVIEW_ROWS)} of {counted(len(pairs), 'pair')}. For all, add -o FILE."
-        )
+        n_shown = min(len(pairs), PREVIEW_ROWS)
+        note(f"Showing {n_shown} of {counted(len(pairs), 'pair')}. For all, add -o FILE.")
     else:
         output.write([pairs])
     if output.path or output.is_for_the_eye:

@@ -25,6 +25,7 @@ from nearfit.tables.table import Table
 from nearfit.validation.wording import counted
 
 PREVIEW_ROWS = 40
+Batches = Iterator[tuple[Batch, Table]]
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,7 @@ class Input:
     n_jobs: int | None
 
     @contextmanager
-    def opened(
-        self, kinds: Mapping[str, ReadKind | None], title: str
-    ) -> Iterator[Iterator[tuple[Batch, Table]]]:
+    def opened(self, kinds: Mapping[str, ReadKind | None], title: str) -> Iterator[Batches]:
         """Each batch, with the columns that a model reads from it."""
         with (
             using_threads(self.n_jobs),
@@ -87,14 +86,14 @@ def deliver(
     source: Input,
     kinds: Mapping[str, ReadKind | None],
     title: str,
-    answer: Callable[[Iterator[tuple[Batch, Table]]], Iterator[Batch]],
+    answer: Callable[[Batches], Iterator[Batch]],
     output: Output,
     tally: Counter[str],
 ) -> None:
     """Write the answers, or show the first of them, and say so. `answer` counts its `rows` in `tally`."""
     notes: list[str] = []
 
-    def noted(batches: Iterator[tuple[Batch, Table]]) -> Iterator[tuple[Batch, Table]]:
+    def noted(batches: Batches) -> Batches:
         for batch, table in batches:
             notes[:] = batch.notes
             yield batch, table

@@ -4,18 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from nearfit.cli.flags import (
-    CostsFlag,
-    Data,
-    Jobs,
-    Json,
-    Model,
-    Positive,
-    Reading,
-    TableOutput,
-    Threshold,
-    given,
-)
+from nearfit.cli.flags import Costs, Data, Jobs, Json, Model, Positive, Reading, TableOutput, Threshold, given
 from nearfit.cli.loading import load_model
 
 
@@ -39,7 +28,7 @@ def predict(
     scale: Annotated[
         str | None, Option(metavar="NAME", help="original undoes a log() or sqrt() of the response.")
     ] = None,
-    costs: CostsFlag = None,
+    costs: Costs = None,
     threshold: Threshold = None,
     positive: Positive = None,
     no_by_class: Annotated[
@@ -61,9 +50,8 @@ def predict(
     from nearfit.cli.streaming import Input, Output
 
     target = Output.checked(output, as_json, [model, data])
-    options = given(
-        costs=costs, threshold=threshold, positive=positive, by_class=False if no_by_class else None
-    )
+    by_class = False if no_by_class else None
+    options = given(costs=costs, threshold=threshold, positive=positive, by_class=by_class)
     options |= {} if scale is None else {"scale": scale}
     loaded = load_model(model)
     predict_file(loaded, Input(reading.file(data, loaded), jobs), target, interval, confidence, **options)
