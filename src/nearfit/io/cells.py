@@ -80,9 +80,8 @@ class CellReader:
     def _without_given_missing(self, cells: pl.Series) -> pl.Series:
         """By its text or by its value: -99 is also `-99.0`."""
         given = pl.Series(self._options.missing, dtype=pl.String)
-        if given.is_empty() or not (
-            cells.dtype.is_numeric() or cells.dtype in (pl.String, pl.Categorical, pl.Enum)
-        ):
+        can_match = cells.dtype.is_numeric() or cells.dtype in (pl.String, pl.Categorical, pl.Enum)
+        if given.is_empty() or not can_match:
             return cells
         text = cells.cast(pl.String).str.strip_chars()
         values = given.cast(pl.Float64, strict=False).drop_nulls().to_list()
@@ -97,9 +96,8 @@ class CellReader:
             return codes
         texts = [labels.get(code, level_text(code)) for code in present]
         text = codes.replace_strict(present, texts, default=None, return_dtype=pl.String)
-        return text.cast(
-            pl.Enum(list(dict.fromkeys(texts))) if codes.name in self._source.ordinal else pl.Categorical
-        )
+        is_ordered = codes.name in self._source.ordinal
+        return text.cast(pl.Enum(list(dict.fromkeys(texts))) if is_ordered else pl.Categorical)
 
     def _as_text(self, cells: pl.Series, block: Block, is_verbatim: bool = False) -> pl.Series:
         text = kinds.as_text(cells)
@@ -177,9 +175,8 @@ class CellReader:
         """Years of two digits on both sides of the cut would be torn a century apart."""
         if cells.name in self._has_one_century or (years := dates.short_years(cells)).is_null().all():
             return
-        self._source.notes.add(
-            f"read two-digit years as {dates.FIRST_YEAR} to {dates.FIRST_YEAR + 99} in", cells.name
-        )
+        century = f"{dates.FIRST_YEAR} to {dates.FIRST_YEAR + 99}"
+        self._source.notes.add(f"read two-digit years as {century} in", cells.name)
         if (is_near := dates.are_near_the_cut(years)).any():
             if dates.cross_the_cut(self._whole_column(cells.name)):
                 raise NearfitError(
@@ -200,9 +197,8 @@ class CellReader:
         noun, remedy = self._diagnosis(bad.head(1), kind)
         if not bad.head(1).str.contains(r"\d")[0] or bad.head(1).str.contains(r"^[-09/.]+$")[0]:
             markers = bad.filter(bad.str.len_chars() <= 60).unique(maintain_order=True).head(3).to_list()
-            remedy += (
-                f" If it means missing, say so with {typed('missing', [*self._options.missing, *markers])}."
-            )
+            option = typed("missing", [*self._options.missing, *markers])
+            remedy += f" If it means missing, say so with {option}."
         if is_bad[0] and len(bad) == 1 and not bad.str.contains(r"\d\d")[0]:
             remedy += " If this row holds units or more names, delete it."
         if is_inferred:
@@ -215,10 +211,10 @@ class CellReader:
         """What the one cell should have been, and the remedy."""
         remedy = "Correct it or leave it empty."
         if kind in CALENDAR:
-            mixed_up = (
-                f" If day and month were mixed up, give {typed('date_order')}." * dates.is_year_last(cell)[0]
-            )
-            return "a valid date", f"Write it like 2024-01-31 or leave it empty.{mixed_up}"
+            remedy = "Write it like 2024-01-31 or leave it empty."
+            if dates.is_year_last(cell)[0]:
+                remedy += f" If day and month were mixed up, give {typed('date_order')}."
+            return "a valid date", remedy
         if noun := {"logical": "TRUE or FALSE", "time": "a time of day", "duration": "a duration"}.get(kind):
             return noun, remedy
         amount, found = units.split_units(cell)

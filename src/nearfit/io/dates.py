@@ -26,12 +26,9 @@ _PERIODS = {
     rf"(?i)^({_MONTH})[- ]({_YEAR})$": "1 ${1} ${2}",
     **{rf"^({_YEAR})[- ]?Q{quarter + 1}$": f"${{1}}-{3 * quarter + 1}-01" for quarter in range(4)},
 }
-_DURATION = (
-    r"^(?<sign>-)?(?<hour>[0-9]{1,6}):(?<minute>[0-5][0-9])(?::(?<second>[0-5][0-9](?:[.,][0-9]+)?))?$"
-)
-_CLOCK = (
-    r"(?<hour>[0-9][0-9]?):(?<minute>[0-5][0-9])(?::(?<second>[0-5][0-9](?:[.,][0-9]+)?))?\s?(?<half>[ap]m)?"
-)
+_MINUTES = r"(?<minute>[0-5][0-9])(?::(?<second>[0-5][0-9](?:[.,][0-9]+)?))?"  # and perhaps seconds
+_DURATION = rf"^(?<sign>-)?(?<hour>[0-9]{{1,6}}):{_MINUTES}$"
+_CLOCK = rf"(?<hour>[0-9][0-9]?):{_MINUTES}\s?(?<half>[ap]m)?"
 _ZONE = r"z|utc|(?<sign>[-+])(?<zone_hour>[01][0-9]):?(?<zone_minute>[0-5][0-9])?"
 _MOMENT = rf"(?i)^(?<day>{_DAY})(?:(?:t|,? +){_CLOCK} ?(?:{_ZONE})?)?$"
 _TIME = rf"(?i)^{_CLOCK}$"
@@ -47,9 +44,8 @@ _FORMATS = {
 
 def are_dates(cells: pl.Series) -> bool:
     """Whether most cells are. `2010-11` beside `2011-12` is a season, not a month."""
-    start, end = (
-        cells.str.extract_groups(r"^[0-9]{2}([0-9]{2})[-/]([0-9]{2})$").struct.unnest().cast(pl.Int16)
-    )
+    parts = cells.str.extract_groups(r"^[0-9]{2}([0-9]{2})[-/]([0-9]{2})$")
+    start, end = parts.struct.unnest().cast(pl.Int16)
     if cells.n_unique() > 1 and ((start + 1) % 100 == end).fill_null(False).all():
         return False
     return 2 * _with_first_days(cells).str.contains(_MOMENT).sum() > len(cells)

@@ -55,10 +55,8 @@ def open_delimited(text: Text, options: ReadOptions) -> Source:
     least_width = _least_width(rows, len(names.all), separator)
     if omitted := names.all[least_width:]:
         notes.add("read rows that end early as having no", *omitted)
-    body = _Body(
-        text, separator, names.all, body_line, notes, is_aligned, least_width, _has_bare_cells(top, separator)
-    )
-    quotes_na = body.quotes_only_text and '"NA"' in top
+    quotes_only_text = _has_bare_cells(top, separator)
+    body = _Body(text, separator, names.all, body_line, notes, is_aligned, least_width, quotes_only_text)
     return Source(
         text.name,
         body.blocks,
@@ -67,7 +65,7 @@ def open_delimited(text: Text, options: ReadOptions) -> Source:
         names.row_labels,
         separator,
         has_bom,
-        quotes_na=quotes_na,
+        quotes_na=quotes_only_text and '"NA"' in top,
         notes=notes,
     )
 
@@ -155,13 +153,8 @@ class _Body:
         if not chunk or not _quotes_enclose_cells(octets, quotes, separator):
             return None
         try:
-            cells = pl.read_csv(
-                data,
-                has_header=False,
-                skip_lines=1,
-                separator=self.separator,
-                schema=dict.fromkeys(names, pl.String),
-            )
+            schema = dict.fromkeys(names, pl.String)
+            cells = pl.read_csv(data, has_header=False, skip_lines=1, separator=self.separator, schema=schema)
         except pl.exceptions.PolarsError:
             return None
         if len(cells) != np.count_nonzero(octets == NEWLINE) - 1:
@@ -199,9 +192,8 @@ class _Body:
                 starts.append(line)
             elif "".join(cells).strip():
                 raise self._ragged(cells, line)
-        frame = pl.DataFrame(rows, dict.fromkeys(self.names, pl.String), orient="row").select(
-            pl.all().replace("", None)
-        )
+        frame = pl.DataFrame(rows, dict.fromkeys(self.names, pl.String), orient="row")
+        frame = frame.select(pl.all().replace("", None))
         return Block(frame, np.array(starts, np.int64)), first_line + position
 
     def _ragged(self, cells: Sequence[str], line: int) -> NearfitError:

@@ -96,11 +96,8 @@ def _as_rows(parsed: pl.DataFrame, content: str, name: str) -> pl.DataFrame:
         return rows
     if parsed.width and not any(dtype.is_nested() for dtype in parsed.dtypes):
         return parsed
-    if (
-        parsed.width
-        and all(dtype == pl.List for dtype in parsed.dtypes)
-        and parsed.columns != ["columns", "index", "data"]
-    ):
+    is_split = parsed.columns == ["columns", "index", "data"]  # pandas' orient='split'
+    if parsed.width and all(dtype == pl.List for dtype in parsed.dtypes) and not is_split:
         return pl.DataFrame([column[0].alias(column.name) for column in parsed])
     keys = {tuple(column.struct.fields) if column.dtype == pl.Struct else () for column in parsed}
     if len(keys) == 1 and (labels := keys.pop()) and all(map(str.isdigit, labels)):  # pandas' default

@@ -77,9 +77,8 @@ def are_codes(cells: pl.Series, values: pl.Series) -> bool:
         if (head > np.floor(head)).any() or not cells.str.contains(f"{_LONG}|{_HEXADECIMAL}").any():
             return False
         is_long = cells.str.contains(_LONG) & ~cells.str.ends_with("000")
-        return (is_long | cells.str.contains(_HEXADECIMAL)).any() and not cells.str.contains_any(
-            [".", ","]
-        ).any()
+        has_codes = (is_long | cells.str.contains(_HEXADECIMAL)).any()
+        return has_codes and not cells.str.contains_any([".", ","]).any()
     if not values.dtype.is_integer():
         return False
     digits = cells.filter(values.is_not_null())

@@ -48,12 +48,9 @@ class ReadOptions:
         for name, choices in (("decimal", (".", ",")), ("date_order", ("dmy", "mdy"))):
             if getattr(self, name) is not None:
                 choose(name, getattr(self, name), dict.fromkeys(choices))
-        if self.header_row is not None and not (
-            isinstance(self.header_row, int) and 0 <= self.header_row < 2**31
-        ):
-            raise bad_value(
-                "header_row", self.header_row, "must be a line's number from 1, or 0 for no header."
-            )
+        line = self.header_row
+        if line is not None and not (isinstance(line, int) and 0 <= line < 2**31):
+            raise bad_value("header_row", line, "must be a line's number from 1, or 0 for no header.")
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding)
         except (LookupError, TypeError, ValueError):

@@ -8,9 +8,8 @@ _MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT",
 _DAYS = ["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"]
 _MONTHS_IN = {"Y": 12, "A": 12, "Q": 3, "M": 1}
 _MICROSECONDS_IN = {"h": 3600 * 10**6, "min": 60 * 10**6, "s": 10**6, "ms": 1000, "us": 1}
-_MICROSECONDS_IN |= {
-    old: _MICROSECONDS_IN[new] for old, new in zip("HTSLU", _MICROSECONDS_IN)
-}  # before pandas 2.2
+# Their names before pandas 2.2.
+_MICROSECONDS_IN |= dict(zip("HTSLU", _MICROSECONDS_IN.values()))
 _FIRST_WEEK = -10  # the day on which week 0 starts, if weeks end on Sunday
 
 

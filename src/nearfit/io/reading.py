@@ -76,9 +76,8 @@ def read_table(
         if kind is not None:
             choose("types", kind, dict.fromkeys(READ_KINDS))
     file = FileColumns(path, types, ReadOptions(**options))  # type: ignore[arg-type]
-    return pl.DataFrame(
-        [file.read(name) for name in dict.fromkeys(file.names if columns is None else columns)]
-    )
+    names = dict.fromkeys(file.names if columns is None else columns)
+    return pl.DataFrame([file.read(name) for name in names])
 
 
 @dataclass(frozen=True)
@@ -195,12 +194,10 @@ def read_batches(path: FilePath, types: Types, options: ReadOptions = DEFAULTS) 
         dialect = Dialect(separator, decimal, source.has_bom)
         for block in source.blocks():
             matches = _match(types, source, block.cells, options)
-            columns = pl.DataFrame(
-                [_read(reader, block, column, name, types) for name, column in matches.items()]
-            )
+            columns = [_read(reader, block, column, name, types) for name, column in matches.items()]
             yield Batch(
                 block.cells,
-                columns,
+                pl.DataFrame(columns),
                 first_row,
                 dialect,
                 share_read=block.share_read,

@@ -82,11 +82,8 @@ def _is_split_by_spaces(head: str, rival: str) -> bool:
     rivals = head_records("\n".join(lines[header.line - 1 :]), rival)
     n_numeric = _count_numeric(rows, range(width - len(header.cells), width))
     if rivals and (n_rival := len(rivals[0].cells)) > 1:  # which a tab between aligned columns may do
-        return (
-            rival == "\t"
-            and len(header.cells) == width
-            and n_numeric > _count_numeric(rivals[1:], range(n_rival))
-        )
+        is_candidate = rival == "\t" and len(header.cells) == width
+        return is_candidate and n_numeric > _count_numeric(rivals[1:], range(n_rival))
     are_counted = len(header.cells) < width and [row.cells[0] for row in rows[:2]] == ["1", "2"]  # R's labels
     return n_numeric > 0 or are_counted or is_padded or '" "' in lines[header.line - 1]
 

@@ -26,9 +26,8 @@ class Block:
             c.name: rows for c in self.cells if c.dtype == pl.String and len(rows := (c == marker).arg_true())
         }
         cells = self.cells.with_columns(self.cells[name].replace(marker, "NA") for name in found)
-        return replace(
-            self, cells=cells, quoted_na={name: self.lines[rows.to_numpy()] for name, rows in found.items()}
-        )
+        lines = {name: self.lines[rows.to_numpy()] for name, rows in found.items()}
+        return replace(self, cells=cells, quoted_na=lines)
 
     def without_empty_rows(self) -> "Block":
         if self.cells.width == 1:  # here an empty row is the only way to write a missing value

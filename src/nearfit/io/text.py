@@ -106,15 +106,11 @@ class Text:
     def undecodable(self) -> NearfitError:
         if b"\0" in self.first_bytes and not self.encoding.lower().startswith("utf-16"):
             advice = f"If it is text, try {typed('encoding', 'utf-16-le')}. If not, save the table as CSV."
-        elif codecs.lookup(self.encoding).name == "utf-8":
+        elif (tried := codecs.lookup(self.encoding).name) == "utf-8":
             advice = f"Name its encoding: Excel on Western Windows writes {typed('encoding', 'cp1252')}."
         else:
-            others = [
-                name for name in ("utf-8", "cp1250", "mac-roman") if name != codecs.lookup(self.encoding).name
-            ]
-            advice = (
-                f"Name another, such as {typed('encoding', others[0])} or {typed('encoding', others[-1])}."
-            )
+            first, *_, last = (name for name in ("utf-8", "cp1250", "mac-roman") if name != tried)
+            advice = f"Name another, such as {typed('encoding', first)} or {typed('encoding', last)}."
         return NearfitError(f"{self.name} is not {self.encoding} text. {advice}", option="encoding")
 
     @contextmanager

@@ -26,9 +26,8 @@ def split_units(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
         & (part("before").is_null() | part("after").is_null())
         & ~unit.is_in(_NO_UNITS)
     )
-    sign = pl.concat_str(
-        pl.when(n_opened > 0).then(pl.lit("-")), "sign", ignore_nulls=True
-    )  # as accountants write
+    minus = pl.when(n_opened > 0).then(pl.lit("-"))  # as accountants write
+    sign = pl.concat_str(minus, "sign", ignore_nulls=True)
     parts = cells.str.extract_groups(_AMOUNT).struct.unnest()
     numbers, units = parts.select(
         number=pl.when(is_amount).then(sign + part("number")), unit=pl.when(is_amount).then(unit)

@@ -28,14 +28,11 @@ _HARMLESS = r"^([-+]+|[-+][0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?)$"
 
 
 def write_batches(
-    batches: Iterable[Batch | pl.DataFrame],
-    path: FilePath | None = None,
-    dialect: Dialect | None = None,
-    as_json: bool = False,
+    batches: Iterable[Batch | pl.DataFrame], path: FilePath | None = None, as_json: bool = False
 ) -> int:
     """Write in the format that the suffix names, or to standard output. Returns the number of rows.
 
-    A `Batch` gives its cells unchanged and then its added columns, by default in its own dialect.
+    A `Batch` gives its cells unchanged and then its added columns, in its own dialect.
     A plain frame counts as all added.
     """
     path = None if path == "-" else path
@@ -46,7 +43,7 @@ def write_batches(
             return _write_parquet(parts, file)
         if as_json or suffix == _JSON:
             return _write_json(parts, file)
-        return _write_text(parts, file, suffix, is_gzipped, dialect)
+        return _write_text(parts, file, suffix, is_gzipped)
 
 
 def holds_types(path: FilePath | None) -> bool:
@@ -104,9 +101,8 @@ def _row_groups(tables: Iterable[Any]) -> Iterator[list]:
     group = []
     for table in tables:
         group.append(table)
-        if sum(each.get_total_buffer_size() for each in group) >= min(
-            _COLUMN_BYTES * table.num_columns, _GROUP_BYTES
-        ):
+        enough = min(_COLUMN_BYTES * table.num_columns, _GROUP_BYTES)
+        if sum(each.get_total_buffer_size() for each in group) >= enough:
             yield group
             group.clear()
     if group:
@@ -130,9 +126,7 @@ def _write_json(batches: Iterable[Batch], file: Path) -> int:
     return n_rows
 
 
-def _write_text(
-    batches: Iterable[Batch], file: Path, suffix: str, is_gzipped: bool, dialect: Dialect | None
-) -> int:
+def _write_text(batches: Iterable[Batch], file: Path, suffix: str, is_gzipped: bool) -> int:
     n_rows = 0
     with (
         file.open("wb") as raw,
@@ -140,7 +134,7 @@ def _write_text(
     ):
         for position, batch in enumerate(batches):
             frame = batch.with_added(pl.DataFrame(list(map(inert, batch.added)))).joined()
-            stream.write(_as_text(frame, dialect or _suited(batch.dialect, suffix), is_first=position == 0))
+            stream.write(_as_text(frame, _suited(batch.dialect, suffix), is_first=position == 0))
             n_rows += len(frame)
     return n_rows
 
