@@ -93,8 +93,9 @@ class Effects(Result):
 
 def _numbers(effect: Effect) -> np.ndarray:
     steps = effect.steps
-    is_number = isinstance(steps, Numbers) and steps.kind not in CALENDAR
-    return steps.values if isinstance(steps, Numbers) and is_number else np.full(len(steps), np.nan)
+    if isinstance(steps, Numbers) and steps.kind not in CALENDAR:
+        return steps.values
+    return np.full(len(steps), np.nan)
 
 
 def _ends(effect: Effect) -> tuple[str, str, str, str]:

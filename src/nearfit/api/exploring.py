@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from nearfit.api.display import Result
 from nearfit.io.inputs import as_table
 from nearfit.options import Data, FilePath, Frame
@@ -12,6 +10,7 @@ from nearfit.tables.layout import align, harmless
 from nearfit.tables.names import unique_name
 from nearfit.tables.table import Table, to_frame
 from nearfit.validation.correlations import MAX_COLUMNS, correlate, numeric_columns
+from nearfit.validation.wording import share
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -96,9 +95,8 @@ class Correlations(Result):
         ['column', 'mpg', 'wt']
         """
         label = unique_name("column", self.columns, numbered=False)
-        return to_frame(
-            {label: list(self.columns), **dict(zip(self.columns, self.matrix.copy()))}, self._library
-        )
+        columns = {label: list(self.columns), **dict(zip(self.columns, self.matrix.copy()))}
+        return to_frame(columns, self._library)
 
     def plot(self, path: FilePath | None = None) -> "Figure":
         """Draw the matrix in colour, and save the figure to `path` if one is given.
@@ -113,11 +111,8 @@ class Correlations(Result):
 
     def _text(self) -> str:
         names = self.columns[:MAX_PRINTED]
-        cells = [
-            ["NA" if np.isnan(r) else f"{r:z.3f}" for r in row[: len(names)]]
-            for row in self.matrix[: len(names)]
-        ]
-        lines = align([["", *names], *([name, *row] for name, row in zip(names, cells))], gap=2)
+        rows = [[name, *map(share, row[: len(names)])] for name, row in zip(names, self.matrix)]
+        lines = align([["", *names], *rows], gap=2)
         if len(names) < len(self.columns):
             lines.append(
                 f"These are the first {len(names)} of {len(self.columns):,} columns; .table() has all."

@@ -69,14 +69,12 @@ class Matching(Result):
         for line in records(self._figures):
             cells = (f"{line[c]:.3f}" if c.startswith("smd") else format_number(line[c], 4) for c in COLUMNS)
             lines.append([line["term"], *cells])
-        return "\n".join(
-            [
-                f"Matched {counts['n_matched']:,} of {counted(int(counts['n_treated']), 'treated row')} to "
-                f"{counts['n_controls_used']:,} of {counted(int(counts['n_controls']), 'control')}.\n",
-                *align(lines, gap=2),
-                "\nSMD: the difference of the means, in standard deviations of the treated rows.",
-            ]
+        title = (
+            f"Matched {counts['n_matched']:,} of {counted(int(counts['n_treated']), 'treated row')} to "
+            f"{counts['n_controls_used']:,} of {counted(int(counts['n_controls']), 'control')}."
         )
+        legend = "SMD: the difference of the means, in standard deviations of the treated rows."
+        return "\n".join([title, "", *align(lines, gap=2), "", legend])
 
 
 def match_rows(
@@ -94,18 +92,14 @@ def match_rows(
     if isinstance(treated, str) and not os.path.lexists(os.path.expanduser(treated)):  # noqa: PTH111
         fault = f"is no file. For a column that marks the treated rows, pass its values: table[{treated!r}]."
         raise bad_value("treated", treated, fault)
-    if (
-        is_frame(treated)
-        or isinstance(treated, str | os.PathLike | DataFile | Table)
-        or np.ndim(treated) == 2
-    ):
+    is_table = is_frame(treated) or isinstance(treated, str | os.PathLike | DataFile | Table)
+    if is_table or np.ndim(treated) == 2:
         table = as_table(treated)
         queries, library = reference.encoder.encode(table), table.library
         own, others, controls = np.arange(len(queries)), np.arange(len(reference)), reference
     else:
-        is_treated = _marked(
-            reference, treated if isinstance(treated, Column) else to_column(treated, "treated")
-        )
+        marks = treated if isinstance(treated, Column) else to_column(treated, "treated")
+        is_treated = _marked(reference, marks)
         own, others = np.flatnonzero(is_treated), np.flatnonzero(~is_treated)
         queries, controls = reference.matrix[own], reference.take(others)
     if not (len(own) and len(others)):

@@ -67,9 +67,8 @@ class LogisticBaseline:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             warnings.filterwarnings("ignore", "The number of unique classes")
-            model = LogisticRegression(max_iter=300, fit_intercept=terms.intercept).fit(
-                matrix, rows.labels, weights
-            )
+            model = LogisticRegression(max_iter=300, fit_intercept=terms.intercept)
+            model.fit(matrix, rows.labels, weights)
         self._intercepts, self._slopes = model.intercept_, model.coef_.T
 
     def predict(self, table: Table) -> Floats:

@@ -26,9 +26,8 @@ def numeric_columns(table: Table, names: Sequence[str] | None, limit: int) -> Nu
     """The named columns, or else all that hold numbers, dates or logicals."""
     asked = table.names if names is None else (names,) if isinstance(names, str) else tuple(map(str, names))
     is_numeric = {name: isinstance(table[name], Numbers) or table[name].kind == "logical" for name in asked}
-    kept, left_out = (
-        tuple(name for name, found in is_numeric.items() if found == wanted) for wanted in (True, False)
-    )
+    kept = tuple(name for name in is_numeric if is_numeric[name])
+    left_out = tuple(name for name in is_numeric if not is_numeric[name])
     if left_out and names is not None:
         raise NearfitError(f"Column {left_out[0]!r} holds categories. Choose columns of numbers.")
     if not 2 <= len(kept) <= limit:
@@ -71,9 +70,8 @@ def _standardised_blocks(columns: Sequence[Floats]) -> Iterator[Floats]:
     centres, scales = np.array([_centre_and_scale(column) for column in columns]).T
     size = BLOCK_CELLS // len(columns)
     for start in range(0, len(columns[0]), size):
-        yield (np.array([column[start : start + size] for column in columns]) - centres[:, None]) / scales[
-            :, None
-        ]
+        block = np.array([column[start : start + size] for column in columns])
+        yield (block - centres[:, None]) / scales[:, None]
 
 
 def _centre_and_scale(column: Floats) -> tuple[float, float]:

@@ -50,9 +50,8 @@ def effects_of(model: NeighborModel) -> Effects:
             f"without {typed('k')} or another textbook option. plot() draws any model's predictions."
         )
     encoder, example = model.encoder, model.source.example
-    rows = model.source.sample(
-        int(np.clip(_CELLS // (len(encoder.owners) * example.n_outputs), 50, MAX_ROWS))
-    )
+    cells_per_row = len(encoder.owners) * example.n_outputs
+    rows = model.source.sample(int(np.clip(_CELLS // cells_per_row, 50, MAX_ROWS)))
     parts = trend.effects(rows.matrix)
     outputs = tuple(map(level_text, model.classes)) or encoder.response.names
     if (positive := positive_class(model.classes, model.class_sizes)) is not None:

@@ -30,11 +30,8 @@ def for_comparison(terms: Terms, draft: Encoder, table: Table) -> tuple[Terms, E
     if draft.response.classes:
         return terms, replace(draft, terms=(*draft.terms, *((offset,) for offset in terms.offsets)))
     terms = replace(terms, responses=draft.response.variables)
-    parts = [
-        f"({terms.responses[0].source})",
-        *(each.source.removeprefix("offset") for each in terms.offsets),
-    ]
-    difference = Variable(f"I({' - '.join(parts)})").learn(table)
+    offsets = " - ".join(each.source.removeprefix("offset") for each in terms.offsets)
+    difference = Variable(f"I(({terms.responses[0].source}) - {offsets})").learn(table)
     return terms, replace(draft, response=replace(draft.response, variables=(difference,)))
 
 

@@ -103,9 +103,8 @@ class HeldOutPredictions:
     def with_offsets(self, offsets: Floats) -> "HeldOutPredictions":
         """Given back to the truth and to every prediction. They are by row of the scored table."""
         added, responses = offsets[self.truth.rows, None], self.whole.terms.responses
-        truth = Truth(
-            names_of(responses), self.truth.rows, self.truth.values + added, (), (responses[0].inverse,)
-        )
+        values = self.truth.values + added
+        truth = Truth(names_of(responses), self.truth.rows, values, (), (responses[0].inverse,))
         return replace(self, truth=truth, predictions={m: p + added for m, p in self.predictions.items()})
 
 

@@ -174,9 +174,8 @@ class ClassScores:
     @cached_property
     def _present(self) -> Ints:
         positive = [] if self.decisions.positive is None else [self.decisions.positive]
-        return np.unique(np.concatenate([self.truth.labels, self.decisions.chosen, positive])).astype(
-            np.int64
-        )
+        labels = np.concatenate([self.truth.labels, self.decisions.chosen, positive])
+        return np.unique(labels).astype(np.int64)
 
     @cached_property
     def _contested(self) -> dict[Label, int]:

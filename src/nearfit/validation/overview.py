@@ -41,9 +41,8 @@ def _values(column: Column | Vectors) -> str:
         column = column.without_empty_levels()
         shares = np.bincount(column.codes) / len(column)
         order = np.argsort(-shares, kind="stable")
-        return listed(
-            [f"{level_text(column.levels[i])} ({percent(shares[i])})" for i in order], _LEVELS_SHOWN
-        )
+        levels = [f"{level_text(column.levels[i])} ({percent(shares[i])})" for i in order]
+        return listed(levels, _LEVELS_SHOWN)
     low, median, high = column.values.min(), np.median(column.values), column.values.max()
     if column.kind in CALENDAR:
         return " to ".join(map(str, as_categories(Numbers(np.array([low, high]), column.kind)).levels))

@@ -57,9 +57,8 @@ def profile(model: NeighborModel) -> Profile:
     n_columns = len(model.encoder.sources)
     is_flat = len(names) == n_columns == 2 and not any(_has_levels(model, table, name) for name in names)
     if is_flat and actual.shape[1] == 1:
-        slices = [
-            _slice(model, [_ruler(model, table, name, SURFACE_STEPS) for name in model.encoder.sources])
-        ]
+        rulers = [_ruler(model, table, name, SURFACE_STEPS) for name in model.encoder.sources]
+        slices = [_slice(model, rulers)]
     else:
         steps = LONE_STEPS if n_columns == 1 else SWEEP_STEPS
         shown = names[: max(1, MAX_SWEEPS // actual.shape[1])]
@@ -112,9 +111,8 @@ def _has_levels(model: NeighborModel, table: Table, name: str) -> bool:
     return not isinstance(table[name], Numbers) or name in source_columns(factors)
 
 
-def _heaviest_first(model: NeighborModel) -> list[str]:
+def _heaviest_first(model: NeighborModel) -> tuple[str, ...]:
     encoder, weights = model.encoder, column_weights(model)
     # The textbook method's weights differ only by rounding, which must not reorder the columns.
     features = sorted(encoder.features, key=lambda feature: -round(weights[feature.label], 6))
-    names = source_columns([encoder.terms[feature.term] for feature in features])
-    return list(names)
+    return source_columns([encoder.terms[feature.term] for feature in features])

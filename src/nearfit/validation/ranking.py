@@ -38,9 +38,8 @@ class Ranking:
     @property
     def ranked(self) -> list[str]:
         """The best first; among equals, the simpler model."""
-        losses = {
-            m: -error.value if self.measure.is_gain else error.value for m, error in self.errors.items()
-        }
+        sign = -1 if self.measure.is_gain else 1
+        losses = {model: sign * error.value for model, error in self.errors.items()}
         return sorted(losses, key=lambda model: max(losses[model], min(losses.values()) + self.rounding))
 
     @property
@@ -125,10 +124,9 @@ def rank_models(held_out: HeldOutPredictions) -> Ranking:
         entry = Entry(truth, predicted, held_out.chosen.get(model), weights, held_out.strata)
         measured = {other: MEASURES[other].of(entry) for other in scores_for(bool(truth.classes))}
         values[model] = {other: each.value for other, each in measured.items()}
-        errors[model] = Measured(
-            measured[name].value, np.bincount(units, measured[name].influences).astype(float)
-        )
-        if np.isnan(errors[model].value):
+        value, influences = measured[name]
+        errors[model] = Measured(value, np.bincount(units, influences).astype(float))
+        if np.isnan(value):
             raise bad_value(
                 "score", name, "needs scored rows of two classes. Score more rows, or choose another."
             )

@@ -8,6 +8,7 @@ from nearfit.arrays import Floats
 
 MAX_ROWS = 5_000
 MAX_ANCHORS = 100
+SPAN = 2 / 3  # the share of the rows behind each local line, as in R
 
 
 class Smooth(NamedTuple):
@@ -15,7 +16,7 @@ class Smooth(NamedTuple):
     y: Floats
 
 
-def lowess(x: Floats, y: Floats, span: float = 2 / 3, robust_steps: int = 3) -> Smooth:
+def lowess(x: Floats, y: Floats, robust_steps: int = 3) -> Smooth:
     """Cleveland's local lines, at up to 100 places and on up to 5,000 rows. Incomplete rows are skipped."""
     rows = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
     if len(rows) > MAX_ROWS:
@@ -25,7 +26,7 @@ def lowess(x: Floats, y: Floats, span: float = 2 / 3, robust_steps: int = 3) -> 
     if len(anchors) < 2:
         return Smooth(anchors, np.full(len(anchors), np.median(y) if len(y) else np.nan))
     offsets = (x - anchors[:, None]) / np.ptp(x)
-    nearness = _tricube(np.abs(offsets), max(2, int(span * len(x) + 1e-7)))
+    nearness = _tricube(np.abs(offsets), max(2, int(SPAN * len(x) + 1e-7)))
     smooth = _local_lines(offsets, y, nearness)
     for _ in range(robust_steps):
         misses = np.abs(y - np.interp(x, anchors, smooth))

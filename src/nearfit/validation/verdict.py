@@ -50,11 +50,9 @@ def verdict(held_out: HeldOutPredictions, ranking: Ranking) -> str:
 
 def method(held_out: HeldOutPredictions) -> str:
     response, n_scored = held_out.whole.encoder.response, len(held_out.weights)
-    rows = counted(n_scored, "row")
+    rows, learned = counted(n_scored, "row"), counted(int(held_out.n_learned), "row")
     if not held_out.n_folds:
-        return (
-            f"Learned from {counted(int(held_out.n_learned), 'row')}, and scored on {rows} of the test table."
-        )
+        return f"Learned from {learned}, and scored on {rows} of the test table."
     if held_out.whole.is_timed:
         rows = rows if n_scored == held_out.n_offered else f"{n_scored:,} of {held_out.n_offered:,} rows"
         blocks = "" if held_out.n_folds == 1 else f", in {held_out.n_folds} blocks"
@@ -66,10 +64,7 @@ def method(held_out: HeldOutPredictions) -> str:
     if response.group_column:
         kind = f", keeping each {response.group_column} whole"
     if held_out.n_folds == 1:
-        return (
-            f"Learned from {counted(int(held_out.n_learned), 'row')}, "
-            f"and scored on {rows} held out at random{kind}."
-        )
+        return f"Learned from {learned}, and scored on {rows} held out at random{kind}."
     if n_scored < held_out.n_offered:
         rows = f"{n_scored:,} of {held_out.n_offered:,} rows, in {len(held_out.ks)} of"
         return f"Scored on {rows} {held_out.n_folds} shuffled folds{kind}."
@@ -79,9 +74,8 @@ def method(held_out: HeldOutPredictions) -> str:
 def scoreboard(ranking: Ranking) -> list[list[str]]:
     """A heading, and a row for each model."""
     best, interval = ranking.best, f"{LEVEL:.0%} interval"
-    others = {
-        name: MEASURES[name] for name in ranking.measured[best] if MEASURES[name] is not ranking.measure
-    }
+    at_best = ranking.measured[best]
+    others = {name: MEASURES[name] for name in at_best if MEASURES[name] is not ranking.measure}
     has_r2 = not ranking.measure.is_for_classes
     heading = ["Model", sentence(ranking.measure.title), interval, "Behind the best", interval]
     rows = [[*heading, *(sentence(other.title) for other in others.values()), *["R-squared"] * has_r2]]
@@ -90,9 +84,7 @@ def scoreboard(ranking: Ranking) -> list[list[str]]:
         cells = [title_of(model), figure(error.value, ranking), _interval(error, ranking)]
         cells += ["", ""] if model == best else [figure(gap.value, ranking), _interval(gap, ranking)]
         for name, other in others.items():
-            cells.append(
-                _figure(ranking.measured[model][name], other, ranking.measured[best][name], ranking.rounding)
-            )
+            cells.append(_figure(ranking.measured[model][name], other, at_best[name], ranking.rounding))
         rows.append([*cells, share(other_metrics(ranking, model)["r2"])] if has_r2 else cells)
     return rows
 
@@ -109,6 +101,7 @@ def notes(held_out: HeldOutPredictions) -> list[str]:
     """What was done to the table, and what a reader could not guess."""
     encoder = held_out.whole.encoder
     response, omissions = encoder.response, encoder.omissions
+    linear = _PHRASES["logistic" if response.classes else "linear"]
     low, high = min(held_out.ks), max(held_out.ks)
     chosen = "used" if len(held_out.whole.settings.ks) == 1 else "chose"
     lines = [f"Textbook KNN {chosen} k = {low}" + (f" to {high} across the folds." if low < high else ".")]
@@ -124,8 +117,7 @@ def notes(held_out: HeldOutPredictions) -> list[str]:
         lines.append("Errors that are close in time are alike, so the intervals count periods, not rows.")
     if dated_columns(encoder):
         lines.append(
-            f"In the {'logistic' if response.classes else 'linear'} model, the effect of "
-            f"{response.time_column} stays as it was at the last training row."
+            f"In {linear}, the effect of {response.time_column} stays as it was at the last training row."
         )
     if offsets := listed([offset.label for offset in held_out.whole.terms.offsets]):
         lines.append(
@@ -152,8 +144,8 @@ def notes(held_out: HeldOutPredictions) -> list[str]:
         lines.append(f"KNN finds interactions by itself, so it got the columns of {listed(split, 3)} singly.")
     if crowded := many_levelled(encoder):
         lines.append(
-            f"With over {MAX_DUMMIES} levels, {listed(crowded)} entered the "
-            f"{'logistic' if response.classes else 'linear'} model as each level's mean response."
+            f"With over {MAX_DUMMIES} levels, {listed(crowded)} entered {linear} "
+            "as each level's mean response."
         )
     if response.weight_column:
         lines.append(f"Rows are weighted by {response.weight_column}.")
