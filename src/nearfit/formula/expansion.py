@@ -72,17 +72,13 @@ class Expansion:
         return product if operator == ":" else left | right | product
 
     def _power(self, base: TermSet, node: Node) -> TermSet:
-        if not (
-            isinstance(node, Constant)
-            and isinstance(node.value, float)
-            and node.value >= 1
-            and node.value.is_integer()
-        ):
+        exponent = node.value if isinstance(node, Constant) else None
+        if not (isinstance(exponent, float) and exponent >= 1 and exponent.is_integer()):
             raise Mistake(
                 node.at, "Outside I(), ^ crosses terms and needs a whole number. For a power, write I(x^0.5)."
             )
         terms = base
-        for _ in range(min(int(node.value), len(base)) - 1):
+        for _ in range(min(int(exponent), len(base)) - 1):
             terms = self._product(base, terms, node)
         return terms
 

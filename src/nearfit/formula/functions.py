@@ -117,9 +117,8 @@ def _geo(_: Memory, lat: Column, lon: Column) -> list[Floats]:
                 "Give latitude and then longitude, both in degrees."
             )
     up, around = np.radians(np.where(np.isnan(longitude), np.nan, latitude)), np.radians(longitude)
-    return [
-        EARTH_RADIUS * part for part in (np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up))
-    ]
+    direction = np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)
+    return [EARTH_RADIUS * part for part in direction]
 
 
 def _factor(_: Memory, x: Column, levels: Constants | None = None, ordered: bool | None = None) -> Categories:
@@ -164,9 +163,8 @@ def _is_one(values: Constants, *types: type) -> bool:
 
 
 def _whole_number(most: int) -> Option:
-    return Option(
-        f"a whole number from 1 to {most}", lambda v: _is_one(v, float) and v[0] in range(1, most + 1)
-    )
+    wanted = f"a whole number from 1 to {most}"
+    return Option(wanted, lambda v: _is_one(v, float) and v[0] in range(1, most + 1))
 
 
 def _finite_numbers(wanted: str, counts: range) -> Option:

@@ -66,9 +66,8 @@ def is_among(column: Column, values: Sequence[Label]) -> Column:
 def _comparable(left: Column, right: Column, memory: Memory, needs_order: bool) -> tuple[Floats, Floats]:
     for dates, other in ((left, right), (right, left)):
         if isinstance(dates, Numbers) and dates.kind in CALENDAR and isinstance(other, Categories):
-            return numbers_in(left, dates.kind, "the left side"), numbers_in(
-                right, dates.kind, "the right side"
-            )
+            kind = dates.kind
+            return numbers_in(left, kind, "the left side"), numbers_in(right, kind, "the right side")
     ordered = [side for side in (left, right) if isinstance(side, Categories) and side.kind == "ordered"]
     levels = ordered[0].levels if ordered else ()
     order = memory.labels((*ordered, left)[0], lambda: levels) if needs_order else ()

@@ -11,21 +11,8 @@ NAME = re.compile(r"(?:[^\W\d_\u02c6]|\.(?!\d))(?:[^\W\u02c6]|\.)*+")  # U+02C6 
 KEYWORDS = {"TRUE": True, "FALSE": False, "NA": math.nan, "Inf": math.inf}
 # As in R, a column of the same name takes the place of one of these.
 PREDEFINED = {"T": True, "F": False, "pi": math.pi}
-RESERVED = {
-    *KEYWORDS,
-    ".",
-    "NULL",
-    "NaN",
-    "if",
-    "else",
-    "for",
-    "in",
-    "while",
-    "repeat",
-    "function",
-    "next",
-    "break",
-}
+_CONTROL_WORDS = ("if", "else", "for", "in", "while", "repeat", "function", "next", "break")
+RESERVED = {*KEYWORDS, *_CONTROL_WORDS, ".", "NULL", "NaN"}
 UNSPACED = {"^", ":", "/", "%%", "%/%"}
 
 

@@ -91,10 +91,8 @@ def _present(x: Floats) -> Floats:
 
 def finite_values(x: Floats) -> Floats:
     """Without the missing ones. Infinity is refused."""
-    if np.isinf(x).any():
-        raise NearfitError(
-            f"row {row_number(np.argmax(np.isinf(x)))} is infinite. Correct or remove that row."
-        )
+    if (is_infinite := np.isinf(x)).any():
+        raise NearfitError(f"row {row_number(is_infinite.argmax())} is infinite. Correct or remove that row.")
     return x[~np.isnan(x)]
 
 

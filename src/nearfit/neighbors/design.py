@@ -53,11 +53,8 @@ class Basis(NamedTuple):
 
 def basis_of(transform: Transform, degree: int) -> Basis:
     numbers = [(j, np.nan) for j in range(transform.n_numbers) if transform.scale[j]]
-    few = [
-        (j, count)
-        for j, count in enumerate(transform.n_levels, transform.n_numbers)
-        if 1 < count <= FEW_LEVELS
-    ]
+    coded = enumerate(transform.n_levels, transform.n_numbers)
+    few = [(j, count) for j, count in coded if 1 < count <= FEW_LEVELS]
     terms = np.reshape([*numbers, *((j, level) for j, count in few for level in range(count))], (-1, 2))
     columns = terms[:, 0].astype(np.int64)
     return Basis(columns, terms[:, 1] * 1.0, transform.scale[columns], len(numbers) if degree == 2 else 0)

@@ -51,9 +51,8 @@ class LocalFit(Aggregator):
             )
             slopes = right.mT @ (np.asarray(gains)[..., None] * (left.mT @ (roots * centred)))
             gaps = query - terms / np.where(roots > 0, roots, np.inf)
-            out[part] = np.stack(
-                [(gaps * slope[:, None]) @ owners for slope in slopes.transpose(2, 0, 1)], -1
-            )
+            by_target = [(gaps * slope[:, None]) @ owners for slope in slopes.transpose(2, 0, 1)]
+            out[part] = np.stack(by_target, -1)
         return out
 
 

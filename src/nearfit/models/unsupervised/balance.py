@@ -19,10 +19,7 @@ def balance(encoder: Encoder, treated: Floats, controls: Floats, found: Matches)
     """
     counts = np.bincount(found.treated, minlength=len(treated))
     weights = np.bincount(found.controls, 1 / counts[found.treated], len(controls))
-    groups: list[tuple[Floats, np.ndarray]] = [
-        (treated, np.ones(len(treated))),
-        (controls, np.ones(len(controls))),
-    ]
+    groups: list[tuple[Floats, np.ndarray]] = [(rows, np.ones(len(rows))) for rows in (treated, controls)]
     groups += [(treated, 1.0 * (counts > 0)), (controls, weights)]
     labels, parts = [], []
     with np.errstate(all="ignore"):  # with no pair, or no spread, there is no figure

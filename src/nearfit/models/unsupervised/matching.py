@@ -16,10 +16,8 @@ from nearfit.search.radius import check_room
 
 _FIRST_LISTED = 16  # controls for each treated row, beyond the k that it wants
 _GROWTH = 4
-_DENSE, _MOST_DENSE = (
-    16,
-    2**24,
-)  # with one pair in so many listed, solving for all is quicker, if they are few
+# With one pair in so many listed, solving for all is quicker, if they are few.
+_DENSE, _MOST_DENSE = 16, 2**24
 _PAIR_BYTES = 150  # in the lists, and in the solver's copies of them
 
 
@@ -44,9 +42,8 @@ def match(controls: Reference, treated: Floats, k: int, caliper: float, replace:
     # Of several equally good matchings, the solver's choice depends on the order in which it meets the rows.
     order = np.lexsort(controls.points(treated).T)
     with stage("Matching", 1):
-        found = _after_copies(controls, treated[order], k, caliper) or _optimal(
-            controls, treated[order], k, caliper
-        )
+        ordered = treated[order]
+        found = _after_copies(controls, ordered, k, caliper) or _optimal(controls, ordered, k, caliper)
     found = found._replace(treated=order[found.treated])
     return found.take(np.lexsort((found.distances, found.treated)))
 
