@@ -1,11 +1,8 @@
 """The work of `nearfit neighbors`, `outliers` and `match`, and the opening of the rows that they search."""
 
-import shutil
-import sys
-import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -25,6 +22,7 @@ from nearfit.formula.parser import TYPESET
 from nearfit.formula.syntax import quote_name
 from nearfit.io import Batch
 from nearfit.io.inputs import as_table
+from nearfit.io.opening import rereadable
 from nearfit.runtime.threads import using_threads
 from nearfit.tables.table import Table
 from nearfit.validation.wording import counted
@@ -39,19 +37,15 @@ def output_of(data: str, search: Search) -> Output:
 @contextmanager
 def opened(data: str, formula: str, search: Search, reading: Reading) -> Iterator[tuple[Neighbors, Input]]:
     """The rows to search, and DATA, to be streamed. Where those are one, a pipe is first copied to a file."""
-    with tempfile.TemporaryDirectory(prefix="nearfit-") as folder, using_threads(search.jobs):
-        copy = Path(folder, "input")
-        if search.among is None and (data == "-" or Path(data).is_fifo()):
-            pipe = nullcontext(sys.stdin.buffer) if data == "-" else Path(data).open("rb")  # noqa: SIM115
-            with pipe as source, copy.open("wb") as target:
-                shutil.copyfileobj(source, target)
-        path = str(copy) if copy.exists() else data
+    with ExitStack() as stack, using_threads(search.jobs):
+        is_piped = search.among is None and (data == "-" or Path(data).is_fifo())
+        path = str(stack.enter_context(rereadable(data))) if is_piped else data
         try:
             with busy("Reading"):
                 near = _reference(reading.file(search.among or path), formula, search)
             yield near, Input(reading.file(path, near), search.jobs)
         except NearfitError as error:
-            error.args = (str(error).replace(str(copy), "standard input" if data == "-" else data),)
+            error.args = (str(error).replace(path, "standard input" if data == "-" else data),)
             raise
     _note_omissions(near)
 

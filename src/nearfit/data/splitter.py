@@ -191,7 +191,9 @@ class Splitter:
     @cached_property
     def _copies(self) -> _Copies:
         exact = self._copies_after(None)
-        rows = exact.distinct
+        rows, counts = exact.distinct, exact.counts
+        if (counts[~exact.is_copied] - 1).sum() >= _NEAR * counts.sum():
+            return exact  # where many rows are equal by chance, more still are nearly so
         count = max(_FEWEST_FOR_TWINS, _CELLS_FOR_TWINS // max(rows.cells.shape[1], 1))
         near = map(self._copies_after, blurs(rows.take(rows.content_order.rows[evenly(len(rows), count)])))
         return max([exact, *(each for each in near if each.share >= _NEAR)], key=lambda each: each.share)

@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from nearfit.errors import NearfitError
+from nearfit.options import FilePath
 
-FilePath = str | os.PathLike[str]
 _OPEN_DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 
 

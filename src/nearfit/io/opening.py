@@ -15,13 +15,13 @@ from typing import IO
 from nearfit.errors import NearfitError
 from nearfit.io import arff, json_rows, labelled
 from nearfit.io.archives import unpacker
-from nearfit.io.atomic import FilePath
 from nearfit.io.delimited import open_delimited
 from nearfit.io.excel import open_excel
 from nearfit.io.header import refusing_totals
 from nearfit.io.options import ReadOptions
 from nearfit.io.source import Source
 from nearfit.io.text import Text
+from nearfit.options import FilePath
 from nearfit.tables.forks import require_polars_threads
 
 _PARQUET = re.compile(rb"PAR1[\x00-\x08\x0e-\x1f]")  # not a column named PAR1
@@ -36,7 +36,7 @@ def opened(path: FilePath, options: ReadOptions) -> Iterator[Source]:
     name = "standard input" if path == "-" else str(path)
     require_polars_threads(f"read {name}")
     try:
-        with _rereadable(path) as file:
+        with rereadable(path) as file:
             yield _open_source(file, name, options)
     except OSError as error:
         remedy = "Download it first." if "://" in name else "Check the path."
@@ -71,7 +71,7 @@ def _without_totals(source: Source, options: ReadOptions) -> Source:
 
 
 @contextmanager
-def _rereadable(path: FilePath) -> Iterator[Path]:
+def rereadable(path: FilePath) -> Iterator[Path]:
     """A pipe is copied to disk, because its last date may be the one that shows how to read the first."""
     file = Path(os.path.expanduser(path))  # noqa: PTH111 - Path.expanduser raises on a file named ~x
     if path == "-" and sys.stdin is None:

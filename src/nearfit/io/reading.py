@@ -7,7 +7,6 @@ from typing import Unpack
 import polars as pl
 
 from nearfit.errors import NearfitError, choose, suggest, typed
-from nearfit.io.atomic import FilePath
 from nearfit.io.cells import CellReader
 from nearfit.io.dates import are_dates
 from nearfit.io.kinds import sample_of
@@ -15,6 +14,7 @@ from nearfit.io.opening import opened
 from nearfit.io.options import Decimal, Options, ReadOptions
 from nearfit.io.source import Block, Source, is_blank
 from nearfit.io.spellings import spelling, warn_of_stray_spellings
+from nearfit.options import FilePath
 from nearfit.tables.columns import READ_KINDS, ReadKind
 from nearfit.tables.names import unique_name
 

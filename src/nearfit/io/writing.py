@@ -16,8 +16,9 @@ from typing import Any
 import polars as pl
 
 from nearfit.errors import NearfitError
-from nearfit.io.atomic import FilePath, written_whole
+from nearfit.io.atomic import written_whole
 from nearfit.io.reading import Batch, Dialect
+from nearfit.options import FilePath
 
 _PARQUET = (".parquet", ".pq")
 _JSON = ".json"

@@ -4,10 +4,10 @@ from contextlib import suppress
 from typing import Any
 
 from nearfit.errors import NearfitError
-from nearfit.io.atomic import FilePath
 from nearfit.models.description import column_weights
 from nearfit.models.fitting import tuning_curve
 from nearfit.models.linear.summary import summary_text
+from nearfit.options import FilePath
 from nearfit.presentation.pages import write_page
 from nearfit.presentation.plots.comparison import draw_errors, draw_finalists
 from nearfit.presentation.plots.diagnostics import draw_diagnostics

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nearfit.io.atomic import FilePath
 from nearfit.models.knn import NeighborModel
+from nearfit.options import FilePath
 from nearfit.presentation.pages import write_page
 from nearfit.presentation.sheet.appraisal import Appraisal, Estimate, Verdict
 from nearfit.presentation.sheet.grid import Grid, identity, lay_out
