@@ -101,3 +101,8 @@ def test_match_writes_the_pairs_and_prints_the_balance(nearfit):
 )
 def test_mistakes_are_refused(refusal, words, message):
     assert message in refusal(words)
+
+
+def test_a_closed_standard_input_is_refused(refusal, monkeypatch):
+    monkeypatch.setattr("sys.stdin", None)
+    assert "Standard input is closed" in refusal("impute -")

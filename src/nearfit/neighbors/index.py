@@ -156,6 +156,7 @@ class _Voters:
         points, self.traits = self.transform.place(self.rows.matrix) if merged else index.placed
         codes: Codes | None = None if self.rows.groups is None else self.rows.groups.astype(np.int32)
         self.searcher = self.transform.searcher(points, codes)
+        self._are_weighted = merged or self.rows.weights.min() < 1
 
     def first_width(self, queries: Floats, rule: LocalRule, left_out: Ints | None) -> int:
         """On data with many ties, a few queries show how many slots will settle most of the others."""
@@ -221,7 +222,7 @@ class _Voters:
         slots, is_open = np.empty((3, *voters.shape)), np.empty(len(voters), bool)
         mass, nearer, tied = slots[0], slots[1], slots[2]
         targets = self.rows.targets.take(voters, axis=0, mode="clip")
-        self.rows.weights.take(voters, out=mass, mode="clip")
+        mass[:] = self.rows.weights.take(voters, mode="clip") if self._are_weighted else 1
         tied[:] = merger.counts.take(voters, mode="clip") if merger else 1
         if left_out is not None and merger:
             losers, n_lost, mass_left, targets_left = merger.leave_out(left_out[positions, 0], voters)

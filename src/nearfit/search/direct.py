@@ -95,8 +95,8 @@ def _search_in_parts(space: Space, job: Job, dtype: Any, n_parts: int) -> None:
     n, k = len(space.points), job.rows.shape[1]
 
     def nearest(part: int) -> tuple[Floats, Ints]:
-        rows = (slice(part * n // n_parts, (part + 1) * n // n_parts))
-        own = (new_job(job.queries, k, job.groups, job.radius))
+        rows = slice(part * n // n_parts, (part + 1) * n // n_parts)
+        own = new_job(job.queries, k, job.groups, job.radius)
         search(space._replace(points=space.points[rows], groups=space.groups[rows]), own, dtype)
         return own.distances, np.minimum(own.rows + rows.start, NO_ROW)
 

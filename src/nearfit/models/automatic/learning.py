@@ -144,8 +144,8 @@ class _Learner:
 
     def _default_aggregator(self) -> Adjusted:
         """The members that guess have equal parts, and where none does, the trend has it all."""
-        canonical = (self.canonical)
-        guessing = (np.array([members[0].guesses for members in self._styles] + [False]))
+        canonical = self.canonical
+        guessing = np.array([members[0].guesses for members in self._styles] + [False])
         by_style = guessing / max(len(self._styles), 1) if guessing.any() else np.eye(len(guessing))[-1]
         mix = np.outer(by_style, np.ones(canonical.n_guesses))
         if not canonical.rows.n_classes:
