@@ -73,7 +73,7 @@ def _pyfixest(task):
     from pyfixest import feols
 
     settings = {"vcov": "iid", "copy_data": False, "store_data": False, "lean": True}
-    return lambda Q: np.sort(feols(FORMULA, task.X, **settings).canonical()["t value"])
+    return lambda Q: np.sort(feols(FORMULA, task.X, **settings).tidy()["t value"])
 
 
 def _ols(task):

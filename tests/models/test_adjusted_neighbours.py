@@ -108,14 +108,14 @@ def test_drawn_numbers_have_mean_0_and_variance_1():
     assert_allclose([numbers.mean(), numbers.var()], [0, 1], atol=0.03)
 
 
-def tidied(table):
+def with_cells(table):
     core = nf.knn("y ~ .", table, k=1).core
     canonical = CanonicalRows(core.source.rows, core.encoder)
     return canonical, canonical.grid.cells(canonical.rows.matrix)
 
 
 def test_a_folds_trend_does_not_follow_its_held_out_targets():
-    canonical, cells = tidied(TRAIN[:300])
+    canonical, cells = with_cells(TRAIN[:300])
     folds = [Fold(np.arange(50, 300), np.arange(50))]
     before = fit_trends(canonical, cells, folds)
     canonical.rows = replace(
@@ -128,7 +128,7 @@ def test_a_folds_trend_does_not_follow_its_held_out_targets():
 @pytest.mark.parametrize(("has_classes", "style"), [(False, SMOOTH), (True, SMOOTH), (True, SHARP)])
 def test_the_gradient_matches_a_numerical_one(has_classes, style, monkeypatch):
     monkeypatch.setattr("nearfit.models.automatic.objectives._ALONE", np.float32(0))
-    canonical, cells = tidied(as_classes(TRAIN[:90]) if has_classes else TRAIN[:90])
+    canonical, cells = with_cells(as_classes(TRAIN[:90]) if has_classes else TRAIN[:90])
     fold = Fold(canonical.rows.numbers, canonical.rows.numbers)
     member = Member(canonical, cells, fold, fit_trends(canonical, cells, [])[0], style, 0)
     member.train(5, 100)

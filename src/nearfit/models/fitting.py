@@ -13,7 +13,7 @@ from nearfit.data.timeline import with_calendar
 from nearfit.errors import NearfitError, typed
 from nearfit.models.knn import NeighborModel
 from nearfit.models.settings import Settings
-from nearfit.models.tuning import Curve, choose_k, score_ks
+from nearfit.models.tuning import KCurve, choose_k, score_ks
 from nearfit.neighbors.aggregators import Mode
 from nearfit.neighbors.blend import Blend, View
 from nearfit.neighbors.rule import LocalRule, Mean
@@ -57,7 +57,7 @@ def in_metric_order(draft: Encoder, metric: Metric) -> Encoder:
     return draft if order == sorted(order) else replace(draft, terms=tuple(draft.terms[j] for j in order))
 
 
-def tuning_curve(model: NeighborModel) -> Curve:
+def tuning_curve(model: NeighborModel) -> KCurve:
     """An automatic model gives the textbook method's: once weights are learned, leave-one-out flatters."""
     if len(model.source) < 2:
         raise NearfitError("Leave-one-out needs at least 2 training rows, and this model has 1. Supply more.")
@@ -71,7 +71,7 @@ def tuning_curve(model: NeighborModel) -> Curve:
     )
 
 
-def _textbook(encoder: Encoder, splitter: Splitter, settings: Settings) -> tuple[Blend, Curve | None]:
+def _textbook(encoder: Encoder, splitter: Splitter, settings: Settings) -> tuple[Blend, KCurve | None]:
     source, ks, dropped = splitter.source, settings.ks, encoder.omissions.rows
     check_k(max(ks, default=1), len(source), f" after dropping {dropped}" if dropped else "")
     rule = _rule_for(settings.rule, encoder.response.classes)

@@ -16,7 +16,7 @@ from nearfit.models.conformal import Calibration, calibrate
 from nearfit.models.decisions import USUAL, Policy
 from nearfit.models.familiarity import familiar_distance
 from nearfit.models.gaps import Gaps, rarely_missing
-from nearfit.models.tuning import Curve
+from nearfit.models.tuning import KCurve
 from nearfit.neighbors.blend import Blend, Forecast
 from nearfit.neighbors.index import RADIUS_SLACK, NeighborIndex, without_own
 from nearfit.neighbors.votes import settle
@@ -38,7 +38,7 @@ class NeighborModel:
     class_sizes: Ints
     column_weights: Floats | None = None  # by feature, if they were learned; and then the model is automatic
     sets_by_class: bool = True  # unless the caller says
-    curve: Curve | None = None  # if k was chosen
+    curve: KCurve | None = None  # if k was chosen
     calibration: Calibration | None = None
     reach: float | None = None  # see `familiar_distance`
     lowest_targets: Floats | None = None

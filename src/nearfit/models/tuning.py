@@ -25,7 +25,7 @@ _SLOTS_TO_WEIGH = 2e8  # the work allowed when each k must be weighed afresh
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
+class KCurve:
     """The mean leave-one-out loss at each k, over `n_scored` of the rows."""
 
     ks: Ints
@@ -39,7 +39,7 @@ class Curve:
         return int(self.ks[np.argmax(self.losses <= self.losses.min() * (1 + 1e-10))])
 
 
-def choose_k(splitter: Splitter, transform: Transform, rule: LocalRule, at_least: int = 1) -> Curve:
+def choose_k(splitter: Splitter, transform: Transform, rule: LocalRule, at_least: int = 1) -> KCurve:
     """Try every k to 32 and every 10% step beyond, in a range that widens while the best is near its edge."""
     limit, top = max(1, min(splitter.fewest_seen, max(MAX_K, at_least))), max(_FIRST_RANGE, at_least)
     while True:
@@ -53,7 +53,7 @@ def choose_k(splitter: Splitter, transform: Transform, rule: LocalRule, at_least
         top *= 4
 
 
-def score_ks(splitter: Splitter, transform: Transform, rule: LocalRule, ks: Ints, n_rows: int) -> Curve:
+def score_ks(splitter: Splitter, transform: Transform, rule: LocalRule, ks: Ints, n_rows: int) -> KCurve:
     """The loss at each of the ascending `ks`, when up to so many rows are each predicted from the others."""
     view, trials = View(transform, tuple(replace(rule, k=int(k)) for k in ks)), splitter.trials(n_rows)
     heaviest, losses = max(trial.scored.weights.max() for trial in trials), []
@@ -64,7 +64,7 @@ def score_ks(splitter: Splitter, transform: Transform, rule: LocalRule, ks: Ints
                 losses += _losses(rows, view, part, part.weights / heaviest)
     total_weight = sum((trial.scored.weights / heaviest).sum() for trial in trials)
     name = "brier" if trials[0].scored.n_classes else rule.aggregator.loss_name
-    return Curve(ks, np.sum(losses, axis=0) / total_weight, name, sum(len(trial.scored) for trial in trials))
+    return KCurve(ks, np.sum(losses, axis=0) / total_weight, name, sum(len(trial.scored) for trial in trials))
 
 
 def _losses(source: InMemory, view: View, own: Dataset, weights: Floats) -> list[Floats]:

@@ -14,7 +14,7 @@ from nearfit.data.source import InMemory
 from nearfit.errors import require
 from nearfit.models.conformal import Calibration
 from nearfit.models.knn import NeighborModel
-from nearfit.models.tuning import Curve
+from nearfit.models.tuning import KCurve
 from nearfit.neighbors.scaling import SCALINGS
 from nearfit.storage.blends import BLEND, TRANSFORM, check_blend, check_transform
 from nearfit.storage.schema import (
@@ -97,7 +97,7 @@ _CALIBRATION = record(
     dict, dict, positions=INTS, groups=optional(INTS), predictions=MATRIX, transform=optional(TRANSFORM)
 )
 CURVE = record(
-    Curve, ks=INTS, losses=FLOATS, loss_name=word("mse", "mae", "pinball", "brier"), n_scored=WHOLE
+    KCurve, ks=INTS, losses=FLOATS, loss_name=word("mse", "mae", "pinball", "brier"), n_scored=WHOLE
 )
 
 

@@ -11,7 +11,7 @@ from sklearn import metrics
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.errors import NearfitError, row_number
 from nearfit.tables.columns import Label
-from nearfit.validation.smoothing import Smooth
+from nearfit.validation.smoothing import Curve
 from nearfit.validation.truth import Truth
 
 LEAST_PROBABILITY = float(np.finfo(float).eps)  # scikit-learn's, which keeps a log loss finite
@@ -137,19 +137,19 @@ class ClassScores:
         return {name: float(each[self.classes.index(self.positive)]) for name, each in self.by_class.items()}
 
     @cached_property
-    def roc(self) -> dict[Label, Smooth]:
+    def roc(self) -> dict[Label, Curve]:
         """False and true positive rates of each class against the rest, where the rows have both."""
         return {
-            name: Smooth(*metrics.roc_curve(*self._against_rest(label), sample_weight=self.weights)[:2])
+            name: Curve(*metrics.roc_curve(*self._against_rest(label), sample_weight=self.weights)[:2])
             for name, label in self._contested.items()
         }
 
     @cached_property
-    def precision_recall(self) -> dict[Label, Smooth]:
+    def precision_recall(self) -> dict[Label, Curve]:
         """Recall and precision likewise, from the lowest threshold up."""
         options = {"sample_weight": self.weights, "drop_intermediate": True}
         return {
-            name: Smooth(*metrics.precision_recall_curve(*self._against_rest(label), **options)[1::-1])
+            name: Curve(*metrics.precision_recall_curve(*self._against_rest(label), **options)[1::-1])
             for name, label in self._contested.items()
         }
 

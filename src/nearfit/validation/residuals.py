@@ -12,7 +12,7 @@ from nearfit.errors import NearfitError
 from nearfit.models.linear.generalized import GeneralizedModel
 from nearfit.models.linear.influence import influence
 from nearfit.models.linear.model import LinearModel
-from nearfit.validation.smoothing import Smooth, lowess
+from nearfit.validation.smoothing import Curve, lowess
 
 LABELLED_ROWS = 3
 COOKS_LEVELS = (0.5, 1.0)
@@ -23,7 +23,7 @@ class Panel:
     x: Floats
     y: Floats
     extremes: dict[int, tuple[float, float]]  # by row number, the most extreme first
-    guide: Smooth
+    guide: Curve
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,7 @@ class Diagnostics:
     quantiles: Panel
     spread: Panel
     leverage: Panel
-    cooks_contours: dict[float, Smooth]  # the upper half of each
+    cooks_contours: dict[float, Curve]  # the upper half of each
     exact_rows: Ints  # of leverage 1; they have no standardised residual, so only the first panel has them
 
 
@@ -69,7 +69,7 @@ def diagnose(model: LinearModel, row_numbers: Ints | None = None) -> Diagnostics
 
 
 def _panel(
-    x: Floats, y: Floats, numbers: Ints, severity: Floats, guide: Callable[[Floats, Floats], Smooth]
+    x: Floats, y: Floats, numbers: Ints, severity: Floats, guide: Callable[[Floats, Floats], Curve]
 ) -> Panel:
     worst = np.argpartition(-severity, np.arange(min(LABELLED_ROWS, len(x))))[:LABELLED_ROWS]
     extremes = {int(numbers[i]): (float(x[i]), float(y[i])) for i in worst}
@@ -89,12 +89,12 @@ def _quantiles(values: Floats, numbers: Ints, are_folded: bool) -> Panel:
     inset = 3 / 8 if count <= 10 else 1 / 2
     expected = normal((np.arange(1, count + 1) - inset) / (count + 1 - 2 * inset))
     (left, right), (low, high), ends = normal(quartiles), np.quantile(values, quartiles), expected[[0, -1]]
-    line = Smooth(ends, low + (ends - left) * (high - low) / (right - left))
+    line = Curve(ends, low + (ends - left) * (high - low) / (right - left))
     return _panel(expected, values[order], numbers[order], np.abs(values[order]), lambda *_: line)
 
 
-def _cooks_contours(largest_hat: float, rank: int) -> dict[float, Smooth]:
+def _cooks_contours(largest_hat: float, rank: int) -> dict[float, Curve]:
     if not largest_hat:
         return {}
     hat = np.linspace(0, min(1.0, 1.05 * largest_hat), 201)[1:]
-    return {level: Smooth(hat, np.sqrt(level * rank * (1 - hat) / hat)) for level in COOKS_LEVELS}
+    return {level: Curve(hat, np.sqrt(level * rank * (1 - hat) / hat)) for level in COOKS_LEVELS}

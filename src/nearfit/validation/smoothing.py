@@ -11,12 +11,12 @@ MAX_ANCHORS = 100
 SPAN = 2 / 3  # the share of the rows behind each local line, as in R
 
 
-class Smooth(NamedTuple):
+class Curve(NamedTuple):
     x: Floats
     y: Floats
 
 
-def lowess(x: Floats, y: Floats, robust_steps: int = 3) -> Smooth:
+def lowess(x: Floats, y: Floats, robust_steps: int = 3) -> Curve:
     """Cleveland's local lines, at up to 100 places and on up to 5,000 rows. Incomplete rows are skipped."""
     rows = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
     if len(rows) > MAX_ROWS:
@@ -24,7 +24,7 @@ def lowess(x: Floats, y: Floats, robust_steps: int = 3) -> Smooth:
     x, y = x[rows], y[rows]
     anchors = _anchors(x)
     if len(anchors) < 2:
-        return Smooth(anchors, np.full(len(anchors), np.median(y) if len(y) else np.nan))
+        return Curve(anchors, np.full(len(anchors), np.median(y) if len(y) else np.nan))
     offsets = (x - anchors[:, None]) / np.ptp(x)
     nearness = _tricube(np.abs(offsets), max(2, int(SPAN * len(x) + 1e-7)))
     smooth = _local_lines(offsets, y, nearness)
@@ -35,7 +35,7 @@ def lowess(x: Floats, y: Floats, robust_steps: int = 3) -> Smooth:
             break
         weights = nearness * (1 - np.minimum(misses / limit, 1) ** 2) ** 2
         smooth = _local_lines(offsets, y, np.where(weights.any(axis=1, keepdims=True), weights, nearness))
-    return Smooth(anchors, smooth)
+    return Curve(anchors, smooth)
 
 
 def _anchors(x: Floats) -> Floats:

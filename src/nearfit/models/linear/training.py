@@ -8,7 +8,7 @@ import numpy as np
 
 from nearfit.arrays import Bools, Ints
 from nearfit.data.dataset import Dataset
-from nearfit.data.source import RowSource
+from nearfit.data.source import InMemory, RowSource
 from nearfit.errors import NearfitError, typed
 from nearfit.formula import Terms, Variable
 from nearfit.formula.values import numeric
@@ -47,21 +47,22 @@ def learn_design(
             f"No row is complete: {needed[gaps.argmax()].label} is missing in {gaps.max():,} of "
             f"{len(source):,}. Fill it in, or remove it from the formula and the table."
         )
+    if isinstance(source, InMemory) and len(complete) == len(source):  # the user may yet change the table
+        complete = complete.map(lambda r: weighed(replace(r, table=r.table.snapshot(r.table.names)), weights))
     return _make_design(terms, sample.table, weights), complete.numbered(), sample
 
 
 def complete_rows(terms: Terms, weights: str | None, rows: Dataset, carried: tuple[str, ...] = ()) -> Dataset:
-    """A copy, for terms that are frozen. The `carried` columns come along, whatever they hold."""
+    """For terms that are frozen. The `carried` columns come along, whatever they hold."""
     table, used = rows.table, _used(terms, rows.table, weights)
     incomplete = _incomplete_rows(used, terms.removed, table)
     names = tuple(dict.fromkeys([*(name for variable in used for name in variable.columns), *carried]))
-    if incomplete.any():
-        kept = np.flatnonzero(~incomplete)
-        columns = tuple(table[name].take(kept) for name in names)
-        rows = rows.with_table(Table(names, columns, len(kept), table.library), kept)
-    else:
-        rows = replace(rows, table=table.snapshot(names))
-    return weighed(rows, weights)
+    columns = tuple(table[name] for name in names)
+    if not incomplete.any():
+        return weighed(replace(rows, table=Table(names, columns, len(rows), table.library)), weights)
+    kept = np.flatnonzero(~incomplete)
+    columns = tuple(column.take(kept) for column in columns)
+    return weighed(rows.with_table(Table(names, columns, len(kept), table.library), kept), weights)
 
 
 def weighed(rows: Dataset, weights: str | None) -> Dataset:

@@ -11,7 +11,7 @@ from nearfit.options import FilePath
 from nearfit.presentation.plots.canvas import MAX_POINTS, describe, finish, new_figure, plain, scatter
 from nearfit.presentation.plots.colours import ACCENT, INK, MUTED, POINTS
 from nearfit.validation.residuals import Diagnostics, Panel
-from nearfit.validation.smoothing import Smooth
+from nearfit.validation.smoothing import Curve
 
 _LABELS = (
     ("Residuals against fitted", "Fitted value", "Residual"),
@@ -69,7 +69,7 @@ def _draw_quantiles(axes: Axes, panel: Panel) -> None:
     axes.plot(*panel.guide, color=ACCENT, linewidth=1.2, linestyle="--")
 
 
-def _draw_contours(axes: Axes, contours: dict[float, Smooth]) -> None:
+def _draw_contours(axes: Axes, contours: dict[float, Curve]) -> None:
     """Only those that come into view, which the rows alone decide."""
     axes.set(xlim=(0, axes.get_xlim()[1]), ylim=axes.get_ylim())
     reach = max(map(abs, axes.get_ylim()))

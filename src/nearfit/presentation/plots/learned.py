@@ -6,7 +6,7 @@ from itertools import islice
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nearfit.models.tuning import Curve
+from nearfit.models.tuning import KCurve
 from nearfit.options import FilePath
 from nearfit.presentation.plots.canvas import describe, finish, legend, log_axis, new_figure, plain
 from nearfit.presentation.plots.colours import ACCENT, INK, POINTS
@@ -15,13 +15,13 @@ from nearfit.validation.wording import LOSSES, sentence
 MAX_BARS = 20
 
 
-def plot_tuning(curve: Curve, k_in_use: int | None, path: FilePath | None) -> Figure:
+def plot_tuning(curve: KCurve, k_in_use: int | None, path: FilePath | None) -> Figure:
     figure, ((axes,),) = new_figure(size=(6.4, 4))
     draw_tuning(axes, curve, k_in_use)
     return finish(figure, path)
 
 
-def draw_tuning(axes: Axes, curve: Curve, k_in_use: int | None) -> None:
+def draw_tuning(axes: Axes, curve: KCurve, k_in_use: int | None) -> None:
     axes.plot(curve.ks, curve.losses, ".-", color=POINTS, linewidth=1.4, markersize=4)
     best = axes.scatter(curve.best_k, curve.losses.min(), s=50, color=ACCENT, zorder=3)
     entries: list = [(best, f"best: k = {curve.best_k:,}")]

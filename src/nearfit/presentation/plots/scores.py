@@ -11,7 +11,7 @@ from nearfit.presentation.plots.canvas import describe, finish, legend, name_tic
 from nearfit.presentation.plots.colours import ACCENT, INK, MUTED, PALETTE, POINTS
 from nearfit.tables.columns import Label, level_text
 from nearfit.validation.metrics import ClassScores, NumberScores, Scores
-from nearfit.validation.smoothing import Smooth
+from nearfit.validation.smoothing import Curve
 from nearfit.validation.wording import amount, percent, share
 
 MAX_TARGETS, MAX_CLASSES, MAX_WRITTEN = 9, 25, 12
@@ -94,7 +94,7 @@ def draw_calibration(axes: Axes, scores: ClassScores, title: str) -> None:
 
 
 def _draw_curves(
-    axes: Axes, scores: ClassScores, curves: dict[Label, Smooth], area: str, loc: str, style: str = "default"
+    axes: Axes, scores: ClassScores, curves: dict[Label, Curve], area: str, loc: str, style: str = "default"
 ) -> None:
     """The positive class's, or else those of the commonest."""
     drawn = _commonest(scores, len(PALETTE)).tolist()
