@@ -69,7 +69,9 @@ class _Scratch(NamedTuple):
 
 @lru_cache(16)
 def _kept_scratch(thread: int, width: int, dtype: Any) -> _Scratch:
-    return _Scratch(*(np.empty(size, dtype) for size in (width, _MAX_DEPTH * FAN, LEAF, LEAF)))
+    """Long enough to be aligned, and to share no cache line with another thread's."""
+    point, boxes, leaf, lowest = aligned((4, width // LEAF * LEAF + 4 * LEAF), dtype)
+    return _Scratch(point[:width], boxes[: _MAX_DEPTH * FAN], leaf[:LEAF], lowest[:LEAF])
 
 
 def build_ns(space: Space) -> float:
