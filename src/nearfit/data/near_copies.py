@@ -22,11 +22,11 @@ _DECIMALS, _DIGITS = np.arange(-1, 11), np.arange(1, 16)
 _POWERS = 10.0 ** np.arange(23)  # those that are exact
 
 
-def blurs(sample: Dataset) -> Iterator[Blur]:
+def blurs(sample: Dataset, may_be_rounded: bool) -> Iterator[Blur]:
     """Changes that may make more rows equal, judged by a sample of distinct ones in their content's order."""
     if len(differing := _differing_columns(sample)):
         yield partial(_changed, dict.fromkeys(differing.tolist(), np.zeros_like))
-    if isinstance(sample.matrix, np.ndarray):
+    if may_be_rounded and isinstance(sample.matrix, np.ndarray):
         rows = evenly(len(sample), _ROUNDED_ROWS)
         found = map(_rounding, np.hstack([sample.matrix[rows], sample.targets[rows]]).T)
         roundings = {j: rounding for j, rounding in enumerate(found) if rounding}

@@ -191,11 +191,12 @@ class Splitter:
     @cached_property
     def _copies(self) -> _Copies:
         exact = self._copies_after(None)
-        rows, counts = exact.distinct, exact.counts
-        if (counts[~exact.is_copied] - 1).sum() >= _NEAR * counts.sum():
-            return exact  # where many rows are equal by chance, more still are nearly so
+        rows = exact.distinct
         count = max(_FEWEST_FOR_TWINS, _CELLS_FOR_TWINS // max(rows.cells.shape[1], 1))
-        near = map(self._copies_after, blurs(rows.take(rows.content_order.rows[evenly(len(rows), count)])))
+        sample = rows.take(rows.content_order.rows[evenly(len(rows), count)])
+        # Where many rows are equal as they are, rounding makes more so by chance.
+        may_be_rounded = len(rows) > (1 - _NEAR) * exact.counts.sum()
+        near = map(self._copies_after, blurs(sample, may_be_rounded))
         return max([exact, *(each for each in near if each.share >= _NEAR)], key=lambda each: each.share)
 
     def _copies_after(self, blur: Blur | None) -> _Copies:
