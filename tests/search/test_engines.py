@@ -120,3 +120,12 @@ def test_threads_divide_the_rows_among_them_for_few_queries(kind, k, monkeypatch
     X, Q = awkward(kind, 700, 5, 0)
     with using_threads(3):
         assert_answers(answer("direct", X, Q[:3], k), nearest(every_distance(X, Q[:3]), k), least_share=1)
+
+
+def test_rows_that_threads_divide_keep_their_groups(monkeypatch):
+    X, Q = awkward("decimals", 700, 5, 0)
+    groups, avoid = np.arange(700, dtype=np.int32) // 300, np.arange(3, dtype=np.int32)
+    distances = np.where(groups == avoid[:, None], np.inf, every_distance(X, Q[:3]))
+    monkeypatch.setattr("nearfit.search.blocks._LEAST_NS", 1)
+    with using_threads(3):
+        assert_answers(answer("direct", X, Q[:3], 40, groups=groups, avoid=avoid), nearest(distances, 40))

@@ -98,8 +98,7 @@ def match_rows(
         queries, library = reference.encoder.encode(table), table.library
         own, others, controls = np.arange(len(queries)), np.arange(len(reference)), reference
     else:
-        marks = treated if isinstance(treated, Column) else to_column(treated, "treated")
-        is_treated = _marked(reference, marks)
+        is_treated = _marked(reference, to_column(treated, "treated"))
         own, others = np.flatnonzero(is_treated), np.flatnonzero(~is_treated)
         queries, controls = reference.matrix[own], reference.take(others)
     if not (len(own) and len(others)):

@@ -46,17 +46,18 @@ def _chance_twins(distinct: Dataset, counts: Ints) -> Floats:
 
 def _agreement(values: Floats | Ints) -> Floats:
     """The chance that another row has each row's value. A lone value may recur as often as values do."""
-    which = _numbered(values)
+    which = value_numbers(values)
     sizes = np.bincount(which)
     return np.maximum(sizes[which] - 1, (sizes > 1).mean()) / len(values)
 
 
 def _totals(keys: Ints, counts: Ints) -> Floats:
-    which = _numbered(keys)
+    which = value_numbers(keys)
     return np.bincount(which, counts).astype(np.float64)[which]
 
 
-def _numbered(values: Floats | Ints) -> Ints:
+def value_numbers(values: Floats | Ints) -> Ints:
+    """From 0, and equal for equal values. It needs no sorting."""
     exact = values if values.dtype.kind == "f" else values // 2**11  # what a float can hold
     return find_copies(np.array(exact, np.float64)[:, None]).point_of_row
 

@@ -8,9 +8,9 @@ from itertools import combinations
 import numpy as np
 
 from nearfit.arrays import Floats, Ints
-from nearfit.data.copies import keys_of, row_keys
+from nearfit.data.copies import keys_of, row_keys, value_numbers
 from nearfit.data.dataset import Dataset, evenly
-from nearfit.search.duplicates import find_copies, mixed
+from nearfit.search.duplicates import mixed
 
 Blur = Callable[[Dataset], Dataset]
 Rounding = Callable[[Floats], Floats]
@@ -51,9 +51,7 @@ def _differing_columns(sample: Dataset) -> Ints:
     cells, none = sample.cells, np.empty(0, np.int64)
     if cells.shape[1] <= _FEWEST_SHARED or len(cells) < 2 or not sample.targets.size:
         return none
-    n_ties = np.array(
-        [len(cells) - len(find_copies(column[:, None].copy()).first_rows) for column in cells.T]
-    )
+    n_ties = np.array([len(cells) - 1 - value_numbers(column).max() for column in cells.T])
     varied = [j for j in np.argsort(n_ties, kind="stable") if n_ties[j] >= _FEWEST_TWINS][:3]
     if len(varied) < 2:
         return none

@@ -1,6 +1,6 @@
 """Fitting the reference rows to an `X`, and searching them as scikit-learn does."""
 
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -88,7 +88,7 @@ class Searching(Unsupervised):
         return pairs.Pairs.of(*self._nearest(X, n_neighbors)).graph(self.n_samples_fit_, mode)
 
     def _fit(self, X: Any) -> None:
-        choose("algorithm", getattr(self, "algorithm", "auto"), dict.fromkeys(Algorithm.__args__))  # type: ignore[attr-defined]
+        choose("algorithm", getattr(self, "algorithm", "auto"), dict.fromkeys(get_args(Algorithm)))
         super()._fit(X)
 
     def _nearest(self, X: Any, k: int | None) -> tuple[Floats, Ints]:

@@ -35,8 +35,8 @@ class Policy:
         return [option for option, value in vars(self).items() if value is not None]
 
     def check(self, has_classes: bool) -> None:
-        for option in () if has_classes else self.given:
-            raise bad_value(option, ..., "is for classes, and this model predicts numbers. Leave it out.")
+        if not has_classes and (given := self.given):
+            raise bad_value(given[0], ..., "is for classes, and this model predicts numbers. Leave it out.")
 
     def positive_among(self, classes: Sequence[Label], sizes: Ints) -> int | None:
         if self.positive is None:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -79,7 +79,7 @@ def _within(radius: object, rule: LocalRule, k: object) -> LocalRule:
 
 
 def _among(option: str, value: object, names: Any) -> Any:
-    return choose(option, value, {name: name for name in names.__args__})
+    return choose(option, value, {name: name for name in get_args(names)})
 
 
 def _ks(k: Any) -> tuple[int, ...]:

@@ -75,6 +75,7 @@ def search(space: Space, job: Job, dtype: Any = np.float32) -> None:
     ):
         _search_in_parts(space, job, dtype, n_parts)
         return
+    block = max(1, min(_BLOCK, 2**14 // k, int(_LONGEST_NS / ns_each)))
     n_plain = space.n_numbers if space.norm == SQUARES and not np.count_nonzero(space.scale != 1) else 0
 
     def run(start: int, stop: int) -> None:
@@ -82,7 +83,6 @@ def search(space: Space, job: Job, dtype: Any = np.float32) -> None:
         sieve = new_sieve(space, min(stop - start, block), k, 1.0, dtype)
         _search(space, job, start, stop, sieve, scratch)
 
-    block = max(1, min(_BLOCK, 2**14 // k, int(_LONGEST_NS / ns_each)))
     in_blocks(run, count, ns_each, max(block, int(_CALL_NS / ns_each)))
     are_many_left = dtype == np.float32 and count - np.count_nonzero(job.is_answered) > _BLOCK
     for_unanswered(

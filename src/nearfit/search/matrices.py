@@ -67,14 +67,11 @@ def checked_floats(
     array: np.ndarray, copy: bool, largest: float = sys.float_info.max, dtype: Any = np.float64
 ) -> tuple[Floats, bool]:
     """The array as the kernels need it, and whether none of it is NaN or beyond ±`largest`."""
-    if not copy and array.dtype == dtype and array.flags.c_contiguous and array.flags.writeable:
-        if array.size <= _BLOCK:
-            return array, _is_within(array, largest)
-        out = array
-    elif array.size <= _BLOCK:
-        return (out := np.array(array, dtype, order="C")), _is_within(out, largest)
-    else:
-        out = np.empty(array.shape, dtype)
+    is_ready = not copy and array.dtype == dtype and array.flags.c_contiguous and array.flags.writeable
+    if array.size <= _BLOCK:
+        out = array if is_ready else np.array(array, dtype, order="C")
+        return out, _is_within(out, largest)
+    out = array if is_ready else np.empty(array.shape, dtype)
     step = _BLOCK // max(1, array.shape[1]) + 1
 
     def run(start: int, stop: int) -> bool:

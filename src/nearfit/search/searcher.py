@@ -88,15 +88,17 @@ class Searcher:
 
 def _unit(points: Floats, norm: Norm) -> float:
     """A power of two, which rounds nothing, that keeps the squares of typical differences in range."""
-    size = 0.0
-    for step in (len(points) // 8 + 1, 1):  # all the rows, if a few are all zeros
-        if not size and norm.n_numbers == points.shape[1]:
-            sizes = np.maximum.reduce(np.abs(points[::step]) * norm.scale, axis=1, initial=0)
-            sizes.sort()
-            size = sizes[len(sizes) // 2] or sizes[-1]
-    if size == 0 or 1e-60 < size < 1e60:
+    if norm.n_numbers < points.shape[1]:
         return 1.0
-    return 2.0 ** min(1000, -math.frexp(size)[1])
+    size = _typical_size(points[:: len(points) // 8 + 1], norm.scale) or _typical_size(points, norm.scale)
+    return 1.0 if size == 0 or 1e-60 < size < 1e60 else 2.0 ** min(1000, -math.frexp(size)[1])
+
+
+def _typical_size(points: Floats, scale: Floats) -> float:
+    """The median of the rows' largest coordinates, or if that is 0, the greatest."""
+    sizes = np.maximum.reduce(np.abs(points) * scale, axis=1, initial=0)
+    sizes.sort()
+    return sizes[len(sizes) // 2] or sizes[-1]
 
 
 def _mend_overflow(space: Space, job: Job) -> None:

@@ -68,20 +68,11 @@ RULE = record(
 )
 METRIC = either("metric", **_choices("metric"))
 _WHITENING = record(Whitening, centre=FLOATS, matrix=MATRIX, rounding=REAL)
-_SCALED = record(
-    Transform,
-    metric=METRIC,
-    centre=FLOATS,
-    scale=FLOATS,
-    n_levels=many(WHOLE),
-    whitening=optional(_WHITENING),
-)
+_SCALES = {"metric": METRIC, "centre": FLOATS, "scale": FLOATS, "n_levels": many(WHOLE)}
+_SCALED = record(Transform, **_SCALES, whitening=optional(_WHITENING))
 _LEARNED = record(
     LearnedSpace,
-    metric=METRIC,
-    centre=FLOATS,
-    scale=FLOATS,
-    n_levels=many(WHOLE),
+    **_SCALES,
     grid=record(Grid, columns=INTS, n_numbers=WHOLE, starts=INTS, knots=FLOATS, slots=INTS),
     network=record(
         Network, table=array(np.float32, 3), bias=array(np.float32, 2), outer=array(np.float32, 3)

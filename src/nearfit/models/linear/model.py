@@ -120,7 +120,7 @@ class LinearModel:
 
     def without_rows(self) -> Self:
         """All that predicting needs."""
-        return replace(self, source=InMemory(Dataset.of_table(Table((), (), 0))))
+        return replace(self, source=InMemory.of_table(Table((), (), 0)))
 
     def fold(self, measure: Callable[[Self], T], combine: Callable[[list[T]], T]) -> T:
         """`RowSource.fold`, where `measure` gets this model with only a part of its rows."""

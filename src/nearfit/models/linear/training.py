@@ -53,7 +53,7 @@ def learn_design(
 
 
 def complete_rows(terms: Terms, weights: str | None, rows: Dataset, carried: tuple[str, ...] = ()) -> Dataset:
-    """For terms that are frozen. The `carried` columns come along, whatever they hold."""
+    """For frozen terms. They may share memory with `rows`. The `carried` columns come along as they are."""
     table, used = rows.table, _used(terms, rows.table, weights)
     incomplete = _incomplete_rows(used, terms.removed, table)
     names = tuple(dict.fromkeys([*(name for variable in used for name in variable.columns), *carried]))
