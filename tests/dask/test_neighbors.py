@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nearfit as nf
-from nearfit.dask import candidates, examples
+from nearfit.dask import candidates, columns
 
 
 def both(formula, table, frame, **options):
@@ -165,7 +165,7 @@ def test_a_bad_value_is_located_in_its_partition(split, column, value):
 
 
 def test_too_many_levels_or_ties_are_refused(frame, queries, monkeypatch):
-    monkeypatch.setattr(examples, "MAX_LEVELS", 50)
+    monkeypatch.setattr(columns, "MAX_LEVELS", 50)
     monkeypatch.setattr(candidates, "MAX_PAIRS", 50)
     with dask.config.set(scheduler="synchronous"):  # the limits are lowered in this process only
         with pytest.raises(nf.NearfitError, match="name has over 50 levels"):

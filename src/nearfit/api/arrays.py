@@ -9,7 +9,7 @@ import numpy as np
 
 from nearfit.api.model import KNNModel
 from nearfit.data.encoder import Encoder
-from nearfit.data.reading import read_responses
+from nearfit.data.encoder_fitting import read_responses
 from nearfit.data.response import Response, classes_of
 from nearfit.data.source import InMemory
 from nearfit.data.timeline import time_candidates, timeline

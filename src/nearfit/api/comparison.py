@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from nearfit.api.bars import working
 from nearfit.api.display import Result
 from nearfit.api.rows import open_rows
-from nearfit.data.reading import learn_encoder, learn_response, read_responses
+from nearfit.data.encoder_fitting import learn_encoder, learn_response, read_responses
 from nearfit.errors import bad_value, choose
 from nearfit.io.inputs import as_table
 from nearfit.models.fitting import in_metric_order

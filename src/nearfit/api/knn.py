@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from nearfit.api.bars import working
 from nearfit.api.model import KNNModel
 from nearfit.api.rows import open_rows
-from nearfit.data.reading import learn_response, read_responses
+from nearfit.data.encoder_fitting import learn_response, read_responses
 from nearfit.models.fitting import encode_and_fit
 from nearfit.models.settings import Settings
 from nearfit.options import (

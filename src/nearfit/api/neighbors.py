@@ -14,7 +14,7 @@ from nearfit.api.predictor import Predictor, lazy_on_dask
 from nearfit.api.sources import in_memory
 from nearfit.arrays import Floats
 from nearfit.data.encoder import term_label
-from nearfit.data.reading import check_predictors, draft_encoder
+from nearfit.data.encoder_fitting import check_predictors, draft_encoder
 from nearfit.data.response import Response
 from nearfit.data.source import InMemory
 from nearfit.errors import NearfitError, bad_value, first_few, typed

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from nearfit.api.sources import source_of, table_or_outline
 from nearfit.data.encoder import Encoder, source_columns
-from nearfit.data.reading import draft_encoder, read_terms
+from nearfit.data.encoder_fitting import draft_encoder, read_terms
 from nearfit.data.response import Response
 from nearfit.data.source import RowSource
 from nearfit.data.timeline import time_candidates, timeline

@@ -7,8 +7,8 @@ import numpy as np
 
 from nearfit.api.evaluation import ClassEvaluation, Evaluation, NumberEvaluation, TestRows
 from nearfit.arrays import Floats, Ints
-from nearfit.data.copies import row_keys
 from nearfit.data.dataset import Dataset
+from nearfit.data.ordering import row_keys
 from nearfit.errors import NearfitError
 from nearfit.io.inputs import as_table
 from nearfit.models.decisions import Policy, cost_matrix

@@ -18,9 +18,8 @@ from dask.tokenize import tokenize
 from nearfit.arrays import Floats
 from nearfit.dask.aligned import by_partition
 from nearfit.dask.candidates import nearby_rows
-from nearfit.dask.partitions import in_partition, parts_of
+from nearfit.dask.partitions import in_partition, parts_of, shared, task
 from nearfit.dask.source import Shards
-from nearfit.dask.tasks import shared, task
 from nearfit.data.source import InMemory
 from nearfit.io.inputs import as_table
 from nearfit.models.knn import NeighborModel

@@ -12,7 +12,7 @@ import numpy as np
 from dask.delayed import Delayed
 
 from nearfit.arrays import Floats, Ints
-from nearfit.dask.tasks import folded, task
+from nearfit.dask.partitions import folded, task
 from nearfit.data.dataset import Dataset
 from nearfit.data.source import InMemory
 from nearfit.errors import NearfitError, typed

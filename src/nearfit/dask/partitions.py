@@ -1,17 +1,17 @@
 """A Dask frame as a list of tables that lie elsewhere."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence, Sized
 from functools import cached_property, partial
 from typing import Any
 
 import dask
 import numpy as np
 import pandas as pd
+from dask import delayed
 from dask.dataframe.dispatch import make_meta
 from dask.delayed import Delayed
 
 from nearfit.arrays import Ints
-from nearfit.dask.tasks import task
 from nearfit.errors import NearfitError
 from nearfit.io.inputs import as_table
 from nearfit.tables.table import Table
@@ -78,3 +78,37 @@ def _on_table(function: Callable[[Table], Any], frame: pd.DataFrame) -> Any:
 
 def _unless_empty(function: Callable[[pd.DataFrame], Any], frame: pd.DataFrame) -> Any:
     return function(frame) if len(frame) else None
+
+
+_FAN_IN = 4  # few results wait in memory at once
+
+
+def task(function: Callable[..., Any], *inputs: Any) -> Delayed:
+    """Bind a dataclass or a tuple to `function` with `partial`: Dask would take it apart as an input."""
+    return delayed(function)(*inputs)
+
+
+def shared(value: Any) -> Delayed:
+    """One node for an input of many tasks, so that it is not copied into each."""
+    return delayed(value, traverse=False)
+
+
+def folded(results: Sequence[Delayed], combine: Callable[[list], Any]) -> Delayed:
+    """Combine on the workers, in order and in a tree. A lone result is left as it is, and None is none."""
+    while len(results) > 1:
+        starts = range(0, len(results), _FAN_IN)
+        results = [task(partial(_combined, combine), *results[at : at + _FAN_IN]) for at in starts]
+    return results[0]
+
+
+def fold(parts: Sequence[Delayed], measure: Callable[[Any], Any], combine: Callable[[list], Any]) -> Delayed:
+    return folded([task(measure, part) for part in parts], combine)
+
+
+def size_of(result: Sized | None) -> int:
+    return 0 if result is None else len(result)
+
+
+def _combined(combine: Callable[[list], Any], *results: Any) -> Any:
+    present = [result for result in results if result is not None]
+    return combine(present) if present else None

@@ -11,14 +11,10 @@ import numpy as np
 from dask.delayed import Delayed
 
 from nearfit.arrays import Floats, Ints
-from nearfit.dask import sampling
+from nearfit.dask import summaries
 from nearfit.dask.candidates import blocks, nearby_rows
-from nearfit.dask.examples import examples, one_of_each
-from nearfit.dask.identifiers import identifiers
-from nearfit.dask.partitions import Partitions
-from nearfit.dask.quantiles import quantiles
-from nearfit.dask.tasks import fold, shared, size_of, task
-from nearfit.dask.variables import learn_variable
+from nearfit.dask.columns import examples, identifiers, learn_variable, one_of_each
+from nearfit.dask.partitions import Partitions, fold, shared, size_of, task
 from nearfit.data.dataset import Dataset
 from nearfit.data.source import InMemory, Labelled, Pick, RowSource
 from nearfit.errors import NearfitError
@@ -73,13 +69,13 @@ class Shards(RowSource):
         return origin + mean, norm / np.sqrt(max(1, n - 1))
 
     def quantiles(self, values: Callable[[Dataset], Floats], levels: Sequence[float]) -> Floats:
-        return quantiles(self.parts, lambda shard: values(shard.rows), levels)
+        return summaries.quantiles(self.parts, lambda shard: values(shard.rows), levels)
 
     def sample(self, count: int) -> Dataset:
-        return sampling.sample(self, count)
+        return summaries.sample(self, count)
 
     def distinct(self) -> tuple[Dataset, Ints]:
-        return sampling.distinct(self)
+        return summaries.distinct(self)
 
     def nearby(
         self, queries: Floats, views: Sequence[View], own: Dataset | None = None

@@ -12,7 +12,7 @@ from nearfit.tables.joining import joined_tables
 from nearfit.tables.table import Table
 
 if TYPE_CHECKING:
-    from nearfit.data.fingerprints import ContentOrder
+    from nearfit.data.ordering import ContentOrder
 
 _BY_ROW = ("numbers", "matrix", "targets", "weights", "groups", "times")
 
@@ -101,14 +101,14 @@ class Dataset:
         matrix: Any = self.matrix
         if isinstance(matrix, np.ndarray):
             return matrix
-        from nearfit.data.fingerprints import sparse_fingerprints
+        from nearfit.data.ordering import sparse_fingerprints
 
         return sparse_fingerprints(matrix)[:, None]
 
     @cached_property
     def content_order(self) -> "ContentOrder":
         """Orders of the rows and the columns that no shuffling or renaming changes."""
-        from nearfit.data.fingerprints import content_order
+        from nearfit.data.ordering import content_order
 
         labels: list[Ints | Codes] = [] if self.group_codes is None else [self.group_codes]
         labels += [self.labels] if self.n_classes else []

@@ -9,11 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nearfit.arrays import Bools, Floats, Ints
-from nearfit.data.copied_groups import regrouped
-from nearfit.data.copies import are_copied, row_keys
+from nearfit.data.copies import Coarsening, are_copied, coarsenings, regrouped
 from nearfit.data.dataset import Dataset, evenly
 from nearfit.data.folds import make_folds
-from nearfit.data.near_copies import Blur, blurs
+from nearfit.data.ordering import row_keys
 from nearfit.data.source import RowSource
 from nearfit.data.wild import is_tame, tame_limits
 
@@ -42,7 +41,7 @@ class _Copies(NamedTuple):
     distinct: Dataset
     counts: Ints
     is_copied: Bools
-    blur: Blur | None  # which makes them equal
+    blur: Coarsening | None  # which makes them equal
 
     @property
     def share(self) -> float:
@@ -196,10 +195,10 @@ class Splitter:
         sample = rows.take(rows.content_order.rows[evenly(len(rows), count)])
         # Where many rows are equal as they are, rounding makes more so by chance.
         may_be_rounded = len(rows) > (1 - _NEAR) * exact.counts.sum()
-        near = map(self._copies_after, blurs(sample, may_be_rounded))
+        near = map(self._copies_after, coarsenings(sample, may_be_rounded))
         return max([exact, *(each for each in near if each.share >= _NEAR)], key=lambda each: each.share)
 
-    def _copies_after(self, blur: Blur | None) -> _Copies:
+    def _copies_after(self, blur: Coarsening | None) -> _Copies:
         source = self.source.map(blur) if blur else self.source
         distinct, counts = source.distinct()
         return _Copies(distinct, counts, are_copied(distinct, counts, len(source)), blur)
@@ -209,7 +208,7 @@ class Splitter:
         return np.array([[-np.inf], [np.inf]]) if self.source.example.n_classes else tame_limits(self.source)
 
 
-def _copy_keys(blur: Blur | None, chance_repeats: Ints, rows: Dataset) -> Ints:
+def _copy_keys(blur: Coarsening | None, chance_repeats: Ints, rows: Dataset) -> Ints:
     keys = row_keys(blur(rows) if blur else rows)
     return np.where(np.isin(keys, chance_repeats), rows.numbers, keys)
 

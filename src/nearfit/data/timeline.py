@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nearfit.arrays import Ints
-from nearfit.data.copies import cell_keys
 from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder, Feature
-from nearfit.data.reading import encode_rows
+from nearfit.data.encoder_fitting import encode_rows
+from nearfit.data.ordering import cell_keys
 from nearfit.data.response import read_times
 from nearfit.data.source import RowSource, tallied
 from nearfit.errors import NearfitError, bad_value, typed

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from nearfit.data.encoder import Encoder, term_label
-from nearfit.data.reading import class_sizes, learn_encoder
+from nearfit.data.encoder_fitting import class_sizes, learn_encoder
 from nearfit.data.source import RowSource
 from nearfit.data.splitter import Splitter
 from nearfit.data.timeline import with_calendar

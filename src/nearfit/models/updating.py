@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder
-from nearfit.data.reading import class_sizes, described, encode_rows, is_verbatim, read_responses
+from nearfit.data.encoder_fitting import class_sizes, described, encode_rows, is_verbatim, read_responses
 from nearfit.data.response import Response
 from nearfit.data.source import InMemory, RowSource
 from nearfit.data.splitter import Splitter

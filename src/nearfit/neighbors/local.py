@@ -7,8 +7,16 @@ import numpy as np
 
 from nearfit.arrays import Floats, Ints
 from nearfit.errors import NearfitError, require
-from nearfit.neighbors.cholesky import RIDGES, solution, solve
-from nearfit.neighbors.design import LANES, Basis, basis_of, fill_design, fill_designs
+from nearfit.neighbors.local_design import (
+    LANES,
+    RIDGES,
+    LocalTerms,
+    fill_design,
+    fill_designs,
+    solution,
+    solve,
+    terms_of,
+)
 from nearfit.neighbors.neighborhood import Neighborhood
 from nearfit.neighbors.rule import Aggregator
 from nearfit.neighbors.transform import Transform
@@ -24,7 +32,7 @@ class LocalFit(Aggregator):
 
     is_linear, adjusts, ns_per_slot = True, True, 100
 
-    def terms(self, transform: Transform) -> tuple[Basis, Sequence[float], Sequence[float]]:
+    def terms(self, transform: Transform) -> tuple[LocalTerms, Sequence[float], Sequence[float]]:
         """The basis, and the ridges of the fits that are averaged, each with its share."""
         raise NotImplementedError
 
@@ -84,8 +92,8 @@ class LocalPolynomial(LocalFit):
             raise NearfitError(f"LocalPolynomial has degree={self.degree!r}. Choose 1 or 2.")
         self.check_setting("ridge", 0, 1e12, "that is 0 or more")
 
-    def terms(self, transform: Transform) -> tuple[Basis, Sequence[float], Sequence[float]]:
-        basis = basis_of(transform, self.degree)
+    def terms(self, transform: Transform) -> tuple[LocalTerms, Sequence[float], Sequence[float]]:
+        basis = terms_of(transform, self.degree)
         if basis.n_terms > MAX_TERMS:
             raise NearfitError(
                 f"A local polynomial of degree {self.degree} in these columns has {basis.n_terms:,} terms, "
@@ -99,11 +107,11 @@ class LocalPolynomial(LocalFit):
 class LocalCurve(LocalFit):
     """Slopes and bends for some of the columns, averaged over ridges, since one solve serves them all."""
 
-    basis: Basis
+    basis: LocalTerms
     ridges: tuple[float, ...]
     shares: tuple[float, ...] = (1.0,)
 
-    def terms(self, transform: Transform) -> tuple[Basis, Sequence[float], Sequence[float]]:
+    def terms(self, transform: Transform) -> tuple[LocalTerms, Sequence[float], Sequence[float]]:
         return self.basis, self.ridges, self.shares
 
     def check_width(self, width: int) -> None:
@@ -118,7 +126,7 @@ class LocalCurve(LocalFit):
         return "local curve"
 
 
-def ridge_weights(hood: Neighborhood, weights: Floats, basis: Basis, ridges: Sequence[float]) -> Floats:
+def ridge_weights(hood: Neighborhood, weights: Floats, basis: LocalTerms, ridges: Sequence[float]) -> Floats:
     """(ridge, query, slot) signed weights, for up to eight ridges at the cost of one."""
     size, basis = basis.n_terms, basis.padded()
     width, lanes = len(basis.scale), np.resize(np.array(ridges, np.float64), RIDGES)
@@ -133,7 +141,7 @@ def ridge_weights(hood: Neighborhood, weights: Floats, basis: Basis, ridges: Seq
     return out
 
 
-def _least_squares_weights(hood: Neighborhood, weights: Floats, basis: Basis) -> Floats:
+def _least_squares_weights(hood: Neighborhood, weights: Floats, basis: LocalTerms) -> Floats:
     """Without a ridge a neighbourhood may be singular, so this takes the slopes of least norm, by the SVD."""
     out = np.empty_like(weights)
     for part, designs in _designs(hood, weights, basis):
@@ -142,7 +150,7 @@ def _least_squares_weights(hood: Neighborhood, weights: Floats, basis: Basis) ->
     return out
 
 
-def _designs(hood: Neighborhood, weights: Floats, basis: Basis) -> Iterator[tuple[slice, Floats]]:
+def _designs(hood: Neighborhood, weights: Floats, basis: LocalTerms) -> Iterator[tuple[slice, Floats]]:
     """Some queries at a time: see `fill_design`."""
     basis = basis.padded()
     shape = (weights.shape[1] + 1, len(basis.scale))
@@ -179,7 +187,7 @@ def _ridge_weights(
     queries: Floats,
     voters: Ints,
     weights: Floats,
-    basis: Basis,
+    basis: LocalTerms,
     size: int,
     ridges: Floats,
     design: Floats,

@@ -11,8 +11,8 @@ from nearfit.models.automatic.rules import ZOOMS, Adjusted, AdjustedVote, Closen
 from nearfit.models.automatic.space import LearnedSpace, Network
 from nearfit.models.settings import CHOICES
 from nearfit.neighbors.blend import Blend, View
-from nearfit.neighbors.design import Basis
 from nearfit.neighbors.local import LocalCurve
+from nearfit.neighbors.local_design import LocalTerms
 from nearfit.neighbors.rule import LocalRule
 from nearfit.neighbors.sparse import SparseTransform
 from nearfit.neighbors.transform import Transform, Whitening
@@ -45,7 +45,7 @@ def _choices(option: str) -> dict[str, tuple[type, Part]]:
     }
 
 
-_BASIS = record(Basis, columns=INTS, levels=FLOATS, scale=FLOATS, n_bent=WHOLE)
+_BASIS = record(LocalTerms, columns=INTS, levels=FLOATS, scale=FLOATS, n_bent=WHOLE)
 _CURVE = record(LocalCurve, basis=_BASIS, ridges=many(REAL), shares=many(REAL))
 _CLOSENESS = record(Closeness, shares=MATRIX, tame=optional(MATRIX))
 _ADJUSTED = record(Adjusted, mix=MATRIX, units=FLOATS)

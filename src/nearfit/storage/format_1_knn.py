@@ -8,7 +8,7 @@ import numpy as np
 from nearfit.arrays import Floats
 from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder, Feature, Medians, Omissions
-from nearfit.data.reading import described, medians_of
+from nearfit.data.encoder_fitting import described, medians_of
 from nearfit.data.response import Response
 from nearfit.data.source import InMemory
 from nearfit.data.splitter import Splitter

@@ -8,7 +8,7 @@ import numpy as np
 from nearfit.arrays import Floats, Ints
 from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder, Feature, Medians, Omissions
-from nearfit.data.reading import class_sizes
+from nearfit.data.encoder_fitting import class_sizes
 from nearfit.data.response import Response
 from nearfit.data.source import InMemory
 from nearfit.errors import require

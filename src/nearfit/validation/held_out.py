@@ -8,8 +8,8 @@ import numpy as np
 from nearfit.arrays import Floats, Ints
 from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder
+from nearfit.data.encoder_fitting import learn_encoder, weigh_classes
 from nearfit.data.folds import periods
-from nearfit.data.reading import learn_encoder, weigh_classes
 from nearfit.data.response import checked_weights, class_weights, names_of, read_times
 from nearfit.data.source import InMemory, RowSource
 from nearfit.data.splitter import Split, Splitter

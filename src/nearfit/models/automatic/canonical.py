@@ -12,8 +12,8 @@ import numpy as np
 from nearfit.arrays import Floats, Ints
 from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder
-from nearfit.data.fingerprints import ContentOrder, row_hashes
 from nearfit.data.folds import by_first_appearance, periods
+from nearfit.data.ordering import ContentOrder, row_hashes
 from nearfit.models.automatic.grid import Grid
 from nearfit.models.automatic.knots import has_wild_cell, knots_of, shared_knots
 from nearfit.models.automatic.thresholds import thresholds
@@ -189,9 +189,11 @@ def stretches(hashes: Ints, count: int) -> Ints:
 def _content_order(sample: Dataset, encoder: Encoder) -> ContentOrder:
     """Columns that mirror each other have no order by content, so their names give one."""
     content, n_numbers = sample.content_order, sample.matrix.shape[1] - len(sample.n_levels)
-    if len(np.unique(content.twins)) == len(content.twins):
+    if len(np.unique(content.column_fingerprints)) == len(content.column_fingerprints):
         return content
-    kinds = np.searchsorted([len(encoder.numbers), n_numbers], np.arange(len(content.twins)), "right")
+    kinds = np.searchsorted(
+        [len(encoder.numbers), n_numbers], np.arange(len(content.column_fingerprints)), "right"
+    )
     by_name = np.lexsort(([encoder.features[i].label for i in encoder.owners], kinds))
     n_levels = tuple(sample.n_levels[j - n_numbers] for j in by_name[n_numbers:])
     content = replace(sample, matrix=sample.matrix.take(by_name, axis=1), n_levels=n_levels).content_order

@@ -8,7 +8,7 @@ import numpy as np
 from nearfit.arrays import Floats, Ints
 from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder
-from nearfit.data.reading import class_totals
+from nearfit.data.encoder_fitting import class_totals
 from nearfit.data.splitter import Splitter
 from nearfit.models.automatic.blending import Blender, held_out
 from nearfit.models.automatic.canonical import CanonicalRows

@@ -9,7 +9,7 @@ import numpy as np
 from nearfit.arrays import Floats, Ints
 from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder
-from nearfit.data.reading import learn_encoder
+from nearfit.data.encoder_fitting import learn_encoder
 from nearfit.data.source import InMemory
 from nearfit.models.fitting import in_metric_order
 from nearfit.neighbors.index import NeighborIndex

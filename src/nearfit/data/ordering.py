@@ -4,14 +4,17 @@ Each row, column, level, class and group gets a fingerprint that is a sum, and s
 fingerprints of those that it meets. Equal fingerprints mean copies, or mirror images in a symmetric table.
 """
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from nearfit.arrays import Codes, Floats, Ints
 from nearfit.runtime.compiling import kernel
 from nearfit.runtime.threads import in_chunks
-from nearfit.search.duplicates import cell_hash, mixed, sparse_keys
+from nearfit.search.duplicates import as_cells, cell_hash, mixed, sparse_keys
+
+if TYPE_CHECKING:
+    from nearfit.data.dataset import Dataset
 
 _MAX_ROUNDS = 8
 _MAX_MIRRORS = 3
@@ -20,7 +23,7 @@ _MAX_MIRRORS = 3
 class ContentOrder(NamedTuple):
     rows: Ints
     columns: Ints
-    twins: Ints  # for each column, a number that it shares with its copies and mirror images
+    column_fingerprints: Ints  # a column shares its own with its copies and mirror images
 
 
 def content_order(
@@ -131,3 +134,17 @@ def _meet_rows(matrix: Floats, n_numbers: int, starts: Ints, marks: Ints, rows: 
             sums[j] += cell_hash(matrix[i, j], row)
         for j in range(n_numbers, len(starts)):
             sums[starts[j] + max(0, int(matrix[i, j]))] += cell_hash(0.0, row)
+
+
+def row_keys(rows: "Dataset", salts: Ints | None = None) -> Ints:
+    """Equal for rows with equal predictors and targets. `salts` stand in for the columns' positions."""
+    return keys_of(as_cells(rows.matrix), salts) + mixed(keys_of(rows.targets))
+
+
+def keys_of(matrix: Floats, salts: Ints | None = None) -> Ints:
+    cells = map(cell_keys, matrix.T, range(matrix.shape[1]) if salts is None else salts)
+    return sum(cells, np.zeros(len(matrix), np.int64))
+
+
+def cell_keys(column: Floats, salt: int = 0) -> Ints:
+    return mixed(mixed((column + 0.0).view(np.int64)) + salt)

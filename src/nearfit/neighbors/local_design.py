@@ -1,6 +1,6 @@
 """The design matrix of a local fit: a row of terms for each slot, and a last one for the query."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from nearfit.runtime.compiling import inlined, kernel, shared
 from nearfit.runtime.simd import (
     lane_numbers,
     load,
+    maximum,
     minimum,
     multiply_add,
     read,
@@ -26,7 +27,7 @@ _BEND = 0.35  # a square's size beside its column's, so that the ridge prefers l
 _FARTHEST_BEND = 4.0  # standard deviations, beyond which a square grows no more
 
 
-class Basis(NamedTuple):
+class LocalTerms(NamedTuple):
     """The columns of a local fit. A level of NaN means the number itself, and any other means its dummy."""
 
     columns: Ints
@@ -45,24 +46,26 @@ class Basis(NamedTuple):
         squares = [(linear[a] + linear[b]) / 2 for a in range(self.n_squared) for b in range(a + 1)]
         return np.vstack([linear, *squares, linear[: self.n_bent]])
 
-    def padded(self) -> "Basis":
+    def padded(self) -> "LocalTerms":
         """With `scale` as long as a row of the design, which is whole vectors."""
         width = max(1, -(-(self.n_terms + -self.n_bent % LANES) // LANES)) * LANES
         return self._replace(scale=np.concatenate([self.scale, np.zeros(width - len(self.scale))]))
 
 
-def basis_of(transform: Transform, degree: int) -> Basis:
+def terms_of(transform: Transform, degree: int) -> LocalTerms:
     numbers = [(j, np.nan) for j in range(transform.n_numbers) if transform.scale[j]]
     coded = enumerate(transform.n_levels, transform.n_numbers)
     few = [(j, count) for j, count in coded if 1 < count <= FEW_LEVELS]
     terms = np.reshape([*numbers, *((j, level) for j, count in few for level in range(count))], (-1, 2))
     columns = terms[:, 0].astype(np.int64)
-    return Basis(columns, terms[:, 1] * 1.0, transform.scale[columns], len(numbers) if degree == 2 else 0)
+    return LocalTerms(
+        columns, terms[:, 1] * 1.0, transform.scale[columns], len(numbers) if degree == 2 else 0
+    )
 
 
 @kernel
 def fill_designs(
-    matrix: Floats, queries: Floats, voters: Ints, weights: Floats, basis: Basis, designs: Floats
+    matrix: Floats, queries: Floats, voters: Ints, weights: Floats, basis: LocalTerms, designs: Floats
 ) -> None:
     for q in range(len(queries)):
         fill_design(matrix, queries[q], voters[q], weights[q], basis, designs[q])
@@ -70,7 +73,7 @@ def fill_designs(
 
 @shared
 def fill_design(
-    matrix: Floats, query: Floats, voters: Ints, weights: Floats, basis: Basis, design: Floats
+    matrix: Floats, query: Floats, voters: Ints, weights: Floats, basis: LocalTerms, design: Floats
 ) -> None:
     """Centred, and times the root of each slot's weight. The covariance has trace 1.
 
@@ -99,7 +102,7 @@ def fill_design(
 
 @inlined
 def _fill_linear_terms(
-    matrix: Floats, query: Floats, voters: Ints, weights: Floats, basis: Basis, design: Floats
+    matrix: Floats, query: Floats, voters: Ints, weights: Floats, basis: LocalTerms, design: Floats
 ) -> None:
     """Measured from the heaviest voter, so that a column in which the voters agree is exactly 0."""
     n_slots, width, heaviest = len(voters), design.shape[1], 0
@@ -117,7 +120,7 @@ def _fill_linear_terms(
 
 
 @inlined
-def _add_bends(design: Floats, weights: Floats, basis: Basis) -> None:
+def _add_bends(design: Floats, weights: Floats, basis: LocalTerms) -> None:
     width = design.shape[1]
     for t in range(0, basis.n_bent, LANES):
         variance = splat(0.0, LANES)
@@ -146,3 +149,55 @@ def _centre(design: Floats, weights: Floats, first: int | np.int64, stop: int) -
             squares = multiply_add(centred * centred, weights[slot] if slot < len(weights) else 0.0, squares)
         total += where(lane_numbers(LANES) >= first - t, squares, 0.0)
     return summed(total)
+
+
+RIDGES = 8
+
+
+@inlined
+def _at(work: Floats, row: int, column: int) -> int:
+    return (row * work.shape[1] + column) * RIDGES
+
+
+@inlined
+def _dots(work: Floats, first: int, j: int) -> tuple[Any, Any, Any, Any]:
+    """Row j times each of four rows, up to column j. They stay in the cache while the others stream by."""
+    a = b = c = d = splat(0.0, RIDGES)
+    other, one, step = _at(work, j, 0), _at(work, first, 0), work.shape[1] * RIDGES
+    for at in range(0, j * RIDGES, RIDGES):
+        entry = load(work, other + at, RIDGES)
+        a = multiply_add(load(work, one + at, RIDGES), entry, a)
+        b = multiply_add(load(work, one + step + at, RIDGES), entry, b)
+        c = multiply_add(load(work, one + 2 * step + at, RIDGES), entry, c)
+        d = multiply_add(load(work, one + 3 * step + at, RIDGES), entry, d)
+    return a, b, c, d
+
+
+@inlined
+def solve(system: Floats, size: int, ridges: Any, work: Floats) -> None:
+    """Solve (A + ridge × I) x = b.
+
+    The first `size` rows of `system` hold the lower triangle of A, and the next one holds b. `work` is
+    (row, column, RIDGES), with the inverse pivots in its last row. Both have three rows to spare.
+    """
+    pivots = _at(work, len(work) - 1, 0)
+    for first in range(0, size + 1, 4):
+        for j in range(min(first + 4, size)):
+            dots = _dots(work, first, j)
+            if j >= first:
+                square = maximum(ridges + system[j, j] - dots[j - first], ridges)
+                store(work, pivots + j * RIDGES, splat(1.0, RIDGES) / root(square))
+            pivot = load(work, pivots + j * RIDGES, RIDGES)
+            for i in range(4):
+                entry = splat(read(system, (first + i) * system.shape[1] + j), RIDGES) - dots[i]
+                store(work, _at(work, first + i, j), entry * pivot)
+    for j in range(size - 1, -1, -1):
+        x = solution(work, size, j) * load(work, pivots + j * RIDGES, RIDGES)
+        store(work, _at(work, size, j), x)
+        for i in range(j):
+            store(work, _at(work, size, i), solution(work, size, i) - load(work, _at(work, j, i), RIDGES) * x)
+
+
+@inlined
+def solution(work: Floats, size: int, j: int) -> Any:
+    return load(work, _at(work, size, j), RIDGES)

@@ -2,7 +2,7 @@ import dask
 import numpy as np
 from numpy.testing import assert_allclose
 
-from nearfit.dask.quantiles import quantiles
+from nearfit.dask.summaries import quantiles
 
 
 def test_quantiles_are_exact_however_the_values_are_spread():
