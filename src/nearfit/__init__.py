@@ -15,7 +15,7 @@ _HOMES = {
     "LocalPolynomial": "neighbors.local",
     "Quantile": "neighbors.aggregators",
     "TrimmedMean": "neighbors.aggregators",
-    "knn": "api.knn",
+    "knn": "api.model",
     "lm": "api.linear",
     "glm": "api.generalized",
     "anova": "api.linear",
@@ -28,10 +28,10 @@ _HOMES = {
     "KNNClassifier": "estimators.models",
     "AutoKNNRegressor": "estimators.models",
     "AutoKNNClassifier": "estimators.models",
-    "NearestNeighbors": "estimators.searching",
-    "KNeighborsTransformer": "estimators.searching",
+    "NearestNeighbors": "estimators.unsupervised",
+    "KNeighborsTransformer": "estimators.unsupervised",
     "KNNImputer": "estimators.imputing",
-    "LocalOutlierFactor": "estimators.outliers",
+    "LocalOutlierFactor": "estimators.unsupervised",
 }
 __all__ = list(_HOMES)
 

@@ -2,7 +2,7 @@ import numpy as np
 
 import nearfit as nf
 from nearfit.api.display import json_safe
-from nearfit.tables.layout import align
+from nearfit.tables.formatting import align
 
 
 def test_users_text_cannot_steer_a_terminal_or_a_page():

@@ -58,7 +58,7 @@ def test_compiling_is_announced_once(nearfit, monkeypatch):
 
 
 def test_a_terminal_sees_progress(nearfit, monkeypatch, small_batches):
-    monkeypatch.setattr("nearfit.api.bars._PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("nearfit.runtime.progress._PATIENCE_SECONDS", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "xterm")
     shown = nearfit("predict cars.nf auto.csv -o out.csv").err

@@ -11,7 +11,8 @@ from numpy.testing import assert_array_equal
 import nearfit as nf
 from nearfit.io.inputs import as_table
 from nearfit.tables.columns import as_categories
-from nearfit.tables.convert import to_column, to_series
+from nearfit.tables.convert import to_column
+from nearfit.tables.frames import to_series
 
 DAY = 86_400
 LONG = [2**53, 2**53 + 1, -(2**62) - 1]

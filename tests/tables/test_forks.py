@@ -9,7 +9,7 @@ import pytest
 
 import nearfit as nf
 from nearfit.io.inputs import as_table
-from nearfit.tables.table import to_frame
+from nearfit.tables.frames import to_frame
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks by default"),

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from nearfit.tables.columns import level_order
-from nearfit.tables.numerals import format_numbers
+from nearfit.tables.formatting import format_numbers
 
 EXTRA = json.loads((Path(__file__).parents[1] / "reference/lm_extra.json").read_text(encoding="utf-8"))
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 import nearfit as nf
 from nearfit.io.inputs import as_table
 from nearfit.tables.columns import as_categories, numbers_in
-from nearfit.tables.table import to_frame
+from nearfit.tables.frames import to_frame
 
 ROWS = [[1.0, 2.0], None, [3.0, 4.5]]
 MATRIX = np.array([[1, 2], [np.nan, np.nan], [3, 4.5]])

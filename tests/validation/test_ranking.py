@@ -8,8 +8,8 @@ from scipy.signal import lfilter
 from sklearn.metrics import roc_auc_score
 
 from nearfit.data.folds import periods
-from nearfit.validation.held_out import PERIODS, HeldOutPredictions
-from nearfit.validation.measures import MEASURES, Entry
+from nearfit.validation.comparison import PERIODS, HeldOutPredictions
+from nearfit.validation.metrics import MEASURES, Entry
 from nearfit.validation.ranking import rank_models
 from nearfit.validation.truth import Truth
 

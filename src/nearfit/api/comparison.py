@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from threadpoolctl import threadpool_limits
 
-from nearfit.api.bars import working
 from nearfit.api.display import Result
 from nearfit.api.rows import open_rows
 from nearfit.data.encoder_fitting import learn_encoder, learn_response, read_responses
@@ -32,13 +31,23 @@ from nearfit.options import (
     Time,
     Weights,
 )
+from nearfit.presentation import verdict
+from nearfit.runtime.progress import working
 from nearfit.runtime.threads import thread_count
-from nearfit.tables.layout import align, harmless
-from nearfit.tables.table import Table, to_frame
-from nearfit.validation import splits, verdict
-from nearfit.validation.formulas import for_comparison, subtracted
-from nearfit.validation.held_out import ComparedModels, HeldOutPredictions, on_splits, on_test_table
-from nearfit.validation.measures import ScoreName, read_score
+from nearfit.tables.formatting import align, harmless
+from nearfit.tables.frames import to_frame
+from nearfit.tables.table import Table
+from nearfit.validation.comparison import (
+    ComparedModels,
+    HeldOutPredictions,
+    cross_validation,
+    for_comparison,
+    hold_out,
+    on_splits,
+    on_test_table,
+    subtracted,
+)
+from nearfit.validation.metrics import ScoreName, read_score
 from nearfit.validation.ranking import LEVEL, rank_models
 from nearfit.validation.truth import kinds_to_read
 
@@ -122,11 +131,9 @@ def compare(
         whole = read_compared(formula, table, settings, task, sample_weight, groups, time, score)
         encoder, response = whole.encoder, whole.encoder.response
         if test is None:
-            held_out = on_splits(
-                whole, splits.cross_validation(whole.splitter, folds, settings.seed), max_scored
-            )
+            held_out = on_splits(whole, cross_validation(whole.splitter, folds, settings.seed), max_scored)
         elif isinstance(test, Real):
-            held_out = on_splits(whole, splits.hold_out(whole.splitter, float(test), settings.seed))
+            held_out = on_splits(whole, hold_out(whole.splitter, float(test), settings.seed))
         else:
             kinds = kinds_to_read(dict(encoder.kinds), response.variables, response.classes)
             held_out = on_test_table(whole, scored := as_table(test, kinds))
@@ -251,7 +258,7 @@ class Comparison(Result):
         >>> comparison = nf.compare("mpg ~ wt", "examples/mtcars.csv", test=0.3)
         >>> figure = comparison.plot("comparison.png")
         """
-        from nearfit.presentation.plots.comparison import plot_comparison
+        from nearfit.presentation.plots.scores import plot_comparison
 
         return plot_comparison(self._ranking, self.verdict, path)
 

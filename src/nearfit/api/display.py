@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from nearfit.options import Frame
-from nearfit.tables.layout import harmless
-from nearfit.tables.table import Library, to_frame
+from nearfit.tables.formatting import harmless
+from nearfit.tables.frames import to_frame
+from nearfit.tables.table import Library
 
 
 class Result(ABC):
@@ -18,7 +19,7 @@ class Result(ABC):
 
     @abstractmethod
     def _text(self) -> str:
-        """Lay tables out with `nearfit.tables.layout.align`."""
+        """Lay tables out with `nearfit.tables.formatting.align`."""
 
     @abstractmethod
     def _facts(self) -> Mapping[str, Any]:

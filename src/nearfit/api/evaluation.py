@@ -2,30 +2,22 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nearfit.api.display import Result, records
 from nearfit.options import FilePath, Frame
 from nearfit.tables.columns import level_text
-from nearfit.tables.layout import align, harmless
-from nearfit.tables.table import Library, to_frame
+from nearfit.tables.formatting import align, amount, counted, harmless, listed, percent, share
+from nearfit.tables.frames import to_frame
+from nearfit.validation.evaluation import TestRows
 from nearfit.validation.metrics import ClassScores, NumberScores, Scores
-from nearfit.validation.wording import amount, counted, listed, percent, share
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_PRINTED_CLASSES, MAX_PRINTED_MATRIX = 30, 12
-
-
-class TestRows(NamedTuple):
-    n_given: int
-    n_with_response: int
-    n_scored: int
-    n_in_training: int
-    library: Library
 
 
 class Evaluation(Result):
@@ -232,3 +224,10 @@ class ClassEvaluation(Evaluation):
         if not self.roc:
             notes.append("AUC is undefined, because all rows are of one class.")
         return notes
+
+
+def as_evaluation(scores: Scores, rows: TestRows) -> Evaluation:
+    """Wrap scores in the result that suits their task."""
+    if isinstance(scores, ClassScores):
+        return ClassEvaluation(scores, rows)
+    return NumberEvaluation(scores, rows)

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Any
 from nearfit.api.display import Result
 from nearfit.io.inputs import as_table
 from nearfit.options import Data, FilePath, Frame
-from nearfit.tables.layout import align, harmless
-from nearfit.tables.names import unique_name
-from nearfit.tables.table import Table, to_frame
+from nearfit.tables.formatting import align, harmless, share
+from nearfit.tables.frames import to_frame
+from nearfit.tables.table import Table, unique_name
 from nearfit.validation.correlations import MAX_COLUMNS, correlate, numeric_columns
-from nearfit.validation.wording import share
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -58,10 +57,10 @@ def pairs(data: Data, columns: Sequence[str] | None = None, path: FilePath | Non
     --------
     >>> figure = nf.pairs("examples/mtcars.csv", ["mpg", "wt"])
     """
-    from nearfit.presentation.plots import pairs as drawing
+    from nearfit.presentation.plots.exploring import MAX_PAIRED, plot_pairs
 
-    chosen = numeric_columns(as_table(data), columns, drawing.MAX_COLUMNS)
-    return drawing.plot_pairs(chosen, correlate(chosen.values)[0], path)
+    chosen = numeric_columns(as_table(data), columns, MAX_PAIRED)
+    return plot_pairs(chosen, correlate(chosen.values)[0], path)
 
 
 class Correlations(Result):
@@ -105,7 +104,7 @@ class Correlations(Result):
         --------
         >>> figure = nf.correlations("examples/mtcars.csv", ["mpg", "wt"]).plot()
         """
-        from nearfit.presentation.plots.correlations import plot_correlations
+        from nearfit.presentation.plots.exploring import plot_correlations
 
         return plot_correlations(self.columns, self.matrix, path)
 

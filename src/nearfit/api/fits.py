@@ -2,37 +2,48 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
-from nearfit.api.clusters import Cluster, clustered_rows
+import numpy as np
+
 from nearfit.api.display import Result, records
+from nearfit.api.inputs import is_dask, source_of, table_or_outline
 from nearfit.api.predictor import Predictor
-from nearfit.api.sources import is_dask, source_of, table_or_outline
-from nearfit.data.source import RowSource
-from nearfit.errors import NearfitError
+from nearfit.data.dataset import Dataset
+from nearfit.data.source import InMemory, RowSource
+from nearfit.errors import NearfitError, bad_value, typed
 from nearfit.formula import Terms, read_formula
-from nearfit.models.linear.coefficients import (
+from nearfit.io.inputs import as_table
+from nearfit.models.linear.fitting import complete_rows
+from nearfit.models.linear.inference import (
     Columns,
+    ErrorKind,
     Errors,
+    clustered_errors,
     coefficient_table,
     confidence_intervals,
+    influence,
+    standard_errors,
     variance_inflation,
 )
-from nearfit.models.linear.influence import influence
 from nearfit.models.linear.model import LinearModel
-from nearfit.models.linear.sandwich import ErrorKind, clustered_errors, standard_errors
 from nearfit.options import Data, FilePath, Frame
-from nearfit.tables.columns import ReadKind
-from nearfit.tables.layout import align, harmless
-from nearfit.tables.numerals import format_number
-from nearfit.tables.table import to_frame
+from nearfit.tables.columns import Column, Numbers, ReadKind, codes_in
+from nearfit.tables.formatting import align, format_number, harmless
+from nearfit.tables.frames import to_frame
+from nearfit.tables.table import unique_name
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+
 Core = TypeVar("Core", bound=LinearModel)
+
+Cluster: TypeAlias = "str | Collection[object]"
+_CHANGED = "is read from the table, which has changed since. Fit it again."
 
 
 def fitted(
@@ -311,3 +322,60 @@ class Summary(Result):
             **fit._statistics(),
             "notes": [*fit._notes(errors), *fit._reading],
         }
+
+
+def clustered_rows(model: LinearModel, data: "Data | None", cluster: Cluster) -> tuple[RowSource, str]:
+    """With the name of that column. `data` is what the model was fitted to, if it is still at hand."""
+    used = dict(model.design.kinds)
+    if isinstance(cluster, str) and cluster in used:
+        return model.source, cluster
+    if isinstance(cluster, str) and is_dask(data):
+        return _read_again(model, data, cluster), cluster
+    name, rows = cluster if isinstance(cluster, str) else unique_name("cluster", used), model.rows
+    n_rows, table = len(rows) + model.n_dropped, rows.table
+    column = (
+        _from_table(rows, n_rows, data, name)
+        if isinstance(cluster, str)
+        else _cluster_labels(cluster, n_rows)
+    )
+    joined = replace(table, names=(*table.names, name), columns=(*table.columns, column.take(rows.numbers)))
+    return InMemory(replace(rows, table=joined)), name
+
+
+def _cluster_labels(labels: object, n_rows: int) -> Column:
+    if (table := as_table({"cluster": labels})).n_rows != n_rows:
+        raise NearfitError(
+            f"{typed('cluster')} has {table.n_rows:,} labels, and the table had {n_rows:,} rows. "
+            "Give one label for each row, or the name of one column.",
+            option="cluster",
+        )
+    return table["cluster"]
+
+
+def _read_again(model: LinearModel, frame: object, name: str) -> RowSource:
+    design = model.design
+    source = source_of(frame, table_or_outline(frame), [*dict(design.kinds), *design.terms.columns, name])
+    source = source.map(partial(complete_rows, design.terms, design.weights, carried=(name,))).numbered()
+    if len(source) != len(model.source):
+        raise bad_value("cluster", name, _CHANGED)
+    return source
+
+
+def _from_table(rows: Dataset, n_rows: int, data: "Data | None", name: str) -> Column:
+    if data is None:
+        remedy = "Pass that column's values in place of its name."
+        raise bad_value("cluster", name, f"is not among the columns that were saved with the fit. {remedy}")
+    table = as_table(data)
+    is_same = table.n_rows == n_rows and all(
+        used in table and _are_equal(rows.table[used], table[used].take(rows.numbers))
+        for used in rows.table.names
+    )
+    if not is_same:
+        raise bad_value("cluster", name, _CHANGED)
+    return table[name]
+
+
+def _are_equal(kept: Column, now: Column) -> bool:
+    if isinstance(kept, Numbers):
+        return isinstance(now, Numbers) and np.array_equal(kept.values, now.values)
+    return np.array_equal(kept.codes, codes_in(now, kept.levels))

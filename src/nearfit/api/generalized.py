@@ -6,20 +6,18 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from nearfit.api.clusters import Cluster
 from nearfit.api.display import TableResult
-from nearfit.api.fits import Fit, fitted
+from nearfit.api.fits import Cluster, Fit, fitted
 from nearfit.api.predictor import lazy_on_dask
 from nearfit.arrays import Floats
 from nearfit.errors import NearfitError, choose, typed
 from nearfit.io.inputs import as_table
 from nearfit.models.decisions import Policy
-from nearfit.models.linear import generalized_summary as summary
-from nearfit.models.linear.coefficients import Errors, confidence_intervals
-from nearfit.models.linear.deviance import sequential_deviance
+from nearfit.models.linear import summary
+from nearfit.models.linear.anova import sequential_deviance
 from nearfit.models.linear.families import FAMILIES, FamilyName
 from nearfit.models.linear.generalized import GeneralizedModel, fit_generalized
-from nearfit.models.linear.sandwich import ErrorKind
+from nearfit.models.linear.inference import ErrorKind, Errors, confidence_intervals
 from nearfit.options import Costs, Data, Frame
 from nearfit.tables.columns import Label
 
@@ -170,7 +168,7 @@ class GeneralizedFit(Fit[GeneralizedModel]):
         0.0025
         """
         table = sequential_deviance(self.core)
-        return TableResult(table, summary.sequential_text(table, self.core), self.core.library)
+        return TableResult(table, summary.sequential_deviance_text(table, self.core), self.core.library)
 
     @lazy_on_dask
     def predict(self, new: "Data", scale: LinkScale = "response") -> Floats:
@@ -257,11 +255,11 @@ class GeneralizedFit(Fit[GeneralizedModel]):
         >>> fit.evaluate({"wt": [2, 4], "am": [1, 0]}).accuracy
         1.0
         """
-        from nearfit.api.scoring import evaluate_linear
+        from nearfit.api.evaluation import as_evaluation
+        from nearfit.validation.evaluation import evaluate_linear
 
-        return evaluate_linear(
-            self.core, self._in_memory(test, "evaluate"), Policy(positive, costs, threshold)
-        )
+        test = self._in_memory(test, "evaluate")
+        return as_evaluation(*evaluate_linear(self.core, test, Policy(positive, costs, threshold)))
 
     def _from_link(self, scale: LinkScale) -> Callable[[Floats], Floats]:
         return choose("scale", scale, {"response": self.core.family.mean, "link": lambda eta: eta})
@@ -284,10 +282,10 @@ class GeneralizedFit(Fit[GeneralizedModel]):
         return f"{kind} regression", quality
 
     def _notes(self, errors: Errors | None) -> list[str]:
-        return summary.notes(self.core, errors)
+        return summary.generalized_notes(self.core, errors)
 
     def _summary_text(self, errors: Errors) -> str:
-        return summary.summary_text(self.core, errors, self._reading)
+        return summary.generalized_summary_text(self.core, errors, self._reading)
 
     def _statistics(self) -> dict[str, object]:
         names = ("family", "classes", "deviance", "null_deviance", "df_null", "dispersion", "iterations")

@@ -9,15 +9,14 @@ from nearfit.api.fits import Fit, fitted
 from nearfit.api.predictor import lazy_on_dask
 from nearfit.arrays import Floats
 from nearfit.errors import NearfitError
-from nearfit.formula.inverse import ResponseScale
+from nearfit.formula.variable import ResponseScale
 from nearfit.io.inputs import as_table
 from nearfit.models.decisions import Policy
-from nearfit.models.linear import generalized_summary, summary
-from nearfit.models.linear.anova import nested_anova, sequential_anova
-from nearfit.models.linear.coefficients import Errors
-from nearfit.models.linear.deviance import nested_deviance
+from nearfit.models.linear import summary
+from nearfit.models.linear.anova import nested_anova, nested_deviance, sequential_anova
 from nearfit.models.linear.distributions import f_p_value
 from nearfit.models.linear.fitting import fit_linear
+from nearfit.models.linear.inference import Errors
 from nearfit.models.linear.model import LinearModel
 from nearfit.options import Data
 
@@ -81,7 +80,7 @@ def anova(*fits: "LinearFit | GeneralizedFit") -> TableResult:
     library, cores = fits[0].core.library, [fit.core for fit in fits if not isinstance(fit, LinearFit)]
     if cores:
         table = nested_deviance(cores)
-        return TableResult(table, generalized_summary.nested_text(table), library)
+        return TableResult(table, summary.nested_deviance_text(table), library)
     table = nested_anova([fit.core for fit in fits])
     return TableResult(table, summary.nested_anova_text(table), library)
 
@@ -210,9 +209,11 @@ class LinearFit(Fit[LinearModel]):
         >>> nf.lm("mpg ~ wt", "examples/mtcars.csv").evaluate({"wt": [2, 4], "mpg": [27, 15]}).n
         2
         """
-        from nearfit.api.scoring import evaluate_linear
+        from nearfit.api.evaluation import as_evaluation
+        from nearfit.validation.evaluation import evaluate_linear
 
-        return evaluate_linear(self.core, self._in_memory(test, "evaluate"), Policy())
+        test = self._in_memory(test, "evaluate")
+        return as_evaluation(*evaluate_linear(self.core, test, Policy()))
 
     def _headline(self) -> tuple[str, str]:
         return "Linear model", f"R-squared {self.r2:.4g}; residual standard error {self.sigma:.4g}"

@@ -8,7 +8,7 @@ from os import PathLike
 from typing import Any, Self, TypeVar, cast
 
 from nearfit.api.display import Result
-from nearfit.api.sources import in_memory, is_dask
+from nearfit.api.inputs import in_memory, is_dask
 from nearfit.io import DataFile
 
 Method = TypeVar("Method", bound=Callable[..., Any])

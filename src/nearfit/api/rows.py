@@ -1,9 +1,12 @@
-"""From what a user passes to the rows that a model learns from."""
+"""Open what a user passes as the rows that a nearest-neighbour model learns from.
+
+It is apart from `inputs` because it loads Numba, which `lm` and `glm` do without.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nearfit.api.sources import source_of, table_or_outline
+from nearfit.api.inputs import source_of, table_or_outline
 from nearfit.data.encoder import Encoder, source_columns
 from nearfit.data.encoder_fitting import draft_encoder, read_terms
 from nearfit.data.response import Response

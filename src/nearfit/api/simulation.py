@@ -8,16 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearfit.api.bars import working
 from nearfit.api.display import Result, records
 from nearfit.arrays import Floats
 from nearfit.errors import NearfitError, bad_value
 from nearfit.models.settings import Settings
 from nearfit.options import FilePath, Frame, K, RandomState, check_k
-from nearfit.tables.layout import align
-from nearfit.tables.table import to_frame
+from nearfit.runtime.progress import working
+from nearfit.tables.formatting import align, amount, counted
+from nearfit.tables.frames import to_frame
 from nearfit.validation.simulation import Decomposition, World, decompose
-from nearfit.validation.wording import amount, counted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

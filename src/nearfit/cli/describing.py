@@ -13,7 +13,7 @@ def info(model: Model, *, as_json: Json = False) -> None:
     \b
       nearfit info cars.nf
     """
-    from nearfit.tables.layout import align
+    from nearfit.tables.formatting import align
 
     loaded = nearfit.load(model)
     needs = {name: {None: "any", "verbatim": "text"}.get(kind, kind) for name, kind in loaded.kinds.items()}

@@ -13,9 +13,9 @@ from nearfit.cli.tables import cell_text, table_lines
 from nearfit.cli.terminal import busy, note, show_json
 from nearfit.errors import NearfitError, bad_value, rows_counted_from
 from nearfit.runtime.threads import using_threads
-from nearfit.tables.layout import harmless
-from nearfit.tables.table import Table, to_frame
-from nearfit.validation.wording import counted
+from nearfit.tables.formatting import counted, harmless
+from nearfit.tables.frames import to_frame
+from nearfit.tables.table import Table
 
 SHOWN_ROWS, SHOWN_NEIGHBORS = 20, 10
 _NEIGHBORS_AT_ONCE = 2**18
@@ -33,13 +33,14 @@ class Request(NamedTuple):
 
 
 def write_sheet(model: KNNModel, source: Input, path: str, request: Request, level: float) -> None:
-    from nearfit.api import sheet
+    from nearfit.presentation import sheet
 
     with busy("Explaining"), using_threads(source.n_jobs):
-        table = sheet.read_subjects(model, source.file)
+        table = sheet.read_subjects(model.core, source.file)
         _check_rows(request.rows, table.n_rows)
         rows = _among(request.rows or [range(table.n_rows)], 0, table.n_rows).tolist()
-        sheet.sheet(model, table, rows, path, request.top or sheet.COMPARABLES, level, request.of_class)
+        top = request.top or sheet.COMPARABLES
+        sheet.write_sheet(model.core, table, rows, path, top, level, request.of_class)
     note(f"Wrote a sheet for {counted(len(rows), 'row')} to {path}.")
 
 

@@ -17,11 +17,9 @@ from nearfit.errors import rows_counted_from
 from nearfit.io import Batch
 from nearfit.io.units import usual_unit, with_unit
 from nearfit.io.writing import holds_types, inert
-from nearfit.tables.columns import Column, Numbers
-from nearfit.tables.filling import filled_series, suited
-from nearfit.tables.frames import to_series
-from nearfit.tables.vectors import Vectors
-from nearfit.validation.wording import counted
+from nearfit.tables.columns import Column, Numbers, Vectors
+from nearfit.tables.formatting import counted
+from nearfit.tables.frames import filled_series, suited, to_series
 
 _SAMPLE = 200  # cells that show how a column is written
 

@@ -11,8 +11,8 @@ from nearfit.cli.streaming import Batches, Input, Output, deliver
 from nearfit.cli.terminal import note
 from nearfit.errors import NearfitError, bad_value, rows_counted_from
 from nearfit.io import Batch
+from nearfit.tables.formatting import counted
 from nearfit.tables.table import Table
-from nearfit.validation.wording import counted
 
 PART_BYTES = 2**24
 FIRST_PART_ROWS = 512  # whose answers show how many bytes a row takes

@@ -18,14 +18,13 @@ from nearfit.cli.terminal import busy, note, show_result
 from nearfit.cli.unsupervised import Search
 from nearfit.errors import NearfitError, rows_counted_from
 from nearfit.formula import read_formula
-from nearfit.formula.parser import TYPESET
-from nearfit.formula.syntax import quote_name
+from nearfit.formula.syntax import TYPESET, quote_name
 from nearfit.io import Batch
 from nearfit.io.inputs import as_table
 from nearfit.io.opening import rereadable
 from nearfit.runtime.threads import using_threads
+from nearfit.tables.formatting import counted
 from nearfit.tables.table import Table
-from nearfit.validation.wording import counted
 
 
 def output_of(data: str, search: Search) -> Output:

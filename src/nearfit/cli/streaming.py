@@ -21,8 +21,8 @@ from nearfit.io.inputs import as_table
 from nearfit.runtime.progress import Advance, stage
 from nearfit.runtime.threads import using_threads
 from nearfit.tables.columns import ReadKind
+from nearfit.tables.formatting import counted
 from nearfit.tables.table import Table
-from nearfit.validation.wording import counted
 
 PREVIEW_ROWS = 40
 Batches = Iterator[tuple[Batch, Table]]

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearfit.tables.layout import align, harmless
-from nearfit.tables.numerals import format_number, format_numbers
+from nearfit.tables.formatting import align, format_number, format_numbers, harmless
 
 _DIGITS = 4
 _LONGEST_CELL = 30

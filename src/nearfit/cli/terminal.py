@@ -29,7 +29,7 @@ def show_result(result: "Result", as_json: bool) -> None:
 
 
 def note(text: str) -> None:
-    from nearfit.tables.layout import harmless
+    from nearfit.tables.formatting import harmless
 
     print(harmless(text, keep="\n"), file=sys.stderr, flush=True)
 
@@ -37,7 +37,7 @@ def note(text: str) -> None:
 @contextmanager
 def busy(title: str) -> Iterator[None]:
     """Progress bars, if someone is there to watch them."""
-    from nearfit.api.bars import progress_bars
+    from nearfit.runtime.progress import progress_bars
 
     with progress_bars(title) if sys.stderr.isatty() else nullcontext():
         yield

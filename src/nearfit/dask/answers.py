@@ -1,5 +1,6 @@
 """Lazy answers for a Dask frame of queries, with its partitions and its index."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
@@ -8,15 +9,17 @@ from threading import Lock
 from typing import Any, TypeAlias
 
 import cloudpickle
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from dask.dataframe import from_delayed
+from dask.dataframe.dask_expr import new_collection
+from dask.dataframe.dask_expr._expr import Blockwise
 from dask.dataframe.dispatch import make_meta
 from dask.delayed import Delayed
 from dask.tokenize import tokenize
 
 from nearfit.arrays import Floats
-from nearfit.dask.aligned import by_partition
 from nearfit.dask.candidates import nearby_rows
 from nearfit.dask.partitions import in_partition, parts_of, shared, task
 from nearfit.dask.source import Shards
@@ -26,6 +29,8 @@ from nearfit.models.knn import NeighborModel
 
 Answer: TypeAlias = pd.Series | pd.DataFrame
 _opening = Lock()
+
+Graph = Callable[[int, Delayed], Delayed]
 
 
 @dataclass(frozen=True)
@@ -130,3 +135,31 @@ def _encoded(parcel: Parcel, queries: pd.DataFrame) -> Floats:
 @lru_cache(maxsize=2)
 def _opened(parcel: Parcel) -> Any:
     return cloudpickle.loads(parcel.contents)
+
+
+def by_partition(frame: Any, graph: Graph, meta: Any) -> Any:
+    """`graph` gets each partition and its position."""
+    return new_collection(_ByPartition(frame.expr, _Recipe(graph, meta)))
+
+
+class _Recipe:
+    def __init__(self, graph: Graph, meta: Any) -> None:
+        self.graph, self.meta, self._token = graph, meta, os.urandom(16)
+
+    def __dask_tokenize__(self) -> bytes:
+        return self._token
+
+
+class _ByPartition(Blockwise):
+    """It becomes tasks only once Dask has settled the frame's partitions, which it may fuse or select."""
+
+    _parameters = ["frame", "recipe"]  # noqa: RUF012
+
+    @property
+    def _meta(self) -> Any:
+        return self.recipe.meta
+
+    def _lower(self) -> Any:
+        frame = new_collection(self.frame)
+        results = [self.recipe.graph(position, part) for position, part in enumerate(parts_of(frame))]
+        return dd.from_delayed(results, self._meta, frame.divisions, verify_meta=False).expr

@@ -24,7 +24,7 @@ from nearfit.formula import Variable
 from nearfit.formula.values import check_any_present, finite_values, numeric
 from nearfit.io.inputs import as_table
 from nearfit.tables.columns import Categories, Column, Kind, Label
-from nearfit.tables.contents import to_any_column
+from nearfit.tables.convert import to_any_column
 from nearfit.tables.table import Table
 
 MAX_LEVELS = 100_000

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nearfit.arrays import Codes, Floats, Ints
-from nearfit.tables.joining import joined_tables
-from nearfit.tables.table import Table
+from nearfit.tables.table import Table, joined_tables
 
 if TYPE_CHECKING:
     from nearfit.data.ordering import ContentOrder

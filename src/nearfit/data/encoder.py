@@ -27,11 +27,11 @@ from nearfit.tables.columns import (
     Label,
     Numbers,
     ReadKind,
+    Vectors,
     codes_in,
     numbers_in,
 )
 from nearfit.tables.table import MatrixColumns, Table
-from nearfit.tables.vectors import Vectors
 
 Term = tuple[Variable, ...]
 LARGEST = 1e300  # leaves room for sums and differences

@@ -31,10 +31,8 @@ from nearfit.data.source import RowSource
 from nearfit.errors import NearfitError, bad_value
 from nearfit.formula import Terms, read_formula
 from nearfit.search.matrices import checked_floats, is_sparse
-from nearfit.tables.columns import Column, Numbers, as_categories
-from nearfit.tables.names import latitude_first
-from nearfit.tables.table import MatrixColumns, Table
-from nearfit.tables.vectors import Vectors
+from nearfit.tables.columns import Column, Numbers, Vectors, as_categories
+from nearfit.tables.table import MatrixColumns, Table, latitude_first
 
 
 def read_terms(

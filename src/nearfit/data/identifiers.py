@@ -5,8 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nearfit.tables.columns import Categories, Column, Kind
-from nearfit.tables.vectors import Vectors
+from nearfit.tables.columns import Categories, Column, Kind, Vectors
 
 _ENOUGH_ROWS = 20  # to tell an identifier from a category
 _LATEST_YEAR, _LONGEST_RUN = 2200, 250  # years and ages may run without a gap too

@@ -7,19 +7,17 @@ from typing import Any, Literal, Self
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
-from nearfit.api.arrays import is_frame
+from nearfit.api.inputs import is_frame
 from nearfit.errors import NearfitError
-from nearfit.estimators.tables import Features
+from nearfit.estimators.arrays import Features
 from nearfit.estimators.unsupervised import Unsupervised
-from nearfit.models.unsupervised.impute import Imputer
-from nearfit.models.unsupervised.pooling import DonorWeights
+from nearfit.models.unsupervised.impute import DonorWeights, Imputer
 from nearfit.options import Frame, Scale
 from nearfit.runtime.threads import using_threads
 from nearfit.search.matrices import is_sparse
-from nearfit.tables.columns import MISSING, Categories, Column, Label, Numbers, numbers_in
-from nearfit.tables.filling import filled_frame
-from nearfit.tables.table import LazyColumns, Table, to_frame
-from nearfit.tables.vectors import Vectors
+from nearfit.tables.columns import MISSING, Categories, Column, Label, Numbers, Vectors, numbers_in
+from nearfit.tables.frames import filled_frame, to_frame
+from nearfit.tables.table import LazyColumns, Table
 
 
 class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Unsupervised):

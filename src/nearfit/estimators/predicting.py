@@ -10,13 +10,12 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from nearfit.api.arrays import fit_arrays, has_names
-from nearfit.api.multilabel import Indicators
+from nearfit.api.inputs import has_names
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.errors import NearfitError, bad_value
-from nearfit.estimators.tables import Features, TableEstimator, as_array, as_refusals
+from nearfit.estimators.arrays import Features, TableEstimator, as_array, as_refusals, fit_arrays
 from nearfit.io.inputs import as_table
-from nearfit.models.decisions import Policy
+from nearfit.models.decisions import ROUNDING, Policy, by_threshold
 from nearfit.models.settings import Settings
 from nearfit.options import Costs, Frame, Time
 from nearfit.runtime.threads import using_threads
@@ -35,6 +34,8 @@ _OPTIONS = (
     "random_state",
     "radius",
 )
+
+_LEAST = 1e-6  # for a model that gives no class probability 0
 
 
 class _Estimator(TableEstimator):
@@ -281,3 +282,38 @@ def _target_names(y: Any) -> list[str]:
         return list(as_table(y).names)
     name = getattr(y, "name", None)
     return [name] if name and isinstance(name, str) else []
+
+
+class Indicators:
+    """A label of two classes has one, for the second. Any other has one for each class."""
+
+    def __init__(self, y: np.ndarray, is_smooth: bool) -> None:
+        self.classes, self._is_smooth = [np.unique(values) for values in y.T], is_smooth
+
+    def columns(self, y: np.ndarray) -> list[Numbers]:
+        pairs = zip(y.T, self.classes)
+        return [Numbers(1.0 * (values == label)) for values, classes in pairs for label in _shown(classes)]
+
+    def probabilities(self, means: Floats) -> list[Floats]:
+        """(row, class) for each label."""
+        ends = np.cumsum([len(_shown(classes)) for classes in self.classes])
+        parts = np.split(means, ends[:-1], axis=1)
+        parts = [
+            np.c_[1 - part, part] if len(classes) == 2 else part for part, classes in zip(parts, self.classes)
+        ]
+        parts = [part.clip(_LEAST * self._is_smooth, 1) for part in parts]
+        return [part / part.sum(axis=1, keepdims=True) for part in parts]
+
+    def labels(self, means: Floats, threshold: float | None) -> np.ndarray:
+        """A tied vote goes to the first class, as in scikit-learn. `threshold` is for the second of two."""
+        winners = [
+            (p >= p.max(axis=1, keepdims=True) - ROUNDING).argmax(axis=1)
+            if threshold is None
+            else by_threshold(p, threshold, 1)
+            for p in self.probabilities(means)
+        ]
+        return np.column_stack([classes[each] for classes, each in zip(self.classes, winners)])
+
+
+def _shown(classes: np.ndarray) -> np.ndarray:
+    return classes[1:] if len(classes) == 2 else classes

@@ -1,7 +1,8 @@
 """R's formula language, read without ever running code.
 
-Text becomes a tree (`parser`, `syntax`), and the tree's outer operators become `terms`. Each operand is a
-`variable`, which `evaluation` computes from a table with the closed set of `operators` and `functions`.
+Text becomes a tree (`syntax`), and the tree's outer operators become `terms`. Each operand is a
+`variable`, which `evaluation` computes from a table with the closed set of operators in `values`
+and the `functions`.
 """
 
 from nearfit.formula.terms import Terms, read_formula, read_one_sided

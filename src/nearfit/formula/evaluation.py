@@ -5,9 +5,8 @@ from typing import Any
 
 from nearfit.errors import suggest
 from nearfit.formula.functions import FUNCTIONS, Constants, Function, Option
-from nearfit.formula.operators import apply_infix, apply_prefix, is_among
 from nearfit.formula.syntax import Call, Chain, Constant, Group, Mistake, Name, Node, Prefix
-from nearfit.formula.values import Memory, constant
+from nearfit.formula.values import Memory, apply_infix, apply_prefix, constant, is_among
 from nearfit.tables.columns import Column
 from nearfit.tables.table import Table
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,12 @@ import numpy as np
 from nearfit.arrays import Floats
 from nearfit.errors import NearfitError, row_number, suggest
 from nearfit.formula import sums
-from nearfit.formula.intervals import cut
-from nearfit.formula.operators import positions_in
-from nearfit.formula.polynomials import learn_recurrence, orthogonal_powers
-from nearfit.formula.splines import b_splines, natural_splines
-from nearfit.formula.values import Memory, logical, numeric
-from nearfit.tables import calendar
+from nearfit.formula.bases import b_splines, learn_recurrence, natural_splines, orthogonal_powers
+from nearfit.formula.values import Memory, logical, numeric, positions_in
 from nearfit.tables.columns import (
     CALENDAR,
     MISSING,
+    SECONDS_PER_DAY,
     Categories,
     Column,
     Label,
@@ -32,6 +30,10 @@ from nearfit.tables.columns import (
 MAX_DEGREE, MAX_SPLINE_DF = 25, 200
 EARTH_RADIUS = 6371.0088
 Constants = tuple[Label, ...]
+
+_LAST_SECOND = 2.0**53
+
+MAX_INTERVALS = 1_000
 
 
 @dataclass(frozen=True)
@@ -69,9 +71,84 @@ def _calendar(part: str) -> Function:
         if isinstance(x, Numbers) and not (x.kind in CALENDAR or is_clock or x.missing.all()):
             raise NearfitError("it needs dates. Use a column of dates, or of text such as 2024-01-31.")
         seconds = numbers_in(x, "time" if is_clock else "datetime", f"in {part}()")
-        return Numbers(getattr(calendar, part)(seconds), "integer")
+        return Numbers(_CALENDAR_PARTS[part](seconds), "integer")
 
     return Function(compute)
+
+
+def _hour(seconds: Floats) -> Floats:
+    """From 0 to 23."""
+    return seconds // 3600 % 24
+
+
+def _weekday(seconds: Floats) -> Floats:
+    """From 1 for Sunday to 7, as `wday` gives in R's lubridate and data.table."""
+    return (seconds // SECONDS_PER_DAY + 4) % 7 + 1  # 1970 began on a Thursday
+
+
+def _month(seconds: Floats) -> Floats:
+    """From 1 for January to 12."""
+    return _months_since_1970(seconds) % 12 + 1
+
+
+def _year(seconds: Floats) -> Floats:
+    return _months_since_1970(seconds) // 12 + 1970
+
+
+def _months_since_1970(seconds: Floats) -> Floats:
+    known = np.abs(seconds) < _LAST_SECOND
+    days = (np.where(known, seconds, 0) // SECONDS_PER_DAY).astype(np.int64)
+    return np.where(known, days.astype("M8[D]").astype("M8[M]").astype(np.int64), np.nan)
+
+
+_CALENDAR_PARTS = {"hour": _hour, "weekday": _weekday, "month": _month, "year": _year}
+
+
+def _cut(
+    memory: Memory,
+    x: Column,
+    breaks: tuple[float, ...] = (),
+    labels: tuple[Label, ...] = (),
+    include_lowest: bool = False,
+    right: bool = True,
+) -> Categories:
+    """One break is a number of equal intervals. A value outside all the intervals is missing."""
+    values, edges = numeric(x), np.sort(breaks)
+    if len(breaks) < 2:
+        edges = _even_edges(memory, values, breaks[0] if breaks else 0)
+    if not (edges[1:] > edges[:-1]).all():
+        raise NearfitError("its breaks are not distinct. Give distinct breaks, or a column that varies.")
+    count = len(edges) - 1
+    if labels and len(labels) != count:
+        raise NearfitError(f"it has {len(labels)} labels for {count} intervals. Give one for each.")
+    codes = np.searchsorted(edges, values, "left" if right else "right") - 1  # NaN sorts last
+    if include_lowest:
+        codes[values == edges[0]], codes[values == edges[-1]] = 0, count - 1
+    codes[(codes < 0) | (codes >= count)] = MISSING
+    levels = map(level_text, labels) if labels else _interval_names(edges, include_lowest, right)
+    return Categories(codes.astype(np.int32), tuple(levels), "category")
+
+
+def _even_edges(memory: Memory, values: Floats, count: float) -> Floats:
+    if count not in range(2, MAX_INTERVALS + 1):
+        raise NearfitError(f"it needs from 2 to {MAX_INTERVALS:,} intervals, as in cut(x, 4), or the breaks.")
+    low, high = memory.numbers(2, values, lambda present: [present.min(), present.max()])
+    edges, margin = np.linspace(low, high, int(count) + 1), (high - low) / 1000
+    edges[0], edges[-1] = low - margin, high + margin
+    return edges
+
+
+def _interval_names(edges: Floats, include_lowest: bool, right: bool) -> list[str]:
+    """With three digits, or as many more as tell the edges apart."""
+    for digits in range(3, 18):
+        texts = [f"{edge + 0.0:.{digits}g}".replace("inf", " Inf").replace("- ", "-") for edge in edges]
+        if len(set(texts)) == len(texts):
+            break
+    names = [f"({low},{high}]" if right else f"[{low},{high})" for low, high in pairwise(texts)]
+    if include_lowest:
+        names[0] = "[" + names[0][1:]
+        names[-1] = names[-1][:-1] + "]"
+    return names
 
 
 def _spread(centred: Floats) -> float:
@@ -197,13 +274,13 @@ FUNCTIONS: dict[str, Function] = {
     "ceiling": _elementwise(np.ceil),
     "round": _elementwise(np.rint),
     "cut": Function(
-        cut, options={"breaks": _BREAKS, "labels": _LEVELS, "include.lowest": _FLAG, "right": _FLAG}
+        _cut, options={"breaks": _BREAKS, "labels": _LEVELS, "include.lowest": _FLAG, "right": _FLAG}
     ),
     "pmin": _elementwise(np.minimum, "x", "y"),
     "pmax": _elementwise(np.maximum, "x", "y"),
     "ifelse": _elementwise(_if_else, "test", "yes", "no"),
     "is.na": Function(lambda _, x: logical(x.missing, np.zeros(1, bool))),
-    **{name: _calendar(name) for name in ("hour", "weekday", "month", "year")},
+    **{name: _calendar(name) for name in _CALENDAR_PARTS},
     "mean": _statistic(sums.mean),
     "min": _statistic(np.min),
     "max": _statistic(np.max),

@@ -1,22 +1,62 @@
-"""One operand of a formula, such as `x`, `log(x)` or `poly(x, 3)`."""
+"""One operand of a formula, such as `x`, `log(x)` or `poly(x, 3)`, and the inverse of a response."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from nearfit.arrays import Floats
 from nearfit.errors import NearfitError, bad_value, choose
-from nearfit.formula.evaluation import computation
-from nearfit.formula.functions import MAX_DEGREE
-from nearfit.formula.inverse import Inverse, inverse_of
-from nearfit.formula.parser import parse
-from nearfit.formula.syntax import Call, Chain, Constant, Mistake, Name, Node, deparse, quote_name, walk
+from nearfit.formula.evaluation import computation, match_arguments
+from nearfit.formula.functions import FUNCTIONS, MAX_DEGREE
+from nearfit.formula.syntax import (
+    Call,
+    Chain,
+    Constant,
+    Group,
+    Mistake,
+    Name,
+    Node,
+    deparse,
+    parse,
+    quote_name,
+    walk,
+)
 from nearfit.formula.values import Learned, Lesson, Memory, Paused
 from nearfit.tables.columns import Column, Numbers
 from nearfit.tables.table import Table
+
+ResponseScale = Literal["response", "original"]
+
+_INVERSES: dict[str, Callable[[Floats], Floats]] = {
+    "log": np.exp,
+    "log2": np.exp2,
+    "log10": lambda values: 10.0**values,
+    "log1p": np.expm1,
+    "sqrt": lambda values: np.square(np.maximum(values, 0)),  # no value has a negative root
+}
+
+
+@dataclass(frozen=True)
+class Inverse:
+    """Undoes `function(column + shift) / divisor`. It is monotone, so it keeps medians and coverage."""
+
+    column: str
+    function: str
+    shift: float = 0.0
+    divisor: float = 1.0
+
+    @np.errstate(over="ignore")
+    def __call__(self, values: Floats) -> Floats:
+        return _INVERSES[self.function](values * self.divisor) - self.shift
+
+    def limits(self, limits: Floats) -> Floats:
+        """Lower and upper limits along the last axis. A base below 1 turns them round."""
+        return self(limits if self.divisor > 0 else limits[..., ::-1])
 
 
 @dataclass(frozen=True)
@@ -126,3 +166,28 @@ class Variable:
         # As in R, the log of a negative number is missing.
         with self.named_in_refusals(), np.errstate(all="ignore"):
             return computation(self._tree, outermost=True)(table, memory)
+
+
+def inverse_of(node: Node) -> Inverse | None:
+    if not isinstance(node, Call) or node.function not in _INVERSES:
+        return None
+    given = match_arguments(node, FUNCTIONS[node.function])
+    match _shifted_column(given["x"]), given.get("base"):
+        case (column, shift), None:
+            return Inverse(column, node.function, shift)
+        case (column, shift), Constant(_, float(base)):
+            return Inverse(column, node.function, shift, math.log(base))
+    return None
+
+
+def _shifted_column(node: Node) -> tuple[str, float] | None:
+    match node:
+        case Name(_, name):
+            return name, 0.0
+        case Group(_, inner) | Call(_, "I", ((_, inner),)):
+            return _shifted_column(inner)
+        case Chain(_, Name(_, name), (("+" | "-" as sign, Constant(_, float(shift))),)):
+            return name, shift if sign == "+" else -shift
+        case Chain(_, Constant(_, float(shift)), (("+", Name(_, name)),)):
+            return name, shift
+    return None

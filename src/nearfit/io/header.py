@@ -12,7 +12,7 @@ from nearfit.io.notes import Notes
 from nearfit.io.options import ReadOptions
 from nearfit.io.records import VALUES, Below, Record, is_comment, look_of, usual_width, without_comments
 from nearfit.io.source import Block, Source, is_blank
-from nearfit.tables.names import unique_name
+from nearfit.tables.table import unique_name
 
 MAX_COLUMNS = 100_000
 

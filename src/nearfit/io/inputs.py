@@ -11,8 +11,7 @@ import polars as pl
 from nearfit.errors import NearfitError
 from nearfit.io.reading import DataFile, FileColumns
 from nearfit.tables.columns import ReadKind
-from nearfit.tables.contents import may_hold_dates, to_any_column
-from nearfit.tables.convert import library_of
+from nearfit.tables.convert import library_of, may_hold_dates, to_any_column
 from nearfit.tables.forks import require_polars_threads
 from nearfit.tables.table import LazyColumns, Library, Table
 

@@ -16,7 +16,7 @@ from nearfit.io.source import Block, Source, is_blank
 from nearfit.io.spellings import spelling, warn_of_stray_spellings
 from nearfit.options import FilePath
 from nearfit.tables.columns import READ_KINDS, ReadKind
-from nearfit.tables.names import unique_name
+from nearfit.tables.table import unique_name
 
 Types = Mapping[str, ReadKind | None]  # None for a column that is wanted, whatever it holds
 DEFAULTS = ReadOptions()

@@ -21,10 +21,17 @@ from nearfit.models.settings import Settings
 from nearfit.neighbors.blend import Blend
 from nearfit.neighbors.scaling import learn_transform
 from nearfit.options import check_k
-from nearfit.tables.columns import UNSEEN, Categories, Column, Label, as_categories, codes_in, level_order
-from nearfit.tables.joining import joined_tables
-from nearfit.tables.table import Table
-from nearfit.tables.vectors import Vectors
+from nearfit.tables.columns import (
+    UNSEEN,
+    Categories,
+    Column,
+    Label,
+    Vectors,
+    as_categories,
+    codes_in,
+    level_order,
+)
+from nearfit.tables.table import Table, joined_tables
 
 _FEWEST_UNSEEN, _UNSEEN_SHARE = 5, 0.005
 

@@ -13,7 +13,7 @@ from nearfit.runtime.compiling import inlined, kernel
 from nearfit.runtime.threads import in_chunks
 from nearfit.search.searcher import Norm
 from nearfit.search.space import EPSILON
-from nearfit.tables.names import latitude_first
+from nearfit.tables.table import latitude_first
 
 MAX_DUMMIES = 1000
 _HUGE = sys.float_info.max

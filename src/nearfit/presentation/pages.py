@@ -7,13 +7,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from nearfit import __version__
 from nearfit.io.atomic import written_whole
 from nearfit.options import FilePath
-from nearfit.tables.layout import harmless
+from nearfit.tables.formatting import harmless
 
 
 def write_page(template: str, content: Callable[[], Mapping[str, object]], path: FilePath) -> None:
     """`content` is called once the file is open, so that a bad path is refused before the work."""
     templates = Environment(
-        loader=PackageLoader("nearfit.presentation", "."),
+        loader=PackageLoader("nearfit.presentation", "templates"),
         autoescape=True,
         finalize=_shown,
         undefined=StrictUndefined,

@@ -1,18 +1,21 @@
-"""Serial kernels, run in short chunks on a pool of threads.
+"""Threads: nearfit's own, which run serial kernels in short chunks, and those of BLAS.
 
 Numba's `parallel=True` would abort under Python threads or kill forked children, depending on its
 threading layer. Short chunks also let Ctrl-C through.
 """
 
 import os
+import sys
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
 from numbers import Integral
 from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 from nearfit.errors import bad_value, holding
 
@@ -24,6 +27,11 @@ _HAND_OFF_NS = 200_000  # less work than this is done before another thread has 
 _LONGEST_CHUNK_NS = 40_000_000
 
 _n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=None)
+
+WORTH_THREADS = 1000  # columns
+
+_holders: list[object] = []
+_threads_before: dict[str, tuple[Any, int]] = {}  # by library
 
 
 def check_n_jobs(n_jobs: Any) -> None:
@@ -103,3 +111,27 @@ def _pool() -> futures.Executor:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)  # a child inherits the pool, but not its threads
+
+
+@contextmanager
+def blas_threads_for(width: int) -> Iterator[None]:
+    # Not `threadpool_limits`: of two overlapping calls, the later would restore the earlier's limit for good.
+    _holders.append(None)
+    try:
+        for library in _libraries("scipy.linalg" in sys.modules) if width < WORTH_THREADS else []:
+            if (count := library.num_threads or 1) > 1:
+                _threads_before[library.filepath] = library, count
+                library.set_num_threads(1)
+        yield
+    finally:
+        _holders.pop()
+        with suppress(KeyError):
+            while not _holders:
+                library, count = _threads_before.popitem()[1]
+                library.set_num_threads(count)
+
+
+@cache
+def _libraries(has_scipy: bool) -> list[Any]:
+    """SciPy brings a BLAS of its own."""
+    return ThreadpoolController().select(user_api="blas").lib_controllers

@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearfit.arrays import Codes, Floats
-from nearfit.runtime.blas import blas_threads_for
 from nearfit.runtime.compiling import kernel
 from nearfit.runtime.simd import aligned, converted, load, multiply_add, splat, store, summed
-from nearfit.runtime.threads import in_chunks
+from nearfit.runtime.threads import blas_threads_for, in_chunks
 from nearfit.search.grid import CHUNK, product_for
 from nearfit.search.rounding import Rounded
 from nearfit.search.tiles import SHORTS, TILE_QUERIES, TILE_ROWS, score_tile

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearfit.arrays import Floats
-from nearfit.runtime.blas import blas_threads_for
+from nearfit.runtime.threads import blas_threads_for
 from nearfit.search import direct, scan, tree
 from nearfit.search.axes import MOST_AXES, coordinates_of, principal_axes
 from nearfit.search.frame import Frame, sample_of

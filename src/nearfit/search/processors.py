@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 from numba.core import cgutils
 
-from nearfit.runtime.simd import FEATURES
-from nearfit.runtime.vector import I32
+from nearfit.runtime.simd import FEATURES, I32
 
 I8, I16 = ir.IntType(8), ir.IntType(16)
 Step = Callable[[Any, Any, Any, Any], Any]

@@ -8,8 +8,20 @@ from numba import types
 
 from nearfit.arrays import Bools, Codes, Floats, Ints
 from nearfit.runtime.compiling import inlined
-from nearfit.runtime.simd import absolute, converted, gather, load, maximum, prefetch, read, splat, where
-from nearfit.runtime.vector import Emitter, emits, operation
+from nearfit.runtime.simd import (
+    Emitter,
+    absolute,
+    converted,
+    emits,
+    gather,
+    load,
+    maximum,
+    operation,
+    prefetch,
+    read,
+    splat,
+    where,
+)
 
 EPSILON = float(np.finfo(np.float64).eps)
 NO_GROUP = -1

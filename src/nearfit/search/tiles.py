@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from nearfit.runtime.vector import I32, I64, Emitter, Vector, emits, operation
+from nearfit.runtime.simd import I32, I64, Emitter, Vector, emits, operation
 from nearfit.search.processors import I16, PROCESSOR, Processor, pairs_added, viewed
 
 TILE_ROWS, TILE_QUERIES = 64, 4

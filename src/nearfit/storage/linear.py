@@ -10,14 +10,12 @@ from nearfit.data.dataset import Dataset
 from nearfit.data.source import InMemory
 from nearfit.errors import require
 from nearfit.formula import Terms
-from nearfit.models.linear.coding import Factor, Numeric
-from nearfit.models.linear.design import Design
-from nearfit.models.linear.families import FAMILIES
+from nearfit.models.linear.design import Design, Factor, Numeric
+from nearfit.models.linear.families import FAMILIES, FamilyResponse
+from nearfit.models.linear.fitting import weighed
 from nearfit.models.linear.generalized import GeneralizedModel
 from nearfit.models.linear.model import LinearModel
-from nearfit.models.linear.outcomes import FamilyResponse
 from nearfit.models.linear.solution import Solution
-from nearfit.models.linear.training import weighed
 from nearfit.storage.schema import (
     FLAG,
     FLOATS,

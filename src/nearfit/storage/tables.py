@@ -18,9 +18,8 @@ from nearfit.storage.schema import (
     record,
     word,
 )
-from nearfit.tables.columns import Categories, Numbers
+from nearfit.tables.columns import Categories, Numbers, SparseVectors, Vectors
 from nearfit.tables.table import Table
-from nearfit.tables.vectors import SparseVectors, Vectors
 
 NUMBER_KINDS = ("real", "integer", "date", "datetime", "time", "duration")
 CATEGORY_KINDS = ("text", "logical", "category", "ordered")

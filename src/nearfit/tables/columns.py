@@ -1,9 +1,13 @@
-"""The two kinds of column that every table is reduced to, whatever library it came from."""
+"""The kinds of column that every table is reduced to, whatever library it came from.
+
+`Numbers` and `Categories` hold one value in each cell, and `Vectors` several. The functions read a column of
+new rows in the units, or under the levels, that a training column had.
+"""
 
 import datetime as dt
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -13,7 +17,6 @@ from nearfit.tables.levels import MISSING_TEXT, MISSING_VALUES, match_levels
 from nearfit.tables.levels import Label as Label
 from nearfit.tables.levels import level_order as level_order
 from nearfit.tables.levels import level_text as level_text
-from nearfit.tables.vectors import Vectors, not_single_values
 
 NumberKind = Literal["real", "integer", "date", "datetime", "time", "duration"]
 CategoryKind = Literal["text", "logical", "category", "ordered"]
@@ -110,6 +113,44 @@ class Categories:
         return Categories(new_codes[self.codes], tuple(self.levels[i] for i in positions), self.kind)
 
 
+@dataclass(frozen=True, eq=False)
+class Vectors:
+    """A missing row is all NaN, and no other has any."""
+
+    values: Floats  # (row, dimension)
+    kind: Literal["vector"] = "vector"
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def missing(self) -> Bools:
+        return np.isnan(self.values[:, 0])
+
+    def take(self, rows: Ints | Bools | slice) -> "Vectors":
+        return Vectors(self.values[rows])
+
+    def copy(self) -> "Vectors":
+        return Vectors(self.values.copy())
+
+    def check(self) -> None:
+        require(self.values.ndim == 2 and self.values.shape[1], "The vectors of a column")
+
+
+class SparseVectors(Vectors):
+    """Its values are `SparseRows`."""
+
+    @property
+    def missing(self) -> Bools:
+        return np.zeros(len(self), bool)
+
+    def take(self, rows: Ints | Bools | slice) -> "SparseVectors":
+        return SparseVectors(self.values[rows])
+
+    def copy(self) -> "SparseVectors":
+        return self  # it was copied on the way in
+
+
 Column = Numbers | Categories
 
 
@@ -203,3 +244,36 @@ def _as_number(level: Label, kind: NumberKind) -> float:
     moment = dt.datetime.fromisoformat(("1970-01-01T" if kind == "time" else "") + str(level).strip())
     seconds = moment.replace(tzinfo=moment.tzinfo or dt.UTC).timestamp()
     return seconds / SECONDS_PER_DAY if kind == "date" else seconds
+
+
+def vectors_of(flat: Any, lengths: Ints, name: str) -> Vectors:
+    """From the rows' numbers end to end, and each row's count of them. An empty row is missing."""
+    present = np.flatnonzero(lengths)
+    dimension = int(lengths[present[0]]) if len(present) else 1
+    if len(uneven := present[lengths[present] != dimension]):
+        raise NearfitError(
+            f"Column {name!r} has {dimension} numbers in row {row_number(present[0])}, but "
+            f"{lengths[uneven[0]]} in row {row_number(uneven[0])}. Give every vector the same length.",
+            column=name,
+        )
+    values = np.asarray(flat, np.float64).reshape(len(present), dimension)
+    gaps = np.isnan(values).sum(axis=1)
+    if len(partial := present[(gaps > 0) & (gaps < dimension)]):
+        raise NearfitError(
+            f"Column {name!r} lacks some numbers of its vector in row {row_number(partial[0])}. "
+            "Fill them in, or make the whole cell missing.",
+            column=name,
+        )
+    if len(present) == len(lengths):
+        return Vectors(values)
+    padded = np.full((len(lengths), dimension), np.nan)
+    padded[present] = values
+    return Vectors(padded)
+
+
+def not_single_values(name: str | None = None) -> NearfitError:
+    return NearfitError(
+        f"{'A column' if name is None else f'Column {name!r}'} holds vectors, where single values are "
+        "needed. Leave it out, or give each of its numbers a column.",
+        column=name,
+    )

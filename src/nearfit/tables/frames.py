@@ -1,20 +1,29 @@
-"""Columns back to NumPy, polars, pandas and Arrow, by steps that need none of polars' threads."""
+"""Convert columns back to the user's library, as a new frame or as new values in the cells of their own.
+
+No step of making a new frame needs polars' threads.
+"""
 
 import datetime as dt
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from importlib import import_module
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from nearfit.tables.columns import Categories, Column, Label, Numbers
-from nearfit.tables.vectors import Vectors
-
-Library = Literal["pandas", "polars", "pyarrow"]
+from nearfit.arrays import Ints
+from nearfit.tables.columns import Categories, Column, Label, Numbers, Vectors
+from nearfit.tables.convert import library_of
+from nearfit.tables.levels import match_levels
+from nearfit.tables.table import Library, Table
 
 _INT64_END = 2.0**63
 _CLOCKS = {"date": (1, "M8[D]"), "datetime": (1e6, "M8[us]"), "duration": (1e6, "m8[us]")}
+
+Fills = Mapping[str, tuple[Ints, Column | Vectors]]
+"""For some columns: rows, and a value for each."""
 
 
 def to_frame(columns: Mapping[str, Any], library: Library, is_fresh: bool = False) -> Any:
@@ -78,3 +87,79 @@ def _is_int64(column: Numbers) -> bool:
 def _integers(column: Numbers) -> np.ndarray:
     rounded = np.nan_to_num(column.values).astype(np.int64)
     return rounded if column.remainders is None else rounded + column.remainders.astype(np.int64)
+
+
+def filled_frame(data: object, table: Table, fills: Fills) -> Any:
+    """`table` is `data` as it was read. Whole numbers and dates are filled with whole ones."""
+    frame: Any = data
+    if library_of(data) != table.library or len(getattr(data, "shape", ())) != 2:  # a file, a dict or a row
+        frame = to_frame({name: table.any_column(name) for name in table.names}, table.library)
+    frame = frame.copy() if table.library == "pandas" else frame
+    for name, (rows, values) in fills.items():
+        j, values = table.names.index(name), suited(values, table.any_column(name))
+        if table.library == "pandas":
+            frame.isetitem(j, _filled_pandas(frame.iloc[:, j], rows, values))
+        elif table.library == "polars":
+            frame = frame.with_columns(filled_series(frame[name], rows, values))
+        else:
+            frame = frame.set_column(j, name, _filled_arrow(frame.column(j), rows, values))
+    return frame
+
+
+def suited(values: Column | Vectors, own: Column | Vectors) -> Column | Vectors:
+    """Rounded if their kind is whole, and with levels spelt as the column spells them."""
+    if isinstance(values, Numbers) and values.kind in ("integer", "date"):
+        return replace(values, values=np.rint(np.round(values.values, 9)))
+    if isinstance(values, Categories) and isinstance(own, Categories):
+        spelt = {found: level for level, found in zip(own.levels, match_levels(own.levels, values.levels))}
+        return replace(values, levels=tuple(spelt.get(i, level) for i, level in enumerate(values.levels)))
+    return values
+
+
+def filled_series(own: pl.Series, rows: Ints, values: Column | Vectors) -> pl.Series:
+    added = to_series(values).alias(own.name)
+    if len(rows) == len(own):  # a column with no value may be of any type
+        return added
+    if not _needs_floats(own.dtype.is_integer(), values):
+        with suppress(pl.exceptions.PolarsError):  # such as a level that an Enum lacks
+            added = added.cast(own.dtype)
+    both = pl.concat([own.to_frame(), added.to_frame()], how="vertical_relaxed")
+    return both.to_series().gather(_places(len(own), rows))
+
+
+def _filled_pandas(own: Any, rows: Ints, values: Column | Vectors) -> Any:
+    pd = import_module("pandas")
+    added = pd.Series(to_array(values))
+    if own.dtype.name == "category":
+        own = own.cat.add_categories(sorted(set(added) - set(own.cat.categories)))
+    elif len(rows) == len(own) and own.dtype in (object, np.float64):  # which is no type of their choosing
+        return added.set_axis(own.index)
+    elif _needs_floats(own.dtype.kind in "iu", values):
+        own = own.astype("Float64")
+    elif getattr(own.dtype, "tz", None):
+        added = added.dt.tz_localize("UTC")
+    elif values.kind == "date" and own.dtype == object:
+        added = added.dt.date
+    with suppress(ValueError, TypeError):  # such as text for a column of numbers, which then holds objects
+        added = added.astype(own.dtype)
+    both = pd.concat([own, added], ignore_index=True)
+    return both.take(_places(len(own), rows)).set_axis(own.index)
+
+
+def _filled_arrow(own: Any, rows: Ints, values: Column | Vectors) -> Any:
+    pa = import_module("pyarrow")
+    with suppress(pa.ArrowException):  # for values that the column's type cannot hold
+        added = to_series(values).to_arrow().cast(own.type)
+        return pa.chunked_array([*own.chunks, added]).take(_places(len(own), rows))
+    return filled_series(pl.Series(own), rows, values).to_arrow()
+
+
+def _needs_floats(is_integer: bool, values: Column | Vectors) -> bool:
+    return is_integer and values.kind == "real"
+
+
+def _places(n_rows: int, rows: Ints) -> Ints:
+    """In a column followed by the new values."""
+    places = np.arange(n_rows)
+    places[rows] = n_rows + np.arange(len(rows))
+    return places

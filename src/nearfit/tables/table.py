@@ -1,24 +1,42 @@
-"""A table of named columns: what users pass in, and what they get back."""
+"""A table of named columns, which users pass in and get back: naming its columns, and joining tables."""
 
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
-from typing import Any
+from itertools import chain, count
+from typing import Any, Literal
 
 import numpy as np
 
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.errors import NearfitError, suggest
 from nearfit.runtime.threads import in_chunks
-from nearfit.tables.columns import CALENDAR, Categories, Column, Kind, Numbers, ReadKind, kind_to_read
-from nearfit.tables.frames import Library as Library
-from nearfit.tables.frames import to_frame as to_frame
-from nearfit.tables.vectors import Vectors, not_single_values
+from nearfit.tables.columns import (
+    CALENDAR,
+    SECONDS_PER_DAY,
+    UNSEEN,
+    Categories,
+    Column,
+    Kind,
+    Numbers,
+    ReadKind,
+    SparseVectors,
+    Vectors,
+    as_categories,
+    codes_in,
+    kind_to_read,
+    not_single_values,
+    numbers_in,
+)
 
+Library = Literal["pandas", "polars", "pyarrow"]
 Notes = Callable[[], tuple[str, ...]]
+
+_LATITUDE = re.compile(r"(?<![a-z])lat(itude)?(?![a-z])")
+_LONGITUDE = re.compile(r"(?<![a-z])(lon|long|lng|longitude)(?![a-z])")
 
 
 class LazyColumns(Sequence[Column | Vectors]):
@@ -161,3 +179,62 @@ class Table:
         columns = CopiedColumns(chain(*parts))
         columns.noted = self.notes
         return Table(names, columns, self.n_rows, self.library)
+
+
+def joined_tables(tables: Sequence[Table]) -> Table:
+    """With the first one's columns. Each has the type of the first table in which it has a value."""
+    names, n_rows = tables[0].names, sum(table.n_rows for table in tables)
+    columns = tuple(_joined_column([table.any_column(name) for table in tables], name) for name in names)
+    return Table(names, columns, n_rows, tables[0].library)
+
+
+def _joined_column(columns: list[Any], name: str) -> Column | Vectors:
+    first = next((column for column in columns if not column.missing.all()), columns[0])
+    if isinstance(first, SparseVectors):
+        from scipy.sparse import vstack
+
+        return SparseVectors(type(first.values)(vstack([column.values for column in columns])))
+    if isinstance(first, Vectors):
+        blank = np.full((1, first.values.shape[1]), np.nan)
+        return Vectors(np.vstack([blank.repeat(len(c), 0) if c.missing.all() else c.values for c in columns]))
+    return (
+        _joined_numbers(first, columns, name)
+        if isinstance(first, Numbers)
+        else _joined_categories(first, columns, name)
+    )
+
+
+def _joined_numbers(first: Numbers, columns: list[Column], name: str) -> Numbers:
+    values = np.concatenate([numbers_in(column, first.kind, name) for column in columns])
+    if first.kind in ("integer", "date") and (np.floor(values) < values).any():
+        return Numbers(values) if first.kind == "integer" else Numbers(values * SECONDS_PER_DAY, "datetime")
+    remainders = [getattr(column, "remainders", None) for column in columns]
+    if all(part is None for part in remainders):
+        return Numbers(values, first.kind)
+    parts = [np.zeros(len(column)) if part is None else part for column, part in zip(columns, remainders)]
+    return Numbers(values, first.kind, np.concatenate(parts))
+
+
+def _joined_categories(first: Categories, columns: list[Column], name: str) -> Categories:
+    levels, codes = first.levels, []
+    for column in map(as_categories, columns):
+        if new := column.take(codes_in(column, levels) == UNSEEN).without_empty_levels().levels:
+            if first.kind == "ordered":
+                fault = f"Column {name!r} has the level {new[0]!r}, which has no place in its order."
+                raise NearfitError(f"{fault} Give all rows the same levels.", column=name)
+            levels += new
+        codes.append(codes_in(column, levels))
+    return Categories(np.concatenate(codes), levels, first.kind)
+
+
+def unique_name(name: str, taken: Container[str], numbered: bool = True) -> str:
+    """`name`, or else the first free one of `name_2`, `name_3` and so on, or of `name_`, `name__`."""
+    others = (f"{name}_{n + 1}" if numbered else name + "_" * n for n in count(1))
+    return next(candidate for candidate in chain([name], others) if candidate not in taken)
+
+
+def latitude_first(names: Sequence[str]) -> list[int]:
+    """Their positions, as they are unless the names show that longitude comes before latitude."""
+    words = [re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower() for name in names]
+    latitudes = [bool(_LATITUDE.search(name)) - bool(_LONGITUDE.search(name)) for name in words]
+    return sorted(range(len(names)), key=lambda position: -latitudes[position])

@@ -8,7 +8,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from nearfit.arrays import Floats
 from nearfit.models.linear.families import Binomial
-from nearfit.models.linear.reweighting import reweight
+from nearfit.models.linear.scoring import reweight
 
 _MAX_GRADIENTS = 200
 

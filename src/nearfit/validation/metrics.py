@@ -1,21 +1,28 @@
-"""How well predictions match the truth, by scikit-learn's metrics. NaN marks one that is undefined."""
+"""How well predictions match the truth. NaN marks a metric that is undefined.
 
+`score` gives all that `evaluate` reports, by scikit-learn's metrics. The `MEASURES` are those that `compare`
+can judge by. Each also gives every row's influence on it, from which its standard error follows.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.special import betaincinv
 from sklearn import metrics
 
 from nearfit.arrays import Bools, Floats, Ints
-from nearfit.errors import NearfitError, row_number
+from nearfit.errors import NearfitError, bad_value, choose, row_number
 from nearfit.tables.columns import Label
 from nearfit.validation.smoothing import Curve
 from nearfit.validation.truth import Truth
 
 LEAST_PROBABILITY = float(np.finfo(float).eps)  # scikit-learn's, which keeps a log loss finite
 _BINS, _ROWS_IN_A_BIN = 10, 20
+
+ScoreName = Literal["rmse", "mae", "brier", "log_loss", "error", "auc"]
 
 
 class Decisions(NamedTuple):
@@ -246,3 +253,97 @@ def _score_numbers(truth: Truth, predicted: Floats, weights: Floats | None) -> N
     mape = np.where(n_zeros, np.nan, metrics.mean_absolute_percentage_error(amounts, guesses, **options))
     originals = {name: inverse.column for name, inverse in zip(truth.names, truth.inverses) if inverse}
     return NumberScores(truth.names, actual, predicted, mse, np.sqrt(mse), mae, r2, mape, n_zeros, originals)
+
+
+class Entry(NamedTuple):
+    """One model's answers for the scored rows."""
+
+    truth: Truth
+    predicted: Floats
+    chosen: Ints | None  # for classes
+    weights: Floats  # which add up to 1
+    strata: Ints  # only rows of one stratum are ranked against each other
+
+
+class Measured(NamedTuple):
+    value: float
+    influences: Floats  # the first-order change in it that each row, or group of rows, accounts for
+
+
+@dataclass(frozen=True)
+class Measure:
+    title: str
+    of: Callable[[Entry], Measured]
+    is_for_classes: bool
+    highest: float = np.inf  # one with no bound is compared by ratios
+    is_gain: bool = False  # more is better
+    is_percent: bool = False
+
+
+def read_score(score: object, has_classes: bool) -> str:
+    if score is None:
+        return "brier" if has_classes else "rmse"
+    if choose("score", score, MEASURES).is_for_classes != has_classes:
+        names = ", ".join(repr(name) for name in scores_for(has_classes))
+        raise bad_value(
+            "score", score, f"is not for {'classes' if has_classes else 'numbers'}. Choose from {names}."
+        )
+    return str(score)
+
+
+def scores_for(has_classes: bool) -> list[str]:
+    return [name for name, measure in MEASURES.items() if measure.is_for_classes == has_classes]
+
+
+def _mean_loss(losses: np.ndarray, weights: Floats) -> Measured:
+    mean = float(weights @ losses)
+    return Measured(mean, weights * (losses - mean))
+
+
+def _residuals(entry: Entry) -> Floats:
+    return (entry.predicted - entry.truth.values)[:, 0]
+
+
+def _rmse(entry: Entry) -> Measured:
+    mse, influences = _mean_loss(_residuals(entry) ** 2, entry.weights)
+    return Measured(mse**0.5, influences / (2 * mse**0.5 or 1))
+
+
+def _auc(entry: Entry) -> Measured:
+    """The mean over the classes of each against the rest, with DeLong's influences."""
+    labels, weights = entry.truth.labels, entry.weights
+    strata = [np.flatnonzero(entry.strata == stratum) for stratum in np.unique(entry.strata)]
+    present, total, influences, count = np.unique(labels[weights > 0]), 0.0, np.zeros(len(labels)), 0
+    for label in present:
+        chances, (won, met) = chances_of(label, entry.predicted), np.zeros((2, len(labels)))
+        for rows in strata:
+            won[rows], met[rows] = _pairs_in_order(chances[rows], labels[rows] == label, weights[rows])
+        if pairs := float(weights @ met):  # each is counted from both its ends
+            auc = float(weights @ won) / pairs
+            total, count = total + auc, count + 1
+            influences += 2 * weights * (won - auc * met) / pairs
+    return Measured(total / count, influences / count) if count else Measured(np.nan, influences)
+
+
+def _pairs_in_order(chances: Floats, is_it: np.ndarray, weights: Floats) -> tuple[Floats, Floats]:
+    """For each row, the weight of the other side that it is rightly ranked against, and of all that side."""
+    ranks = np.unique(chances, return_inverse=True)[1]
+    ones, others = (np.bincount(ranks, weights * side) for side in (is_it, ~is_it))
+    below, above = np.cumsum(others) - others / 2, ones.sum() - np.cumsum(ones) + ones / 2
+    return np.where(is_it, below[ranks], above[ranks]), np.where(is_it, others.sum(), ones.sum())
+
+
+MEASURES = {
+    "rmse": Measure("RMSE", _rmse, False),
+    "mae": Measure("MAE", lambda e: _mean_loss(np.abs(_residuals(e)), e.weights), False),
+    "brier": Measure(
+        "Brier score", lambda e: _mean_loss(brier_scores(e.truth.labels, e.predicted), e.weights), True, 2
+    ),
+    "error": Measure(
+        "error rate", lambda e: _mean_loss(e.truth.labels != e.chosen, e.weights), True, 1, is_percent=True
+    ),
+    "log_loss": Measure(
+        "log loss", lambda e: _mean_loss(log_losses(e.truth.labels, e.predicted), e.weights), True
+    ),
+    "auc": Measure("AUC", _auc, True, 1, is_gain=True),
+}

@@ -7,9 +7,17 @@ from scipy.special import stdtrit
 
 from nearfit.arrays import Floats
 from nearfit.errors import bad_value
-from nearfit.validation.held_out import MIN_UNITS, HeldOutPredictions
-from nearfit.validation.measures import MEASURES, Entry, Measure, Measured, scores_for
-from nearfit.validation.metrics import Decisions, Scores, score
+from nearfit.validation.comparison import MIN_UNITS, HeldOutPredictions
+from nearfit.validation.metrics import (
+    MEASURES,
+    Decisions,
+    Entry,
+    Measure,
+    Measured,
+    Scores,
+    score,
+    scores_for,
+)
 
 LEVEL = 0.95
 _TINY = 1e-300

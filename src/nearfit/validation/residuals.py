@@ -10,7 +10,7 @@ from scipy.special import ndtri
 from nearfit.arrays import Floats, Ints
 from nearfit.errors import NearfitError
 from nearfit.models.linear.generalized import GeneralizedModel
-from nearfit.models.linear.influence import influence
+from nearfit.models.linear.inference import influence
 from nearfit.models.linear.model import LinearModel
 from nearfit.validation.smoothing import Curve, lowess
 

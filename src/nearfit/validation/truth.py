@@ -10,7 +10,7 @@ from nearfit.data.dataset import Dataset
 from nearfit.data.response import Response, names_of
 from nearfit.errors import NearfitError, row_number
 from nearfit.formula import Variable
-from nearfit.formula.inverse import Inverse
+from nearfit.formula.variable import Inverse
 from nearfit.tables.columns import (
     UNSEEN,
     Categories,

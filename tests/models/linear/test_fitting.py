@@ -8,8 +8,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import nearfit as nf
 from nearfit.models.linear import design
-from nearfit.models.linear.coding import Factor
-from nearfit.runtime.blas import blas_threads_for
+from nearfit.models.linear.design import Factor
+from nearfit.runtime.threads import blas_threads_for
 
 X = np.arange(1, 7)
 D = {"y": [1, 3, 2, 5, 4, 7], "x": X, "x2": 2 * X, "g": list("ababcc")}

@@ -9,7 +9,7 @@ from scipy.optimize import linprog
 from scipy.special import expit
 
 import nearfit as nf
-from nearfit.models.linear import reweighting
+from nearfit.models.linear import scoring
 from nearfit.models.linear.families import Binomial
 from nearfit.runtime.threads import using_threads
 
@@ -83,7 +83,7 @@ def test_a_refusal_names_what_is_to_blame(formula, family, change, column, messa
 
 
 def test_a_fit_that_runs_out_of_steps_is_refused(monkeypatch):
-    monkeypatch.setattr(reweighting, "MAX_ITERATIONS", 2)
+    monkeypatch.setattr(scoring, "MAX_ITERATIONS", 2)
     with pytest.raises(nf.NearfitError, match="does not converge: the estimate for x"):
         nf.glm("y ~ x", TABLE, "binomial")
 
@@ -139,9 +139,7 @@ def test_the_loop_fits_a_penalised_model_on_plain_arrays():
         return SimpleNamespace(loss=working.deviances.sum() + penalty, reach=reach, solve=lambda: solution)
 
     start = at(family.start(y, np.ones(len(y))))
-    ending = reweighting.reweight(
-        start, lambda _, b, step: at(matrix @ b, b @ b, np.abs(matrix @ step).max())
-    )
+    ending = scoring.reweight(start, lambda _, b, step: at(matrix @ b, b @ b, np.abs(matrix @ step).max()))
     assert ending.has_converged
     assert_allclose((y - expit(matrix @ ending.coefficients)) @ matrix, ending.coefficients, atol=1e-7)
 

@@ -2,8 +2,7 @@ from itertools import pairwise
 
 import pytest
 
-from nearfit.presentation.plots.canvas import new_figure
-from nearfit.presentation.plots.ticks import tick_labels
+from nearfit.presentation.plots.canvas import new_figure, tick_labels
 
 
 @pytest.mark.parametrize(

@@ -27,8 +27,7 @@ from nearfit.neighbors.blend import Blend, View
 from nearfit.neighbors.metrics import Euclidean
 from nearfit.neighbors.rule import LocalRule
 from nearfit.neighbors.transform import Transform
-from nearfit.runtime.blas import blas_threads_for
-from nearfit.runtime.threads import each
+from nearfit.runtime.threads import blas_threads_for, each
 
 LEARNING_ROWS = 128_000  # it reads no more, however many there are
 K_FOR_NUMBERS, K_FOR_CLASSES = 80, 128

@@ -1,4 +1,7 @@
-"""The frozen recipe that turns any table into R's model matrix, a block of rows at a time."""
+"""The frozen recipe that turns any table into R's model matrix, a block of rows at a time.
+
+Each variable has a coding, which gives its columns. A term's columns are the products of its variables'.
+"""
 
 import math
 from collections import defaultdict
@@ -10,11 +13,10 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from nearfit.arrays import Floats
+from nearfit.arrays import Codes, Floats
 from nearfit.errors import NearfitError, row_number, suggest
 from nearfit.formula import Terms, Variable
 from nearfit.formula.values import numeric
-from nearfit.models.linear.coding import Coding, Factor
 from nearfit.tables.columns import (
     UNSEEN,
     Categories,
@@ -35,6 +37,61 @@ from nearfit.tables.table import Table
 MAX_COEFFICIENTS = 5_000
 BLOCK_CELLS = 2**16  # half a megabyte, which stays in the processor's cache through a QR
 BLOCKS_PER_CHUNK = 32  # variables are evaluated for this many blocks at once, to spread Python's cost
+
+
+@dataclass(frozen=True)
+class Numeric:
+    """Numbers enter as they are; only `poly` and splines have more than one suffix."""
+
+    suffixes: tuple[str, ...]
+
+    def names(self, full: bool) -> Sequence[str]:
+        return self.suffixes
+
+    def columns(self, values: Sequence[Floats], rows: slice, full: bool) -> Floats:
+        return values[0][None, rows] if len(values) == 1 else np.array([column[rows] for column in values])
+
+
+@dataclass(frozen=True)
+class Factor:
+    """With `full`, a 0/1 column for each level; else contrasts: polynomial if ordered, or treatment."""
+
+    levels: tuple[Label, ...]
+    ordered: bool
+
+    def names(self, full: bool) -> Sequence[str]:
+        if self.ordered and not full:
+            return [f".{'LQC'[k - 1]}" if k <= 3 else f"^{k}" for k in range(1, len(self.levels))]
+        return [level_text(level) for level in self.levels[0 if full else 1 :]]
+
+    def columns(self, codes: Codes, rows: slice, full: bool) -> Floats:
+        codes = codes[rows]
+        if self.ordered and not full:
+            columns = self._polynomials[:, codes]
+        else:
+            columns = (
+                codes == np.arange(0 if full else 1, len(self.levels), dtype=np.int32)[:, None]
+            ).astype(float)
+        if codes.min() < 0:
+            columns[:, codes < 0] = np.nan
+        return columns
+
+    @cached_property
+    def _polynomials(self) -> Floats:
+        # The eigenvectors of the recurrence's matrix are the polynomials' values. Orthogonalising the
+        # powers of the scores instead loses every digit beyond some twenty levels.
+        count = len(self.levels)
+        degree = np.arange(1.0, count)
+        recurrence = np.diag(degree * np.sqrt((count**2 - degree**2) / (16 * degree**2 - 4)), -1)
+        vectors = np.linalg.eigh(recurrence).eigenvectors
+        return vectors[1:] * np.sign(vectors[0])
+
+    def check(self) -> None:
+        if len(set(self.levels)) < max(2, len(self.levels)):
+            raise NearfitError("A factor needs two or more distinct levels.")
+
+
+Coding = Numeric | Factor
 
 
 class Part(NamedTuple):

@@ -10,15 +10,19 @@ from nearfit.arrays import Floats
 from nearfit.data.source import RowSource
 from nearfit.errors import NearfitError, require
 from nearfit.formula import Terms
-from nearfit.models.linear import outcomes
-from nearfit.models.linear.divergence import refusal
-from nearfit.models.linear.families import Family, Working
-from nearfit.models.linear.fitting import typical_values
+from nearfit.models.linear.families import (
+    Family,
+    FamilyResponse,
+    Outcomes,
+    Working,
+    check_response,
+    has_fractions,
+    log_likelihood,
+)
+from nearfit.models.linear.fitting import learn_design, typical_values
 from nearfit.models.linear.model import LinearModel
-from nearfit.models.linear.outcomes import FamilyResponse, Outcomes
-from nearfit.models.linear.scoring import Diverged, Scoring, maximise_likelihood
+from nearfit.models.linear.scoring import Diverged, Scoring, divergence_refusal, maximise_likelihood
 from nearfit.models.linear.solution import normal_log_likelihood
-from nearfit.models.linear.training import learn_design
 from nearfit.tables.table import Table
 
 
@@ -97,13 +101,11 @@ class GeneralizedModel(LinearModel):
         if self.family.has_dispersion:
             log_weights = self.fold(lambda m: float(np.log(m.weights[m.weights > 0]).sum()), math.fsum)
             return normal_log_likelihood(self.deviance, self.solution.n, log_weights)
-        return self.fold(
-            lambda m: outcomes.log_likelihood(m.family, m.outcomes, m.linear_predictor), math.fsum
-        )
+        return self.fold(lambda m: log_likelihood(m.family, m.outcomes, m.linear_predictor), math.fsum)
 
     @cached_property
     def has_fractions(self) -> bool:
-        return self.fold(lambda part: outcomes.has_fractions(part.family, part.outcomes), any)
+        return self.fold(lambda part: has_fractions(part.family, part.outcomes), any)
 
     def summarise(self) -> None:
         _ = self.null_deviance, self.log_likelihood, self.has_fractions
@@ -152,7 +154,7 @@ class GeneralizedModel(LinearModel):
 
 
 def fit_generalized(terms: Terms, given: RowSource, family: Family, weights: str | None) -> GeneralizedModel:
-    design, source, sample = learn_design(terms, given, weights, partial(outcomes.check_response, family))
+    design, source, sample = learn_design(terms, given, weights, partial(check_response, family))
     response = FamilyResponse.learn(family, design.terms, sample.table)
     scoring = Scoring(design, response, typical_values(design, sample, with_response=False))
     return _fitted(scoring, source, len(given) - len(source))
@@ -162,7 +164,7 @@ def _fitted(scoring: Scoring, source: RowSource, n_dropped: int) -> GeneralizedM
     try:
         ending = maximise_likelihood(scoring, source)
     except Diverged as diverged:
-        raise refusal(scoring, source, diverged) from None
+        raise divergence_refusal(scoring, source, diverged) from None
     last_step = ending.previous, max(ending.loss, 0.0), ending.iterations
     return GeneralizedModel(
         scoring.design, ending.solved.solution, source, n_dropped, scoring.response, *last_step

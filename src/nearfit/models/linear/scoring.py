@@ -1,29 +1,102 @@
-"""Fisher scoring: the linear model's solver, in the reweighting loop, with one pass over the rows a step."""
+"""Maximum likelihood by Fisher scoring, which is iteratively reweighted least squares.
 
-from collections.abc import Iterable, Iterator, Sequence
+At a linear predictor eta, the family gives each row a working response z and a weight w. The next
+coefficients solve the least-squares problem (X'WX) b = X'Wz, which takes one pass over the rows.
+
+The loop starts and stops as R's `glm.fit` does, so that the numbers agree to the last printed digit. Beyond
+that, it halves a step that makes matters worse, and it does not stop while any row is still on the move. A
+fit whose coefficients run away is refused, with the terms that are to blame.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain
-from typing import Any, Literal, NamedTuple
+from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from nearfit.arrays import Floats
 from nearfit.data.dataset import Dataset
 from nearfit.data.source import RowSource
-from nearfit.errors import NearfitError
-from nearfit.models.linear.aliasing import column_norms
+from nearfit.errors import NearfitError, first_few
 from nearfit.models.linear.design import BLOCK_CELLS, Design
-from nearfit.models.linear.outcomes import FamilyResponse, Outcomes
-from nearfit.models.linear.reweighting import LOSS_TOLERANCE, Ending, reweight
-from nearfit.models.linear.solution import Solution, solve
-from nearfit.models.linear.triangle import NARROW, Triangle, merge, triangle_of, triangle_of_products
-from nearfit.runtime.blas import blas_threads_for
-from nearfit.runtime.threads import each
+from nearfit.models.linear.families import FamilyResponse, Outcomes
+from nearfit.models.linear.solution import (
+    NARROW,
+    Solution,
+    Triangle,
+    column_norms,
+    merge,
+    solve,
+    triangle_of,
+    triangle_of_products,
+)
+from nearfit.runtime.threads import blas_threads_for, each
+
+MAX_ITERATIONS, MAX_HALVINGS = 50, 30
+LOSS_TOLERANCE = 1e-8
 
 MAX_SHARES = 16  # of a part's rows, for threads; they never depend on the number of threads
 NEGLIGIBLE = 1e-6
 Reduction = Literal["products", "qr", "none"]
+
+SUSPECTS_TRIED, MOST_NAMED = 3, 6
+
+
+class Approximation(Protocol):
+    """How matters stand at some coefficients: see `Family.working`."""
+
+    @property
+    def loss(self) -> float:
+        """The deviance, plus any penalty."""
+
+    @property
+    def reach(self) -> float:
+        """The most that the step to here changed a row's linear predictor."""
+
+    def solve(self) -> Floats:
+        """The coefficients of the weighted least-squares fit to the working response."""
+
+
+A = TypeVar("A", bound=Approximation)
+
+
+@dataclass(frozen=True, eq=False)
+class Ending(Generic[A]):
+    coefficients: Floats
+    previous: Floats
+    solved: A  # the approximation at `previous`, from which the last step was taken
+    loss: float
+    iterations: int
+    has_converged: bool
+
+
+def reweight(start: A, approximate: Callable[[A, Floats, Floats], A]) -> Ending[A]:
+    """`start` is made at `Family.start`. `approximate` takes the last one, coefficients and their step."""
+    here, loss, proposal = start, math.inf, start.solve()
+    previous = np.zeros_like(proposal)
+    for iteration in range(1, MAX_ITERATIONS + 1):
+        for halvings in range(MAX_HALVINGS):
+            coefficients = previous + (proposal - previous) / 2**halvings if halvings else proposal
+            there = approximate(here, coefficients, coefficients - previous)
+            rise = (there.loss - loss) / (abs(there.loss) + 0.1)
+            if is_accepted := rise < LOSS_TOLERANCE:  # false for NaN, too
+                break
+        has_converged = not halvings and abs(rise) < LOSS_TOLERANCE and _is_still(there, loss)
+        if has_converged or not is_accepted or iteration == MAX_ITERATIONS:
+            break
+        here, loss, previous, proposal = there, there.loss, coefficients, there.solve()
+    return Ending(coefficients, previous, here, there.loss, iteration, has_converged)
+
+
+def _is_still(there: Approximation, last_loss: float) -> bool:
+    """R's test passes under separation, and whenever tiny weights make the loss far less than its 0.1.
+
+    A full step that moves no linear predictor by 1 proves that the likelihood has a finite maximum.
+    """
+    return there.reach < (0.5 if abs(there.loss - last_loss) < 1e-6 * there.loss else 1e-4)
 
 
 class Diverged(Exception):
@@ -215,3 +288,51 @@ def maximise_likelihood(scoring: Scoring, source: RowSource) -> Ending[_Approxim
 def _pulls(step: Floats, sizes: Floats) -> Floats:
     pulls = np.abs(step) * sizes
     return np.where(pulls > NEGLIGIBLE * pulls.max(initial=0), pulls, 0)
+
+
+def divergence_refusal(scoring: Scoring, source: RowSource, diverged: Diverged) -> NearfitError:
+    if diverged.is_separated:
+        scoring, diverged = _smallest_separated(scoring, source, diverged)
+    design, suspects = scoring.design, _suspects(scoring, diverged)
+    if diverged.is_separated and not suspects:
+        return NearfitError(
+            f"{design.response_label} has the same outcome in every row, so no finite estimate fits it. "
+            "Add rows with another outcome.",
+            column=design.response.name,
+        )
+    terms = first_few((design.term_labels[term] for term in suspects), MOST_NAMED) or "the intercept"
+    first = int(design.terms.intercept)
+    columns = [column for column in np.argsort(-diverged.pulls) if column >= first and diverged.pulls[column]]
+    names = ", ".join(design.names[c] for c in columns) if 0 < len(columns) <= MOST_NAMED else terms
+    if diverged.is_separated:
+        certain = "the outcome" if scoring.response.family.name == "binomial" else "a count of 0"
+        cause = (
+            f"{design.response_label} is separated by {terms}: {certain} is predicted without error in "
+            f"row {diverged.row} and any like it, so there is no finite estimate for {names}."
+        )
+    else:
+        cause = f"The fit does not converge: the estimate for {names} keeps moving, as under separation."
+    return NearfitError(
+        f"{cause} Remove or simplify {terms}, merge rare levels, or add rows.",
+        column=design.terms.terms[suspects[0]][0].columns[0] if suspects else None,
+    )
+
+
+def _suspects(scoring: Scoring, diverged: Diverged) -> list[int]:
+    pulls = np.array([diverged.pulls[span].max() for span in scoring.design.spans])
+    return [int(term) for term in np.argsort(-pulls) if pulls[term]]
+
+
+def _smallest_separated(scoring: Scoring, source: RowSource, diverged: Diverged) -> tuple[Scoring, Diverged]:
+    """Once all rows are separated, innocent coefficients run away too. So fewer terms are tried."""
+    suspects = _suspects(scoring, diverged)
+    trials = [[], *([term] for term in suspects[:SUSPECTS_TRIED]), suspects[:2], suspects[:3]]
+    for terms in trials:
+        if len(terms) < len(suspects):
+            smaller = scoring.with_terms(sorted(terms))
+            try:
+                maximise_likelihood(smaller, source)
+            except Diverged as again:
+                if again.is_separated:
+                    return smaller, again
+    return scoring, diverged

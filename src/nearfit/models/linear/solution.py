@@ -1,19 +1,83 @@
-"""The least-squares solution, and the inference that needs no row of the data."""
+"""Least squares by QR, and the inference that needs no row of the data.
+
+With X = QR, the triangle R of the matrix [X y] holds all that a fit needs to know about its rows. The
+triangles of blocks of rows merge into one. Columns that earlier ones account for are aliased, and are
+eliminated from left to right, as in R. The estimates then solve R b = Q'y.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dgeqrt, dpotrf, dtrtri
 
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.errors import NearfitError
-from nearfit.models.linear.aliasing import R_TOLERANCE, TOLERANCE, column_norms, eliminate, unshifted
-from nearfit.models.linear.triangle import Triangle
+
+NARROW = 128  # columns; with fewer, the calls cost more than the triangles do
+MAX_INFLATION = 1e5  # of any column's variance by the others; cross products then keep ten digits
 
 LARGEST_NORM = 1e140  # so that sums of squares and their inverses stay within float64
+
+ALIASING_TOLERANCE = 1e-12
+R_TOLERANCE = 1e-7
+_ROUNDING = 4 * np.finfo(float).eps
+
+
+@dataclass(frozen=True, eq=False)
+class Triangle:
+    r: Floats  # upper triangular; it has fewer rows than columns when the data has
+    n: int  # rows of positive weight
+    log_weights: float  # the sum of their logarithms, which the likelihood needs
+
+
+@np.errstate(over="ignore", invalid="ignore")  # the solver refuses what is not finite
+def triangle_of(matrix: Floats, shift: Floats, weights: Floats | None) -> Triangle:
+    """Reduce one block, which is overwritten. Triangles can be merged only if they share their `shift`."""
+    matrix -= shift[:, None]
+    if weights is None:
+        return Triangle(_r_factor(matrix.T), matrix.shape[1], 0.0)
+    matrix *= np.sqrt(weights)
+    positive = weights[weights > 0]
+    return Triangle(_r_factor(matrix.T), len(positive), float(np.log(positive).sum()))
+
+
+@np.errstate(all="ignore")
+def triangle_of_products(products: Floats, n: int) -> Triangle | None:
+    """By Cholesky's method, which is far quicker than QR but squares the condition: None if that matters."""
+    norms = np.sqrt(products.diagonal())
+    if not ((norms > 1e-100) & (norms < 1e100)).all():
+        return None
+    r, failed = dpotrf(products / np.outer(norms, norms))
+    if failed or not np.square(dtrtri(r)[0]).sum(axis=1).max() < MAX_INFLATION:
+        return None
+    return Triangle(r * norms, n, 0.0)
+
+
+def merge(triangles: Iterable[Triangle]) -> Triangle:
+    """Merge in a balanced tree, so that rounding grows with the logarithm of the number of blocks."""
+    waiting: list[Triangle] = []
+    for count, triangle in enumerate(triangles, 1):
+        waiting.append(triangle)
+        fan_in = 8 if triangle.r.shape[1] < NARROW else 2
+        while count % fan_in == 0:
+            waiting[-fan_in:], count = [_stacked(waiting[-fan_in:])], count // fan_in
+    return _stacked(waiting) if len(waiting) > 1 else waiting[0]
+
+
+def _stacked(parts: list[Triangle]) -> Triangle:
+    r = _r_factor(np.vstack([part.r for part in parts]))
+    return Triangle(r, sum(part.n for part in parts), sum(part.log_weights for part in parts))
+
+
+def _r_factor(matrix: Floats) -> Floats:
+    # dgeqrt factors its panels with matrix products; dgeqrf would take a narrow matrix a vector at a time.
+    panel = 8 if matrix.shape[1] < NARROW else 32
+    factored, _, _ = dgeqrt(min(panel, *matrix.shape), matrix, overwrite_a=True)
+    return np.triu(factored[: matrix.shape[1]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,7 +227,7 @@ class Solution:
 def solve(triangle: Triangle, shift: Floats, intercept: bool, labels: Sequence[str]) -> Solution:
     """`labels` names the columns and then the response, for refusals."""
     _check_range(triangle.r, shift, labels)
-    r, kept = eliminate(triangle.r, shift, triangle.n, TOLERANCE)
+    r, kept = eliminate(triangle.r, shift, triangle.n, ALIASING_TOLERANCE)
     r, unexplained = r[: len(kept)], r[len(kept) :, -1]
     estimates = np.full(len(shift) - 1, np.nan)
     estimates[kept] = solve_triangular(r[:, kept], r[:, -1], check_finite=False)
@@ -190,3 +254,51 @@ def _check_range(r: Floats, shift: Floats, labels: Sequence[str]) -> None:
             raise NearfitError(
                 f"The values of {label} are too {'small' if norm < 1 else 'large'} to square. Rescale them."
             )
+
+
+def unshifted(r: Floats, shift: Floats) -> Floats:
+    """The R factor of the columns as they were before `shift` times the intercept was taken from them."""
+    r = r.copy()
+    r[:1] += r[:1, :1] * shift
+    return r
+
+
+def column_norms(matrix: Floats) -> Floats:
+    return np.hypot.reduce(matrix, axis=0, initial=0.0)  # squares could overflow
+
+
+def eliminate(r: Floats, shift: Floats, max_rank: int, tolerance: float) -> tuple[Floats, Ints]:
+    """Rotate `r` until the columns that are kept form a triangle. Return it, and their positions."""
+    norms = column_norms(unshifted(r, shift))
+    r = r.copy()
+    kept: list[int] = []
+    for column in range(r.shape[1] - 1):
+        remainder = r[len(kept) : column + 1, column:]
+        size = float(column_norms(remainder[:, 0]))
+        is_aliased = len(kept) == max_rank or size <= tolerance * norms[column]
+        if not is_aliased and size < R_TOLERANCE * norms[column]:
+            is_aliased = size <= _rounding_noise(r[: len(kept)], kept, column, norms)
+        if is_aliased:
+            remainder[:, 0] = 0
+            continue
+        if len(remainder) > 1:
+            _reflect(remainder, size)
+        kept.append(column)
+    return r, np.array(kept, np.int64)
+
+
+def _rounding_noise(r: Floats, kept: list[int], column: int, norms: Floats) -> float:
+    """What rounding alone would leave of a column that is an exact combination of the kept ones.
+
+    It matters when a small column is the difference of large ones, as a duration is of two timestamps.
+    """
+    combination = solve_triangular(r[:, kept], r[:, column], check_finite=False)
+    return float(_ROUNDING * np.abs(combination) @ norms[kept])
+
+
+def _reflect(rows: Floats, size: float) -> None:
+    """The Householder step that leaves only the top entry of the first column."""
+    normal = rows[:, 0] / size
+    normal[0] += np.copysign(1.0, normal[0])
+    rows -= np.outer(normal / abs(normal[0]), normal @ rows)
+    rows[1:, 0] = 0

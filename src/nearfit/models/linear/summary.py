@@ -1,28 +1,36 @@
-"""The text of R's `summary` and `anova` for a linear model."""
+"""The text of R's `summary` and `anova`, for linear and generalised linear models."""
 
+import math
 import textwrap
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from nearfit.arrays import Floats
-from nearfit.models.linear.coefficients import Columns, Errors, coefficient_table
 from nearfit.models.linear.distributions import f_p_value
+from nearfit.models.linear.generalized import GeneralizedModel
+from nearfit.models.linear.inference import Columns, Errors, coefficient_table
 from nearfit.models.linear.model import LinearModel
-from nearfit.models.linear.printing import (
-    format_estimates,
-    format_p_values,
-    format_rounded,
-    format_zapped,
-    starred_table,
-)
 from nearfit.models.linear.solution import Solution
-from nearfit.tables.layout import align, harmless
-from nearfit.tables.numerals import format_number, format_numbers
+from nearfit.tables.columns import level_text
+from nearfit.tables.formatting import align, format_number, format_numbers, harmless
 
 DIGITS, ANOVA_DIGITS = 4, 5
 QUARTILES = ("Min", "1Q", "Median", "3Q", "Max")
 RESIDUALS_PER_LINE = 10
+
+DEVIANCE_DIGITS = 5
+_DEVIANCE_TITLES = {
+    "df": "Df",
+    "deviance": "Deviance",
+    "df_residual": "Resid. Df",
+    "residual_deviance": "Resid. Dev",
+    "f": "F",
+}
+
+EPSILON = float(np.finfo(float).eps)
+_STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
+_LEGEND = ["---", "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"]
 
 
 def summary_text(model: LinearModel, errors: Errors | None = None, more_notes: tuple[str, ...] = ()) -> str:
@@ -173,3 +181,95 @@ def _anova_cells(key: str, values: Floats) -> list[str]:
     if key.startswith("df"):
         return [f"{value:.0f}" for value in values]
     return format_zapped(values, ANOVA_DIGITS, ANOVA_DIGITS)
+
+
+def generalized_summary_text(
+    model: GeneralizedModel, errors: Errors, more_notes: tuple[str, ...] = ()
+) -> str:
+    family, dispersion = model.family.name, format_number(model.dispersion, 7)
+    deviances = zip(
+        ("Null deviance:", "Residual deviance:"),
+        format_numbers([model.null_deviance, model.deviance], DEVIANCE_DIGITS),
+        [" on"] * 2,
+        map(str, (model.df_null, model.solution.df_residual)),
+        [" degrees of freedom"] * 2,
+    )
+    aic = format_number(model.information_criterion(2), DEVIANCE_DIGITS)
+    sections = [
+        call_lines(model, "glm", f", family = {family}"),
+        coefficient_lines(model, errors),
+        [f"(Dispersion parameter for {family} family taken to be {dispersion})"],
+        [*align(list(deviances), left=()), *dropped_lines(model.n_dropped), f"AIC: {aic}"],
+        [f"Number of Fisher Scoring iterations: {model.iterations}"],
+    ]
+    return joined_sections(sections, [*generalized_notes(model, errors), *more_notes])
+
+
+def generalized_notes(model: GeneralizedModel, errors: Errors | None = None) -> list[str]:
+    """What R's summary leaves unsaid, or gives as a warning."""
+    found = perfect_fit_notes(model)
+    if model.response.classes and model.response.classes != (False, True):
+        failure, success = map(level_text, model.response.classes)
+        found.append(f"Note: the model gives the probability of {success}, as against {failure}.")
+    if model.has_fractions:
+        found.append("Note: some counts are not whole numbers, so use robust standard errors, and not AIC.")
+    if errors and errors.kind != "classical":
+        found.append(f"Note: the standard errors and tests are {errors_phrase(errors)}.")
+    return found
+
+
+def sequential_deviance_text(table: Columns, model: GeneralizedModel) -> str:
+    heading = [
+        f"Model: {model.family.name}, link: {model.family.link}",
+        f"Response: {model.design.response_label}",
+        "Terms added sequentially (first to last)",
+    ]
+    return _deviance_text([*(line for text in heading for line in (text, "")), ""], table["term"], table)
+
+
+def nested_deviance_text(table: Columns) -> str:
+    return _deviance_text(*model_lines(table["formula"]), table)
+
+
+def _deviance_text(heading: list[str], labels: list[str], table: Columns) -> str:
+    titles = {key: _DEVIANCE_TITLES[key] for key in table if key in _DEVIANCE_TITLES}
+    titles["p"] = "Pr(>F)" if "f" in table else "Pr(>Chi)"
+    return "\n".join(["Analysis of Deviance Table", "", *anova_lines(heading, labels, table, titles)])
+
+
+def starred_table(labels: Sequence[str], cells: Mapping[str, Sequence[str]], p: Floats) -> list[str]:
+    """Labelled rows, with stars and their legend if any p-value earns one."""
+    stars = [next((mark for limit, mark in _STARS if value <= limit), "") for value in p]
+    lines = align([["", *cells, ""], *zip(labels, *cells.values(), stars)], left=(0, len(cells) + 1))
+    return lines + _LEGEND if any(stars) else lines
+
+
+def format_estimates(values: Floats, digits: int) -> list[str]:
+    """Estimates and their errors share their decimals, with `digits` digits for the smallest."""
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    whole_digits = 1 + math.floor(math.log10(sizes.min())) if len(sizes) else 1
+    return format_rounded(values, max(1, digits - whole_digits), digits)
+
+
+def format_rounded(values: Floats, decimals: int, digits: int) -> list[str]:
+    return format_numbers((round(value, decimals) for value in values.tolist()), digits)
+
+
+def format_zapped(values: Floats, zap_digits: int, digits: int) -> list[str]:
+    """R's `zapsmall`: round away what is negligible beside the largest value."""
+    largest = np.abs(values[np.isfinite(values)]).max(initial=0)
+    decimals = max(0, math.floor(zap_digits - math.log10(largest) + 0.5)) if largest else zap_digits
+    return format_rounded(values, decimals, digits)
+
+
+def format_p_values(p: Floats, digits: int) -> list[str]:
+    """Small and large values are formatted apart, and those below the precision are shown as a bound."""
+    cells = np.full(len(p), "NaN", object)
+    for group in (p >= 1e-4, (p >= EPSILON) & (p < 1e-4)):
+        cells[group] = format_numbers(p[group], digits)
+    width = max(map(len, cells[p >= EPSILON]), default=0)
+    digits = max(1, digits - 2)
+    if width and digits + 6 > width:
+        digits = max(1, width - 7)
+    cells[p < EPSILON] = ("<" if digits == 1 and width <= 6 else "< ") + format_number(EPSILON, digits)
+    return cells.tolist()

@@ -1,30 +1,75 @@
-"""Filling each gap from the nearest rows that have a value for it, which are its donors."""
+"""Fill each gap from the nearest rows that have a value for it, which are its donors.
 
-from collections.abc import Iterator
+Distance is measured over the terms that both rows have. Under `scale="auto"`, each term counts by its
+relevance: how closely it is correlated with the missing columns. The donors' numbers are then averaged, and
+their categories voted on.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.data.dataset import evenly
-from nearfit.data.encoder import source_columns
+from nearfit.data.encoder import Encoder, is_place, source_columns
 from nearfit.errors import bad_value, choose
-from nearfit.models.unsupervised.pooling import DonorColumn, DonorWeights, means, strengths, votes
+from nearfit.formula.syntax import quote_name
 from nearfit.models.unsupervised.reference import Reference
-from nearfit.models.unsupervised.relevance import indicators, relevance
+from nearfit.neighbors.neighborhood import call_without_padding
 from nearfit.options import as_k
 from nearfit.runtime.progress import stage
-from nearfit.runtime.threads import in_chunks
+from nearfit.runtime.threads import blas_threads_for, in_chunks
 from nearfit.search.duplicates import find_copies
 from nearfit.search.partial import Donors, PartialSearcher, Queries
 from nearfit.search.space import EPSILON
-from nearfit.tables.filling import Fills
+from nearfit.tables.columns import Categories, Column, Numbers, Vectors, numbers_in
+from nearfit.tables.frames import Fills
 from nearfit.tables.table import Table
+
+DonorWeights: TypeAlias = Literal["uniform", "distance"] | Callable[[Floats], ArrayLike]
 
 _SAMPLE = 4000  # rows that show how the columns are related
 _BLOCK = 2**17  # cells of queries between reports of progress
 _DOUBT = 0.25  # of the total between two rows at random
 _METRICS = ("euclidean", "manhattan", "gower", "hamming")
+
+_MOST_LEVELS = 30
+_FLOOR = 0.05  # columns may matter in ways that no correlation shows
+
+
+class DonorColumn(NamedTuple):
+    """A column as values that can be averaged, or codes that can be voted on, and the way back."""
+
+    values: Floats  # (row,), or (row, part); NaN for gaps
+    is_voted: bool
+    column: Callable[[Floats], Column | Vectors]
+
+    @classmethod
+    def of(cls, name: str, column: Column | Vectors, encoder: Encoder) -> "DonorColumn":
+        if isinstance(column, Vectors):
+            return cls(column.values, False, Vectors)
+        if isinstance(column, Categories):
+            codes = np.where(column.missing, np.nan, column.codes)
+            return cls(codes, True, lambda won: replace(column, codes=won.astype(np.int32)))
+        uses = [variable for term in encoder.terms for variable in term if name in variable.columns]
+        if any(is_place(variable) and variable.columns[1:] == (name,) for variable in uses):
+            return _longitudes(numbers_in(column, "real", name))
+        factor = f"factor({quote_name(name)}"
+        if any(variable.label.startswith((f"{factor})", f"{factor},")) for variable in uses):
+            distinct, codes = np.unique(column.values, return_inverse=True)
+            codes = np.where(column.missing, np.nan, codes)
+            return cls(codes, True, lambda won: Numbers(distinct[won.astype(np.int64)], column.kind))
+        return cls(column.values, False, lambda means: Numbers(means, column.kind))
+
+    def usual(self) -> Floats:
+        """Of all the rows."""
+        known = self.values[~np.isnan(self.values.reshape(len(self.values), -1)[:, 0])]
+        gaps, mass = np.zeros(len(known), np.int64), np.ones(len(known))
+        return (votes(known, gaps, mass, mass) if self.is_voted else means(known, gaps, mass))[0]
 
 
 class Imputer:
@@ -180,3 +225,98 @@ def _summed(lacks: Bools, relevances: Floats) -> Floats:
     for is_gap, by_term in zip(lacks.T, relevances):
         sums[is_gap] += by_term
     return sums
+
+
+def _longitudes(degrees: Floats) -> DonorColumn:
+    """As directions: 179° and −179° must not give 0°."""
+
+    def column(directions: Floats) -> Numbers:
+        angles = np.degrees(np.arctan2(*directions.T)).round(11)
+        return Numbers(angles % 360 if (degrees > 180).any() else angles)
+
+    return DonorColumn(
+        np.column_stack([np.sin(np.radians(degrees)), np.cos(np.radians(degrees))]), False, column
+    )
+
+
+def strengths(near: Donors, weights: DonorWeights, rounding: Floats) -> Floats | float:
+    """By distance, exact matches share all the weight."""
+    if weights == "uniform" or not len(near.gaps):
+        return 1.0
+    starts, which = _runs(near.gaps)
+    distances = np.where(near.distances <= rounding, 0, np.minimum(near.distances, 1e300))
+    if not callable(weights):
+        least = np.minimum.reduceat(distances, starts)[which]
+        return np.divide(least, distances, out=np.ones(len(which)), where=distances > 0)
+    is_donor = np.arange((counts := np.bincount(which)).max()) < counts[:, None]
+    padded = np.zeros(is_donor.shape)
+    padded[is_donor] = distances
+    fault = "The weights function must take an array of distances, and give a weight for each."
+    return call_without_padding(weights, is_donor, padded, by_slot=True, fault=fault)[is_donor]
+
+
+def means(values: Floats, gaps: Ints, mass: Floats) -> Floats:
+    """One for each gap, from entries that are in order of their gaps."""
+    starts, which = _runs(gaps)
+    first = values[starts]  # measured from one of them, equal values stay exact
+    shares = mass / np.add.reduceat(mass, starts)[which]
+    return first + np.add.reduceat((values - first[which]).T * shares, starts, -1).T
+
+
+def votes(codes: Floats, gaps: Ints, mass: Floats, distances: Floats) -> Floats:
+    """A tied vote goes to the closer level, and then to the first. Rounding must not decide it."""
+    n_codes = int(codes.max()) + 1
+    keys, which = np.unique(gaps * n_codes + codes.astype(np.int64), return_inverse=True)
+    owners, levels = np.divmod(keys, n_codes)
+    totals, remoteness = np.bincount(which, mass), np.bincount(which, mass * np.minimum(distances, 1e290))
+    order = np.lexsort((levels, _coarse(remoteness), -_coarse(totals), owners))
+    return 1.0 * levels[order[_runs(owners)[0]]]
+
+
+def _runs(ascending: Ints) -> tuple[Ints, Ints]:
+    """Where each run of equal numbers starts, and the run that each is in."""
+    is_first = np.diff(ascending, prepend=-1) > 0
+    return np.flatnonzero(is_first), np.cumsum(is_first) - 1
+
+
+def _coarse(values: np.ndarray) -> Ints:
+    """In the same order, but equal where they agree to about ten digits."""
+    return (values.view(np.int64) + 2**19) >> 20
+
+
+def relevance(targets: Sequence[Floats], terms: Sequence[Floats]) -> Floats:
+    """(target, term), from 0 to 1: squared correlations over the rows that have both, less what chance gives.
+
+    Each is given as (row, part), with NaN for gaps.
+    """
+    (y, y_has, y_starts), (x, x_has, x_starts) = _standardised(targets), _standardised(terms)
+    with blas_threads_for(x.shape[1]), np.errstate(all="ignore"):
+        counts = y_has.T @ x_has
+        y_sums, x_sums = y.T @ x_has, y_has.T @ x
+        products = y.T @ x - y_sums * x_sums / counts
+        spreads = ((y * y).T @ x_has - y_sums**2 / counts) * (y_has.T @ (x * x) - x_sums**2 / counts)
+        squares = np.where(spreads > 1e-9, products**2 / spreads - 1 / counts, 0)
+    explained = np.add.reduceat(squares, x_starts, axis=1).clip(0, 1)
+    sizes = np.diff(y_starts, append=y.shape[1])
+    return np.add.reduceat(explained, y_starts) / sizes[:, None] + _FLOOR
+
+
+def indicators(codes: Floats) -> Floats:
+    """Of the commonest levels, or of one level where there are two."""
+    is_known = ~np.isnan(codes)
+    levels, counts = np.unique(codes[is_known], return_counts=True)
+    if not len(levels):
+        return codes[:, None]
+    common = levels[np.argsort(-counts, kind="stable")[: 1 if len(levels) == 2 else _MOST_LEVELS]]
+    return np.where(is_known[:, None], codes[:, None] == common, np.nan)
+
+
+def _standardised(blocks: Sequence[Floats]) -> tuple[Floats, Floats, list[int]]:
+    """Side by side, with 0 for gaps; 1 where there is a value; and where each block starts."""
+    values = np.hstack(blocks)
+    has = ~np.isnan(values)
+    values = np.where(has, values, 0)
+    values /= np.maximum(np.abs(values).max(axis=0), 1e-300)
+    values = np.where(has, values - values.sum(axis=0) / np.maximum(has.sum(axis=0), 1), 0)
+    values /= np.maximum(np.abs(values).max(axis=0), 1e-300)
+    return values, 1.0 * has, np.cumsum([0, *(block.shape[1] for block in blocks[:-1])]).tolist()

@@ -1,24 +1,35 @@
-"""Matching treated rows to controls."""
+"""Match treated rows to controls, and measure the balance between the two groups as R's MatchIt does."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from nearfit.arrays import Bools, Floats, Ints
-from nearfit.models.unsupervised.pairs import nearest
-from nearfit.models.unsupervised.reference import Reference
+from nearfit.data.encoder import Encoder
+from nearfit.models.unsupervised.reference import Reference, find_nearest
 from nearfit.neighbors.index import RADIUS_SLACK
 from nearfit.neighbors.metrics import Cosine
 from nearfit.options import as_k
 from nearfit.runtime.progress import stage
 from nearfit.search.duplicates import find_copies
 from nearfit.search.radius import check_room
+from nearfit.tables.columns import level_text
 
 _FIRST_LISTED = 16  # controls for each treated row, beyond the k that it wants
 _GROWTH = 4
 # With one pair in so many listed, solving for all is quicker, if they are few.
 _DENSE, _MOST_DENSE = 16, 2**24
 _PAIR_BYTES = 150  # in the lists, and in the solver's copies of them
+
+BALANCE_COLUMNS = (
+    "treated_before",
+    "control_before",
+    "smd_before",
+    "treated_after",
+    "control_after",
+    "smd_after",
+)
 
 
 class Matches(NamedTuple):
@@ -36,7 +47,7 @@ def match(controls: Reference, treated: Floats, k: int, caliper: float, replace:
     """A treated row gets fewer than k controls where the caliper, or their number, allows no more."""
     k, caliper = min(as_k(k), len(controls)), caliper * RADIUS_SLACK
     if replace:
-        distances, rows = nearest(controls, treated, k)
+        distances, rows = find_nearest(controls, treated, k)
         is_near = distances <= caliper
         return Matches(np.nonzero(is_near)[0], rows[is_near], distances[is_near])
     # Of several equally good matchings, the solver's choice depends on the order in which it meets the rows.
@@ -153,3 +164,56 @@ def _solve_dense(costs: Floats, places: Ints, columns: Ints, stand_ins: Floats, 
     filled, taken = linear_sum_assignment(savings, maximize=True)
     is_pair = savings[filled, taken] > 0
     return filled[is_pair], taken[is_pair]
+
+
+def balance(encoder: Encoder, treated: Floats, controls: Floats, found: Matches) -> dict[str, list | Floats]:
+    """Means, and their difference in standard deviations of all the treated rows, for each number and level.
+
+    After matching, a treated row counts once, and its controls count once between them.
+    """
+    counts = np.bincount(found.treated, minlength=len(treated))
+    weights = np.bincount(found.controls, 1 / counts[found.treated], len(controls))
+    groups: list[tuple[Floats, np.ndarray]] = [(rows, np.ones(len(rows))) for rows in (treated, controls)]
+    groups += [(treated, 1.0 * (counts > 0)), (controls, weights)]
+    labels, parts = [], []
+    with np.errstate(all="ignore"):  # with no pair, or no spread, there is no figure
+        for j, names, is_coded in _balance_lines(encoder):
+            means = np.array([_group_means(rows[:, j], mass, len(names) * is_coded) for rows, mass in groups])
+            if is_coded:
+                spread = np.sqrt(means[0] * (1 - means[0]))
+                spread = np.where(spread > 0, spread, np.sqrt(means[1] * (1 - means[1]) / 2))
+            else:
+                spread = _spread(treated[:, j], controls[:, j])
+            before, after = (np.where(a == b, 0, (a - b) / spread) for a, b in (means[:2], means[2:]))
+            labels += names
+            parts.append(np.array([*means[:2], before, *means[2:], after]))
+    return {"term": labels} | dict(zip(BALANCE_COLUMNS, np.hstack(parts)))
+
+
+def _balance_lines(encoder: Encoder) -> Iterator[tuple[int, list[str], bool]]:
+    """Those of the matrix, in the formula's order, each with the labels of its lines."""
+    part = 0
+    for j in np.argsort(encoder.owners, kind="stable").tolist():
+        feature = encoder.features[encoder.owners[j]]
+        if feature.is_coded:
+            levels = [*map(level_text, feature.levels), *["missing"] * feature.has_missing]
+            yield j, [f"{feature.label}: {level}" for level in levels], True
+        else:
+            part = part + 1 if feature.continues else 1
+            suffix = ": missing" if j >= len(encoder.numbers) else f"[{part}]" * (feature.kind == "vector")
+            yield j, [feature.label + suffix], False
+
+
+def _group_means(values: Floats, mass: Floats, n_levels: int) -> Floats:
+    """The mean, or each level's share."""
+    if not n_levels:
+        return np.array([values[0] + (values - values[0]) @ mass / mass.sum()])
+    is_seen = values >= 0
+    return np.bincount(values[is_seen].astype(np.int64), mass[is_seen], n_levels) / mass.sum()
+
+
+def _spread(treated: Floats, controls: Floats) -> Floats:
+    """Where the treated rows have none, it is pooled with the controls'."""
+    ddof = int(not (np.isin(treated, (0, 1)).all() and np.isin(controls, (0, 1)).all()))
+    own, other = (np.var(x - x[0]) * len(x) / max(len(x) - ddof, 1) for x in (treated, controls))
+    return np.sqrt(own or other / 2)

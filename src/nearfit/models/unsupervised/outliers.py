@@ -6,8 +6,7 @@ import numpy as np
 
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.data.encoder import term_label
-from nearfit.models.unsupervised.pairs import check_size
-from nearfit.models.unsupervised.reference import Reference, Shares
+from nearfit.models.unsupervised.reference import Reference, Shares, check_size
 from nearfit.neighbors.metrics import Euclidean
 from nearfit.runtime.compiling import kernel
 from nearfit.runtime.threads import each

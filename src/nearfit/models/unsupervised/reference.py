@@ -1,8 +1,11 @@
-"""The reference rows: those among which neighbours are sought."""
+"""The reference rows, among which neighbours are sought, and the pairs of a query and a row near it.
+
+Where a function is given no queries, each reference row is a query among the others.
+"""
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,17 +14,22 @@ from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder
 from nearfit.data.encoder_fitting import learn_encoder
 from nearfit.data.source import InMemory
+from nearfit.errors import NearfitError, choose
 from nearfit.models.fitting import in_metric_order
-from nearfit.neighbors.index import NeighborIndex
+from nearfit.neighbors.index import NeighborIndex, without_own
 from nearfit.neighbors.metrics import as_metric
 from nearfit.neighbors.neighborhood import Neighborhood
 from nearfit.neighbors.rule import LocalRule
 from nearfit.neighbors.scaling import as_scaling, learn_transform
 from nearfit.neighbors.transform import Transform
+from nearfit.options import as_distance, as_k, check_k
+from nearfit.runtime.progress import stage
 from nearfit.search.duplicates import as_cells, find_copies
-from nearfit.search.radius import largest_norm
+from nearfit.search.radius import check_room, largest_norm
 from nearfit.search.searcher import Searcher
 from nearfit.tables.table import Table
+
+_PAIR_BYTES = 48  # as found, as renumbered, and in the answer
 
 
 class Shares(NamedTuple):
@@ -135,3 +143,56 @@ def _counting_constants(transform: Transform, encoder: Encoder) -> Transform:
         if not encoder.features[encoder.owners[j]].is_empty:  # the part of a vector takes the others' scale
             scale[j] = transform.scale[:n_numbers].max(initial=0, where=terms[:n_numbers] == terms[j]) or 1
     return replace(transform, scale=scale)
+
+
+class Pairs(NamedTuple):
+    """Query i has the places from `starts[i]` up to `starts[i + 1]`, nearest first."""
+
+    starts: Ints
+    distances: Floats
+    rows: Ints
+
+    @classmethod
+    def of(cls, distances: Floats, rows: Ints) -> "Pairs":
+        return cls(np.arange(len(rows) + 1) * rows.shape[1], distances.ravel(), rows.ravel())
+
+    @property
+    def queries(self) -> Ints:
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    def graph(self, n_rows: int, mode: str) -> Any:
+        """Copies are stored zeros, and entries stay nearest first, as scikit-learn wants them."""
+        from scipy.sparse import csr_matrix
+
+        has_distances = choose("mode", mode, {"distance": True, "connectivity": False})
+        values = self.distances if has_distances else np.ones(len(self.rows))
+        return csr_matrix((values, self.rows, self.starts), shape=(len(self.starts) - 1, n_rows))
+
+
+def check_size(reference: Reference, queries: Floats | None, k: int) -> None:
+    n_queries = len(reference) if queries is None else queries.shape[0]
+    if queries is None and len(reference) == 1:
+        raise NearfitError("There is only one row (n_samples=1), so it has no neighbours. Supply more rows.")
+    if queries is None:
+        check_k(k, len(reference) - 1, " once a row is left out")
+    check_k(k, len(reference))
+    check_room("k", as_k(k) * n_queries, "Choose a smaller k, or pass fewer queries at a time.", _PAIR_BYTES)
+
+
+def find_nearest(reference: Reference, queries: Floats | None, k: int) -> tuple[Floats, Ints]:
+    check_size(reference, queries, k)
+    with stage("Finding neighbours", 1):
+        if queries is None:
+            return without_own(*reference.nearest(reference.matrix, int(k) + 1))
+        return reference.nearest(queries, int(k))
+
+
+def find_within(reference: Reference, queries: Floats | None, radius: float) -> Pairs:
+    with stage("Finding neighbours", 1):
+        found = Pairs(
+            *reference.within(reference.matrix if queries is None else queries, as_distance("radius", radius))
+        )
+    if queries is not None:
+        return found
+    is_other = found.rows != found.queries
+    return Pairs(found.starts - np.arange(len(found.starts)), found.distances[is_other], found.rows[is_other])

@@ -8,8 +8,18 @@ from matplotlib.figure import Figure
 
 from nearfit.errors import first_few
 from nearfit.options import FilePath
-from nearfit.presentation.plots.canvas import MAX_POINTS, describe, finish, new_figure, plain, scatter
-from nearfit.presentation.plots.colours import ACCENT, INK, MUTED, POINTS
+from nearfit.presentation.plots.canvas import (
+    ACCENT,
+    INK,
+    MAX_POINTS,
+    MUTED,
+    POINTS,
+    describe,
+    finish,
+    new_figure,
+    plain,
+    scatter,
+)
 from nearfit.validation.residuals import Diagnostics, Panel
 from nearfit.validation.smoothing import Curve
 

@@ -10,16 +10,20 @@ from matplotlib.patches import Patch
 from nearfit.arrays import Floats, Ints
 from nearfit.options import FilePath
 from nearfit.presentation.plots.canvas import (
+    ACCENT,
+    INK,
+    MUTED,
+    PALETTE,
+    date_ticks,
     describe,
     finish,
     name_ticks,
     new_figure,
     new_panels,
+    number_ticks,
     plain,
     scatter,
 )
-from nearfit.presentation.plots.colours import ACCENT, INK, MUTED, PALETTE
-from nearfit.presentation.plots.ticks import date_ticks, number_ticks
 from nearfit.validation.profiles import MAX_SWEEPS, Profile, Ruler, Slice
 
 MAX_OVERLAID = 1_500  # more points would hide what lies under them

@@ -1,18 +1,36 @@
-"""Predictions against the truth: a scatter for numbers; the confusion matrix and curves for classes."""
+"""Plots of predictions against the truth, for one model or for the models of a comparison."""
+
+from collections.abc import Callable
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
 from nearfit.arrays import Ints
 from nearfit.options import FilePath
-from nearfit.presentation.plots.canvas import describe, finish, legend, name_ticks, new_panels, plain, scatter
-from nearfit.presentation.plots.colours import ACCENT, INK, MUTED, PALETTE, POINTS
+from nearfit.presentation.plots.canvas import (
+    ACCENT,
+    INK,
+    MUTED,
+    PALETTE,
+    POINTS,
+    describe,
+    finish,
+    legend,
+    name_ticks,
+    new_panels,
+    plain,
+    scatter,
+)
+from nearfit.presentation.verdict import figure as written
+from nearfit.presentation.verdict import title_of
 from nearfit.tables.columns import Label, level_text
+from nearfit.tables.formatting import amount, percent, sentence, share
 from nearfit.validation.metrics import ClassScores, NumberScores, Scores
+from nearfit.validation.ranking import LEVEL, Ranking
 from nearfit.validation.smoothing import Curve
-from nearfit.validation.wording import amount, percent, share
 
 MAX_TARGETS, MAX_CLASSES, MAX_WRITTEN = 9, 25, 12
 _CHANCE: dict = {"color": MUTED, "linewidth": 0.8, "linestyle": ":"}
@@ -112,3 +130,51 @@ def _draw_curves(
 
 def _commonest(scores: ClassScores, count: int) -> Ints:
     return np.sort(np.argsort(-scores.confusion.sum(axis=1), kind="stable")[:count])
+
+
+def plot_comparison(ranking: Ranking, verdict: str, path: FilePath | None) -> Figure:
+    figure, (errors, *panels) = new_panels(3, size=(4.3, 4.1))
+    figure.suptitle(verdict, fontsize=11, color=INK)
+    draw_errors(errors, ranking)
+    scores, measure = ranking.scores[ranking.best], ranking.measure
+    # If one of two classes is rare, a confusion matrix shows only that it is hardly ever predicted.
+    is_by_chances = isinstance(scores, ClassScores) and scores.positive is not None and not measure.is_percent
+    draw_chances = draw_roc if measure.is_gain else draw_calibration
+    draw_finalists(panels, ranking, draw_chances if is_by_chances else draw_confusion)
+    return finish(figure, path)
+
+
+def draw_errors(axes: Axes, ranking: Ranking) -> None:
+    for place, (model, error) in enumerate(ranking.errors.items()):
+        colour = ACCENT if model == ranking.best else POINTS
+        axes.plot([error.lower, error.upper], [place, place], color=colour, linewidth=2)
+        axes.plot(error.value, place, "o", color=colour, clip_on=False)
+        label: dict = {"xytext": (7, 0), "textcoords": "offset points", "va": "center", "fontsize": 8}
+        end = np.fmax(error.upper, error.value)
+        axes.annotate(written(error.value, ranking), (end, place), color=INK, **label)
+    axes.set_yticks(range(len(ranking.errors)), [*map(title_of, ranking.errors)])
+    axes.set(xlim=(0, 1.2 * axes.dataLim.xmax or 1), ylim=(len(ranking.errors) - 0.5, -0.5))
+    axes.grid(False, axis="y")
+    if ranking.measure.is_percent:
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+    title = f"On unseen rows, {'higher' if ranking.measure.is_gain else 'lower'} is better"
+    describe(axes, title, f"{sentence(ranking.measure.title)}, with a {LEVEL:.0%} interval")
+
+
+def draw_finalists(
+    two_axes: list[Axes],
+    ranking: Ranking,
+    draw_classes: Callable[[Axes, ClassScores, str], None] = draw_confusion,
+) -> None:
+    for axes, model in zip(two_axes, ranking.finalists):
+        scores = ranking.scores[model]
+        if isinstance(scores, ClassScores):
+            draw_classes(axes, scores, title_of(model))
+        else:
+            draw_predictions(axes, scores, title_of(model))
+    ends = [end for axes in two_axes for end in axes.get_xlim()]
+    spans = [abs(axes.get_xlim()[1] - axes.get_xlim()[0]) for axes in two_axes]
+    # One scale makes the two comparable, unless a wild prediction would then hide both.
+    if not ranking.measure.is_for_classes and max(spans) < 2 * min(spans):
+        for axes in two_axes:
+            axes.set(xlim=(min(ends), max(ends)), ylim=(min(ends), max(ends)))

@@ -6,6 +6,11 @@ from matplotlib.figure import Figure
 
 from nearfit.options import FilePath
 from nearfit.presentation.plots.canvas import (
+    ACCENT,
+    INK,
+    MUTED,
+    PALETTE,
+    POINTS,
     describe,
     finish,
     legend,
@@ -14,9 +19,8 @@ from nearfit.presentation.plots.canvas import (
     new_panels,
     scatter,
 )
-from nearfit.presentation.plots.colours import ACCENT, INK, MUTED, PALETTE, POINTS
+from nearfit.tables.formatting import sentence
 from nearfit.validation.simulation import Decomposition
-from nearfit.validation.wording import sentence
 
 MAX_STRIPS = 12
 

@@ -1,0 +1,209 @@
+"""Read `X` and `y` as scikit-learn's users give them, and fit a model to them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_array
+
+from nearfit.api.inputs import array_table, has_names, is_frame
+from nearfit.api.model import KNNModel
+from nearfit.data.encoder import Encoder
+from nearfit.data.encoder_fitting import read_responses
+from nearfit.data.response import Response, classes_of
+from nearfit.data.source import InMemory
+from nearfit.data.timeline import time_candidates, timeline
+from nearfit.errors import NearfitError, bad_value
+from nearfit.formula import Variable
+from nearfit.io.inputs import as_table
+from nearfit.models.fitting import encode_and_fit
+from nearfit.models.settings import Settings
+from nearfit.options import Frame, Time
+from nearfit.runtime.threads import using_threads
+from nearfit.search.matrices import as_sparse, is_sparse
+from nearfit.tables.columns import Categories, Column, Label, SparseVectors
+from nearfit.tables.convert import to_column
+from nearfit.tables.table import Table, unique_name
+
+Features: TypeAlias = "ArrayLike | Frame"
+
+
+class NotFitted(NearfitError, NotFittedError):
+    pass
+
+
+class TableEstimator(BaseEstimator):
+    """Reads `X`, whether an array, a table or a sparse matrix, by the columns that it was fitted on."""
+
+    def _training_table(self, X: Any) -> Table:
+        if is_sparse(X) and getattr(self, "scale", "auto") not in ("auto", False):
+            raise bad_value("scale", ..., "cannot be applied to a sparse X. Leave it out, and scale X first.")
+        return sparse_table(X) if is_sparse(X) else _as_table(X, None)
+
+    def _remember_columns(self, X: Any, table: Table) -> None:
+        self._is_sparse = is_sparse(X)
+        self.n_features_in_, self._columns = X.shape[1] if is_sparse(X) else len(table.names), table.names
+        self._labels = as_table(X).names if is_frame(X) and not isinstance(X, list) else None
+        self.__dict__.pop("feature_names_in_", None)
+        if has_names(X):
+            self.feature_names_in_ = np.array(table.names, object)
+
+    def _table(self, X: Any) -> Table:
+        """By column name if both fit and this call have names, and otherwise by position."""
+        if not hasattr(self, "n_features_in_"):
+            raise NotFitted(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        if hasattr(self, "feature_names_in_") and has_names(X):
+            return as_table(X)
+        if self._labels and is_frame(X):
+            X = _in_fitted_order(as_table(X), self._labels)
+        if self._is_sparse:
+            table = sparse_table(X)
+            width = table.columns[0].values.shape[1]  # type: ignore[union-attr]
+        else:
+            table = _as_table(X.toarray() if is_sparse(X) else X, self._columns)
+            width = len(table.columns)
+        if width != self.n_features_in_:
+            raise NearfitError(
+                f"X has {width} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input. Pass the columns that it was fitted on."
+            )
+        return table
+
+
+@contextmanager
+def as_refusals() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise NearfitError(str(error)) from None
+
+
+def as_array(values: Any, name: str) -> np.ndarray:
+    if hasattr(values, "tocsr"):
+        raise NearfitError(
+            f"{name} is sparse, and nearfit needs dense data. Convert it with {name}.toarray()."
+        )
+    with as_refusals():
+        array = np.asanyarray(values)
+    if array.dtype.kind == "c":
+        raise NearfitError(f"Complex data not supported. Split {name} into its real and imaginary parts.")
+    if array.dtype.kind == "U" and not isinstance(values, np.ndarray):
+        # NumPy turns numbers, and NaN, into text when a list has both.
+        objects = np.asarray(values, object)
+        return array if all(isinstance(value, str) for value in objects.flat) else objects
+    return array
+
+
+def _in_fitted_order(table: Table, labels: tuple[str, ...]) -> Table:
+    """For labels that are not all text. Where one table's are mere positions, both go by position."""
+    if sorted(table.names) == sorted(labels):
+        return (
+            table
+            if table.names == labels
+            else Table(labels, [table[name] for name in labels], table.n_rows, table.library)
+        )
+    if tuple(map(str, range(len(labels)))) not in (labels, table.names) and len(labels) == len(table.names):
+        raise NearfitError(
+            f"X has the columns {list(table.names)}, but was fitted on {list(labels)}. Give it those."
+        )
+    return table
+
+
+def _as_table(X: Any, names: tuple[str, ...] | None) -> Table:
+    """The columns by position, under `names`. Without those, as the fit should call them."""
+    if isinstance(X, Table) or is_frame(X):
+        table = as_table(X)
+        names = names or (table.names if has_names(X) else None)
+        return array_table(table, names)
+    array = X if type(X) is np.ndarray and X.dtype.kind == "f" else as_array(X, "X")
+    if array.ndim != 2 or not array.shape[1] or not (names or len(array)):
+        with as_refusals():  # scikit-learn's users, and its checks, know its words for these faults
+            check_array(array, dtype=None, ensure_all_finite=False)
+    return array_table(array, names)
+
+
+def fit_arrays(
+    table: Table,
+    responses: Sequence[Column],
+    sample_weight: Any,
+    groups: Any,
+    settings: Settings,
+    n_jobs: int | None,
+    response_names: Sequence[str] = (),
+    time: Time = None,
+    order: Sequence[Label] = (),
+) -> KNNModel:
+    """Every column is kept. `order` has the labels from the lowest to the highest, if they are ordered."""
+    if not (table.n_rows and table.names and responses):
+        raise NearfitError("X or y is empty. Pass at least one row, one column and one target.")
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(table.n_rows, sample_weight)
+    weights, groups = _optional_column(sample_weight, "sample_weight"), _optional_column(groups, "groups")
+    for name, column in (("y", responses[0]), ("sample_weight", weights), ("groups", groups)):
+        if column is not None and len(column) != table.n_rows:
+            raise NearfitError(
+                f"X has {table.n_rows} rows, but {name} has {len(column)}. Give one for each row."
+            )
+    names = _response_names(table, response_names, len(responses))
+    weight_column = None if weights is None else unique_name("sample_weight", {*names, *table.names})
+    group_column = None if groups is None else unique_name("groups", {*names, *table.names})
+    dates = time_candidates(time, groups, table)
+    time_column = timeline(dates, InMemory.of_table(table), isinstance(time, str)) if dates else None
+    named = (
+        (weight_column, weights),
+        (group_column, groups),
+        (time_column, time_column and table[time_column]),
+    )
+    roles = {name: column for name, column in named if name and column}
+    classes = classes_of(responses[0], names[0]) if isinstance(responses[0], Categories) else ()
+    response = Response(
+        tuple(map(Variable.column, names)),
+        classes,
+        weight_column,
+        group_column,
+        time_column,
+        (),
+        tuple(classes.index(label) for label in order if label in classes),
+    )
+    labels = ", ".join(variable.label for variable in response.variables)
+    draft = Encoder(
+        f"{labels} ~ ." if len(names) == 1 else f"cbind({labels}) ~ .",
+        response,
+        tuple((Variable.column(name),) for name in table.names),
+    )
+    told = InMemory.of_table(Table((*names, *roles), [*responses, *roles.values()], table.n_rows))
+    with using_threads(n_jobs):
+        draft, source = read_responses(draft, told, settings.class_weight)
+        kept = table if len(source) == table.n_rows else table.take(source.rows.numbers)
+        return KNNModel(encode_and_fit(draft, InMemory(replace(source.rows, table=kept)), settings), n_jobs)
+
+
+def _response_names(table: Table, names: Sequence[str], count: int) -> list[str]:
+    """No response is named as a feature is, or `evaluate` would take that feature for the truth."""
+    if len(set(names)) != count:
+        names = ["y"] if count == 1 else [f"y{t}" for t in range(count)]
+    return [
+        unique_name(name, {*table.names, *names}, numbered=False) if name in table else name for name in names
+    ]
+
+
+def _optional_column(values: Any, name: str) -> Column | None:
+    if values is None:
+        return None
+    return to_column(
+        values if isinstance(values, list) or hasattr(values, "dtype") else np.asarray(values), name
+    )
+
+
+def sparse_table(X: Any) -> Table:
+    """A copy of the matrix, as a table of one column."""
+    from nearfit.tables.sparse import SparseRows
+
+    rows = SparseRows(as_sparse(X, "X"))
+    return Table(("x",), [SparseVectors(rows)], len(rows))

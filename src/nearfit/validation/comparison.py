@@ -1,0 +1,277 @@
+"""The work of `compare`: four models learn from the same rows, and predict the same others.
+
+All four get one formula. The linear model takes it as written. Neighbours have no intercept, and cannot
+multiply a factor, a date or a `poly`, so they take the variables of such an interaction singly. An offset is
+taken from a numeric response for every model. For classes it is in log-odds, which neighbours lack, so to
+them it is a column.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral
+
+import numpy as np
+
+from nearfit.arrays import Floats, Ints
+from nearfit.data.dataset import Dataset
+from nearfit.data.encoder import Encoder, Term
+from nearfit.data.encoder_fitting import learn_encoder, weigh_classes
+from nearfit.data.folds import periods
+from nearfit.data.response import checked_weights, class_weights, names_of, read_times
+from nearfit.data.source import InMemory, RowSource
+from nearfit.data.splitter import Split, Splitter
+from nearfit.errors import NearfitError, bad_value
+from nearfit.formula import Terms, Variable
+from nearfit.models.decisions import positive_class
+from nearfit.models.fitting import fit
+from nearfit.models.knn import NeighborModel
+from nearfit.models.settings import Settings
+from nearfit.runtime.progress import stage
+from nearfit.tables.columns import as_categories, numbers_in
+from nearfit.tables.table import Table
+from nearfit.validation.baselines import LinearBaseline, LogisticBaseline, constant_guess, key_of
+from nearfit.validation.truth import Truth, read_truth, require_responses, training_truth
+
+PERIODS = 10  # errors that are close in time are alike, but the means of long periods are nearly independent
+MIN_UNITS = 6  # with fewer, even a model that wins on every one does so by chance over 5% of the time
+
+_MIN_TRAINING = 2  # rows or groups, so that a model can leave one out when it tunes
+
+
+@dataclass(frozen=True, eq=False)
+class ComparedModels:
+    """The models of one set of training rows, each fitted when it is first needed."""
+
+    encoder: Encoder
+    rows: Dataset  # without class weights, which each fold sets afresh
+    terms: Terms  # of the linear model
+    settings: Settings  # of the textbook method, but its class weights are everyone's
+    score: str = "rmse"
+    is_part: bool = False  # of the rows that the encoder was learned from
+
+    @cached_property
+    def training(self) -> tuple[Encoder, RowSource]:
+        response = weigh_classes(self.encoder.response, InMemory(self.rows), self.settings.class_weight)
+        if not (self.is_part or response.class_weights):
+            return self.encoder, InMemory(self.rows)
+        rows = response.weighed(replace(self.rows, table=self.encoder.table_of(self.rows)))
+        return learn_encoder(replace(self.encoder, response=response), InMemory(rows))
+
+    @cached_property
+    def splitter(self) -> Splitter:
+        return Splitter(InMemory(self.rows))
+
+    @property
+    def is_timed(self) -> bool:
+        return bool(len(self.splitter.cutoffs))
+
+    @property
+    def positive(self) -> int | None:
+        classes = self.encoder.response.classes
+        return positive_class(classes, np.bincount(self.rows.labels, minlength=2)) if classes else None
+
+    @cached_property
+    def linear(self) -> LinearBaseline | LogisticBaseline:
+        encoder, source = self.training
+        return (LogisticBaseline if self.rows.n_classes else LinearBaseline)(encoder, source.rows, self.terms)
+
+    @cached_property
+    def textbook(self) -> NeighborModel:
+        return fit(*self.training, self.settings)
+
+    @cached_property
+    def automatic(self) -> NeighborModel:
+        return fit(*self.training, Settings.read())
+
+    def predict(self, table: Table) -> dict[str, Floats]:
+        return {
+            "constant": constant_guess(self.training[1].rows, table.n_rows, self.score == "mae"),
+            "logistic" if self.rows.n_classes else "linear": self.linear.predict(table),
+            "textbook": self.textbook.predict(table),
+            "automatic": self.automatic.predict(table),
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOutPredictions:
+    """Each model's predictions for rows that it did not learn from."""
+
+    whole: ComparedModels  # of all the training rows
+    truth: Truth
+    predictions: dict[str, Floats]
+    chosen: dict[str, Ints]  # each model's predicted classes, if there are classes
+    weights: Floats
+    units: Ints | None  # rows whose errors go together share a number
+    unit: str  # what those are
+    strata: Ints  # in time, each row's block
+    ks: list[int]  # the textbook method's, in each fit
+    n_learned: float  # the mean number of rows in a fit
+    n_offered: int  # the rows that could have been scored
+    n_folds: int  # 1 for a held-out share, and 0 for a test table
+
+    def with_offsets(self, offsets: Floats) -> "HeldOutPredictions":
+        """Given back to the truth and to every prediction. They are by row of the scored table."""
+        added, responses = offsets[self.truth.rows, None], self.whole.terms.responses
+        values = self.truth.values + added
+        truth = Truth(names_of(responses), self.truth.rows, values, (), (responses[0].inverse,))
+        return replace(self, truth=truth, predictions={m: p + added for m, p in self.predictions.items()})
+
+
+def on_splits(whole: ComparedModels, splits: list[Split], limit: int | None = None) -> HeldOutPredictions:
+    """Scores up to `limit` rows."""
+    scored, parts, ks = whole.splitter.worth_scoring(splits, limit), [], []
+    with stage("Comparing", len(scored)) as advance:
+        for learned, rows in scored:
+            models = replace(whole, rows=whole.rows.take(learned), is_part=True)
+            try:
+                parts.append(models.predict(whole.encoder.table_of(whole.rows.take(rows))))
+            except NearfitError as error:
+                raise error.within(f"With {len(whole.rows) - len(learned):,} rows held out") from None
+            ks.append(models.textbook.blend.views[0].k)
+            advance(1)
+    positions = np.concatenate([split.scored for split in scored])
+    predictions = {model: np.concatenate([part[model] for part in parts]) for model in parts[0]}
+    if whole.rows.n_classes and not whole.is_timed:
+        # The commonest class of the other folds is the rarest of this one. With even classes, a guess
+        # made afresh would be wrong up to every time, and any model would seem to beat it.
+        predictions["constant"] = constant_guess(whole.training[1].rows, len(positions))
+    truth = training_truth(whole.encoder.response, whole.rows.take(positions))
+    units = whole.splitter.units[positions] if whole.splitter.n_units < len(whole.rows) else None
+    unit = "group"
+    blocks = np.repeat(np.arange(len(scored)), [len(split.scored) for split in scored])
+    if whole.is_timed and whole.rows.times is not None:
+        units, unit = periods(whole.rows.times[positions], PERIODS), "period"
+    return HeldOutPredictions(
+        whole,
+        truth,
+        predictions,
+        _chosen(models, predictions),
+        _by_class(whole.rows.relative_weights[positions], truth, whole.settings),
+        units,
+        "row" if units is None else unit,
+        blocks * whole.is_timed,
+        ks,
+        float(np.mean([len(split.learned) for split in scored])),
+        sum(len(split.scored) for split in splits),
+        len(splits),
+    )
+
+
+def on_test_table(whole: ComparedModels, table: Table) -> HeldOutPredictions:
+    """The columns of weights, of groups and of times count if the table has them."""
+    response = whole.encoder.response
+    require_responses(response.variables, table)
+    with stage("Comparing", 1):
+        truth = read_truth(response.variables, response.actual(table), response.classes)
+        weights = _by_class(_test_weights(table, response.weight_column, truth.rows), truth, whole.settings)
+        predictions = {model: values[truth.rows] for model, values in whole.predict(table).items()}
+    units, unit = None, "row"
+    if response.group_column is not None and response.group_column in table:
+        units, unit = as_categories(table[response.group_column]).codes[truth.rows].astype(np.int64), "group"
+    elif whole.is_timed and response.time_column is not None and response.time_column in table:
+        spans = periods(read_times(table, response.time_column)[truth.rows], PERIODS)
+        if len(np.unique(spans)) >= MIN_UNITS:  # or else the question is of these few times alone
+            units, unit = spans, "period"
+    return HeldOutPredictions(
+        whole,
+        truth,
+        predictions,
+        _chosen(whole, predictions),
+        weights,
+        units,
+        unit,
+        np.zeros(len(weights), np.int64),
+        [whole.textbook.blend.views[0].k],
+        len(whole.rows),
+        table.n_rows,
+        0,
+    )
+
+
+def _chosen(fitted: ComparedModels, predictions: dict[str, Floats]) -> dict[str, Ints]:
+    """Every model decides as the neighbours do: by the likeliest class, or the median of ordered ones."""
+    return {
+        model: fitted.textbook.decide(each) for model, each in predictions.items() if fitted.rows.n_classes
+    }
+
+
+def _by_class(weights: Floats, truth: Truth, settings: Settings) -> Floats:
+    """Errors count as the classes do in the fits, or the constant guess would win for ignoring rare ones."""
+    if settings.class_weight is None:
+        return weights
+    totals = np.bincount(truth.labels, weights, len(truth.classes)).astype(np.float64)
+    return weights * class_weights(settings.class_weight, truth.classes, totals)[truth.labels]
+
+
+def _test_weights(table: Table, name: str | None, rows: Ints) -> Floats:
+    if name is None or name not in table:
+        return np.ones(len(rows))
+    is_used = np.isin(np.arange(table.n_rows), rows)
+    weights = checked_weights(numbers_in(table[name], "real", name), is_used)[rows]
+    if not weights.any():
+        raise NearfitError(f"Every test row has weight 0 in {name!r}. Give some a positive weight.")
+    return weights / weights.max()
+
+
+def cross_validation(splitter: Splitter, folds: object, seed: int) -> list[Split]:
+    if not isinstance(folds, Integral) or int(folds) < 2:
+        raise bad_value("folds", folds, "is not a number of folds. Choose a whole number, 2 or more.")
+    return _checked(splitter, splitter.folds(int(folds), seed), "Use more folds")
+
+
+def hold_out(splitter: Splitter, share: float, seed: int) -> list[Split]:
+    if not 0 < share < 1:
+        raise bad_value("test", share, "is not a share of the rows. Choose one between 0 and 1.")
+    return _checked(splitter, [splitter.hold_out(share, seed)], "Choose a smaller test")
+
+
+def _checked(splitter: Splitter, splits: list[Split], remedy: str) -> list[Split]:
+    for split in splits:
+        if (left := np.count_nonzero(np.bincount(splitter.units[split.learned]))) < _MIN_TRAINING:
+            unit, total = "rows" if splitter.source.example.groups is None else "groups", splitter.n_units
+            raise NearfitError(
+                f"The split leaves {left} of {total:,} {unit} to learn from, "
+                f"and tuning needs {_MIN_TRAINING}. "
+                + (f"{remedy}, or supply more {unit}." if total > _MIN_TRAINING else f"Supply more {unit}.")
+            )
+    return splits
+
+
+def for_comparison(terms: Terms, draft: Encoder, table: Table) -> tuple[Terms, Encoder]:
+    """The linear model's terms, and the neighbours' encoder."""
+    if len(terms.responses) > 1:
+        raise NearfitError("compare takes one response, not cbind(). Compare the models for each in turn.")
+    pieces = dict.fromkeys(piece for term in draft.terms for piece in _for_neighbors(term, table))
+    terms, draft = replace(terms, terms=draft.terms), replace(draft, terms=tuple(pieces))
+    if not terms.offsets:
+        return terms, draft
+    if len(draft.response.classes) > 2:
+        raise NearfitError("An offset() is for numbers or two classes. Make it a plain term.")
+    if draft.response.classes:
+        return terms, replace(draft, terms=(*draft.terms, *((offset,) for offset in terms.offsets)))
+    terms = replace(terms, responses=draft.response.variables)
+    offsets = " - ".join(each.source.removeprefix("offset") for each in terms.offsets)
+    difference = Variable(f"I(({terms.responses[0].source}) - {offsets})").learn(table)
+    return terms, replace(draft, response=replace(draft.response, variables=(difference,)))
+
+
+def subtracted(terms: Terms, encoder: Encoder, training: Table, table: Table) -> Floats | None:
+    """What `for_comparison` takes from the response in each row of `table`."""
+    if encoder.response.classes or not terms.offsets:
+        return None
+    offsets = [offset.learn(training) for offset in terms.offsets]
+    return np.sum([numbers_in(each.evaluate(table)[0][1], "real", each.label) for each in offsets], axis=0)
+
+
+def split_terms(terms: Terms, encoder: Encoder) -> list[str]:
+    """The interactions that only the linear model has."""
+    whole = set(map(key_of, encoder.terms))
+    return [":".join(v.label for v in term) for term in terms.terms if key_of(term) not in whole]
+
+
+def _for_neighbors(term: Term, table: Table) -> list[Term]:
+    if len(term) == 1:
+        return [term]
+    columns = [column for variable in term for _, column in variable.evaluate(table)]
+    is_product = len(columns) == len(term) and all(column.kind in ("real", "integer") for column in columns)
+    return [term] if is_product else [(variable,) for variable in term]
