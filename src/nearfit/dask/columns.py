@@ -1,7 +1,8 @@
-"""A few rows that have the types, the levels and the gaps of all the rows.
+"""Learning what a Dask frame's columns hold, without collecting them: levels, variables and identifiers.
 
-They are joined as Dask would join whole partitions, so they settle the order of levels, and a type on which
-partitions differ, as computing the frame would.
+Types, levels and missing values are learned from *examples*: a few rows that show all of them. These are
+joined as Dask would join whole partitions, so they settle the order of levels, and a type on which partitions
+differ, as computing the frame would.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -21,29 +22,38 @@ from nearfit.dask.partitions import Partitions, folded, size_of, task
 from nearfit.data.identifiers import why_identifier
 from nearfit.errors import NearfitError
 from nearfit.formula import Variable
-from nearfit.formula.values import check_any_present, finite_values, numeric
+from nearfit.formula.values import Lesson, check_any_present, finite_values, numeric
 from nearfit.io.inputs import as_table
 from nearfit.tables.columns import Categories, Column, Kind, Label
 from nearfit.tables.convert import to_any_column
 from nearfit.tables.table import Table
 
-MAX_LEVELS = 100_000
+MAX_LEVELS = 100_000  # a row of each level travels to the client
+_ROWS_FOR_KIND = 100  # a column's kind is read from a few rows, since sorting a million names takes seconds
+
+RowChoice = Callable[[Table], Ints]  # gives the positions of some rows of a table
 
 
-def examples(partitions: Partitions, pick: Callable[[Table], Ints]) -> Delayed:
-    """A pandas frame of the rows that `pick` chooses, from each partition and again from what they chose."""
+# Examples.
+
+
+def examples(partitions: Partitions, pick: RowChoice) -> Delayed:
+    """Return a delayed pandas frame of the rows that `pick` chooses from its choices in the partitions."""
     return folded(partitions.map_frames(partial(_picked, pick)), partial(_picked_again, pick))
 
 
 def one_of_each(columns: Iterable[tuple[str, Column]]) -> Ints:
-    """For each labelled column, a row of each level, or one with a number, and a row with neither."""
+    """Return, for each labelled column, the first row of each level, or with a number, and with no value."""
     rows = [np.empty(0, np.int64)]
     for label, column in columns:
-        marks = column.codes + 1 if isinstance(column, Categories) else column.missing.view(np.uint8)
-        first = np.full(int(marks.max(initial=0)) + 1, len(marks))
-        np.minimum.at(first, marks, np.arange(len(marks)))
-        rows.append(first[first < len(marks)])
-        if len(rows[-1]) > MAX_LEVELS + 1:
+        # The cases to show are numbered from 0. The code of a missing level is −1.
+        cases = column.codes + 1 if isinstance(column, Categories) else column.missing.view(np.uint8)
+        n_rows = len(cases)
+        first_of_case = np.full(int(cases.max(initial=0)) + 1, n_rows)
+        np.minimum.at(first_of_case, cases, np.arange(n_rows))
+        firsts = first_of_case[first_of_case < n_rows]
+        rows.append(firsts)
+        if len(firsts) > MAX_LEVELS + 1:
             raise NearfitError(
                 f"{label} has over {MAX_LEVELS:,} levels, which is the limit on a Dask frame. "
                 "Merge the rare ones, or leave it out of the formula."
@@ -51,95 +61,127 @@ def one_of_each(columns: Iterable[tuple[str, Column]]) -> Ints:
     return np.concatenate(rows)
 
 
-def _picked(pick: Callable[[Table], Ints], frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.iloc[np.unique(pick(as_table(frame)))].reset_index(drop=True) if len(frame) else frame
+def _picked(pick: RowChoice, frame: pd.DataFrame) -> pd.DataFrame:
+    if not len(frame):
+        return frame
+    rows = np.unique(pick(as_table(frame)))
+    return frame.iloc[rows].reset_index(drop=True)
 
 
-def _picked_again(pick: Callable[[Table], Ints], frames: list[pd.DataFrame]) -> pd.DataFrame:
+def _picked_again(pick: RowChoice, frames: list[pd.DataFrame]) -> pd.DataFrame:
     # A frame from which nothing was picked may have any types.
-    return _picked(pick, concat([frame for frame in frames if len(frame)] or frames[:1]))
+    with_rows = [frame for frame in frames if len(frame)]
+    return _picked(pick, concat(with_rows or frames[:1]))
 
 
-RowChoice = Callable[[Table], Ints]
+# Variables.
 
 
 def learn_variable(partitions: Partitions, variable: Variable, among: RowChoice) -> Variable:
-    """Any row tells what kind of step comes next. Most variables have none."""
+    """Freeze what a variable learns, such as the basis of `poly(x, 2)`, from the rows that `among` chooses.
+
+    Each step that learns something is a `Lesson`, and takes its own passes. Most variables have none.
+    """
     if variable.name is not None:
         return variable
     variable = replace(variable, learned=())
+    # Any rows show what kind of lesson comes next.
     while lesson := variable.next_lesson(partitions.example):
         found: tuple[Label, ...]
         if lesson.needs_numbers:
-            found = _from_numbers(partitions, variable, among, lesson.learn)
+            found = _learn_from_numbers(partitions, variable, among, lesson.learn)
         else:
-            (frame,) = partitions.compute(examples(partitions, partial(_row_of_each_level, variable, among)))
-            found = _from_levels(variable, as_table(frame))
+            found = _learn_from_levels(partitions, variable, among)
         variable = replace(variable, learned=(*(variable.learned or ()), found))
     return variable
 
 
-def _from_numbers(
+def _learn_from_numbers(
     partitions: Partitions, variable: Variable, among: RowChoice, learn: Callable
 ) -> tuple[float, ...]:
-    # One column is kept on the workers meanwhile, because `learn` may pass over it many times.
+    """Call `learn` on a Dask array of the numbers that the variable's next lesson is about."""
+    # That column is kept on the workers meanwhile, because `learn` may pass over it many times.
     parts = dask.persist(*partitions.map(partial(_present_numbers, variable, among)))
     lengths = dask.compute(*(task(size_of, part) for part in parts))
     with variable.named_in_refusals():
         check_any_present(sum(lengths))
         chunks = [da.from_delayed(part, (n,), np.float64) for part, n in zip(parts, lengths) if n]
-        return tuple(map(float, learn(da.concatenate(chunks))))
+        learned = learn(da.concatenate(chunks))
+        return tuple(map(float, learned))
 
 
-def _from_levels(variable: Variable, table: Table) -> tuple[Label, ...]:
-    lesson = variable.next_lesson(table)
-    assert lesson
+def _learn_from_levels(partitions: Partitions, variable: Variable, among: RowChoice) -> tuple[Label, ...]:
+    """Learn the variable's next lesson from one row of each level."""
+    pick = partial(_row_of_each_level, variable, among)
+    (frame,) = partitions.compute(examples(partitions, pick))
+    lesson = _next_lesson(variable, as_table(frame))
     with variable.named_in_refusals():
         return tuple(lesson.learn())
 
 
 def _present_numbers(variable: Variable, among: RowChoice, table: Table) -> Floats:
-    column = _subject(variable, table.take(among(table)))
+    lesson = _next_lesson(variable, table.take(among(table)))
     with variable.named_in_refusals():
-        return finite_values(numeric(column))
+        return finite_values(numeric(lesson.column))
 
 
 def _row_of_each_level(variable: Variable, among: RowChoice, table: Table) -> Ints:
     rows = among(table)
-    return rows[one_of_each([(variable.label, _subject(variable, table.take(rows)))])] if len(rows) else rows
+    if not len(rows):
+        return rows
+    lesson = _next_lesson(variable, table.take(rows))
+    return rows[one_of_each([(variable.label, lesson.column)])]
 
 
-def _subject(variable: Variable, table: Table) -> Column:
+def _next_lesson(variable: Variable, table: Table) -> Lesson:
+    """Return the variable's next lesson, as these rows show it. The caller knows that there is one."""
     lesson = variable.next_lesson(table)
     assert lesson
-    return lesson.column
+    return lesson
+
+
+# Identifiers.
 
 
 class Extent(NamedTuple):
-    kinds: frozenset[Kind]
+    """An extent is what `why_identifier` needs to know of a column, in some of the partitions."""
+
+    kinds: frozenset[Kind]  # partitions may differ
     low: float = np.inf
     high: float = -np.inf
-    most_distinct: int = 0  # partitions may share values, so the true count may be lower
+    max_distinct: int = 0  # partitions may share values, so the true count may be lower
 
 
 def identifiers(partitions: Partitions, names: Sequence[str]) -> dict[str, str]:
-    """Each such column among `names`, and why."""
+    """Return, for each of these columns that merely identifies the rows, a phrase that says why."""
     frame = partitions.frame
-    labels = {str(label): label for label in frame.columns}
-    by_part = partitions.map_frames(partial(_extents, [labels[name] for name in names]))
-    (extents,) = partitions.compute(folded(by_part, _joined))
-    found = {}
-    for name, (kinds, low, high, most_distinct) in zip(names, extents):
-        kind: Kind = "text" if "text" in kinds else "integer" if kinds == {"integer"} else "real"
-        why = partial(why_identifier, name, kind, int(partitions.lengths.sum()), (low, high))
-        # The exact count takes a shuffle, and the bound clears most columns without one.
-        if why(partial(int, most_distinct)) and (reason := why(partial(_n_distinct, frame[labels[name]]))):
-            found[name] = reason
-    return found
+    label_by_name = {str(label): label for label in frame.columns}
+    labels = [label_by_name[name] for name in names]
+    by_part = partitions.map_frames(partial(_extents, labels))
+    (extents,) = partitions.compute(folded(by_part, _joined_extents))
+    n_rows = int(partitions.lengths.sum())
+
+    reasons = {}
+    for name, label, extent in zip(names, labels, extents):
+        why = partial(why_identifier, name, _common_kind(extent.kinds), n_rows, (extent.low, extent.high))
+        # The exact count of distinct values takes a shuffle, and the bound clears most columns without one.
+        if not why(partial(int, extent.max_distinct)):
+            continue
+        reason = why(partial(_n_distinct, frame[label]))
+        if reason:
+            reasons[name] = reason
+    return reasons
+
+
+def _common_kind(kinds: frozenset[Kind]) -> Kind:
+    """Return the kind of a whole column. "real" stands for all those that never identify rows."""
+    if "text" in kinds:
+        return "text"
+    return "integer" if kinds == {"integer"} else "real"
 
 
 def _n_distinct(column: Any) -> int:
-    # Plain tasks, because Dask's default shuffle logs a warning whenever it starts or ends.
+    # This shuffles by plain tasks, because Dask's default shuffle logs a warning whenever it starts or ends.
     return len(column.dropna().drop_duplicates(split_out=True, shuffle_method="tasks"))
 
 
@@ -148,17 +190,20 @@ def _extents(labels: list, frame: pd.DataFrame) -> list[Extent]:
 
 
 def _extent(present: pd.Series, name: str) -> Extent:
+    """Return the extent of the values that are present in one partition's column."""
     if present.empty:
         return Extent(frozenset())
-    # The type is read from a few rows, because sorting a million names into levels takes seconds.
-    kind = to_any_column(present.head(100), name).kind
+    kind = to_any_column(present.head(_ROWS_FOR_KIND), name).kind
     if kind == "integer":
         return Extent(frozenset([kind]), float(present.min()), float(present.max()), len(present))
     if kind == "vector":
         return Extent(frozenset())
-    return Extent(frozenset([kind]), most_distinct=present.nunique() if kind == "text" else 0)
+    return Extent(frozenset([kind]), max_distinct=present.nunique() if kind == "text" else 0)
 
 
-def _joined(by_part: list[list[Extent]]) -> list[Extent]:
-    fields = (zip(*extents) for extents in zip(*by_part))
-    return [Extent(frozenset().union(*k), min(low), max(high), sum(most)) for k, low, high, most in fields]
+def _joined_extents(by_part: list[list[Extent]]) -> list[Extent]:
+    joined = []
+    for of_column in zip(*by_part):
+        kinds, lows, highs, max_distincts = zip(*of_column)
+        joined.append(Extent(frozenset().union(*kinds), min(lows), max(highs), sum(max_distincts)))
+    return joined

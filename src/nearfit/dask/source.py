@@ -21,7 +21,6 @@ from nearfit.errors import NearfitError
 from nearfit.formula import Variable
 from nearfit.io.inputs import as_table
 from nearfit.neighbors.blend import View
-from nearfit.search.matrices import column_moments
 from nearfit.tables.table import Table
 
 T = TypeVar("T")
@@ -30,10 +29,13 @@ _BLOCKS_AT_ONCE = 8
 
 
 class Shards(RowSource):
+    """This source's parts are delayed `InMemory` shards, whose rows are numbered across them all."""
+
     most_scored = 10_000
 
     def __init__(self, parts: Sequence[Delayed], n_rows: int | None = None) -> None:
-        self.parts, self._n_rows = parts, n_rows
+        self.parts = parts
+        self._n_rows = n_rows
 
     @property
     def rows(self) -> NoReturn:  # type: ignore[override]
@@ -58,15 +60,14 @@ class Shards(RowSource):
         return fold(self.parts, lambda shard: measure(shard.rows), combine).compute()
 
     def held(self) -> "Shards":
-        # Together, so that a shard is measured before it can be spilled.
-        parts, pending = dask.persist(list(self.parts), [task(len, part) for part in self.parts])
-        lengths = dask.compute(*pending)
-        return Shards(list(compress(parts, lengths)), sum(lengths))
+        # The lengths are persisted with the shards, so that a shard is measured before it can be spilled.
+        parts, delayed_lengths = dask.persist(list(self.parts), [task(len, part) for part in self.parts])
+        lengths = dask.compute(*delayed_lengths)
+        parts_with_rows = list(compress(parts, lengths))
+        return Shards(parts_with_rows, sum(lengths))
 
     def moments(self) -> tuple[Floats, Floats]:
-        origin = self.extremes[0] / 2 + self.extremes[1] / 2  # or rounding would cost timestamps their digits
-        n, mean, norm = self.fold(partial(_moments, origin), _joined_moments)
-        return origin + mean, norm / np.sqrt(max(1, n - 1))
+        return summaries.moments(self)
 
     def quantiles(self, values: Callable[[Dataset], Floats], levels: Sequence[float]) -> Floats:
         return summaries.quantiles(self.parts, lambda shard: values(shard.rows), levels)
@@ -90,10 +91,15 @@ class Shards(RowSource):
 
 
 class UnreadShards(Shards):
-    """Each pass reads the frame afresh, and rows are numbered within their partition."""
+    """These shards are not kept: each pass reads the frame afresh and repeats the `changes`.
+
+    Rows are numbered within their partition, until `held` or `numbered` gives `Shards`.
+    """
 
     def __init__(self, partitions: Partitions, changes: tuple[Change, ...] = ()) -> None:
-        self._partitions, self._changes, self._read = partitions, changes, partial(_read, changes)
+        self._partitions = partitions
+        self._changes = changes
+        self._read = partial(_read, changes)  # not a method, or each task would carry the whole source
         self.parts = partitions.map(partial(_as_shard, self._read))
         self._lengths: list[int] | None = None
 
@@ -108,9 +114,9 @@ class UnreadShards(Shards):
         return UnreadShards(self._partitions, (*self._changes, change))
 
     def fold(self, measure: Callable[[Dataset], T], combine: Callable[[list[T]], T]) -> T:
-        found = self._computed(
-            fold(self.parts, lambda shard: measure(shard.rows) if shard else None, combine)
-        )
+        result = fold(self.parts, lambda shard: measure(shard.rows) if shard else None, combine)
+        found = self._computed(result)
+        # With no row in any partition, nothing was measured.
         return found if len(self) else measure(self.example)
 
     def held(self) -> Shards:
@@ -123,7 +129,8 @@ class UnreadShards(Shards):
 
     def examples(self, columns: Labelled, also: Pick | None = None) -> Dataset:
         pick = partial(_example_rows, self._read, columns, also)
-        return self._read(as_table(self._computed(examples(self._partitions, pick))))
+        frame = self._computed(examples(self._partitions, pick))
+        return self._read(as_table(frame))
 
     def learn(self, variable: Variable) -> Variable:
         read = self._read
@@ -133,12 +140,13 @@ class UnreadShards(Shards):
         return identifiers(self._partitions, names) if names else {}
 
     def _computed(self, result: Delayed | None) -> Any:
-        """The first pass also counts the rows that the changes leave."""
+        """Compute a delayed result. The first pass also counts the rows that the changes leave."""
         counting = [task(size_of, part) for part in self.parts] if self._lengths is None else self._lengths
         found, self._lengths = self._partitions.compute(result, counting)
         return found
 
     def _counted(self) -> list[int]:
+        """Return the number of rows that the changes leave in each partition."""
         if not self._changes:
             return self._partitions.lengths.tolist()
         if self._lengths is None:
@@ -146,14 +154,17 @@ class UnreadShards(Shards):
         return self._lengths or []
 
     def _numbered(self, has_rows: Iterable[int]) -> list[Delayed]:
-        placed = zip(self.parts, accumulate(self._partitions.lengths.tolist(), initial=0))
-        return [
-            task(partial(_changed, partial(_numbered_from, first)), part)
-            for part, first in compress(placed, has_rows)
-        ]
+        """Return the shards for which `has_rows` is not 0, with their rows numbered across the frame."""
+        first_numbers = accumulate(self._partitions.lengths.tolist(), initial=0)
+        shards = []
+        for part, first in compress(zip(self.parts, first_numbers), has_rows):
+            renumber = partial(_numbered_from, first)
+            shards.append(task(partial(_changed, renumber), part))
+        return shards
 
 
 def _read(changes: Sequence[Change], table: Table) -> Dataset:
+    """Return a table's rows after each of the changes in turn."""
     rows = Dataset.of_table(table)
     for change in changes:
         rows = change(rows)
@@ -175,20 +186,11 @@ def _numbered_from(first: int, rows: Dataset) -> Dataset:
 def _example_rows(
     read: Callable[[Table], Dataset], columns: Labelled, also: Pick | None, table: Table
 ) -> Ints:
+    """Return the positions in `table` of the rows that `RowSource.examples` asks for."""
     rows = read(table)
     if not len(rows):
         return rows.numbers
-    return rows.numbers[np.concatenate([one_of_each(columns(rows.table)), *([also(rows)] if also else [])])]
-
-
-def _moments(origin: Floats, rows: Dataset) -> tuple[int, Floats, Floats]:
-    """The count, the mean from `origin`, and the norm of the differences from it."""
-    mean, deviation = column_moments(rows.matrix - origin)
-    return len(rows), mean, deviation * np.sqrt(len(rows) - 1)
-
-
-def _joined_moments(parts: list[tuple[int, Floats, Floats]]) -> tuple[int, Floats, Floats]:
-    counts, means, norms = map(np.array, zip(*parts))
-    mean = counts / counts.sum() @ means
-    norm = np.hypot.reduce([*norms, *(np.sqrt(counts)[:, None] * (means - mean))])  # squares could overflow
-    return int(counts.sum()), mean, norm
+    picked = one_of_each(columns(rows.table))
+    if also:
+        picked = np.concatenate([picked, also(rows)])
+    return rows.numbers[picked]

@@ -1,4 +1,20 @@
-"""Telling rows that were copied, by a file appended twice or a join, from rows that repeat by chance."""
+"""Finding rows that were copied, as by a file appended twice or a join, so that they are held out together.
+
+Equal rows need not be copies: a table of a few yes/no columns has many *repeats* by chance. So `are_copied`
+estimates how many repeats chance would give each distinct row i. Let p[i, j] be the probability that another
+row has the same value in column j, and m[i, j] the number of rows that differ from it in column j alone. Then
+
+    expected[i] = max(n * product over j of p[i, j],  largest over j of m[i, j] * p[i, j] / (1 - p[i, j]))
+
+The first estimate takes the columns to be independent. The second allows for columns that are not: where near
+misses are common, so are exact hits. Repeats are copies if few were expected, and many more were found.
+
+Copies may also differ a little, in the columns that a join added or by rounding. `coarsenings` proposes
+changes that erase such differences, after which the same test applies.
+
+Where the user's groups hold copies of each other's rows, as when a patient is entered twice, `regrouped`
+joins them.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -14,186 +30,318 @@ from nearfit.data.ordering import cell_keys, keys_of, row_keys
 from nearfit.data.source import RowSource
 from nearfit.search.duplicates import find_copies, mixed
 
-_FEWEST_DISTINCT, _FEWEST_COPIES, _SMALLEST_SHARE = 20, 5, 0.02
-_UNLIKELY = 0.1  # twins that a row can expect by chance
+Coarsening = Callable[[Dataset], Dataset]  # a change to rows that erases small differences between them
+ColumnChange = Callable[[Floats], Floats]
+
+_TINY = 1e-300  # keeps the logarithm of 0 finite
+
+
+# Copies and chance repeats.
+
+_MIN_DISTINCT_ROWS = 20  # fewer cannot show how often values agree by chance
+_MIN_COPIES = 5  # fewer copies than this count, or than the share of the rows below, mislead no score
+_MIN_COPIED_SHARE = 0.02
+_MAX_EXPECTED_REPEATS = 0.1  # a row that chance would repeat this many times is never called copied
+_MIN_EXCESS_OVER_CHANCE = 3  # the repeats found must be this many times those expected
+_MIN_DISAGREEMENT = 1e-3  # a floor on 1 - p, for a column that is nearly constant
+# Targets are noisy if rows with equal predictors differ in them this often for each time that they agree.
+_MIN_NOISY_RATIO = 1 / 4
+_TARGET_AGREEMENT_FACTOR = 4  # allows for like rows sharing a target more often than any two rows do
 
 
 def are_copied(distinct: Dataset, counts: Ints, n_rows: int) -> Bools:
-    """Which distinct rows owe their `counts` to copying. Too few to mislead count as none."""
-    nothing, enough = np.zeros(len(counts), bool), max(_FEWEST_COPIES, _SMALLEST_SHARE * counts.sum())
-    if len(counts) < _FEWEST_DISTINCT or (counts - 1).sum() < enough:
-        return nothing
-    expected = _chance_twins(distinct, counts) * n_rows / counts.sum()
-    is_rare = expected < _UNLIKELY
-    # Among many rows that are each unlikely to have a twin, some do have one.
-    n_copies = (counts[is_rare] - 1).sum()
-    return is_rare & (counts > 1) if n_copies >= max(enough, 3 * expected[is_rare].sum()) else nothing
+    """Return which of the `distinct` rows owe their `counts` to copying, and not to chance.
+
+    They may be a sample of a table of `n_rows` rows. Copies that are too few to mislead count as none.
+    """
+    none_copied = np.zeros(len(counts), bool)
+    min_copies = max(_MIN_COPIES, _MIN_COPIED_SHARE * counts.sum())
+    n_repeats = counts - 1
+    if len(counts) < _MIN_DISTINCT_ROWS or n_repeats.sum() < min_copies:
+        return none_copied
+
+    expected = _expected_repeats(distinct, counts) * n_rows / counts.sum()
+    is_rare = expected < _MAX_EXPECTED_REPEATS
+    # Among many rows that are each unlikely to repeat, some do, so the total must be unlikely too.
+    n_needed = max(min_copies, _MIN_EXCESS_OVER_CHANCE * expected[is_rare].sum())
+    if n_repeats[is_rare].sum() >= n_needed:
+        return is_rare & (n_repeats > 0)
+    return none_copied
 
 
-def _chance_twins(distinct: Dataset, counts: Ints) -> Floats:
-    """The larger of two estimates: as if the columns were independent, and from rows that miss by one."""
-    keys, log_chance, by_near_misses = keys_of(distinct.cells), np.zeros(len(counts)), np.zeros(len(counts))
-    n_alike = _totals(keys, counts)  # with the same predictors
+def _expected_repeats(distinct: Dataset, counts: Ints) -> Floats:
+    """Return how many repeats chance would give each distinct row, by the formula atop this module."""
+    keys = keys_of(distinct.cells)
+    n_alike = _totals_by_key(keys, counts)  # the rows with the same predictors
+    log_agreement = np.zeros(len(counts))
+    from_near_misses = np.zeros(len(counts))
     for j, column in enumerate(distinct.cells.T):
-        chance = _agreement(column)
-        near_misses = _totals(keys - cell_keys(column, j), counts) - n_alike
-        by_near_misses = np.maximum(by_near_misses, near_misses * chance / np.maximum(1 - chance, 1e-3))
-        log_chance += np.log(np.maximum(chance, 1e-300))
-    expected = np.maximum(counts.sum() * np.exp(log_chance), by_near_misses)
-    is_noisy = 4 * (counts @ (n_alike - counts)) >= counts @ (counts - 1)
-    if distinct.n_classes or not distinct.targets.size or not is_noisy:
-        return expected
-    # Where like rows mostly differ in their amounts, agreeing in those too is evidence.
-    return expected * np.minimum(1, 4 * _agreement(keys_of(distinct.targets)))
+        agreement = _agreement(column)
+        log_agreement += np.log(np.maximum(agreement, _TINY))
+        keys_without_column = keys - cell_keys(column, j)
+        n_near_misses = _totals_by_key(keys_without_column, counts) - n_alike
+        disagreement = np.maximum(1 - agreement, _MIN_DISAGREEMENT)
+        from_near_misses = np.maximum(from_near_misses, n_near_misses * agreement / disagreement)
+    if_independent = counts.sum() * np.exp(log_agreement)
+    expected = np.maximum(if_independent, from_near_misses)
+
+    # Where like rows often differ in their numeric targets, agreeing in those too is evidence of copying.
+    has_numeric_targets = not distinct.n_classes and distinct.targets.size > 0
+    n_differing_pairs = counts @ (n_alike - counts)
+    n_agreeing_pairs = counts @ (counts - 1)
+    if has_numeric_targets and n_differing_pairs >= _MIN_NOISY_RATIO * n_agreeing_pairs:
+        target_agreement = _agreement(keys_of(distinct.targets))
+        return expected * np.minimum(1, _TARGET_AGREEMENT_FACTOR * target_agreement)
+    return expected
 
 
 def _agreement(values: Floats | Ints) -> Floats:
-    """The chance that another row has each row's value. A lone value may recur as often as values do."""
-    which = value_numbers(values)
-    sizes = np.bincount(which)
-    return np.maximum(sizes[which] - 1, (sizes > 1).mean()) / len(values)
+    """Return the probability that another row has each row's value."""
+    codes = _value_codes(values)
+    sizes = np.bincount(codes)
+    n_others = sizes[codes] - 1
+    # A value that was seen once could still recur, about as often as this column's values do.
+    share_recurring = (sizes > 1).mean()
+    return np.maximum(n_others, share_recurring) / len(values)
 
 
-def _totals(keys: Ints, counts: Ints) -> Floats:
-    which = value_numbers(keys)
-    return np.bincount(which, counts).astype(np.float64)[which]
+def _totals_by_key(keys: Ints, counts: Ints) -> Floats:
+    """Return, for each row, the sum of the counts of the rows that have its key."""
+    codes = _value_codes(keys)
+    return np.bincount(codes, counts).astype(np.float64)[codes]
 
 
-def value_numbers(values: Floats | Ints) -> Ints:
-    """From 0, and equal for equal values. It needs no sorting."""
-    exact = values if values.dtype.kind == "f" else values // 2**11  # what a float can hold
-    return find_copies(np.array(exact, np.float64)[:, None]).point_of_row
+def _value_codes(values: Floats | Ints) -> Ints:
+    """Number the distinct values from 0. This hashes them, which is quicker than sorting."""
+    if values.dtype.kind != "f":
+        values = values // 2**11  # leaves the 53 bits of a key that a float can hold
+    return find_copies(np.array(values, np.float64)[:, None]).point_of_row
 
 
-Coarsening = Callable[[Dataset], Dataset]
-Rounding = Callable[[Floats], Floats]
-
-_FEWEST_TWINS, _FEWEST_SHARED, _SELDOM = 10, 3, 0.1
-_ROUNDED_ROWS, _BEYOND_CHANCE = 256, 5
-_FEWEST_ROUNDED, _MOST_ROUNDED = 0.16, 0.9  # of a column. By chance, a tenth of its values lack a digit.
-_DECIMALS, _DIGITS = np.arange(-1, 11), np.arange(1, 16)
-_POWERS = 10.0 ** np.arange(23)  # those that are exact
+# Copies that differ a little.
 
 
 def coarsenings(sample: Dataset, may_be_rounded: bool) -> Iterator[Coarsening]:
-    """Changes that may make more rows equal, judged by a sample of distinct ones in their content's order."""
-    if len(differing := _differing_columns(sample)):
-        yield partial(_changed, dict.fromkeys(differing.tolist(), np.zeros_like))
+    """Yield changes that may make more rows equal: zeroing the columns that a join added, and rounding.
+
+    They are judged by `sample`, which has distinct rows in their content order.
+    """
+    joined_columns = _joined_columns(sample)
+    if len(joined_columns):
+        zeroings = dict.fromkeys(joined_columns.tolist(), np.zeros_like)
+        yield partial(_with_changed_columns, zeroings)
     if may_be_rounded and isinstance(sample.matrix, np.ndarray):
-        rows = evenly(len(sample), _ROUNDED_ROWS)
-        found = map(_rounding, np.hstack([sample.matrix[rows], sample.targets[rows]]).T)
-        roundings = {j: rounding for j, rounding in enumerate(found) if rounding}
-        if roundings and _meet_their_originals(sample, _changed(roundings, sample)):
-            yield partial(_changed, roundings)
+        roundings = _column_roundings(sample)
+        if roundings and _rounding_finds_copies(sample, _with_changed_columns(roundings, sample)):
+            yield partial(_with_changed_columns, roundings)
 
 
-def _changed(changes: Mapping[int, Rounding], rows: Dataset) -> Dataset:
-    """By column of the matrix, and then of the targets."""
-    matrix, targets = rows.matrix.copy(), rows.targets.copy()
+def _with_changed_columns(changes: Mapping[int, ColumnChange], rows: Dataset) -> Dataset:
+    """Return a copy of the rows with these columns changed. The targets are numbered after the matrix."""
+    matrix = rows.matrix.copy()
+    targets = rows.targets.copy()
     columns = [*matrix.T, *targets.T]
     for j, change in changes.items():
         columns[j][:] = change(columns[j])
     return replace(rows, matrix=matrix, targets=targets)
 
 
-def _differing_columns(sample: Dataset) -> Ints:
-    """Those in which rows differ that are otherwise twins, as a join to several records leaves them.
+# Copies that a join left.
 
-    Twins are sought by their targets and two of the most varied columns, and must agree in most others.
+_MIN_MATCHES = 10  # the rows that must match an earlier one, for the columns that differ to be believed
+_N_MATCHING_COLUMNS = 3  # rows are matched by each pair of so many columns, in case the join added one
+_MAX_DIFFERING_SHARE = 0.1  # a column differs if more than this share of the matches disagree in it
+_MIN_SHARED_COLUMNS = 3  # the informative columns in which the matches must agree
+_MAX_CHANCE_AGREEMENT = 0.5  # a column is informative if two rows at random agree in it less often
+
+
+def _joined_columns(sample: Dataset) -> Ints:
+    """Return the columns in which otherwise equal rows differ, as a join to several records leaves them.
+
+    Rows are matched by their targets and two of the most varied columns. The matches must then agree in at
+    least as many informative columns as they differ in. The pair of columns that matches most rows decides.
     """
-    cells, none = sample.cells, np.empty(0, np.int64)
-    if cells.shape[1] <= _FEWEST_SHARED or len(cells) < 2 or not sample.targets.size:
-        return none
-    n_ties = np.array([len(cells) - 1 - value_numbers(column).max() for column in cells.T])
-    varied = [j for j in np.argsort(n_ties, kind="stable") if n_ties[j] >= _FEWEST_TWINS][:3]
+    cells = sample.cells
+    joined = np.empty(0, np.int64)
+    if cells.shape[1] <= _MIN_SHARED_COLUMNS or len(cells) < 2 or not sample.targets.size:
+        return joined
+    varied = _most_varied_columns(cells)
     if len(varied) < 2:
-        return none
-    is_telling = (cells[1:] == cells[:-1]).mean(axis=0) < 0.5  # any two rows agree in a column of zeros
-    best, most = none, _FEWEST_TWINS - 1
+        return joined
+
+    # In the content order, successive rows are as good as random pairs.
+    chance_agreement = (cells[1:] == cells[:-1]).mean(axis=0)
+    is_informative = chance_agreement < _MAX_CHANCE_AGREEMENT
+    target_keys = mixed(keys_of(sample.targets))
+    n_needed = _MIN_MATCHES
     for pair in combinations(varied, 2):
-        _, first, which = np.unique(
-            keys_of(cells[:, pair]) + mixed(keys_of(sample.targets)), return_index=True, return_inverse=True
-        )
-        twins = np.flatnonzero(first[which] != np.arange(len(cells)))
-        if len(twins) > most:
-            differs = (cells[twins] != cells[first[which[twins]]]).mean(axis=0) > _SELDOM
-            if (~differs & is_telling).sum() >= max(_FEWEST_SHARED, differs.sum()):
-                best, most = np.flatnonzero(differs), len(twins)
-    return best
+        later, earlier = _matches(keys_of(cells[:, pair]) + target_keys)
+        if len(later) < n_needed:
+            continue
+        differs = (cells[later] != cells[earlier]).mean(axis=0) > _MAX_DIFFERING_SHARE
+        n_shared = (~differs & is_informative).sum()
+        if n_shared >= max(_MIN_SHARED_COLUMNS, differs.sum()):
+            joined = np.flatnonzero(differs)
+            n_needed = len(later) + 1
+    return joined
 
 
-def _meet_their_originals(given: Dataset, rounded: Dataset) -> bool:
-    """Whether rounding makes rows equal to coarse ones far more often than to each other, as chance would."""
+def _most_varied_columns(cells: Floats) -> list[int]:
+    """Return the columns with most distinct values, of those that repeat often enough to match rows by."""
+    n_distinct = np.array([_value_codes(column).max() + 1 for column in cells.T])
+    n_repeats = len(cells) - n_distinct
+    usable = [j for j in np.argsort(n_repeats, kind="stable") if n_repeats[j] >= _MIN_MATCHES]
+    return usable[:_N_MATCHING_COLUMNS]
+
+
+def _matches(keys: Ints) -> tuple[Ints, Ints]:
+    """Return the rows whose key an earlier row has, and for each of them the first row with that key."""
+    _, first_of_key, key_of_row = np.unique(keys, return_index=True, return_inverse=True)
+    first_of_row = first_of_key[key_of_row]
+    later = np.flatnonzero(first_of_row != np.arange(len(keys)))
+    return later, first_of_row[later]
+
+
+# Copies that were rounded.
+
+_ROWS_FOR_ROUNDING = 256  # enough to measure the shares below
+# A rounding must fit this much more of a column than the next coarser one. Chance gives a tenth: the values
+# whose last digit is 0.
+_MIN_ROUNDED_SHARE = 0.16
+_MAX_ROUNDED_SHARE = 0.9  # a rounding that fits this much of a column is just the column's precision
+_MIN_PAIRING_OVER_CHANCE = 5  # see `_rounding_finds_copies`
+_DECIMALS = np.arange(-1, 11)  # the numbers of decimals that are tried, from the coarsest
+_DIGITS = np.arange(1, 16)  # and the numbers of significant digits
+_FLOAT32_DIGITS = 7  # a value with more digits than this is taken to be a float32 that was written out
+_FLOAT32_TEXT_DISCOUNT = 0.05  # nine digits only hint at float32, so their share counts for this much less
+_POWERS_OF_TEN = 10.0 ** np.arange(23)  # those that a float holds exactly
+
+
+def _column_roundings(sample: Dataset) -> dict[int, ColumnChange]:
+    """Return the rounding of each partly rounded column, numbered as `_with_changed_columns` takes them."""
+    rows = evenly(len(sample), _ROWS_FOR_ROUNDING)
+    columns = np.hstack([sample.matrix[rows], sample.targets[rows]]).T
+    roundings = map(_partial_rounding, columns)
+    return {j: rounding for j, rounding in enumerate(roundings) if rounding}
+
+
+def _rounding_finds_copies(given: Dataset, rounded: Dataset) -> bool:
+    """Return whether rounding pairs precise rows with coarse ones far more often than with each other.
+
+    A coarse row is one that the rounding leaves as it is. Chance would make both kinds of pair equally often:
+    the test is `mixed_pairs / n_coarse >= factor * precise_pairs / n_precise`, with the divisions cleared.
+    """
     keys = row_keys(rounded)
-    is_coarse, which = keys == row_keys(given), np.unique(keys, return_inverse=True)[1]
-    coarse, fine = np.bincount(which, is_coarse), np.bincount(which, ~is_coarse)
-    return bool((fine @ coarse) * fine.sum() >= _BEYOND_CHANCE * (fine @ (fine - 1)) * coarse.sum())
+    is_coarse = keys == row_keys(given)
+    key_of_row = np.unique(keys, return_inverse=True)[1]
+    n_coarse = np.bincount(key_of_row, is_coarse)
+    n_precise = np.bincount(key_of_row, ~is_coarse)
+    mixed_pairs = n_precise @ n_coarse
+    precise_pairs = n_precise @ (n_precise - 1)
+    return bool(mixed_pairs * n_precise.sum() >= _MIN_PAIRING_OVER_CHANCE * precise_pairs * n_coarse.sum())
 
 
-def _rounding(values: Floats) -> Rounding | None:
-    """The one that a good share of the values have had, and the others have not."""
+def _partial_rounding(values: Floats) -> ColumnChange | None:
+    """Return the rounding that a good share of the values have had and the others have not, if any."""
     values = values[values != 0]
     if (values == np.floor(values)).all():
         return None
+
+    # Each scale has the share of the values that a rounding leaves unchanged, from coarse roundings to fine.
     by_decimals = (_to_decimals(_DECIMALS[:, None], values) == values).mean(axis=1)
     by_digits = (_to_digits(_DIGITS[:, None], values) == values).mean(axis=1)
     # Float32 shows as itself, or once written as text, as seven to nine digits.
-    by_single = [by_digits[6 - 1], max((_to_single(values) == values).mean(), by_digits[9 - 1] - 0.05)]
-    # The right one fits many more values than the next coarser one does.
-    ladders = by_decimals, by_digits, np.array(by_single)
-    gains = np.concatenate([np.diff(shares) * (shares[1:] < _MOST_ROUNDED) for shares in ladders])
-    return _ROUNDINGS[gains.argmax()] if gains.max() >= _FEWEST_ROUNDED else None
+    six_digits = by_digits[6 - 1]
+    nine_digits = by_digits[9 - 1]
+    as_float32 = (_to_float32(values) == values).mean()
+    by_float32 = np.array([six_digits, max(as_float32, nine_digits - _FLOAT32_TEXT_DISCOUNT)])
+
+    # The right rounding fits many more values than the next coarser one on its scale does.
+    scales = (by_decimals, by_digits, by_float32)
+    gains = np.concatenate([np.diff(shares) * (shares[1:] < _MAX_ROUNDED_SHARE) for shares in scales])
+    return _ROUNDINGS[gains.argmax()] if gains.max() >= _MIN_ROUNDED_SHARE else None
 
 
 @np.errstate(over="ignore")
 def _to_decimals(decimals: Ints, values: Floats) -> Floats:
-    up, down = _POWERS.take(decimals, mode="clip"), _POWERS.take(-decimals, mode="clip")
+    """Round as `np.round` does, but to a number of decimals that may differ from value to value."""
+    # A negative power of ten is not exact, so one of these two is 1 and the other a positive power.
+    up = _POWERS_OF_TEN.take(decimals, mode="clip")
+    down = _POWERS_OF_TEN.take(-decimals, mode="clip")
     return np.rint(values * up / down) * down / up
 
 
 def _to_digits(digits: Ints, values: Floats) -> Floats:
-    return _to_decimals(digits - 1 - np.floor(np.log10(np.abs(values) + 1e-300)).astype(np.int64), values)
+    """Round to a number of significant digits."""
+    exponents = np.floor(np.log10(np.abs(values) + _TINY)).astype(np.int64)
+    return _to_decimals(digits - 1 - exponents, values)
 
 
 @np.errstate(over="ignore")
-def _to_single(values: Floats) -> Floats:
+def _to_float32(values: Floats) -> Floats:
     return values.astype(np.float32).astype(np.float64)
 
 
-_ROUNDINGS: list[Rounding] = [
+# These are in the order of the gains in `_partial_rounding`, where the first step of each scale has none.
+_ROUNDINGS: list[ColumnChange] = [
     *(partial(_to_decimals, decimals) for decimals in _DECIMALS[1:]),
-    *(partial(_to_digits, digits) if digits <= 7 else _to_single for digits in _DIGITS[1:]),
-    _to_single,
+    *(partial(_to_digits, digits) if digits <= _FLOAT32_DIGITS else _to_float32 for digits in _DIGITS[1:]),
+    _to_float32,
 ]
 
 
-def regrouped(source: RowSource, keys_of: Callable[[Dataset], Ints]) -> RowSource:
-    """With all the rows of each key in one group. Where that is so already, it is `source` itself."""
-    keys, groups = source.fold(lambda rows: _distinct_pairs([(keys_of(rows), rows.groups)]), _distinct_pairs)
-    known, codes = np.unique(keys, return_inverse=True)
-    if len(known) == len(keys):
+# Groups that share copies.
+
+_MAX_MERGED_SHARE = 0.5  # of the distinct rows. Holding out a larger group leaves too little to learn from.
+
+
+def regrouped(source: RowSource, copy_keys: Callable[[Dataset], Ints]) -> RowSource:
+    """Return the rows with groups such that all the rows of each key are in one.
+
+    `copy_keys` gives rows keys that copies share. If no key spans two groups, the result is `source` itself.
+    """
+
+    def pairs_of(rows: Dataset) -> tuple[Ints, Ints]:
+        return _distinct_pairs([(copy_keys(rows), rows.groups)])
+
+    keys, groups = source.fold(pairs_of, _distinct_pairs)
+    distinct_keys, key_codes = np.unique(keys, return_inverse=True)
+    if len(distinct_keys) == len(keys):
         return source
-    homes = _homes(codes, np.unique(groups, return_inverse=True)[1])
-    return source.map(lambda rows: replace(rows, groups=homes[positions_in(known, keys_of(rows))])).held()
+    group_codes = np.unique(groups, return_inverse=True)[1]
+    group_of_key = _group_of_each_key(key_codes, group_codes)
+
+    def with_new_groups(rows: Dataset) -> Dataset:
+        return replace(rows, groups=group_of_key[positions_in(distinct_keys, copy_keys(rows))])
+
+    return source.map(with_new_groups).held()
 
 
 def _distinct_pairs(parts: list[tuple[Ints, Any]]) -> tuple[Ints, Ints]:
+    """Join (keys, groups) pairs of arrays into one that has each pair of a key and a group once."""
     keys, groups = map(np.concatenate, zip(*parts))
-    first = np.unique(keys + mixed(groups), return_index=True)[1]
-    return keys[first], groups[first]
+    firsts = np.unique(keys + mixed(groups), return_index=True)[1]
+    return keys[firsts], groups[firsts]
 
 
-def _homes(keys: Ints, groups: Ints) -> Ints:
-    """A group for each key, from the pairs of the two, both numbered from 0."""
+def _group_of_each_key(keys: Ints, groups: Ints) -> Ints:
+    """Return a new group for each key, from the distinct pairs of a key and a group, both numbered from 0."""
     from scipy.sparse import coo_array, csgraph
 
+    # Merge the groups that a chain of copies links: the components of the graph of keys and groups.
     n_keys = keys.max() + 1
-    links = coo_array((np.ones(len(keys)), (keys, n_keys + groups)), (n_keys + groups.max() + 1,) * 2)
-    merged = csgraph.connected_components(links, directed=False)[1][:n_keys].astype(np.int64)
-    if 2 * np.bincount(merged).max() <= n_keys:
+    n_nodes = n_keys + groups.max() + 1
+    links = coo_array((np.ones(len(keys)), (keys, n_keys + groups)), (n_nodes, n_nodes))
+    _, components = csgraph.connected_components(links, directed=False)
+    merged = components[:n_keys].astype(np.int64)
+    if np.bincount(merged).max() <= _MAX_MERGED_SHARE * n_keys:
         return merged
-    # Merging would leave too little to learn from, so copies go to the group with most rows of its own.
-    n_own = np.bincount(groups, np.bincount(keys)[keys] == 1)
-    order = np.lexsort((groups, -n_own[groups]))
-    homes = groups[order[np.unique(keys[order], return_index=True)[1]]]
-    return homes if np.ptp(homes) else np.arange(n_keys)
+
+    # Otherwise each key goes to that one of its groups which has most rows of its own.
+    is_unshared = np.bincount(keys)[keys] == 1
+    n_own_rows = np.bincount(groups, is_unshared)
+    by_preference = np.lexsort((groups, -n_own_rows[groups]))
+    first_choices = np.unique(keys[by_preference], return_index=True)[1]
+    chosen = groups[by_preference[first_choices]]
+    # If that leaves a single group, nothing could be held out, so each key becomes a group.
+    return chosen if np.ptp(chosen) else np.arange(n_keys)

@@ -1,14 +1,27 @@
 """The frozen encoding from a table to the matrix in which neighbours are sought.
 
-The matrix has the numbers first, then a 0/1 flag for each number that had missing values, and then
-one column of codes for each categorical, however many levels it has.
+Each *term* of the formula gives one or more *features*: one for `area` or `log(price)`, two for `poly(x, 2)`,
+and one for each part of a vector or a place. The matrix has a row for each row of the table, and three blocks
+of columns:
+
+    numbers   one for each feature that is not coded. A missing value is filled with the training median.
+    flags     one for each of those that had missing values in training: 1 where it is missing, or else 0.
+    codes     one for each coded feature, however many levels it has. Its values run from 0 to n_levels - 1.
+
+So `~ area + town + age`, where some ages are missing, gives the columns area, age, "age is missing" and town.
+
+An `Encoder` holds all that this takes, as `encoder_fitting` learned it, so new rows are encoded just as the
+training rows were. A float matrix whose columns are all used as they are is its own encoding, and so is a
+sparse matrix. Those two skip the work by column.
+
+What differs between kinds of feature is in the section "Kinds of feature" below.
 """
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -25,6 +38,7 @@ from nearfit.tables.columns import (
     Column,
     Kind,
     Label,
+    NumberKind,
     Numbers,
     ReadKind,
     Vectors,
@@ -34,58 +48,197 @@ from nearfit.tables.columns import (
 from nearfit.tables.table import MatrixColumns, Table
 
 Term = tuple[Variable, ...]
-LARGEST = 1e300  # leaves room for sums and differences
+FeatureKind = Kind | Literal["vector"]
+LARGEST = 1e300  # the largest size of a value in the matrix, which leaves room for sums and differences
 FILL_VALUES = 10.0 ** np.arange(2, 13) - 1  # 99, 999 and so on, which people write for a gap
 _FILL_SPANS = 5
 
 
 @dataclass(frozen=True)
 class Feature:
-    """One column that a term gives: its only one, one power of a `poly`, or one part of a vector.
+    """A feature is one column that a term gives: its only one, a power of a `poly`, or a part of a vector.
 
     The parts of a vector or a place have one label, one scale and one flag between them.
     """
 
-    term: int
+    term: int  # the position of its term in `Encoder.terms`
     label: str
-    kind: Kind | Literal["vector"]
+    kind: FeatureKind
     levels: tuple[Label, ...] = ()
-    has_missing: bool = False
+    has_missing: bool = False  # training had a missing value
     is_empty: bool = False  # training had no value, so it counts for nothing
-    continues: bool = False  # a vector that an earlier feature began
+    continues: bool = False  # it is a later part of a vector that an earlier feature began
 
     @property
     def is_coded(self) -> bool:
-        return self.kind in ("text", "logical", "category")
+        """A coded feature has levels with no order, so two of its values are only equal or different."""
+        return _ENCODINGS[self.kind].is_coded
 
     def values(self, column: Column) -> np.ndarray:
-        if self.is_coded:
-            codes = codes_in(column, self.levels)
-            return np.where(codes == MISSING, len(self.levels), codes) if self.has_missing else codes
-        if self.kind == "ordered":
-            ranks = codes_in(column, self.levels)
-            return np.where(ranks < 0, np.nan, ranks)
-        return numbers_in(column, self.kind, self.label)  # type: ignore[arg-type]
+        """Return this feature's column of the matrix, with NaN where a number is missing."""
+        return _ENCODINGS[self.kind].values(self, column)
 
     def is_unknown(self, column: Column) -> Bools:
-        """A level that training never had, or a gap where it had none."""
-        if self.continues:
-            return np.zeros(len(column), bool)
-        is_unseen = codes_in(column, self.levels) == UNSEEN if self.levels else np.zeros(len(column), bool)
-        return is_unseen if self.has_missing else is_unseen | column.missing
+        """Return which cells have a level that training never had, or are missing where it had none."""
+        is_unknown = np.zeros(len(column), bool)
+        if self.continues:  # the vector's first part answers for it
+            return is_unknown
+        if self.levels:
+            is_unknown |= codes_in(column, self.levels) == UNSEEN
+        if not self.has_missing:
+            is_unknown |= column.missing
+        return is_unknown
+
+
+# Kinds of feature.
+#
+# A kind of column becomes features in three steps, which are all in this section:
+#
+# 1. `evaluate_term` splits a term into columns of single values.
+# 2. `describe_features` gives each column a kind, whose `_Encoding.learn` says what to keep from training.
+# 3. That kind's `_Encoding.values` turns a column of any table into a column of the matrix.
+#
+# A new kind, such as free text, needs a name in `FeatureKind` and in the schema of model files, an
+# `_Encoding` listed in `_ENCODINGS`, and, if a cell gives several numbers, a case in steps 1 and 2 as vectors
+# have. The kind that is called "text" is for strings that are levels.
+
+
+class _Encoding:
+    """An encoding says how features of one kind are learned and become values. This one is for numbers."""
+
+    is_coded = False  # whether the values go in the matrix's block of codes, and not that of numbers
+
+    def learn(self, feature: Feature, column: Any, term: Term, part: int) -> Feature:
+        """Return `feature` with what it must keep from training. `column` is number `part` of its term's."""
+        return feature
+
+    def values(self, feature: Feature, column: Column) -> np.ndarray:
+        """Return the feature's column of the matrix."""
+        return numbers_in(column, feature.kind, feature.label)  # type: ignore[arg-type]
+
+
+class _OrderedEncoding(_Encoding):
+    """An ordered level becomes a number: its rank. A level that training never had counts as missing."""
+
+    def learn(self, feature: Feature, column: Categories, term: Term, part: int) -> Feature:
+        # A level that no row has still has a rank, which keeps those on each side of it apart.
+        return replace(feature, levels=column.as_learned(keep_empty=True).levels)
+
+    def values(self, feature: Feature, column: Column) -> np.ndarray:
+        ranks = codes_in(column, feature.levels)
+        return np.where(ranks < 0, np.nan, ranks)
+
+
+class _CodedEncoding(_Encoding):
+    """A level becomes its code. Missing is one more level if training had it; any other code is negative."""
+
+    is_coded = True
+
+    def learn(self, feature: Feature, column: Categories, term: Term, part: int) -> Feature:
+        return replace(feature, levels=column.as_learned().sorted().levels)
+
+    def values(self, feature: Feature, column: Column) -> np.ndarray:
+        codes = codes_in(column, feature.levels)
+        if feature.has_missing:
+            return np.where(codes == MISSING, len(feature.levels), codes)
+        return codes
+
+
+class _VectorEncoding(_Encoding):
+    """Each part of a vector or a place is a number, and all the parts have their term's label."""
+
+    def learn(self, feature: Feature, column: Numbers, term: Term, part: int) -> Feature:
+        return replace(feature, label=term_label(term), continues=part > 0)
+
+
+_ENCODINGS: dict[FeatureKind, _Encoding] = {
+    **dict.fromkeys(get_args(NumberKind), _Encoding()),
+    "ordered": _OrderedEncoding(),
+    "text": _CodedEncoding(),
+    "logical": _CodedEncoding(),
+    "category": _CodedEncoding(),
+    "vector": _VectorEncoding(),
+}
+_PLAIN_KINDS = ("real", "integer")  # a float matrix already holds these as they are encoded
+
+
+def evaluate_term(term: Term, table: Table) -> list[tuple[str, Column]]:
+    """Return the columns that a term gives for a table, one for each of its features, with their labels."""
+    if len(term) > 1:
+        return [(term_label(term), _interaction(term, table))]
+    variable = term[0]
+    if variable.name is not None:
+        column = table.any_column(variable.name)
+        if isinstance(column, Vectors):
+            return [(variable.name, part) for part in _vector_parts(column, table.n_rows)]
+    label = variable.name or variable.label
+    return [(label + suffix, column) for suffix, column in variable.evaluate(table)]
+
+
+def describe_features(terms: Sequence[Term], table: Table) -> tuple[Feature, ...]:
+    """Return the features of terms whose variables are frozen.
+
+    `table` must show every level of each column, and a missing value if the column has any.
+    """
+    features = []
+    for position, term in enumerate(terms):
+        is_vector = _is_vector(term, table)
+        for part, (label, column) in enumerate(evaluate_term(term, table)):
+            kind: FeatureKind = "vector" if is_vector else column.kind
+            n_missing = int(column.missing.sum())
+            feature = Feature(
+                position, label, kind, has_missing=n_missing > 0, is_empty=n_missing == len(column)
+            )
+            features.append(_ENCODINGS[kind].learn(feature, column, term, part))
+    return tuple(features)
+
+
+def _is_vector(term: Term, table: Table) -> bool:
+    name = bare_name(term)
+    return is_place(term[0]) if name is None else table.any_column(name).kind == "vector"
+
+
+def _vector_parts(vectors: Vectors, n_rows: int) -> list[Numbers]:
+    if is_sparse(vectors.values):
+        # A sparse matrix is its own encoding, and one feature of zeros stands for it.
+        return [Numbers(np.zeros(n_rows))]
+    return [Numbers(part) for part in np.ascontiguousarray(vectors.values.T)]
+
+
+def _interaction(term: Term, table: Table) -> Numbers:
+    """Return the product of a term's variables, each of which must give one column of numbers."""
+    product = np.ones(table.n_rows)
+    for variable in term:
+        (_, column), *more = variable.evaluate(table)
+        has_levels = isinstance(column, Categories) and not column.missing.all()
+        if more or has_levels:
+            raise NearfitError(
+                f"Nearest neighbours can multiply only plain numbers, and {term_label(term)} is not such a "
+                "product. They find interactions by themselves, so join the columns with + instead."
+            )
+        with np.errstate(all="ignore"):
+            product = product * numbers_in(column, "real", variable.label)
+    return Numbers(product)
+
+
+# The encoder.
 
 
 class Medians:
-    """Of each column of the matrix. They are found when first needed, since most tables have no gap."""
+    """The medians of the matrix's columns are found when first needed, since most tables miss no value."""
 
     def __init__(self, values: Floats | Callable[[], Floats]) -> None:
+        """Take the medians themselves, or a function that finds them."""
         self._values = values
 
     @property
     def values(self) -> Floats:
-        if callable(find := self._values):
-            self._values = find = np.nan_to_num(find())
-        return find
+        """There is one for each column of the matrix. That of a column with no value is 0."""
+        values = self._values  # read once, since another thread may replace it
+        if callable(values):
+            values = np.nan_to_num(values())
+            self._values = values
+        return values
 
     def __reduce__(self) -> tuple:
         return Medians, (self.values,)
@@ -93,22 +246,28 @@ class Medians:
 
 @dataclass(frozen=True)
 class Omissions:
-    """What the table had that the model has not."""
+    """Omissions are the rows and columns of the table that the model is without."""
 
     n_without_response: int = 0
     n_weightless: int = 0
-    columns: tuple[tuple[str, str], ...] = ()  # each with why
+    columns: tuple[tuple[str, str], ...] = ()  # the name of each, and why it was left out
     in_reading: tuple[str, ...] = ()  # what the file's reader left out or converted
-    n_removed: int = 0  # after the fit
+    n_removed: int = 0  # the rows that were removed after the fit
 
     @property
     def rows(self) -> str:
+        """This phrase counts the dropped rows, as in "3 without a response and 1 of weight 0"."""
         reasons = [(self.n_without_response, "without a response"), (self.n_weightless, "of weight 0")]
         return " and ".join(f"{count:,} {reason}" for count, reason in reasons if count)
 
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
+    """An encoder turns any table with the training table's columns into a matrix.
+
+    A draft has only the fields up to `omissions`. `encoder_fitting` learns the others from the rows.
+    """
+
     formula: str
     response: Response
     terms: tuple[Term, ...]
@@ -117,12 +276,12 @@ class Encoder:
     features: tuple[Feature, ...] = ()
     kinds: tuple[tuple[str, ReadKind | None], ...] = ()  # how to read each source column from a file
     verbatim: tuple[str, ...] = ()  # the source columns that the matrix holds as they are
-    sparse_width: int = 0  # if the only column is a sparse matrix
+    sparse_width: int = 0  # the width of the only column, if that is a sparse matrix
     medians: Medians = field(default_factory=lambda: Medians(np.empty(0)))
     fill_limits: Floats | None = None  # (low or high, number): beyond these, a new row's fill value is a gap
 
     def encode(self, table: Table) -> Floats:
-        """New rows, with their gaps filled."""
+        """Return the matrix of new rows, with their missing values filled."""
         matrix, has_gaps = self._matrix(table)
         if self.fill_limits is not None and (is_fill := self._fill_cells(matrix)).any():
             matrix, has_gaps, n = matrix.copy(), True, len(self.numbers)
@@ -131,28 +290,34 @@ class Encoder:
         return self.filled(matrix) if has_gaps else matrix
 
     def encoded(self, rows: Dataset) -> Dataset:
-        """Training rows, which then share no memory with the user's table. Their gaps are still open."""
+        """Return training rows with their matrix, in which missing numbers are still NaN.
+
+        The result shares no memory with the user's table.
+        """
         matrix, _ = self._matrix(rows.table, rows.numbers)
         rest = rows.table.snapshot(name for name in self.shown if name not in self._verbatim)
         return replace(rows, matrix=matrix, table=rest, n_levels=self.n_levels)
 
     def filled(self, matrix: Floats) -> Floats:
+        """Return a copy of the matrix with each NaN replaced by the median of its column."""
         return np.where(np.isnan(matrix), self.medians.values, matrix)
 
     def table_of(self, rows: Dataset) -> Table:
-        """The user's own values in encoded rows."""
-        if self.shown == self._plain_names == self.verbatim and not any(k != "real" for _, k in self.kinds):
+        """Return the user's own values in encoded rows, from their table and their matrix."""
+        is_all_in_matrix = self.shown == self._plain_names == self.verbatim
+        if is_all_in_matrix and all(kind == "real" for _, kind in self.kinds):
             return Table(self.shown, MatrixColumns(rows.matrix), len(rows), rows.table.library)
-        columns = [
-            rows.table.any_column(name)
-            if (held := self._verbatim.get(name)) is None
-            else Numbers(rows.matrix[:, held[0]], held[1])
-            for name in self.shown
-        ]
+        columns: list[Column | Vectors] = []
+        for name in self.shown:
+            if name in self._verbatim:
+                j, kind = self._verbatim[name]
+                columns.append(Numbers(rows.matrix[:, j], kind))
+            else:
+                columns.append(rows.table.any_column(name))
         return Table(self.shown, columns, len(rows), rows.table.library)
 
     def unknown_cells(self, table: Table) -> tuple[Bools, Bools]:
-        """(row, feature): the cells that are like nothing in training, and those that are missing."""
+        """Return two (row, feature) masks: the cells like nothing in training, and the missing ones."""
         pairs = [(f.is_unknown(c), c.missing) for f, c in zip(self.features, self._columns(table))]
         unknown, missing = np.array(pairs).transpose(1, 2, 0)
         is_fill = self.fill_limits is not None and self._fill_cells(self._matrix(table)[0])
@@ -175,79 +340,108 @@ class Encoder:
 
     @cached_property
     def sources(self) -> tuple[str, ...]:
+        """The sources are the columns of the table that the terms read."""
         return source_columns(self.terms)
 
     @cached_property
     def shown(self) -> tuple[str, ...]:
+        """The columns that are shown with a training row are those kept, and then the sources."""
         return tuple(dict.fromkeys([*self.kept, *self.sources]))
 
     @cached_property
     def numbers(self) -> list[int]:
+        """These positions in `features` are those of the matrix's block of numbers."""
         return [i for i, feature in enumerate(self.features) if not feature.is_coded]
 
     @cached_property
     def flagged(self) -> list[int]:
+        """These positions in `features` are those of the matrix's block of flags."""
         return [i for i in self.numbers if self.features[i].has_missing and not self.features[i].continues]
 
     @cached_property
     def coded(self) -> list[int]:
+        """These positions in `features` are those of the matrix's block of codes."""
         return [i for i, feature in enumerate(self.features) if feature.is_coded]
 
     @property
     def n_levels(self) -> tuple[int, ...]:
-        """For each column of codes. Missing, if training had it, is the last level."""
+        """Each column of codes has this many levels. Missing, if training had it, is the last."""
         return tuple(len(self.features[i].levels) + self.features[i].has_missing for i in self.coded)
 
     @cached_property
     def owners(self) -> Ints:
-        """The feature behind each column of the matrix."""
+        """The owner of a column of the matrix is the position of the feature behind it."""
         return np.array([*self.numbers, *self.flagged, *self.coded], np.int64)
 
     @cached_property
     def terms_of_columns(self) -> Ints:
+        """Each column of the matrix comes from the term at this position in `terms`."""
         return np.array([feature.term for feature in self.features])[self.owners]
 
     @cached_property
+    def vectors(self) -> list[Ints]:
+        """Each vector or place has these columns in the matrix's block of numbers."""
+        terms = sorted({feature.term for feature in self.features if feature.kind == "vector"})
+        terms_of_numbers = self.terms_of_columns[: len(self.numbers)]
+        return [np.flatnonzero(terms_of_numbers == term) for term in terms]
+
+    @cached_property
     def _verbatim(self) -> dict[str, tuple]:
-        """Each one's column in the matrix, and its kind."""
-        features, names = (self.features[i] for i in self.numbers), set(self.verbatim)
+        """This maps the name of each verbatim column to its column in the matrix and its kind."""
+        names = set(self.verbatim)
+        number_features = (self.features[i] for i in self.numbers)
         return {
-            f.label: (j, f.kind)
-            for j, f in enumerate(features)
-            if f.label in names and bare_name(self.terms[f.term]) is not None
+            feature.label: (j, feature.kind)
+            for j, feature in enumerate(number_features)
+            if feature.label in names and bare_name(self.terms[feature.term]) is not None
         }
 
     @cached_property
     def _plain_names(self) -> tuple[str, ...] | None:
-        """The columns, when a float matrix of them is already its own encoding."""
-        is_plain = all(feature.kind in ("real", "integer") for feature in self.features) and not self.flagged
+        """A float matrix of the columns with these names is its own encoding. None means that none is."""
+        is_plain = all(feature.kind in _PLAIN_KINDS for feature in self.features) and not self.flagged
         is_bare = all(bare_name(term) is not None for term in self.terms)
         return self.sources if is_plain and is_bare else None
 
     def _matrix(self, table: Table, numbers: Ints | None = None) -> tuple[Floats, bool]:
-        """And whether NaN is left in it. Training rows come with their `numbers`, and are always copied."""
+        """Return the matrix of a table, and whether NaN is left in it.
+
+        Training rows come with their `numbers`, and never share memory with the table. New rows may.
+        """
         if self.sparse_width:
             return self._sparse(table), False
         is_shared = isinstance(table.columns, MatrixColumns) and table.names == self._plain_names
-        if is_shared:
-            matrix = table.columns.matrix  # type: ignore[attr-defined]
-        else:
-            pairs = zip(self.features, self._columns(table), strict=True)
-            values = [feature.values(column) for feature, column in pairs]
-            flags = [np.isnan(values[i]) for i in self.flagged]
-            matrix = stacked([*(values[i] for i in self.numbers), *flags, *(values[i] for i in self.coded)])
+        matrix = table.columns.matrix if is_shared else self._stacked(table)  # type: ignore[attr-defined]
         matrix, is_finite = checked_floats(matrix, copy=is_shared and numbers is not None, largest=LARGEST)
-        if not is_finite and len(infinite := np.argwhere(np.abs(matrix) > LARGEST)):
-            row, label = infinite[0, 0], self.features[self.owners[infinite[0, 1]]].label
-            raise NearfitError(
-                f"Column {label!r} is infinite, or beyond ±{LARGEST:g}, in row "
-                f"{row_number(row) if numbers is None else numbers[row]}. "
-                "Correct the value, or make it a missing one.",
-                column=label,
-            )
+        if not is_finite:
+            self._refuse_infinite(matrix, numbers)
         return matrix, not is_finite
 
+    def _stacked(self, table: Table) -> Floats:
+        """Encode each feature, and lay out the three blocks of the matrix."""
+        pairs = zip(self.features, self._columns(table), strict=True)
+        values = [feature.values(column) for feature, column in pairs]
+        numbers = [values[i] for i in self.numbers]
+        flags = [np.isnan(values[i]) for i in self.flagged]
+        codes = [values[i] for i in self.coded]
+        return stacked([*numbers, *flags, *codes])
+
+    def _refuse_infinite(self, matrix: Floats, numbers: Ints | None) -> None:
+        """Raise an error for the first value beyond ±`LARGEST`, if there is one."""
+        infinite = np.argwhere(np.abs(matrix) > LARGEST)
+        if not len(infinite):
+            return
+        row, column = infinite[0]
+        label = self.features[self.owners[column]].label
+        raise NearfitError(
+            f"Column {label!r} is infinite, or beyond ±{LARGEST:g}, in row "
+            f"{row_number(row) if numbers is None else numbers[row]}. "
+            "Correct the value, or make it a missing one.",
+            column=label,
+        )
+
     def _sparse(self, table: Table) -> Floats:
+        """Return the sparse matrix that is the table's only predictor."""
         values: Any = getattr(table.any_column(self.sources[0]), "values", None)
         if not is_sparse(values) or values.shape[1] != self.sparse_width:
             raise NearfitError(
@@ -256,91 +450,50 @@ class Encoder:
         return values
 
     def _columns(self, table: Table) -> Iterator[Column]:
-        """One for each feature."""
-        start = 0
-        for term, count in zip(self.terms, self._widths):
-            columns = [] if self.features[start].is_empty else [c for _, c in evaluate_term(term, table)]
-            if len(columns) != count and all(column.missing.all() for column in columns):
-                columns = [Numbers(np.full(table.n_rows, np.nan))] * count
-            if len(columns) != count:
+        """Yield the table's column for each feature."""
+        first_feature = 0
+        for term, width in zip(self.terms, self._widths):
+            # A term that was empty in training is not read, so new tables need not have its columns.
+            is_read = not self.features[first_feature].is_empty
+            columns = [column for _, column in evaluate_term(term, table)] if is_read else []
+            # With no value, a column cannot show that it is one of vectors.
+            if len(columns) != width and all(column.missing.all() for column in columns):
+                columns = [Numbers(np.full(table.n_rows, np.nan))] * width
+            if len(columns) != width:
                 label = term_label(term)
-                fault = (
-                    f"Column {label!r} has {len(columns)} number(s) in each row, but training had {count}."
+                raise NearfitError(
+                    f"Column {label!r} has {len(columns)} number(s) in each row, but training had {width}. "
+                    "Give it the same.",
+                    column=label,
                 )
-                raise NearfitError(f"{fault} Give it the same.", column=label)
-            start += count
+            first_feature += width
             yield from columns
 
     @cached_property
     def _widths(self) -> list[int]:
+        """A term's width is the number of its features."""
         return list(Counter(feature.term for feature in self.features).values())
 
-    @cached_property
-    def vectors(self) -> list[Ints]:
-        """For each vector or place, its columns of the matrix."""
-        terms = sorted({feature.term for feature in self.features if feature.kind == "vector"})
-        return [np.flatnonzero(self.terms_of_columns[: len(self.numbers)] == term) for term in terms]
+
+# Terms.
 
 
 def bare_name(term: Term) -> str | None:
+    """Return the name of the column that a term is, or None if the term computes anything."""
     return term[0].name if len(term) == 1 else None
 
 
 def is_place(variable: Variable) -> bool:
+    """Return whether a variable is a geographic place, written `geo(latitude, longitude)`."""
     return variable.source.startswith("geo(")
 
 
 def term_label(term: Term) -> str:
+    """Return the name by which printouts and errors call a term."""
     return bare_name(term) or ":".join(variable.label for variable in term)
 
 
 def source_columns(terms: Sequence[Term]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(name for term in terms for variable in term for name in variable.columns))
-
-
-def evaluate_term(term: Term, table: Table) -> list[tuple[str, Column]]:
-    """Labelled columns. An interaction is the product of its numbers."""
-    if (name := bare_name(term)) is not None and isinstance(vectors := table.any_column(name), Vectors):
-        # A sparse matrix is its own encoding, and one blank feature stands for it.
-        parts = (
-            np.zeros((1, table.n_rows))
-            if is_sparse(vectors.values)
-            else np.ascontiguousarray(vectors.values.T)
-        )
-        return [(name, Numbers(part)) for part in parts]
-    if len(term) == 1:
-        return [
-            ((term[0].name or term[0].label) + suffix, column) for suffix, column in term[0].evaluate(table)
-        ]
-    label, product = ":".join(variable.label for variable in term), np.ones(table.n_rows)
-    for variable in term:
-        (_, column), *more = variable.evaluate(table)
-        if more or (isinstance(column, Categories) and not column.missing.all()):
-            raise NearfitError(
-                f"Nearest neighbours can multiply only plain numbers, and {label} is not such a product. "
-                "They find interactions by themselves, so join the columns with + instead."
-            )
-        with np.errstate(all="ignore"):
-            product = product * numbers_in(column, "real", variable.label)
-    return [(label, Numbers(product))]
-
-
-def describe_features(terms: Sequence[Term], table: Table) -> tuple[Feature, ...]:
-    """For terms whose variables are frozen, from rows that show every level and gap."""
-    features = []
-    for position, term in enumerate(terms):
-        name = bare_name(term)
-        is_vector = is_place(term[0]) if name is None else table.any_column(name).kind == "vector"
-        for part, (label, column) in enumerate(evaluate_term(term, table)):
-            n_missing = int(column.missing.sum())
-            if isinstance(column, Categories):
-                is_ordered = column.kind == "ordered"
-                column = column.as_learned(keep_empty=True) if is_ordered else column.as_learned().sorted()
-            levels = column.levels if isinstance(column, Categories) else ()
-            feature = Feature(position, label, column.kind, levels, n_missing > 0, n_missing == len(column))
-            features.append(
-                replace(feature, label=term_label(term), kind="vector", continues=part > 0)
-                if is_vector
-                else feature
-            )
-    return tuple(features)
+    """Return the names of the columns that the terms read, each once, in order of first use."""
+    names = (name for term in terms for variable in term for name in variable.columns)
+    return tuple(dict.fromkeys(names))

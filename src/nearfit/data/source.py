@@ -19,104 +19,124 @@ if TYPE_CHECKING:
     from nearfit.neighbors.blend import View
 
 T = TypeVar("T")
-Labelled = Callable[[Table], Sequence[tuple[str, Column]]]
-Pick = Callable[[Dataset], Ints]
+Labelled = Callable[[Table], Sequence[tuple[str, Column]]]  # gives some columns of a table, with their labels
+Pick = Callable[[Dataset], Ints]  # gives the positions of some rows
+
+_ROWS_TO_GLANCE_AT = 64  # most columns that vary do so within this many rows
+_BLOCK_ROWS = 4096  # the others are compared so many rows at a time, until they too vary
 
 
 class RowSource(ABC):
-    """One `Dataset`, or several that lie elsewhere."""
+    """A row source is one `Dataset` in memory, or several *parts* that lie on Dask's workers.
+
+    Code that fits a model does not touch the rows. It passes functions of a `Dataset` to `map` and `fold`,
+    or asks for a summary or a sample.
+    """
 
     rows: Dataset
-    """All of them, which only a source in memory can give."""
+    """Only a source in memory can give all its rows."""
 
     example: Dataset
-    """Some of them, which show what all have."""
+    """These few rows show which arrays and columns all the rows have."""
 
     most_scored = 2**62
-    """The most rows that it pays to predict from the others."""
+    """It pays to predict at most this many rows from the others, when a model is tuned."""
 
     @abstractmethod
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def map(self, change: Callable[[Dataset], Dataset]) -> "RowSource": ...
+    def map(self, change: Callable[[Dataset], Dataset]) -> "RowSource":
+        """Return a source with `change` applied to each part. On Dask, that waits until it is needed."""
 
     @abstractmethod
     def fold(self, measure: Callable[[Dataset], T], combine: Callable[[list[T]], T]) -> T:
-        """Measure each part, and combine the results. A lone one is left as it is."""
+        """Measure each part, and combine the results.
+
+        `combine` may be given its own results, and is not called if there is only one part.
+        """
 
     def where(self, is_kept: Callable[[Dataset], Bools]) -> "RowSource":
-        return self.map(
-            lambda rows: rows if (kept := is_kept(rows)).all() else rows.take(np.flatnonzero(kept))
-        )
+        """Return a source of the rows for which `is_kept` is true."""
+
+        def kept_rows(rows: Dataset) -> Dataset:
+            kept = is_kept(rows)
+            return rows if kept.all() else rows.take(np.flatnonzero(kept))
+
+        return self.map(kept_rows)
 
     def count(self, is_counted: Callable[[Dataset], Bools]) -> int:
+        """Return the number of rows for which `is_counted` is true."""
         return int(self.total(lambda rows: is_counted(rows).sum()))
 
     def total(self, measure: Callable[[Dataset], Any]) -> Any:
+        """Return the sum over the parts of a number or an array."""
         return self.fold(measure, partial(np.sum, axis=0))
 
     def held(self) -> "RowSource":
-        """With the changes so far made once and for all."""
+        """Return the same rows with the changes so far computed and kept, so that no pass repeats them."""
         return self
 
     def numbered(self) -> "RowSource":
-        """With each row's number among all, as `held` has, but without keeping the rows."""
+        """Return the same rows numbered across all the parts, as `held` does, but without keeping them."""
         return self
 
     # Reading: what depends on the types and levels of all rows.
 
     def examples(self, columns: Labelled, also: Pick | None = None) -> Dataset:
-        """Rows that show every level and gap of these columns, and any that `also` picks."""
+        """Return rows that show every level and missing value of `columns`, and any that `also` picks."""
         return self.rows
 
     def learn(self, variable: Variable) -> Variable:
+        """Return the variable frozen with what it learns from all the rows, such as a spline's knots."""
         return variable.learn(self.rows.table)
 
     def identifiers(self, names: Sequence[str]) -> dict[str, str]:
-        """Each of these columns that merely identifies the rows, and why."""
-        return {
-            name: why for name in names if (why := identifies_rows(name, self.rows.table.any_column(name)))
-        }
+        """Return, for each of these columns that merely identifies the rows, a phrase that says why."""
+        table = self.rows.table
+        reasons = {name: identifies_rows(name, table.any_column(name)) for name in names}
+        return {name: reason for name, reason in reasons.items() if reason}
 
     # Summaries.
 
     @abstractmethod
     def moments(self) -> tuple[Floats, Floats]:
-        """The mean and the standard deviation of each column of the matrix."""
+        """Return the mean and the standard deviation of each column of the matrix."""
 
     @abstractmethod
     def quantiles(self, values: Callable[[Dataset], Floats], levels: Sequence[float]) -> Floats:
-        """(level, column), of the (row, column) values that are not NaN."""
+        """Return the (level, column) quantiles of the (row, column) `values`, leaving out NaN."""
 
     @cached_property
     def extremes(self) -> Floats:
-        """Of each column of the matrix."""
+        """The first row has the minimum of each column of the matrix, and the second its maximum."""
         return self.range_of(lambda rows: rows.matrix)
 
     def range_of(self, values: Callable[[Dataset], Floats]) -> Floats:
-        """(low or high, column), of (row, column) values."""
+        """Return a row of the minimums of the (row, column) `values`, and a row of their maximums."""
         return self.fold(lambda rows: _extremes(values(rows)), lambda parts: _extremes(np.vstack(parts)))
 
     @cached_property
     def is_constant(self) -> Bools:
+        """A column of the matrix is constant if all the rows have one value in it."""
         return np.equal(*self.extremes)
 
     def largest_group(self) -> int:
+        """Return the number of rows in the largest group, or 1 if there are no groups."""
         if self.example.groups is None:
             return 1
-        sizes = self.fold(lambda rows: tallied([(rows.groups, np.ones(len(rows)))]), tallied)[1]
+        _, sizes = self.fold(lambda rows: tallied([(rows.groups, np.ones(len(rows)))]), tallied)
         return int(sizes.max())
 
     # Sampling and searching.
 
     @abstractmethod
     def sample(self, count: int) -> Dataset:
-        """Up to `count` rows, picked as if at random, but by their content alone."""
+        """Return up to `count` rows, picked as if at random, but by their content alone."""
 
     @abstractmethod
     def distinct(self) -> tuple[Dataset, Ints]:
-        """Rows that differ in predictors or targets, or a sample of them, and how often each occurs."""
+        """Return the rows that differ in predictors or targets, or a sample of them, and their counts."""
 
     @abstractmethod
     def nearby(
@@ -126,6 +146,8 @@ class RowSource(ABC):
 
 
 class InMemory(RowSource):
+    """This source has one part, which is in memory."""
+
     def __init__(self, rows: Dataset) -> None:
         self.rows = self.example = rows
         self.indexes: dict[str, Any] = {}  # see `NeighborIndex.of`
@@ -153,33 +175,39 @@ class InMemory(RowSource):
         columns = values(self.rows).T
 
         def measure(start: int, stop: int) -> list[Floats]:
-            return [
-                _quantiles(column[~np.isnan(column)], np.asarray(levels)) for column in columns[start:stop]
-            ]
+            present = (column[~np.isnan(column)] for column in columns[start:stop])
+            return [_quantiles(column, np.asarray(levels)) for column in present]
 
-        return np.concatenate(in_chunks(measure, len(columns), 10 * columns.shape[1])).T
+        by_chunk = in_chunks(measure, len(columns), ns_each=10 * columns.shape[1])
+        return np.concatenate(by_chunk).T
 
     @cached_property
     def is_constant(self) -> Bools:
-        """A glance at a few rows clears most columns."""
+        """A column is constant if all the rows have one value in it. A few rows show that most are not."""
         matrix = self.rows.cells
-        is_constant = (matrix[:: len(matrix) // 64 + 1] == matrix[0]).all(axis=0)
-        for start in range(0, len(matrix), 4096):
+        step = len(matrix) // _ROWS_TO_GLANCE_AT + 1
+        is_constant = (matrix[::step] == matrix[0]).all(axis=0)
+        for start in range(0, len(matrix), _BLOCK_ROWS):
             if not is_constant.any():
                 break
-            block = matrix[start : start + 4096, is_constant]
+            block = matrix[start : start + _BLOCK_ROWS, is_constant]
             is_constant[is_constant] = (block == matrix[0, is_constant]).all(axis=0)
         return is_constant
 
     def sample(self, count: int) -> Dataset:
         rows = self.rows
-        return rows if len(rows) <= count else rows.take(rows.content_order.rows[evenly(len(rows), count)])
+        if len(rows) <= count:
+            return rows
+        return rows.take(rows.content_order.rows[evenly(len(rows), count)])
 
     def distinct(self) -> tuple[Dataset, Ints]:
         from nearfit.search.duplicates import as_cells, find_copies
 
-        which, first_rows, _ = find_copies(np.hstack([as_cells(self.rows.matrix), self.rows.targets]))
-        return self.rows if len(first_rows) == len(which) else self.rows.take(first_rows), np.bincount(which)
+        rows = self.rows
+        copies = find_copies(np.hstack([as_cells(rows.matrix), rows.targets]))
+        counts = np.bincount(copies.point_of_row)
+        are_all_distinct = len(copies.first_rows) == len(rows)
+        return rows if are_all_distinct else rows.take(copies.first_rows), counts
 
     def nearby(
         self, queries: Floats, views: Sequence["View"], own: Dataset | None = None
@@ -195,10 +223,10 @@ class InMemory(RowSource):
 
 
 def tallied(parts: Sequence[tuple[Any, Any]]) -> tuple[Ints, Ints]:
-    """The distinct keys, ascending, and the sum of each one's counts."""
+    """Join (keys, counts) pairs of arrays into the distinct keys, ascending, and the total count of each."""
     keys, counts = map(np.concatenate, zip(*parts))
-    distinct, which = np.unique(keys, return_inverse=True)
-    return distinct, np.bincount(which, counts).astype(np.int64)
+    distinct, key_codes = np.unique(keys, return_inverse=True)
+    return distinct, np.bincount(key_codes, counts).astype(np.int64)
 
 
 def _extremes(matrix: Floats) -> Floats:
@@ -208,11 +236,15 @@ def _extremes(matrix: Floats) -> Floats:
 def _quantiles(values: Floats, levels: Floats) -> Floats:
     if not len(values):
         return np.full(len(levels), np.nan)
-    places = (len(values) - 1) * levels
-    ranks = np.array([np.floor(places), np.ceil(places)], np.int64)
-    return between(np.partition(values, np.unique(ranks))[ranks], places)
+    ranks = (len(values) - 1) * levels
+    whole_ranks = np.array([np.floor(ranks), np.ceil(ranks)], np.int64)
+    partly_sorted = np.partition(values, np.unique(whole_ranks))
+    return interpolated_quantiles(partly_sorted[whole_ranks], ranks)
 
 
-def between(ends: Floats, places: Floats) -> Floats:
-    """Quantiles, from the sorted values on both sides of their places. A median is the mean of the two."""
-    return np.where(places % 1 == 0.5, (ends[0] + ends[1]) / 2, ends[0] + (ends[1] - ends[0]) * (places % 1))
+def interpolated_quantiles(ends: Floats, ranks: Floats) -> Floats:
+    """Return the quantiles at fractional `ranks`, from the sorted values just below and just above each."""
+    below, above = ends
+    fractions = ranks % 1
+    # Halfway, this takes the mean, which is rounded as `np.median` rounds it.
+    return np.where(fractions == 0.5, (below + above) / 2, below + (above - below) * fractions)

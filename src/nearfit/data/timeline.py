@@ -19,90 +19,139 @@ from nearfit.formula.syntax import quote_name
 from nearfit.tables.columns import CALENDAR, SECONDS_PER_DAY, numbers_in
 from nearfit.tables.table import Table
 
-_KEYS = 2**16
+_MAX_COUNTED_TIMES = 2**16  # more distinct times than this are estimated, and not counted
 # Beyond these shares of the rows, a date is that of an outcome, such as a cancellation, or of an export.
-_MOST_BLANK, _COMMONEST = 0.1, 0.7
-_TOO_COMMON_TO_SPLIT = 0.85
-# The days that the rows must span for each part to be told from the passing of time.
-_CYCLES = {"hour": 3, "weekday": 21, "month": 548}
+_MAX_MISSING_SHARE = 0.1
+_MAX_COMMONEST_SHARE = 0.7
+_MAX_COMMONEST_SHARE_IF_NAMED = 0.85  # beyond this, too few rows are later than others to be held out
+# The days that the rows must span for each calendar term to be told from the passing of time.
+_MIN_DAYS = {"hour": 3, "weekday": 21, "month": 548}
+
+
+class _TimeSummary(NamedTuple):
+    """These figures say how well a column spreads the rows over time."""
+
+    n_distinct: float
+    missing_share: float  # of the rows that have no time
+    commonest_share: float  # of the rows that have the commonest time, where none counts as a time
 
 
 def time_candidates(time: object, groups: object, table: Table) -> tuple[str, ...]:
-    """The columns that may be the timeline. Groups say how to hold rows out too, so they rule it out."""
+    """Return the columns that may be the timeline, given the options `time` and `groups`.
+
+    Groups also say how to hold rows out, so they rule a timeline out.
+    """
     if not isinstance(time, str | None) and time is not False:
         raise bad_value("time", time, "is not a column. Give a column's name, or False for no order in time.")
     if isinstance(time, str) and groups is not None:
         message = f"{typed('time')} and {typed('groups')} both say which rows are held out. Give only one."
         raise NearfitError(message, option="time")
-    return (
-        (time,) if isinstance(time, str) else table.calendar_names if time is None and groups is None else ()
-    )
+    if isinstance(time, str):
+        return (time,)
+    return table.calendar_names if time is None and groups is None else ()
 
 
 def timeline(candidates: Sequence[str], source: RowSource, is_named: bool) -> str | None:
-    """The one with most distinct values, of those that spread nearly all the rows over time."""
-    spreads = {name: _spread(source, name) for name in sorted(candidates)}
-    if is_named and spreads[candidates[0]].commonest > _TOO_COMMON_TO_SPLIT:
-        raise NearfitError(
-            f"Nearly all rows have one time, or none, in {candidates[0]!r}, so few are later than others. "
-            f"Name another column, or use {typed('time', False)}.",
-            option="time",
-        )
+    """Return the candidate with most distinct times, of those that spread nearly all the rows over time.
+
+    `is_named` says that the user named the only candidate, which is then taken unless it is of no use.
+    """
+    summaries = {name: _time_summary(source, name) for name in sorted(candidates)}
+    if is_named:
+        name = candidates[0]
+        if summaries[name].commonest_share > _MAX_COMMONEST_SHARE_IF_NAMED:
+            raise NearfitError(
+                f"Nearly all rows have one time, or none, in {name!r}, so few are later than others. "
+                f"Name another column, or use {typed('time', False)}.",
+                option="time",
+            )
+        return name
     usable = [
         name
-        for name, spread in spreads.items()
-        if is_named or (spread.blank <= _MOST_BLANK and spread.commonest <= _COMMONEST)
+        for name, summary in summaries.items()
+        if summary.missing_share <= _MAX_MISSING_SHARE and summary.commonest_share <= _MAX_COMMONEST_SHARE
     ]
-    return max(usable, key=lambda name: spreads[name].n_distinct, default=None)
+    return max(usable, key=lambda name: summaries[name].n_distinct, default=None)
 
 
 def with_calendar(encoder: Encoder, source: RowSource) -> tuple[Encoder, RowSource]:
-    """If the timeline is a predictor, with its hour, weekday and month too, where they vary and recur."""
-    name, known = encoder.response.time_column, {feature.label: feature for feature in encoder.features}
-    date = known.get(name) if name else None
-    if name is None or date is None or date.kind not in CALENDAR:
+    """Add the timeline's hour, weekday and month as predictors, and return the encoder and the encoded rows.
+
+    A term is added only if the timeline is itself a predictor, and the term varies and recurs in the rows.
+    """
+    name = encoder.response.time_column
+    feature_by_label = {feature.label: feature for feature in encoder.features}
+    if not name or name not in feature_by_label or feature_by_label[name].kind not in CALENDAR:
         return encoder, source
-    column = encoder.numbers.index(encoder.features.index(date))
-    days = float(np.ptp([end[column] for end in source.extremes])) / (
-        1 if date.kind == "date" else SECONDS_PER_DAY
-    )
-    terms, features = list(encoder.terms), list(encoder.features)
-    for part, shortest in _CYCLES.items():
-        variable = Variable(f"{part}({quote_name(name, True)})", learned=())
-        if days >= shortest and variable.label not in known and _varies(encoder, source, variable):
-            features.append(Feature(len(terms), variable.label, "integer", (), date.has_missing))
+    date = feature_by_label[name]
+    n_days = _days_spanned(encoder, source, date)
+
+    terms = list(encoder.terms)
+    features = list(encoder.features)
+    for function, min_days in _MIN_DAYS.items():
+        variable = Variable(f"{function}({quote_name(name, True)})", learned=())
+        is_new = variable.label not in feature_by_label
+        if n_days >= min_days and is_new and _varies(encoder, source, variable):
+            features.append(Feature(len(terms), variable.label, "integer", has_missing=date.has_missing))
             terms.append((variable,))
     if len(terms) == len(encoder.terms):
         return encoder, source
+
+    extended = replace(encoder, terms=tuple(terms), features=tuple(features))
     as_given = source.map(lambda rows: replace(rows, table=encoder.table_of(rows)))
-    return encode_rows(replace(encoder, terms=tuple(terms), features=tuple(features)), as_given)
+    return encode_rows(extended, as_given)
+
+
+def _days_spanned(encoder: Encoder, source: RowSource, date: Feature) -> float:
+    column = encoder.numbers.index(encoder.features.index(date))
+    earliest, latest = source.extremes[:, column]
+    units_per_day = 1 if date.kind == "date" else SECONDS_PER_DAY
+    return float(latest - earliest) / units_per_day
 
 
 def _varies(encoder: Encoder, source: RowSource, variable: Variable) -> bool:
-    def values(rows: Dataset) -> np.ndarray:
-        return np.unique(numbers_in(variable.evaluate(encoder.table_of(rows))[0][1], "real", variable.label))
+    """Return whether a variable has more than one value in the encoded rows."""
 
-    return np.isfinite(np.unique(source.fold(values, np.concatenate))).sum() > 1
+    def distinct_values(rows: Dataset) -> np.ndarray:
+        _, column = variable.evaluate(encoder.table_of(rows))[0]
+        return np.unique(numbers_in(column, "real", variable.label))
 
-
-class _Spread(NamedTuple):
-    n_distinct: float
-    blank: float  # the share of the rows that have no time
-    commonest: float  # and of those that have the commonest time, or none
+    values = np.unique(source.fold(distinct_values, np.concatenate))
+    return np.isfinite(values).sum() > 1
 
 
-def _spread(source: RowSource, name: str) -> _Spread:
-    """Exact if times are few. Otherwise the lowest of their random keys show how densely all of them lie."""
+class _TimeTally(NamedTuple):
+    """A tally has the lowest keys of some rows' times, and the number of rows with each."""
 
-    def measure(rows: Dataset) -> tuple[Ints, Ints, int, int]:
+    keys: Ints
+    counts: Ints
+    n_missing: int
+    n_rows: int
+
+
+def _time_summary(source: RowSource, name: str) -> _TimeSummary:
+    """Summarise a column of times, exactly if they are few, and otherwise from a sample of them.
+
+    Keys are spread evenly over the 64-bit integers. So if the lowest k of them cover a share s of that
+    range, there are about k / s in all.
+    """
+    k = _MAX_COUNTED_TIMES
+
+    def measure(rows: Dataset) -> _TimeTally:
         times = read_times(rows.table, name)
         keys, counts = np.unique(cell_keys(times), return_counts=True)
-        return keys[:_KEYS], counts[:_KEYS], int(np.isinf(times).sum()), len(rows)
+        return _TimeTally(keys[:k], counts[:k], int(np.isinf(times).sum()), len(rows))
 
-    def combine(parts: list[tuple[Ints, Ints, int, int]]) -> tuple[Ints, Ints, int, int]:
-        keys, counts = tallied([part[:2] for part in parts])
-        return keys[:_KEYS], counts[:_KEYS], sum(part[2] for part in parts), sum(part[3] for part in parts)
+    def combine(parts: list[_TimeTally]) -> _TimeTally:
+        keys, counts = tallied([(part.keys, part.counts) for part in parts])
+        n_missing = sum(part.n_missing for part in parts)
+        n_rows = sum(part.n_rows for part in parts)
+        return _TimeTally(keys[:k], counts[:k], n_missing, n_rows)
 
-    keys, counts, n_blank, n_rows = source.fold(measure, combine)
-    count = len(keys) if len(keys) < _KEYS else max(_KEYS, _KEYS * 2.0**64 / (float(keys[-1]) + 2.0**63))
-    return _Spread(count, n_blank / max(n_rows, 1), counts.max(initial=0) / max(n_rows, 1))
+    tally = source.fold(measure, combine)
+    n_distinct: float = len(tally.keys)
+    if n_distinct == k:
+        range_covered = float(tally.keys[-1]) + 2.0**63
+        n_distinct = max(k, k * 2.0**64 / range_covered)
+    n_rows = max(tally.n_rows, 1)
+    return _TimeSummary(n_distinct, tally.n_missing / n_rows, tally.counts.max(initial=0) / n_rows)
