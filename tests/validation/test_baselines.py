@@ -89,9 +89,10 @@ def test_the_logistic_model_is_scikit_learns_on_standardised_dummies(mixed, colu
 
 
 @pytest.mark.parametrize("columns", [["x", "z"], ["x", "h"]], ids=["dense", "sparse"])
-def test_two_classes_get_the_same_penalty_from_our_own_loop(mixed, columns):
+@pytest.mark.parametrize("offset", ["", " + offset(0 * y + 1)"])
+def test_two_classes_get_the_same_penalty_with_an_offset_as_without(mixed, columns, offset):
     data = mixed.assign(up=mixed.x + mixed.y > 1)
-    model = read_compared(f"up ~ {' + '.join(columns)}", as_table(data), Settings.read()).linear
+    model = read_compared(f"up ~ {' + '.join(columns)}{offset}", as_table(data), Settings.read()).linear
     X = pd.get_dummies(data[columns], drop_first=True, dtype=float)
     X = (X - X.mean()) / X.std(ddof=0)
     expected = LogisticRegression(tol=1e-10).fit(X, data.up).predict_proba(X)

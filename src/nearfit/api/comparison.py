@@ -1,19 +1,14 @@
 """`compare`, and its result."""
 
 from collections.abc import Mapping
-from dataclasses import astuple
-from itertools import combinations
-from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 from threadpoolctl import threadpool_limits
 
 from nearfit.api.display import Result
 from nearfit.api.rows import open_rows
-from nearfit.data.encoder_fitting import learn_encoder, learn_response, read_responses
-from nearfit.errors import bad_value, choose
+from nearfit.errors import choose
 from nearfit.io.inputs import as_table
-from nearfit.models.fitting import in_metric_order
 from nearfit.models.settings import Settings
 from nearfit.options import (
     Aggregate,
@@ -34,28 +29,19 @@ from nearfit.options import (
 from nearfit.presentation import verdict
 from nearfit.runtime.progress import working
 from nearfit.runtime.threads import thread_count
-from nearfit.tables.formatting import align, harmless
 from nearfit.tables.frames import to_frame
 from nearfit.tables.table import Table
 from nearfit.validation.comparison import (
     ComparedModels,
     HeldOutPredictions,
-    cross_validation,
-    for_comparison,
-    hold_out,
-    on_splits,
-    on_test_table,
-    subtracted,
+    compared_models,
+    predict_held_out,
 )
-from nearfit.validation.metrics import ScoreName, read_score
+from nearfit.validation.metrics import ScoreName
 from nearfit.validation.ranking import LEVEL, rank_models
-from nearfit.validation.truth import kinds_to_read
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-_FROM_BEST = ("difference", "difference_se", "difference_lower", "difference_upper")
-_PAIR = ("model", "other", "difference", "se", "lower", "upper")
 
 
 def compare(
@@ -120,26 +106,14 @@ def compare(
     >>> nf.compare("mpg ~ wt", "examples/mtcars.csv", folds=2, score="mae").beats("linear", "constant")
     True
     """
-    if not (max_scored is None or (isinstance(max_scored, Integral) and max_scored > 0)):
-        raise bad_value("max_scored", max_scored, "is not a number of rows. Choose 1 or more.")
     k = "auto" if k is None and radius is None else k
     settings = Settings.read(
         k, weights, aggregate, metric, scale, ties, tie_break, class_weight, random_state, radius
     )
     with working(n_jobs, progress), threadpool_limits(n_jobs and thread_count()):
-        scored = table = as_table(data)
+        table = as_table(data)
         whole = read_compared(formula, table, settings, task, sample_weight, groups, time, score)
-        encoder, response = whole.encoder, whole.encoder.response
-        if test is None:
-            held_out = on_splits(whole, cross_validation(whole.splitter, folds, settings.seed), max_scored)
-        elif isinstance(test, Real):
-            held_out = on_splits(whole, hold_out(whole.splitter, float(test), settings.seed))
-        else:
-            kinds = kinds_to_read(dict(encoder.kinds), response.variables, response.classes)
-            held_out = on_test_table(whole, scored := as_table(test, kinds))
-        if (offsets := subtracted(whole.terms, encoder, table, scored)) is not None:
-            held_out = held_out.with_offsets(offsets)
-        return Comparison(held_out, n_jobs)
+        return Comparison(predict_held_out(whole, table, folds, test, max_scored), n_jobs)
 
 
 def read_compared(
@@ -152,11 +126,9 @@ def read_compared(
     time: Time = None,
     score: object = None,
 ) -> ComparedModels:
+    """Read the formula against the table, for the four models of a comparison."""
     terms, draft, source = open_rows(formula, table, sample_weight, groups, time=time, with_offsets=True)
-    terms, draft = for_comparison(terms, learn_response(draft, source, task, settings.is_aggregated), table)
-    name = read_score(score, bool(draft.response.classes))
-    encoder, source = learn_encoder(*read_responses(in_metric_order(draft, settings.metric), source))
-    return ComparedModels(encoder, source.rows, terms, settings, name)
+    return compared_models(terms, draft, source, settings, task, score)
 
 
 class Comparison(Result):
@@ -221,7 +193,7 @@ class Comparison(Result):
         >>> comparison.table().columns[:3]
         ['model', 'error', 'se']
         """
-        return to_frame(_columns(self._models()), self._library)
+        return to_frame(_columns(verdict.model_rows(self._ranking)), self._library)
 
     def differences(self) -> Frame:
         """Give a row for each pair of models. The difference is the first's score less the other's.
@@ -232,7 +204,7 @@ class Comparison(Result):
         >>> comparison.differences().columns
         ['model', 'other', 'difference', 'se', 'lower', 'upper']
         """
-        return to_frame(_columns(self._pairs()), self._library)
+        return to_frame(_columns(verdict.pair_rows(self._ranking)), self._library)
 
     def predictions(self) -> Frame:
         """Give each model's prediction for each scored row, made without that row.
@@ -243,12 +215,7 @@ class Comparison(Result):
         >>> comparison.predictions().columns
         ['row', 'actual', 'constant', 'linear', 'textbook', 'automatic']
         """
-        truth, order = self._held_out.truth, self._held_out.truth.rows.argsort()
-        columns = {"row": truth.rows[order], "actual": truth.column(truth.values[order, 0])}
-        for model, predicted in self._held_out.predictions.items():
-            values = self._held_out.chosen[model] if truth.classes else predicted[:, 0]
-            columns[model] = truth.column(values[order])
-        return to_frame(columns, self._library)
+        return to_frame(verdict.prediction_columns(self._held_out), self._library)
 
     def plot(self, path: FilePath | None = None) -> "Figure":
         """Draw the scores, and the predictions of the linear model and the better KNN against the truth.
@@ -275,41 +242,21 @@ class Comparison(Result):
         with working(self._n_jobs, progress):
             write_report(self._held_out, self._ranking, path)
 
-    def _models(self) -> list[dict[str, Any]]:
-        ranking = self._ranking
-        return [
-            {"model": model}
-            | dict(zip(("error", "se", "lower", "upper"), astuple(error)))
-            | dict(zip(_FROM_BEST, astuple(ranking.differences[model, self.best])))
-            | verdict.other_metrics(ranking, model)
-            for model, error in ranking.errors.items()
-        ]
-
-    def _pairs(self) -> list[dict[str, Any]]:
-        return [
-            dict(zip(_PAIR, (model, other, *astuple(self._ranking.differences[model, other]))))
-            for other, model in combinations(self.errors, 2)
-        ]
-
     def _text(self) -> str:
-        board = align(verdict.scoreboard(self._ranking), gap=2)
-        head = map(harmless, [self.verdict, "", self.formula, verdict.method(self._held_out)])
-        notes = map(harmless, verdict.notes(self._held_out))
-        return "\n".join([*head, *(f"  {line}" for line in board), *notes])
+        return verdict.comparison_text(self._held_out, self._ranking)
 
     def _facts(self) -> Mapping[str, Any]:
+        whole = self._held_out.whole
         facts = {
             name: getattr(self, name)
             for name in ("verdict", "formula", "task", "score", "measure", "best", "n")
         }
         return facts | {
             "method": verdict.method(self._held_out),
-            "time": self._held_out.whole.encoder.response.time_column
-            if self._held_out.whole.is_timed
-            else None,
+            "time": whole.encoder.response.time_column if whole.is_timed else None,
             "level": LEVEL,
-            "models": self._models(),
-            "differences": self._pairs(),
+            "models": verdict.model_rows(self._ranking),
+            "differences": verdict.pair_rows(self._ranking),
             "notes": verdict.notes(self._held_out),
         }
 

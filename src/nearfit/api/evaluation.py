@@ -4,20 +4,16 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from nearfit.api.display import Result, records
 from nearfit.options import FilePath, Frame
+from nearfit.presentation import printouts
 from nearfit.tables.columns import level_text
-from nearfit.tables.formatting import align, amount, counted, harmless, listed, percent, share
 from nearfit.tables.frames import to_frame
 from nearfit.validation.evaluation import TestRows
 from nearfit.validation.metrics import ClassScores, NumberScores, Scores
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-MAX_PRINTED_CLASSES, MAX_PRINTED_MATRIX = 30, 12
 
 
 class Evaluation(Result):
@@ -41,9 +37,9 @@ class Evaluation(Result):
 
     def __init__(self, scores: Scores, rows: TestRows) -> None:
         self.n, self.n_in_training = rows.n_scored, rows.n_in_training
-        self.n_without_response = rows.n_given - rows.n_with_response
-        self.n_without_prediction = rows.n_with_response - rows.n_scored
-        self._scores, self._library = scores, rows.library
+        self.n_without_response = rows.n_without_response
+        self.n_without_prediction = rows.n_without_prediction
+        self._scores, self._rows = scores, rows
 
     def table(self) -> Frame:
         """Give the metrics, with a row for each target or class.
@@ -53,7 +49,7 @@ class Evaluation(Result):
         >>> nf.lm("mpg ~ wt", "examples/mtcars.csv").evaluate({"wt": 2, "mpg": 27}).table().columns
         ['target', 'mse', 'rmse', 'mae', 'r2', 'mape']
         """
-        return to_frame(self._columns(), self._library)
+        return to_frame(self._columns(), self._rows.library)
 
     def plot(self, path: FilePath | None = None) -> "Figure":
         """Draw predicted against actual values; for classes, confusion, ROC, precision and calibration.
@@ -76,21 +72,15 @@ class Evaluation(Result):
     def _notes(self) -> list[str]: ...
 
     def _text(self) -> str:
-        skipped = [(self.n_without_response, "a response"), (self.n_without_prediction, "a predictor")]
-        title = f"{self.task.capitalize()} on {counted(self.n, 'row')}"
-        title += "".join(f"; skipped {count:,} without {what}" for count, what in skipped if count)
-        body = (f"  {line}".rstrip() for line in self._lines())
-        return "\n".join([title, *self._caution(), *body, *map(harmless, self._notes())])
-
-    def _caution(self) -> list[str]:
-        which = "These are" if self.n_in_training == self.n else f"{self.n_in_training:,} of these are"
-        caution = f"{which} training rows, so the figures flatter the model. Use other rows, or compare."
-        return [caution] if self.n_in_training else []
+        return printouts.evaluation_text(self.task, self._rows, self._lines(), self._notes())
 
     def _facts(self) -> Mapping[str, Any]:
         names = ("task", "n", "n_without_response", "n_without_prediction", "n_in_training", *self._METRICS)
         facts = {name: getattr(self, name) for name in names}
-        return facts | {"rows": records(self._columns()), "notes": self._caution() + self._notes()}
+        return facts | {
+            "rows": records(self._columns()),
+            "notes": printouts.training_row_notes(self._rows) + self._notes(),
+        }
 
 
 class NumberEvaluation(Evaluation):
@@ -122,23 +112,10 @@ class NumberEvaluation(Evaluation):
         return {"target": list(self._scores.targets)} | metrics
 
     def _lines(self) -> list[str]:
-        rows = [
-            (target, *map(amount, errors), share(r2), percent(mape))
-            for target, *errors, r2, mape in zip(*self._columns().values())
-        ]
-        return align([("", "MSE", "RMSE", "MAE", "R-squared", "MAPE"), *rows], gap=2)
+        return printouts.number_score_lines(self._scores)
 
     def _notes(self) -> list[str]:
-        notes = [
-            f"The figures are of {target}, except that MAPE is of {column} itself."
-            for target, column in self._scores.originals.items()
-        ]
-        for target, n_zeros, r2 in zip(self._scores.targets, self._scores.n_zeros, self._scores.r2):
-            if n_zeros:
-                notes.append(f"MAPE is undefined, because {target} is zero in {counted(n_zeros, 'row')}.")
-            if np.isnan(r2):
-                notes.append(f"R-squared is undefined, because {target} does not vary.")
-        return notes
+        return printouts.number_score_notes(self._scores)
 
 
 class ClassEvaluation(Evaluation):
@@ -183,47 +160,10 @@ class ClassEvaluation(Evaluation):
         return {"class": [level_text(c) for c in self.classes], **metrics, "n": self.confusion.sum(axis=1)}
 
     def _lines(self) -> list[str]:
-        rows = [(name, *map(share, values), f"{n:,}") for name, *values, n in zip(*self._columns().values())]
-        hidden = len(rows) - MAX_PRINTED_CLASSES
-        shown = [*rows[:MAX_PRINTED_CLASSES], *[(f"and {hidden:,} more", *[""] * 6)] * (hidden > 0)]
-        mean = ("(mean)", *map(share, self._scores.means.values()), "")
-        heading = ("", "Precision", "Recall", "F1", "AUC", "PR-AUC", "Rows")
-        lines = [*self._headlines(), "", *align([heading, *shown, mean], gap=2)]
-        if len(rows) <= MAX_PRINTED_MATRIX:
-            names = [row[0] for row in rows]
-            counts = [(name, *(f"{n:,}" for n in row)) for name, row in zip(names, self.confusion)]
-            lines += ["", *align([("Actual \\ predicted", *names), *counts], gap=2)]
-        return lines
-
-    def _headlines(self) -> list[str]:
-        lines = [
-            f"Accuracy {share(self.accuracy)} ({self.confusion.trace():,} right), "
-            f"log loss {amount(self.log_loss, 3)}, Brier score {amount(self.brier, 3)}"
-        ]
-        if self.positive is not None:
-            lines.append(
-                f"For {harmless(level_text(self.positive))}: precision {share(self.precision)}, "
-                f"recall {share(self.recall)}, F1 {share(self.f1)}"
-            )
-        if self._scores.decisions.costs is not None:
-            lines.append(f"Cost {amount(self.cost)} a row, predicting the class that should cost least")
-        return lines
+        return printouts.class_score_lines(self._scores)
 
     def _notes(self) -> list[str]:
-        notes = []
-        if unseen := self._scores.unseen:
-            count = counted(self.confusion[-len(unseen) :].sum(), "row")
-            notes.append(f"Training lacked {listed([*map(level_text, unseen)])}; counted as wrong: {count}.")
-        if n_ruled_out := self._scores.n_ruled_out:
-            notes.append(
-                f"The true class had probability 0 in {counted(n_ruled_out, 'row')}, "
-                "each of which counts 36 in the log loss."
-            )
-        if np.isnan([self._scores.by_class["precision"], self._scores.by_class["recall"]]).any():
-            notes.append("A class that is never predicted has no precision, and an absent one no recall.")
-        if not self.roc:
-            notes.append("AUC is undefined, because all rows are of one class.")
-        return notes
+        return printouts.class_score_notes(self._scores)
 
 
 def as_evaluation(scores: Scores, rows: TestRows) -> Evaluation:

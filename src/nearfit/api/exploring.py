@@ -6,15 +6,13 @@ from typing import TYPE_CHECKING, Any
 from nearfit.api.display import Result
 from nearfit.io.inputs import as_table
 from nearfit.options import Data, FilePath, Frame
-from nearfit.tables.formatting import align, harmless, share
+from nearfit.presentation import printouts
 from nearfit.tables.frames import to_frame
 from nearfit.tables.table import Table, unique_name
 from nearfit.validation.correlations import MAX_COLUMNS, correlate, numeric_columns
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-MAX_PRINTED = 20
 
 
 def correlations(data: Data, columns: Sequence[str] | None = None) -> "Correlations":
@@ -109,20 +107,9 @@ class Correlations(Result):
         return plot_correlations(self.columns, self.matrix, path)
 
     def _text(self) -> str:
-        names = self.columns[:MAX_PRINTED]
-        rows = [[name, *map(share, row[: len(names)])] for name, row in zip(names, self.matrix)]
-        lines = align([["", *names], *rows], gap=2)
-        if len(names) < len(self.columns):
-            lines.append(
-                f"These are the first {len(names)} of {len(self.columns):,} columns; .table() has all."
-            )
-        if self.counts.min() < self._n_rows:
-            lines.append(
-                f"Each pair uses its complete rows: at least {self.counts.min():,} of {self._n_rows:,}."
-            )
-        if self.left_out:
-            lines.append(harmless(f"Not numeric, so left out: {', '.join(self.left_out)}."))
-        return "\n".join(lines)
+        return printouts.correlations_text(
+            self.columns, self.matrix, self.counts, self._n_rows, self.left_out
+        )
 
     def _facts(self) -> Mapping[str, Any]:
         return {name: getattr(self, name) for name in ("columns", "matrix", "counts", "left_out")}

@@ -10,18 +10,12 @@ from nearfit.models.description import column_weights
 from nearfit.models.fitting import tuning_curve
 from nearfit.models.knn import NeighborModel
 from nearfit.options import FilePath, Frame
-from nearfit.tables.columns import CALENDAR, Numbers
-from nearfit.tables.formatting import LOSSES, align, amount, counted, harmless
+from nearfit.presentation import printouts
 from nearfit.tables.frames import to_frame
-from nearfit.validation.effects import Effect, effects_of
+from nearfit.validation.effects import effects_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-
-MAX_PRINTED_KS = 12
-
-MAX_PRINTED_EFFECTS = 24
 
 
 class Tuning(Result):
@@ -77,22 +71,7 @@ class Tuning(Result):
         return {"k": self.ks.copy(), "loss": self.losses.copy()}
 
     def _text(self) -> str:
-        marks = {self._k_in_use: "in use", self.best_k: "best"}
-        if self._k_in_use == self.best_k:
-            marks[self.best_k] = "best, in use"
-        is_shown = np.isin(self.ks, [k for k in marks if k]) | (len(self.ks) <= MAX_PRINTED_KS)
-        is_shown[np.geomspace(1, len(self.ks), MAX_PRINTED_KS).round().astype(int) - 1] = True
-        rows = [(f"{k:,}", amount(loss), marks.get(k, "")) for k, loss in zip(self.ks, self.losses)]
-        shown = [("k", "loss", ""), *(rows[i] for i in np.flatnonzero(is_shown))]
-        lines = [
-            f"{self._held_out} {LOSSES[self.loss]} on {counted(self.n_scored, 'row')}",
-            *(f"  {line}" for line in align(shown, left=(2,), gap=2)),
-        ]
-        if not is_shown.all():
-            lines.append(f".table() has all {len(rows)} values of k.")
-        if self._k_in_use is None:
-            lines.append("This is the textbook method's curve: the automatic model blends several k.")
-        return "\n".join([*lines, "It ranks the choices of k. For accuracy, use evaluate or compare."])
+        return printouts.tuning_text(self._curve, self._k_in_use, self._held_out)
 
     def _facts(self) -> Mapping[str, Any]:
         facts = {name: getattr(self, name) for name in ("loss", "best_k", "n_scored")}
@@ -100,7 +79,10 @@ class Tuning(Result):
 
 
 class ColumnWeights(Result, Mapping[str, float]):
-    """By column, how much it is stretched after standardising: the heaviest comes first, and has 1.
+    """How much each column counts, against the heaviest, which comes first and has 1.
+
+    In the automatic model, it is the size of the column's adjustment between two random rows. In a textbook
+    model, it is how far `scale` stretches the column, beyond standardising it.
 
     Examples
     --------
@@ -142,8 +124,7 @@ class ColumnWeights(Result, Mapping[str, float]):
         return plot_weights(self, path)
 
     def _text(self) -> str:
-        lines = align([(name, f"{weight:.3f}") for name, weight in self.items()], gap=2)
-        return "\n".join(["Column weights", *(f"  {line}" for line in lines)])
+        return printouts.column_weights_text(self)
 
     def _facts(self) -> Mapping[str, Any]:
         return self._weights
@@ -202,41 +183,13 @@ class Effects(Result):
         names = ["effect"] if len(outputs) == 1 else [f"effect_{name}" for name in outputs]
         return {
             "column": [effect.name for effect in effects for _ in effect.values],
-            "value": np.concatenate([_numbers(effect) for effect in effects]),
+            "value": np.concatenate([effect.numbers for effect in effects]),
             "label": [label for effect in effects for label in effect.labels],
             **dict(zip(names, np.vstack([effect.values for effect in effects]).T)),
         }
 
     def _text(self) -> str:
-        effects, has_ends = self._effects.columns, len(self._effects.outputs) == 1
-        rows = [("", "Size", "Lowest", "at", "Highest", "at")]
-        rows += [
-            (effect.name, amount(effect.size, 3), *_ends(effect)) for effect in effects[:MAX_PRINTED_EFFECTS]
-        ]
-        lines = align([row if has_ends else row[:2] for row in rows], left=(0, 3, 5), gap=2)
-        lines += [f"and {len(effects) - MAX_PRINTED_EFFECTS:,} smaller ones"] * (
-            len(effects) > MAX_PRINTED_EFFECTS
-        )
-        title = f"Effects on {harmless(self._effects.unit)} (the size is a standard deviation over the rows)"
-        return "\n  ".join([title, *lines])
+        return printouts.effects_text(self._effects)
 
     def _facts(self) -> Mapping[str, Any]:
         return {"unit": self._effects.unit, "sizes": self.sizes, "rows": records(self._columns())}
-
-
-def _numbers(effect: Effect) -> np.ndarray:
-    steps = effect.steps
-    if isinstance(steps, Numbers) and steps.kind not in CALENDAR:
-        return steps.values
-    return np.full(len(steps), np.nan)
-
-
-def _ends(effect: Effect) -> tuple[str, str, str, str]:
-    values, numbers, labels = effect.values[:, 0], _numbers(effect), effect.labels
-    if not values.any():
-        return "", "", "", ""
-    low, high = (
-        (amount(values[i], 3), labels[i] if np.isnan(numbers[i]) else amount(numbers[i]))
-        for i in (values.argmin(), values.argmax())
-    )
-    return *low, *high

@@ -1,7 +1,7 @@
 """`Neighbors`, which has no response, and the matching that it gives."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -11,25 +11,29 @@ from numpy.typing import ArrayLike
 from nearfit.api.display import Result, records
 from nearfit.api.inputs import array_table, in_memory, is_frame
 from nearfit.api.predictor import Predictor, lazy_on_dask
-from nearfit.arrays import Bools, Floats, Ints
+from nearfit.arrays import Floats
 from nearfit.data.encoder import term_label
 from nearfit.data.encoder_fitting import check_predictors, draft_encoder
 from nearfit.data.response import Response
 from nearfit.data.source import InMemory
-from nearfit.errors import NearfitError, bad_value, first_few, row_number, typed
+from nearfit.errors import NearfitError, bad_value, typed
 from nearfit.formula import read_one_sided
 from nearfit.io import DataFile
 from nearfit.io.inputs import as_table
 from nearfit.models.unsupervised import outliers
 from nearfit.models.unsupervised.impute import DonorWeights, Imputer
-from nearfit.models.unsupervised.matching import BALANCE_COLUMNS, Matches, balance, match
-from nearfit.models.unsupervised.reference import Pairs, Reference, check_size, find_nearest, find_within
-from nearfit.options import Data, Distance, FilePath, Frame, Scale, as_distance
+from nearfit.models.unsupervised.matching import (
+    MatchedRows,
+    match_marked,
+    match_new,
+)
+from nearfit.models.unsupervised.reference import Pairs, Reference, find_nearest, find_within
+from nearfit.options import Data, Distance, FilePath, Frame, Scale
+from nearfit.presentation import printouts
 from nearfit.runtime.progress import working
 from nearfit.runtime.threads import check_n_jobs
-from nearfit.tables.columns import MISSING, UNSEEN, Column, ReadKind, as_categories, codes_in
+from nearfit.tables.columns import ReadKind
 from nearfit.tables.convert import to_column
-from nearfit.tables.formatting import align, counted, format_number
 from nearfit.tables.frames import filled_frame, to_frame
 from nearfit.tables.table import Library, Table
 
@@ -57,40 +61,17 @@ class Matching(Result):
     ([2], [34.0])
     """
 
-    def __init__(
-        self, found: Matches, treated: Ints, n_controls: int, figures: Mapping[str, Any], library: Library
-    ) -> None:
-        self.unmatched = np.setdiff1d(treated, found.treated)
-        self.pairs: Frame = to_frame(dict(zip(("treated", "control", "distance"), found)), library)
-        self.balance: Frame = to_frame(figures, library)
-        self._figures = figures
-        self._counts = {
-            "n_treated": len(treated),
-            "n_matched": len(treated) - len(self.unmatched),
-            "n_controls": n_controls,
-            "n_controls_used": len(np.unique(found.controls)),
-            "n_pairs": len(found.treated),
-            "total_distance": float(found.distances.sum()),
-        }
+    def __init__(self, matched: MatchedRows, library: Library) -> None:
+        self._matched = matched
+        self.unmatched = matched.unmatched
+        self.pairs: Frame = to_frame(dict(zip(("treated", "control", "distance"), matched.pairs)), library)
+        self.balance: Frame = to_frame(matched.balance, library)
 
     def _facts(self) -> Mapping[str, Any]:
-        return self._counts | {"unmatched": self.unmatched, "balance": records(self._figures)}
+        return self._matched.counts | {"unmatched": self.unmatched, "balance": records(self._matched.balance)}
 
     def _text(self) -> str:
-        counts = self._counts
-        lines = [["", "Before:", "", "", "After:", "", ""], ["", *["treated", "control", "SMD"] * 2]]
-        for line in records(self._figures):
-            cells = (
-                f"{line[c]:.3f}" if c.startswith("smd") else format_number(line[c], 4)
-                for c in BALANCE_COLUMNS
-            )
-            lines.append([line["term"], *cells])
-        title = (
-            f"Matched {counts['n_matched']:,} of {counted(int(counts['n_treated']), 'treated row')} to "
-            f"{counts['n_controls_used']:,} of {counted(int(counts['n_controls']), 'control')}."
-        )
-        legend = "SMD: the difference of the means, in standard deviations of the treated rows."
-        return "\n".join([title, "", *align(lines, gap=2), "", legend])
+        return printouts.matching_text(self._facts())
 
 
 class Neighbors(Predictor):
@@ -135,7 +116,8 @@ class Neighbors(Predictor):
         if not isinstance(formula, str):
             raise NearfitError("The formula is not text. Give the table first: Neighbors(table, '~ a + b').")
         self.n_jobs, self.progress, rows = n_jobs, progress, _as_table(table, None)
-        check_predictors(terms := read_one_sided(formula, rows.names))
+        terms = read_one_sided(formula, rows.names)
+        check_predictors(terms)
         with working(n_jobs):
             draft = draft_encoder(terms, InMemory.of_table(rows), Response())
             self.core = Reference.learn(draft, rows, metric, scale)
@@ -256,21 +238,15 @@ class Neighbors(Predictor):
         >>> nf.Neighbors(rows, scale=False).outliers(k=2)["outlier", "columns"].row(5)
         (True, 'b')
         """
-        table, core = None if new is None else self._table(new), self.core
+        table = None if new is None else self._table(new)
         with working(self.n_jobs, self.progress):
-            if table is None:
-                queries, (densities, blocks) = core.matrix, outliers.Densities.learn(core, k)
-            else:
-                check_size(core, queries := core.encoder.encode(table), k)
-                densities = self._densities.get(k) or outliers.Densities.learn(core, k)[0]
-                blocks = core.shares(queries, k)
-            self._densities, scores = {k: densities}, densities.factors(blocks)
-            named = outliers.odd_columns(core, queries, blocks, scores > 1 + 1e-9)
-        columns = {"score": scores, "outlier": scores > outliers.THRESHOLD, "columns": named}
-        frame = to_frame(columns, library := (table or core.rows.table).library)
-        return (
-            frame.astype({"columns": "string"}) if library == "pandas" else frame
-        )  # even with no name in it
+            columns, densities = outliers.find_outliers(self.core, table, k, self._densities)
+        self._densities = {k: densities}
+        library = (table or self.core.rows.table).library
+        frame = to_frame(columns, library)
+        if library == "pandas":  # which would give another type to a column with no name in it
+            frame = frame.astype({"columns": "string"})
+        return frame
 
     def match(
         self, treated: "Data | ArrayLike", k: int = 1, caliper: float | None = None, replace: bool = False
@@ -298,8 +274,13 @@ class Neighbors(Predictor):
         >>> near.match([True, True, False, False, False]).pairs.rows()
         [(0, 2, 2.0), (1, 3, 3.0)]
         """
+        treated = in_memory(treated, "match")
         with working(self.n_jobs, self.progress):
-            return match_rows(self.core, in_memory(treated, "match"), self._table, k, caliper, replace)
+            if _is_table(treated):
+                table = self._table(treated)
+                return Matching(match_new(self.core, table, k, caliper, replace), table.library)
+            marks = to_column(treated, "treated")
+            return Matching(match_marked(self.core, marks, k, caliper, replace), self.core.rows.table.library)
 
     def save(self, path: FilePath) -> None:
         """Write a file for `nearfit.load`. It holds the rows of the formula's columns.
@@ -326,7 +307,8 @@ class Neighbors(Predictor):
             return Pairs.of(*find_nearest(self.core, queries, k))
 
     def _pairs_table(self, new: "Data | None", k: int | None, radius: float | None) -> Frame:
-        found = self._pairs(table := None if new is None else self._table(new), k, radius)
+        table = None if new is None else self._table(new)
+        found = self._pairs(table, k, radius)
         columns = {"query": found.queries, "row": found.rows, "distance": found.distances}
         return to_frame(columns, (table or self.core.rows.table).library, is_fresh=True)
 
@@ -354,16 +336,7 @@ class Neighbors(Predictor):
         }
 
     def _text(self) -> str:
-        facts = self._facts()
-        columns, notes = facts["columns"], facts["reading"]
-        return "\n".join(
-            [
-                f"Neighbours among {counted(facts['n_rows'], 'row')}, by {facts['metric']} distance",
-                f"Columns: {first_few(columns, 20)}",
-                *(f"Left out: {name}, which {why}" for name, why in facts["left_out"].items()),
-                *[f"Reading: {'; '.join(notes)}"] * bool(notes),
-            ]
-        )
+        return printouts.neighbors_text(self._facts())
 
 
 def _as_table(data: Any, kinds: Mapping[str, ReadKind | None] | None) -> Table:
@@ -376,63 +349,10 @@ def _as_table(data: Any, kinds: Mapping[str, ReadKind | None] | None) -> Table:
     )
 
 
-def match_rows(
-    reference: Reference,
-    treated: Any,
-    as_table: Callable[[Any], Table],
-    k: int,
-    caliper: float | None,
-    replace: bool,
-) -> Matching:
-    if not isinstance(replace, bool | np.bool_):
-        raise bad_value("replace", replace, "is neither True nor False. Choose one.")
-    limit = np.inf if caliper is None else as_distance("caliper", caliper)
-    library = reference.rows.table.library
+def _is_table(treated: Any) -> bool:
+    """Say whether `treated` holds rows of its own, and not a mark for each reference row."""
     if isinstance(treated, str) and not os.path.lexists(os.path.expanduser(treated)):  # noqa: PTH111
         fault = f"is no file. For a column that marks the treated rows, pass its values: table[{treated!r}]."
         raise bad_value("treated", treated, fault)
-    is_table = is_frame(treated) or isinstance(treated, str | os.PathLike | DataFile | Table)
-    if is_table or np.ndim(treated) == 2:
-        table = as_table(treated)
-        queries, library = reference.encoder.encode(table), table.library
-        own, others, controls = np.arange(len(queries)), np.arange(len(reference)), reference
-    else:
-        is_treated = _marked(reference, to_column(treated, "treated"))
-        own, others = np.flatnonzero(is_treated), np.flatnonzero(~is_treated)
-        queries, controls = reference.matrix[own], reference.take(others)
-    if not (len(own) and len(others)):
-        lacking = "control" if len(own) else "treated row"
-        raise NearfitError(f"There is no {lacking}. Give at least one of each kind.", option="treated")
-    found = match(controls, queries, k, limit, replace)
-    figures = balance(reference.encoder, queries, controls.matrix, found)
-    numbered = Matches(own[found.treated], others[found.controls], found.distances)
-    return Matching(numbered, own, len(others), figures, library)
-
-
-def _marked(reference: Reference, column: Column) -> Bools:
-    if len(column) != len(reference):
-        fault = (
-            f"The treatment has {len(column):,} values for {len(reference):,} rows. Give one for each row."
-        )
-        raise NearfitError(fault, option="treated")
-    codes = codes_in(column, (False, True))
-    if len(faults := np.flatnonzero((codes == MISSING) | (codes == UNSEEN))):
-        found = as_categories(column.take(faults[:1]))
-        shown = "missing" if found.missing[0] else repr(found.levels[found.codes[0]])
-        raise NearfitError(
-            f"The treatment is {shown} in row {row_number(faults[0])}. Give every row true or false, 1 or 0, "
-            "or yes or no.",
-            option="treated",
-        )
-    is_treated, matrix = codes == 1, reference.matrix
-    if len(codes) > 2 and 0 < is_treated.sum() < len(codes):
-        mine, theirs = matrix[is_treated.argmax()], matrix[is_treated.argmin()]
-        is_same = (matrix == np.where(is_treated[:, None], mine, theirs)).all(axis=0) & (mine != theirs)
-        for term in reference.encoder.terms_of_columns[is_same]:
-            label = term_label(reference.encoder.terms[term])
-            raise NearfitError(
-                f"{label} is the treatment itself, so no control can be like a treated row in it. "
-                f"Leave it out of the formula: ~ . - {label}",
-                column=label,
-            )
-    return is_treated
+    is_file = isinstance(treated, str | os.PathLike | DataFile)
+    return is_file or is_frame(treated) or isinstance(treated, Table) or np.ndim(treated) == 2

@@ -15,7 +15,7 @@ from nearfit.models.unsupervised.impute import DonorWeights, Imputer
 from nearfit.options import Frame, Scale
 from nearfit.runtime.threads import using_threads
 from nearfit.search.matrices import is_sparse
-from nearfit.tables.columns import MISSING, Categories, Column, Label, Numbers, Vectors, numbers_in
+from nearfit.tables.columns import MISSING, AnyColumn, Categories, Label, Numbers, numbers_in
 from nearfit.tables.frames import filled_frame, to_frame
 from nearfit.tables.table import LazyColumns, Table
 
@@ -162,7 +162,7 @@ def _float_type(X: Any) -> type:
     return np.float32 if isinstance(X, np.ndarray) and X.dtype == np.float32 else np.float64
 
 
-def _without(column: Column | Vectors, mark: object) -> Column | Vectors:
+def _without(column: AnyColumn, mark: object) -> AnyColumn:
     if isinstance(column, Categories) and mark in column.levels:
         is_marked = column.codes == column.levels.index(mark)
         return replace(column, codes=np.where(is_marked, MISSING, column.codes).astype(np.int32))

@@ -128,10 +128,10 @@ def explanation_columns(model: NeighborModel, found: Comparables, has_adjustment
         for label, values in parts.items():
             columns |= zip(names_by_target(model, f"adjust_{label}"), values.T)
     own = model.encoder.table_of(rows)
-    for name in (name for name in own.names if own.any_column(name).kind != "vector"):
-        columns[
-            name if name not in columns else unique_name(name, {*columns, *own.names}, numbered=False)
-        ] = own[name]
+    for name in own.names:
+        if isinstance(column := own.any_column(name), Column):
+            label = unique_name(name, {*columns, *own.names}, numbered=False) if name in columns else name
+            columns[label] = column
     return columns
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.formula.variable import Inverse
-from nearfit.tables.columns import CALENDAR, Column, Numbers, Vectors, as_categories, level_text
+from nearfit.tables.columns import CALENDAR, AnyColumn, Column, Numbers, as_categories, level_text
 from nearfit.tables.formatting import amount, counted
 from nearfit.tables.table import Table
 
@@ -200,7 +200,7 @@ def identity(table: Table, kept: tuple[str, ...], row: int) -> list[str]:
     texts = []
     for name in (name for name in kept if name in table):
         column = table.any_column(name).take(np.array([row]))
-        if column.kind != "vector" and not column.missing.all():
+        if isinstance(column, Column) and not column.missing.all():
             is_number = isinstance(column, Numbers) and column.kind not in CALENDAR
             texts.append(f"{name} {_label(column)}" if is_number else _label(column))
     return texts
@@ -253,7 +253,7 @@ def _outcome(verdict: Verdict, part: Ints) -> str:
     return "mixed" if np.ptp(labels) else verdict.classes[labels[0]]
 
 
-def _decimals(column: Column | Vectors, weights: Floats) -> int:
+def _decimals(column: AnyColumn, weights: Floats) -> int:
     """Enough to show how the comparables differ."""
     if not isinstance(column, Numbers) or not (is_finite := np.isfinite(column.values) & (weights > 0)).any():
         return _MOST_DECIMALS
@@ -262,9 +262,9 @@ def _decimals(column: Column | Vectors, weights: Floats) -> int:
     return max(0, 2 - math.floor(math.log10(spread))) if spread else _MOST_DECIMALS
 
 
-def _typical(column: Column | Vectors, weights: Floats, decimals: int) -> str:
+def _typical(column: AnyColumn, weights: Floats, decimals: int) -> str:
     """The value that the rows share, or else their mean, or a level that most of their weight has."""
-    if isinstance(column, Vectors):
+    if not isinstance(column, Column):
         return ""
     is_present = ~column.missing
     if not is_present.any():
@@ -284,7 +284,7 @@ def _typical(column: Column | Vectors, weights: Floats, decimals: int) -> str:
     return commonest if np.count_nonzero(shares) == 1 else f"mostly {commonest}"
 
 
-def _label(column: Column | Vectors) -> str:
+def _label(column: AnyColumn) -> str:
     levels = as_categories(column)
     text = level_text(levels.levels[levels.codes[0]])
     return text if len(text) <= _LONGEST_CELL else text[: _LONGEST_CELL - 1] + "…"

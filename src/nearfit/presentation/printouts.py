@@ -1,13 +1,40 @@
-"""The text that models and results print."""
+"""The text that models and results print.
 
-from collections.abc import Iterable, Mapping
+It loads neither scikit-learn nor matplotlib, since every model imports it.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from nearfit.arrays import Floats, Ints
 from nearfit.errors import first_few
 from nearfit.tables.columns import level_text
-from nearfit.tables.formatting import align, harmless
+from nearfit.tables.formatting import (
+    LOSSES,
+    align,
+    amount,
+    counted,
+    format_number,
+    harmless,
+    listed,
+    percent,
+    share,
+)
 
+if TYPE_CHECKING:
+    from nearfit.models.tuning import KCurve
+    from nearfit.validation.effects import Effect, Effects
+    from nearfit.validation.evaluation import TestRows
+    from nearfit.validation.metrics import ClassScores, NumberScores
+
+MAX_KS = 12
+MAX_EFFECTS = 24
+MAX_CLASSES = 30
+MAX_CONFUSED_CLASSES = 12
+MAX_CORRELATED = 20
 _SHOWN = 12
 _listed = partial(first_few, limit=_SHOWN)
 _BAR = 24
@@ -62,3 +89,210 @@ def _weight_lines(weights: Mapping[str, float]) -> list[str]:
     rows = [(name, f"{weight:.2f}", "#" * round(weight * _BAR)) for name, weight in weights.items()]
     rest = [f"and {len(rows) - 2 * _SHOWN:,} lighter ones"] if len(rows) > 2 * _SHOWN else []
     return align(rows[: 2 * _SHOWN], left=(0, 2), gap=2) + rest
+
+
+def tuning_text(curve: "KCurve", k_in_use: int | None, held_out: str) -> str:
+    """List the loss at about a dozen values of k. `held_out` says how rows were held out."""
+    marks = {k_in_use: "in use", curve.best_k: "best"}
+    if k_in_use == curve.best_k:
+        marks[curve.best_k] = "best, in use"
+    is_marked = np.isin(curve.ks, [k for k in marks if k])
+    is_shown = is_marked | (len(curve.ks) <= MAX_KS)
+    spaced = np.geomspace(1, len(curve.ks), MAX_KS).round().astype(int) - 1
+    is_shown[spaced] = True
+    rows = [
+        (f"{k:,}", amount(loss), marks.get(k, ""))
+        for k, loss in zip(curve.ks[is_shown], curve.losses[is_shown])
+    ]
+    lines = [f"{held_out} {LOSSES[curve.loss_name]} on {counted(curve.n_scored, 'row')}"]
+    lines += _indented(align([("k", "loss", ""), *rows], left=(2,), gap=2))
+    if not is_shown.all():
+        lines.append(f".table() has all {len(curve.ks)} values of k.")
+    if k_in_use is None:
+        lines.append("This is the textbook method's curve: the automatic model does not use it.")
+    lines.append("It ranks the choices of k. For accuracy, use evaluate or compare.")
+    return "\n".join(lines)
+
+
+def column_weights_text(weights: Mapping[str, float]) -> str:
+    lines = align([(name, f"{weight:.3f}") for name, weight in weights.items()], gap=2)
+    return "\n".join(["Column weights", *_indented(lines)])
+
+
+def effects_text(effects: "Effects") -> str:
+    """List each effect's size, and for a single output its lowest and highest values."""
+    rows: list[Sequence[str]] = [("", "Size", "Lowest", "at", "Highest", "at")]
+    for effect in effects.columns[:MAX_EFFECTS]:
+        rows.append((effect.name, amount(effect.size, 3), *_lowest_and_highest(effect)))
+    if len(effects.outputs) > 1:
+        rows = [row[:2] for row in rows]
+    lines = align(rows, left=(0, 3, 5), gap=2)
+    if (n_hidden := len(effects.columns) - MAX_EFFECTS) > 0:
+        lines.append(f"and {n_hidden:,} smaller ones")
+    title = f"Effects on {harmless(effects.unit)} (the size is a standard deviation over the rows)"
+    return "\n".join([title, *_indented(lines)])
+
+
+def _lowest_and_highest(effect: "Effect") -> list[str]:
+    values = effect.values[:, 0]
+    if not values.any():
+        return [""] * 4
+    cells = []
+    for step in (values.argmin(), values.argmax()):
+        number = effect.numbers[step]
+        cells += [amount(values[step], 3), effect.labels[step] if np.isnan(number) else amount(number)]
+    return cells
+
+
+def evaluation_text(task: str, rows: "TestRows", lines: list[str], notes: list[str]) -> str:
+    """Put the `lines` of the metrics between a title that counts the rows and the `notes`."""
+    title = f"{task.capitalize()} on {counted(rows.n_scored, 'row')}"
+    if rows.n_without_response:
+        title += f"; skipped {rows.n_without_response:,} without a response"
+    if rows.n_without_prediction:
+        title += f"; skipped {rows.n_without_prediction:,} without a predictor"
+    body = [line.rstrip() for line in _indented(lines)]
+    return "\n".join([title, *training_row_notes(rows), *body, *map(harmless, notes)])
+
+
+def training_row_notes(rows: "TestRows") -> list[str]:
+    """Warn if some of the test rows are training rows."""
+    if not rows.n_in_training:
+        return []
+    which = "These are" if rows.n_in_training == rows.n_scored else f"{rows.n_in_training:,} of these are"
+    return [f"{which} training rows, so the figures flatter the model. Use other rows, or compare."]
+
+
+def number_score_lines(scores: "NumberScores") -> list[str]:
+    rows = [("", "MSE", "RMSE", "MAE", "R-squared", "MAPE")]
+    for target, mse, rmse, mae, r2, mape in zip(
+        scores.targets, scores.mse, scores.rmse, scores.mae, scores.r2, scores.mape
+    ):
+        rows.append((target, amount(mse), amount(rmse), amount(mae), share(r2), percent(mape)))
+    return align(rows, gap=2)
+
+
+def number_score_notes(scores: "NumberScores") -> list[str]:
+    notes = [
+        f"The figures are of {target}, except that MAPE is of {column} itself."
+        for target, column in scores.originals.items()
+    ]
+    for target, n_zeros, r2 in zip(scores.targets, scores.n_zeros, scores.r2):
+        if n_zeros:
+            notes.append(f"MAPE is undefined, because {target} is zero in {counted(n_zeros, 'row')}.")
+        if np.isnan(r2):
+            notes.append(f"R-squared is undefined, because {target} does not vary.")
+    return notes
+
+
+def class_score_lines(scores: "ClassScores") -> list[str]:
+    """List the overall metrics, then those of each class, and for few classes the confusion matrix."""
+    names = [level_text(label) for label in scores.classes]
+    rows = [["", "Precision", "Recall", "F1", "AUC", "PR-AUC", "Rows"]]
+    for position, name in enumerate(names[:MAX_CLASSES]):
+        metrics = [share(values[position]) for values in scores.by_class.values()]
+        rows.append([name, *metrics, f"{scores.confusion[position].sum():,}"])
+    if (n_hidden := len(names) - MAX_CLASSES) > 0:
+        rows.append([f"and {n_hidden:,} more", *[""] * 6])
+    rows.append(["(mean)", *map(share, scores.means.values()), ""])
+    lines = [*_class_headlines(scores), "", *align(rows, gap=2)]
+    if len(names) <= MAX_CONFUSED_CLASSES:
+        counts = [(name, *(f"{n:,}" for n in row)) for name, row in zip(names, scores.confusion)]
+        lines += ["", *align([("Actual \\ predicted", *names), *counts], gap=2)]
+    return lines
+
+
+def _class_headlines(scores: "ClassScores") -> list[str]:
+    lines = [
+        f"Accuracy {share(scores.accuracy)} ({scores.confusion.trace():,} right), "
+        f"log loss {amount(scores.log_loss, 3)}, Brier score {amount(scores.brier, 3)}"
+    ]
+    if scores.positive is not None:
+        overall = scores.overall
+        lines.append(
+            f"For {harmless(level_text(scores.positive))}: precision {share(overall['precision'])}, "
+            f"recall {share(overall['recall'])}, F1 {share(overall['f1'])}"
+        )
+    if scores.decisions.costs is not None:
+        lines.append(f"Cost {amount(scores.cost)} a row, predicting the class that should cost least")
+    return lines
+
+
+def class_score_notes(scores: "ClassScores") -> list[str]:
+    notes = []
+    if unseen := scores.unseen:
+        count = counted(scores.confusion[-len(unseen) :].sum(), "row")
+        notes.append(f"Training lacked {listed([*map(level_text, unseen)])}; counted as wrong: {count}.")
+    if n_ruled_out := scores.n_ruled_out:
+        notes.append(
+            f"The true class had probability 0 in {counted(n_ruled_out, 'row')}, "
+            "each of which counts 36 in the log loss."
+        )
+    if np.isnan([scores.by_class["precision"], scores.by_class["recall"]]).any():
+        notes.append("A class that is never predicted has no precision, and an absent one no recall.")
+    if not scores.roc:
+        notes.append("AUC is undefined, because all rows are of one class.")
+    return notes
+
+
+def neighbors_text(facts: Mapping[str, Any]) -> str:
+    lines = [
+        f"Neighbours among {counted(facts['n_rows'], 'row')}, by {facts['metric']} distance",
+        f"Columns: {first_few(facts['columns'], 20)}",
+    ]
+    lines += [f"Left out: {name}, which {why}" for name, why in facts["left_out"].items()]
+    if facts["reading"]:
+        lines.append(f"Reading: {'; '.join(facts['reading'])}")
+    return "\n".join(lines)
+
+
+def matching_text(facts: Mapping[str, Any]) -> str:
+    """Count the matched rows, and list the balance of each term."""
+    rows = [["", "Before:", "", "", "After:", "", ""], ["", *["treated", "control", "SMD"] * 2]]
+    for line in facts["balance"]:
+        cells = [line["term"]]
+        for stage in ("before", "after"):
+            cells += [format_number(line[f"{group}_{stage}"], 4) for group in ("treated", "control")]
+            cells.append(f"{line[f'smd_{stage}']:.3f}")
+        rows.append(cells)
+    title = (
+        f"Matched {facts['n_matched']:,} of {counted(facts['n_treated'], 'treated row')} to "
+        f"{facts['n_controls_used']:,} of {counted(facts['n_controls'], 'control')}."
+    )
+    legend = "SMD: the difference of the means, in standard deviations of the treated rows."
+    return "\n".join([title, "", *align(rows, gap=2), "", legend])
+
+
+def correlations_text(
+    columns: Sequence[str], matrix: Floats, counts: Ints, n_rows: int, left_out: Sequence[str]
+) -> str:
+    names = columns[:MAX_CORRELATED]
+    rows = [[name, *map(share, row[: len(names)])] for name, row in zip(names, matrix)]
+    lines = align([["", *names], *rows], gap=2)
+    if len(names) < len(columns):
+        lines.append(f"These are the first {len(names)} of {len(columns):,} columns; .table() has all.")
+    if counts.min() < n_rows:
+        lines.append(f"Each pair uses its complete rows: at least {counts.min():,} of {n_rows:,}.")
+    if left_out:
+        lines.append(harmless(f"Not numeric, so left out: {', '.join(left_out)}."))
+    return "\n".join(lines)
+
+
+def bias_variance_text(facts: Mapping[str, Any]) -> str:
+    rows = [["", "Squared bias", "Variance", "Error"]]
+    for row in facts["rows"]:
+        name = f"k = {row['k']:,}" if row["k"] else "Linear model"
+        rows.append([name, *(amount(row[part], 3) for part in ("squared_bias", "variance", "error"))])
+    noise = f"Each error includes {amount(facts['noise_variance'], 3)} of noise that no model can remove."
+    return "\n".join([f"Bias and variance: {facts['setting']}", *_indented(align(rows, gap=2)), noise])
+
+
+def simulation_setting(n_datasets: int, n_rows: int, points: Floats | None) -> str:
+    """Say what `bias_variance` drew and where it measured: at `points`, or else all over the domain."""
+    if points is None:
+        where = "averaged over the domain"
+    elif len(points) == 1:
+        where = f"at {', '.join(map(amount, points[0]))}"
+    else:
+        where = f"averaged over {len(points):,} points"
+    return f"{n_datasets:,} data sets of {counted(n_rows, 'row')}, {where}"

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-import numpy as np
 from matplotlib.axes import Axes
 
 from nearfit.data.dataset import Dataset
@@ -26,8 +25,7 @@ from nearfit.presentation.plots.diagnostics import draw_diagnostics
 from nearfit.presentation.plots.learned import MAX_BARS, draw_effects, draw_tuning, draw_weights, drawable
 from nearfit.presentation.plots.scores import draw_calibration, draw_errors, draw_finalists, draw_roc
 from nearfit.runtime.progress import stage
-from nearfit.tables.columns import CALENDAR, Categories, Column, Numbers, Vectors, as_categories, level_text
-from nearfit.tables.formatting import amount, counted, listed, percent
+from nearfit.tables.columns import level_text
 from nearfit.validation.baselines import LinearBaseline, LogisticBaseline
 from nearfit.validation.comparison import ComparedModels, HeldOutPredictions
 from nearfit.validation.effects import effects_of
@@ -38,8 +36,6 @@ from nearfit.validation.truth import training_truth
 _DPI = 220  # sharp on dense screens; unlike SVG, the size does not grow with the rows
 
 MAX_LISTED, MAX_CLASSES, MAX_EFFECTS = 60, 8, 6
-
-_LEVELS_SHOWN = 4
 
 
 class Picture(NamedTuple):
@@ -132,27 +128,9 @@ def summarise(encoder: Encoder, rows: Dataset, limit: int) -> list[ColumnSummary
     table, truth = encoder.table_of(rows), training_truth(encoder.response, rows)
     columns = [(name, table.any_column(name)) for name in table.names[:limit]]
     return [
-        ColumnSummary(truth.names[0], "response", 0, _values_text(truth.column(truth.values[:, 0]))),
-        *(ColumnSummary(name, c.kind, int(c.missing.sum()), _values_text(c)) for name, c in columns),
+        ColumnSummary(truth.names[0], "response", 0, truth.column(truth.values[:, 0]).summary()),
+        *(ColumnSummary(name, c.kind, int(c.missing.sum()), c.summary()) for name, c in columns),
     ]
-
-
-def _values_text(column: Column | Vectors) -> str:
-    if isinstance(column, Vectors):
-        return f"{counted(column.values.shape[1], 'number')} each"
-    column = column.take(~column.missing)
-    if not len(column):
-        return ""
-    if isinstance(column, Categories):
-        column = column.without_empty_levels()
-        shares = np.bincount(column.codes) / len(column)
-        order = np.argsort(-shares, kind="stable")
-        levels = [f"{level_text(column.levels[i])} ({percent(shares[i])})" for i in order]
-        return listed(levels, _LEVELS_SHOWN)
-    low, median, high = column.values.min(), np.median(column.values), column.values.max()
-    if column.kind in CALENDAR:
-        return " to ".join(map(str, as_categories(Numbers(np.array([low, high]), column.kind)).levels))
-    return f"{amount(low)} to {amount(high)}, median {amount(median)}"
 
 
 def pictures(

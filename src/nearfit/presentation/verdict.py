@@ -1,9 +1,12 @@
-"""A comparison in words, for the printout and the report alike."""
+"""A comparison in words and tables, for the printout and the report alike."""
 
 import math
+from dataclasses import asdict
+from itertools import combinations
+from typing import Any
 
 from nearfit.tables.columns import level_text
-from nearfit.tables.formatting import amount, counted, listed, sentence, share
+from nearfit.tables.formatting import align, amount, counted, harmless, listed, sentence, share
 from nearfit.validation.baselines import MAX_DUMMIES, dated_columns, many_levelled
 from nearfit.validation.comparison import MIN_UNITS, HeldOutPredictions, split_terms
 from nearfit.validation.metrics import MEASURES, ClassScores, Measure
@@ -16,6 +19,13 @@ _PHRASES = {
     "textbook": "textbook KNN",
     "automatic": "automatic KNN",
 }
+
+
+def comparison_text(held_out: HeldOutPredictions, ranking: Ranking) -> str:
+    """Return the printout: the verdict, the method, the scoreboard and the notes."""
+    head = [verdict(held_out, ranking), "", held_out.whole.encoder.formula, method(held_out)]
+    board = [f"  {line}" for line in align(scoreboard(ranking), gap=2)]
+    return "\n".join([*map(harmless, head), *board, *map(harmless, notes(held_out))])
 
 
 def title_of(model: str) -> str:
@@ -83,11 +93,45 @@ def scoreboard(ranking: Ranking) -> list[list[str]]:
         cells += ["", ""] if model == best else [figure(gap.value, ranking), _interval(gap, ranking)]
         for name, other in others.items():
             cells.append(_figure(ranking.measured[model][name], other, at_best[name], ranking.rounding))
-        rows.append([*cells, share(other_metrics(ranking, model)["r2"])] if has_r2 else cells)
+        rows.append([*cells, share(_other_metrics(ranking, model)["r2"])] if has_r2 else cells)
     return rows
 
 
-def other_metrics(ranking: Ranking, model: str) -> dict[str, float]:
+def model_rows(ranking: Ranking) -> list[dict[str, Any]]:
+    """Return each model's score, its difference from the best, and its other metrics."""
+    rows = []
+    for model, error in ranking.errors.items():
+        behind = ranking.differences[model, ranking.best]
+        row = {"model": model, **_estimate_cells(error, "error")}
+        row |= _estimate_cells(behind, "difference", prefix="difference_")
+        rows.append(row | _other_metrics(ranking, model))
+    return rows
+
+
+def pair_rows(ranking: Ranking) -> list[dict[str, Any]]:
+    """Return the difference between the scores of each pair of models."""
+    return [
+        {"model": model, "other": other, **_estimate_cells(ranking.differences[model, other], "difference")}
+        for other, model in combinations(ranking.errors, 2)
+    ]
+
+
+def _estimate_cells(estimate: Estimate, name: str, prefix: str = "") -> dict[str, float]:
+    return {name if key == "value" else prefix + key: value for key, value in asdict(estimate).items()}
+
+
+def prediction_columns(held_out: HeldOutPredictions) -> dict[str, Any]:
+    """Return the truth and each model's prediction, in the order of the scored table."""
+    truth = held_out.truth
+    order = truth.rows.argsort()
+    columns = {"row": truth.rows[order], "actual": truth.column(truth.values[order, 0])}
+    for model, predicted in held_out.predictions.items():
+        values = held_out.chosen[model] if truth.classes else predicted[:, 0]
+        columns[model] = truth.column(values[order])
+    return columns
+
+
+def _other_metrics(ranking: Ranking, model: str) -> dict[str, float]:
     measured, scores = ranking.measured[model], ranking.scores[model]
     if isinstance(scores, ClassScores):
         renamed = {"error_rate" if name == "error" else name: value for name, value in measured.items()}

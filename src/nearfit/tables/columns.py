@@ -13,6 +13,7 @@ import numpy as np
 
 from nearfit.arrays import Bools, Codes, Floats, Ints
 from nearfit.errors import NearfitError, require, row_number
+from nearfit.tables.formatting import amount, counted, listed, percent
 from nearfit.tables.levels import MISSING_TEXT, MISSING_VALUES, match_levels
 from nearfit.tables.levels import Label as Label
 from nearfit.tables.levels import level_order as level_order
@@ -27,6 +28,7 @@ READ_KINDS = (*get_args(NumberKind), *get_args(CategoryKind), "verbatim")
 MISSING, UNSEEN = -1, -2
 SECONDS_PER_DAY = 86_400
 CALENDAR = ("date", "datetime")
+_LEVELS_SHOWN = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +53,29 @@ class Numbers:
 
     def copy(self) -> "Numbers":
         return replace(self, values=self.values.copy())
+
+    def joined(self, columns: Sequence[Any], name: str) -> "Numbers":
+        """Join `columns` end to end, in this column's unit."""
+        values = np.concatenate([numbers_in(column, self.kind, name) for column in columns])
+        if self.kind in ("integer", "date") and (np.floor(values) < values).any():
+            return (
+                Numbers(values) if self.kind == "integer" else Numbers(values * SECONDS_PER_DAY, "datetime")
+            )
+        remainders = [getattr(column, "remainders", None) for column in columns]
+        if all(part is None for part in remainders):
+            return Numbers(values, self.kind)
+        parts = [np.zeros(len(column)) if part is None else part for column, part in zip(columns, remainders)]
+        return Numbers(values, self.kind, np.concatenate(parts))
+
+    def summary(self) -> str:
+        """Describe the range of the values in a few words."""
+        present = self.values[~self.missing]
+        if not len(present):
+            return ""
+        if self.kind in CALENDAR:
+            ends = Numbers(np.array([present.min(), present.max()]), self.kind)
+            return " to ".join(map(str, as_categories(ends).levels))
+        return f"{amount(present.min())} to {amount(present.max())}, median {amount(np.median(present))}"
 
     def check(self) -> None:
         if self.values.ndim != 1:
@@ -80,6 +105,31 @@ class Categories:
 
     def copy(self) -> "Categories":
         return replace(self, codes=self.codes.copy())
+
+    def joined(self, columns: Sequence[Any], name: str) -> "Categories":
+        """Join `columns` end to end, with their new levels after this column's."""
+        levels = self.levels
+        codes = []
+        for column in map(as_categories, columns):
+            is_new = codes_in(column, levels) == UNSEEN
+            if new_levels := column.take(is_new).without_empty_levels().levels:
+                if self.kind == "ordered":
+                    fault = (
+                        f"Column {name!r} has the level {new_levels[0]!r}, which has no place in its order."
+                    )
+                    raise NearfitError(f"{fault} Give all rows the same levels.", column=name)
+                levels += new_levels
+            codes.append(codes_in(column, levels))
+        return Categories(np.concatenate(codes), levels, self.kind)
+
+    def summary(self) -> str:
+        """List the commonest levels, with their shares of the rows."""
+        present = self.take(~self.missing).without_empty_levels()
+        shares = np.bincount(present.codes) / len(present)
+        order = np.argsort(-shares, kind="stable")
+        return listed(
+            [f"{level_text(present.levels[i])} ({percent(shares[i])})" for i in order], _LEVELS_SHOWN
+        )
 
     def check(self) -> None:
         if self.codes.ndim != 1 or ((self.codes < MISSING) | (self.codes >= len(self.levels))).any():
@@ -133,6 +183,17 @@ class Vectors:
     def copy(self) -> "Vectors":
         return Vectors(self.values.copy())
 
+    def joined(self, columns: Sequence[Any], name: str) -> "Vectors":
+        """Join `columns` end to end. One that has no value may be of any kind."""
+        blank = np.full((1, self.values.shape[1]), np.nan)
+        parts = [
+            blank.repeat(len(column), 0) if column.missing.all() else column.values for column in columns
+        ]
+        return Vectors(np.vstack(parts))
+
+    def summary(self) -> str:
+        return f"{counted(self.values.shape[1], 'number')} each"
+
     def check(self) -> None:
         require(self.values.ndim == 2 and self.values.shape[1], "The vectors of a column")
 
@@ -150,8 +211,20 @@ class SparseVectors(Vectors):
     def copy(self) -> "SparseVectors":
         return self  # it was copied on the way in
 
+    def joined(self, columns: Sequence[Any], name: str) -> "SparseVectors":
+        from scipy.sparse import vstack
+
+        stacked = vstack([column.values for column in columns])
+        return SparseVectors(type(self.values)(stacked))
+
 
 Column = Numbers | Categories
+"""A column with a single value in each cell, which a formula can compute with and a page can show."""
+
+AnyColumn = Column | Vectors
+"""Every kind has `kind`, `missing`, `take`, `copy`, `joined`, `summary` and `check`, so that callers
+need not name the kinds.
+"""
 
 
 def kind_to_read(kind: Kind, levels: Sequence[Label]) -> ReadKind:
@@ -159,9 +232,9 @@ def kind_to_read(kind: Kind, levels: Sequence[Label]) -> ReadKind:
     return kind if set(MISSING_TEXT[1:]).isdisjoint(levels) else "verbatim"
 
 
-def as_categories(column: Column | Vectors) -> Categories:
+def as_categories(column: AnyColumn) -> Categories:
     """R's `factor`: each number becomes a level."""
-    if isinstance(column, Vectors):
+    if not isinstance(column, Column):
         raise not_single_values()
     if isinstance(column, Categories):
         return column
@@ -201,9 +274,9 @@ def codes_in(column: Column, levels: Sequence[Label]) -> Codes:
     return np.array([*new_codes, MISSING], np.int32)[column.codes]
 
 
-def numbers_in(column: Column | Vectors, kind: NumberKind, name: str) -> Floats:
+def numbers_in(column: AnyColumn, kind: NumberKind, name: str) -> Floats:
     """The values that new data has in the unit of a training column of this `kind`."""
-    if isinstance(column, Vectors):
+    if not isinstance(column, Column):
         raise not_single_values(name)
     if isinstance(column, Categories):
         return _levels_as_numbers(column, kind, name)

@@ -16,6 +16,7 @@ from nearfit.arrays import Codes, Floats
 from nearfit.errors import NearfitError
 from nearfit.tables.columns import (
     MISSING,
+    AnyColumn,
     Categories,
     CategoryKind,
     Column,
@@ -230,7 +231,7 @@ def _as_codes(positions: np.ndarray) -> Codes:
 
 def may_hold_dates(values: Any) -> bool:
     """Without converting the column."""
-    if isinstance(values, Numbers | Categories | Vectors):
+    if isinstance(values, AnyColumn):
         return True
     if isinstance(values, pl.Series):
         return values.dtype.is_temporal()
@@ -241,9 +242,9 @@ def may_hold_dates(values: Any) -> bool:
     return is_typed or isinstance(first, dt.date) or type(first).__name__ == "Period"
 
 
-def to_any_column(values: Any, name: str) -> Column | Vectors:
+def to_any_column(values: Any, name: str) -> AnyColumn:
     """As `to_column`, which refuses vectors."""
-    if isinstance(values, Numbers | Categories | Vectors):
+    if isinstance(values, AnyColumn):
         return values
     if _is_arrow_list(getattr(getattr(values, "dtype", None), "pyarrow_dtype", None)):
         values = values.array.__arrow_array__()

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from nearfit.arrays import Ints
-from nearfit.tables.columns import Categories, Column, Label, Numbers, Vectors
+from nearfit.tables.columns import AnyColumn, Categories, Label, Numbers, Vectors
 from nearfit.tables.convert import library_of
 from nearfit.tables.levels import match_levels
 from nearfit.tables.table import Library, Table
@@ -22,14 +22,14 @@ from nearfit.tables.table import Library, Table
 _INT64_END = 2.0**63
 _CLOCKS = {"date": (1, "M8[D]"), "datetime": (1e6, "M8[us]"), "duration": (1e6, "m8[us]")}
 
-Fills = Mapping[str, tuple[Ints, Column | Vectors]]
+Fills = Mapping[str, tuple[Ints, AnyColumn]]
 """For some columns: rows, and a value for each."""
 
 
 def to_frame(columns: Mapping[str, Any], library: Library, is_fresh: bool = False) -> Any:
     """A result in the caller's dataframe library. pandas copies arrays unless nothing else holds them."""
     convert = to_array if library == "pandas" else to_series
-    plain = {name: convert(c) if isinstance(c, Column | Vectors) else c for name, c in columns.items()}
+    plain = {name: convert(c) if isinstance(c, AnyColumn) else c for name, c in columns.items()}
     if library == "pandas":
         return import_module(library).DataFrame(plain, copy=not is_fresh)
     frame = pl.DataFrame(plain)
@@ -38,7 +38,7 @@ def to_frame(columns: Mapping[str, Any], library: Library, is_fresh: bool = Fals
     )
 
 
-def to_array(column: Column | Vectors) -> np.ndarray:
+def to_array(column: AnyColumn) -> np.ndarray:
     """As pandas holds it: integers with a gap become floats, and logicals with a gap objects."""
     if isinstance(column, Vectors):
         return np.fromiter(
@@ -59,7 +59,7 @@ def to_array(column: Column | Vectors) -> np.ndarray:
     return _integers(column) if _is_int64(column) and not column.missing.any() else column.values
 
 
-def to_series(column: Column | Vectors) -> pl.Series:
+def to_series(column: AnyColumn) -> pl.Series:
     if isinstance(column, Vectors):
         rows = pl.Series(np.where(column.missing, np.nan, np.arange(len(column))), nan_to_null=True)
         return pl.Series(column.values).gather(rows.cast(pl.Int64))
@@ -106,7 +106,7 @@ def filled_frame(data: object, table: Table, fills: Fills) -> Any:
     return frame
 
 
-def suited(values: Column | Vectors, own: Column | Vectors) -> Column | Vectors:
+def suited(values: AnyColumn, own: AnyColumn) -> AnyColumn:
     """Rounded if their kind is whole, and with levels spelt as the column spells them."""
     if isinstance(values, Numbers) and values.kind in ("integer", "date"):
         return replace(values, values=np.rint(np.round(values.values, 9)))
@@ -116,7 +116,7 @@ def suited(values: Column | Vectors, own: Column | Vectors) -> Column | Vectors:
     return values
 
 
-def filled_series(own: pl.Series, rows: Ints, values: Column | Vectors) -> pl.Series:
+def filled_series(own: pl.Series, rows: Ints, values: AnyColumn) -> pl.Series:
     added = to_series(values).alias(own.name)
     if len(rows) == len(own):  # a column with no value may be of any type
         return added
@@ -127,7 +127,7 @@ def filled_series(own: pl.Series, rows: Ints, values: Column | Vectors) -> pl.Se
     return both.to_series().gather(_places(len(own), rows))
 
 
-def _filled_pandas(own: Any, rows: Ints, values: Column | Vectors) -> Any:
+def _filled_pandas(own: Any, rows: Ints, values: AnyColumn) -> Any:
     pd = import_module("pandas")
     added = pd.Series(to_array(values))
     if own.dtype.name == "category":
@@ -146,7 +146,7 @@ def _filled_pandas(own: Any, rows: Ints, values: Column | Vectors) -> Any:
     return both.take(_places(len(own), rows)).set_axis(own.index)
 
 
-def _filled_arrow(own: Any, rows: Ints, values: Column | Vectors) -> Any:
+def _filled_arrow(own: Any, rows: Ints, values: AnyColumn) -> Any:
     pa = import_module("pyarrow")
     with suppress(pa.ArrowException):  # for values that the column's type cannot hold
         added = to_series(values).to_arrow().cast(own.type)
@@ -154,7 +154,7 @@ def _filled_arrow(own: Any, rows: Ints, values: Column | Vectors) -> Any:
     return filled_series(pl.Series(own), rows, values).to_arrow()
 
 
-def _needs_floats(is_integer: bool, values: Column | Vectors) -> bool:
+def _needs_floats(is_integer: bool, values: AnyColumn) -> bool:
     return is_integer and values.kind == "real"
 
 

@@ -16,20 +16,14 @@ from nearfit.errors import NearfitError, suggest
 from nearfit.runtime.threads import in_chunks
 from nearfit.tables.columns import (
     CALENDAR,
-    SECONDS_PER_DAY,
-    UNSEEN,
+    AnyColumn,
     Categories,
     Column,
     Kind,
     Numbers,
     ReadKind,
-    SparseVectors,
-    Vectors,
-    as_categories,
-    codes_in,
     kind_to_read,
     not_single_values,
-    numbers_in,
 )
 
 Library = Literal["pandas", "polars", "pyarrow"]
@@ -39,17 +33,17 @@ _LATITUDE = re.compile(r"(?<![a-z])lat(itude)?(?![a-z])")
 _LONGITUDE = re.compile(r"(?<![a-z])(lon|long|lng|longitude)(?![a-z])")
 
 
-class LazyColumns(Sequence[Column | Vectors]):
+class LazyColumns(Sequence[AnyColumn]):
     """Converts a column when it is first used, so that unused ones cost nothing and may hold anything."""
 
     def __init__(
         self,
         count: int,
-        read: Callable[[int], Column | Vectors],
+        read: Callable[[int], AnyColumn],
         notes: Notes = tuple,
         may_hold_dates: Callable[[int], bool] | None = None,
     ) -> None:
-        self._columns: list[Column | Vectors | None] = [None] * count
+        self._columns: list[AnyColumn | None] = [None] * count
         self._read, self.notes, self.may_hold_dates = read, notes, may_hold_dates
 
     def __len__(self) -> int:
@@ -61,7 +55,7 @@ class LazyColumns(Sequence[Column | Vectors]):
         return self._columns[position]
 
 
-class CopiedColumns(tuple[Column | Vectors, ...]):
+class CopiedColumns(tuple[AnyColumn, ...]):
     """Keeps what was noted in reading them, and no longer the file."""
 
     noted: tuple[str, ...] = ()
@@ -88,17 +82,17 @@ class Table:
     """May share memory with the caller's data: a model keeps only what `snapshot` returns."""
 
     names: tuple[str, ...]
-    columns: Sequence[Column | Vectors]
+    columns: Sequence[AnyColumn]
     n_rows: int
     library: Library = "polars"
 
     def __getitem__(self, name: str) -> Column:
         """A column of single values."""
-        if isinstance(column := self.any_column(name), Vectors):
+        if not isinstance(column := self.any_column(name), Column):
             raise not_single_values(name)
         return column
 
-    def any_column(self, name: str) -> Column | Vectors:
+    def any_column(self, name: str) -> AnyColumn:
         if name not in self._positions:
             raise NearfitError(
                 f"The table has no column {name!r}. {suggest(str(name), self.names)}", column=name
@@ -156,7 +150,7 @@ class Table:
             raise NearfitError(f"A table does not have {len(self.names)} columns of {self.n_rows} rows.")
 
     def take(self, rows: Ints | Bools | slice) -> "Table":
-        columns: Sequence[Column | Vectors]
+        columns: Sequence[AnyColumn]
         if isinstance(self.columns, MatrixColumns):
             columns = MatrixColumns(self.columns.matrix[rows])
         else:
@@ -188,43 +182,9 @@ def joined_tables(tables: Sequence[Table]) -> Table:
     return Table(names, columns, n_rows, tables[0].library)
 
 
-def _joined_column(columns: list[Any], name: str) -> Column | Vectors:
+def _joined_column(columns: list[Any], name: str) -> AnyColumn:
     first = next((column for column in columns if not column.missing.all()), columns[0])
-    if isinstance(first, SparseVectors):
-        from scipy.sparse import vstack
-
-        return SparseVectors(type(first.values)(vstack([column.values for column in columns])))
-    if isinstance(first, Vectors):
-        blank = np.full((1, first.values.shape[1]), np.nan)
-        return Vectors(np.vstack([blank.repeat(len(c), 0) if c.missing.all() else c.values for c in columns]))
-    return (
-        _joined_numbers(first, columns, name)
-        if isinstance(first, Numbers)
-        else _joined_categories(first, columns, name)
-    )
-
-
-def _joined_numbers(first: Numbers, columns: list[Column], name: str) -> Numbers:
-    values = np.concatenate([numbers_in(column, first.kind, name) for column in columns])
-    if first.kind in ("integer", "date") and (np.floor(values) < values).any():
-        return Numbers(values) if first.kind == "integer" else Numbers(values * SECONDS_PER_DAY, "datetime")
-    remainders = [getattr(column, "remainders", None) for column in columns]
-    if all(part is None for part in remainders):
-        return Numbers(values, first.kind)
-    parts = [np.zeros(len(column)) if part is None else part for column, part in zip(columns, remainders)]
-    return Numbers(values, first.kind, np.concatenate(parts))
-
-
-def _joined_categories(first: Categories, columns: list[Column], name: str) -> Categories:
-    levels, codes = first.levels, []
-    for column in map(as_categories, columns):
-        if new := column.take(codes_in(column, levels) == UNSEEN).without_empty_levels().levels:
-            if first.kind == "ordered":
-                fault = f"Column {name!r} has the level {new[0]!r}, which has no place in its order."
-                raise NearfitError(f"{fault} Give all rows the same levels.", column=name)
-            levels += new
-        codes.append(codes_in(column, levels))
-    return Categories(np.concatenate(codes), levels, first.kind)
+    return first.joined(columns, name)
 
 
 def unique_name(name: str, taken: Container[str], numbered: bool = True) -> str:

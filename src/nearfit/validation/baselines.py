@@ -24,10 +24,11 @@ from nearfit.data.source import InMemory
 from nearfit.data.splitter import Splitter
 from nearfit.formula import Terms, read_formula
 from nearfit.formula.syntax import quote_name
+from nearfit.models.linear.families import Binomial, FamilyResponse
 from nearfit.models.linear.fitting import fit_linear, learn_design
+from nearfit.models.linear.scoring import Scoring, maximise_likelihood
 from nearfit.tables.columns import Categories, Column, Label, Numbers, level_text
 from nearfit.tables.table import Table, unique_name
-from nearfit.validation.logistic import fit_ridge_logistic
 
 MAX_DUMMIES = 50
 _PRIOR_ROWS, _FOLDS, _MAX_OUTPUTS = 5, 5, 20
@@ -227,7 +228,8 @@ class LogisticBaseline:
     """On standardised predictors, with scikit-learn's ridge so that separation does no harm."""
 
     def __init__(self, encoder: Encoder, rows: Dataset, terms: Terms) -> None:
-        self._rows, self._classes = rows, encoder.response.classes
+        self._rows = rows
+        self._classes = encoder.response.classes
         self._present = np.unique(rows.labels)
         if len(self._present) < 2:
             return
@@ -235,24 +237,43 @@ class LogisticBaseline:
         table = self._predictors.table
         self._design, *_ = learn_design(self._predictors.terms, InMemory.of_table(table), None)
         self._centre, self._spread, filled = self._measure(table)
+        weights = rows.relative_weights / rows.relative_weights.mean()
+        if self._design.terms.offsets:
+            self._intercepts, self._slopes = self._fit_with_offset(table, weights)
+        else:
+            self._intercepts, self._slopes = self._fit(table, weights, filled)
+
+    def _fit(self, table: Table, weights: Floats, filled: Floats) -> tuple[Floats, Floats]:
+        """Return intercepts and slopes. scikit-learn needs no Hessian, so thousands of dummies are cheap."""
         if filled.mean() < _SPARSE_SHARE:
             # Dummies keep their zeros. The intercept has no penalty, so it takes up the difference.
             self._centre[filled < 0.5] = 0
             matrix = sparse.vstack([sparse.csr_array(block) for block in self._standardised(table)])
         else:
             matrix = np.vstack(list(self._standardised(table)))
-        weights = rows.relative_weights / rows.relative_weights.mean()
-        if len(self._present) == 2:
-            is_second = 1.0 * (rows.labels == self._present[1])
-            fitted = fit_ridge_logistic(matrix, is_second, weights, self._offset(table), terms.intercept)
-            self._intercepts, self._slopes = fitted[:1], fitted[1:, None]
-            return
+        tolerance = 1e-8 if len(self._present) == 2 else 1e-4  # a step costs more with each class
+        model = LogisticRegression(tol=tolerance, max_iter=300, fit_intercept=self._design.terms.intercept)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             warnings.filterwarnings("ignore", "The number of unique classes")
-            model = LogisticRegression(max_iter=300, fit_intercept=terms.intercept)
-            model.fit(matrix, rows.labels, weights)
-        self._intercepts, self._slopes = model.intercept_, model.coef_.T
+            model.fit(matrix, self._rows.labels, weights)
+        return model.intercept_, model.coef_.T
+
+    def _fit_with_offset(self, table: Table, weights: Floats) -> tuple[Floats, Floats]:
+        """Return the same by the solver of `glm`, for two classes, since scikit-learn takes no offset."""
+        response, _, *predictors = table.columns
+        weighted = replace(table, columns=[response, Numbers(weights), *predictors])
+        design, source, _ = learn_design(
+            self._predictors.terms, InMemory.of_table(weighted), self._predictors.weights
+        )
+        n_intercepts = int(design.terms.intercept)
+        spread = np.where(np.isinf(self._spread), 1, self._spread)
+        shift = np.r_[np.zeros(n_intercepts), self._centre, 0]
+        ridge = np.r_[np.zeros(n_intercepts), spread]  # which penalises the slopes per standard deviation
+        scoring = Scoring(design, FamilyResponse(Binomial()), shift, ridge)
+        coefficients = maximise_likelihood(scoring, source).coefficients
+        intercept = coefficients[:1] if n_intercepts else np.zeros(1)
+        return intercept, (coefficients[n_intercepts:] * spread)[:, None]
 
     def predict(self, table: Table) -> Floats:
         if len(self._present) < 2:

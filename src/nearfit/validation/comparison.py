@@ -8,29 +8,32 @@ them it is a column.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Integral
+from numbers import Integral, Real
 
 import numpy as np
 
 from nearfit.arrays import Floats, Ints
 from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder, Term
-from nearfit.data.encoder_fitting import learn_encoder, weigh_classes
+from nearfit.data.encoder_fitting import learn_encoder, learn_response, read_responses, weigh_classes
 from nearfit.data.folds import periods
 from nearfit.data.response import checked_weights, class_weights, names_of, read_times
 from nearfit.data.source import InMemory, RowSource
 from nearfit.data.splitter import Split, Splitter
 from nearfit.errors import NearfitError, bad_value
 from nearfit.formula import Terms, Variable
+from nearfit.io.inputs import as_table
 from nearfit.models.decisions import positive_class
-from nearfit.models.fitting import fit
+from nearfit.models.fitting import fit, in_metric_order
 from nearfit.models.knn import NeighborModel
 from nearfit.models.settings import Settings
+from nearfit.options import Data
 from nearfit.runtime.progress import stage
 from nearfit.tables.columns import as_categories, numbers_in
 from nearfit.tables.table import Table
 from nearfit.validation.baselines import LinearBaseline, LogisticBaseline, constant_guess, key_of
-from nearfit.validation.truth import Truth, read_truth, require_responses, training_truth
+from nearfit.validation.metrics import read_score
+from nearfit.validation.truth import Truth, kinds_to_read, read_truth, require_responses, training_truth
 
 PERIODS = 10  # errors that are close in time are alike, but the means of long periods are nearly independent
 MIN_UNITS = 6  # with fewer, even a model that wins on every one does so by chance over 5% of the time
@@ -117,7 +120,41 @@ class HeldOutPredictions:
         return replace(self, truth=truth, predictions={m: p + added for m, p in self.predictions.items()})
 
 
-def on_splits(whole: ComparedModels, splits: list[Split], limit: int | None = None) -> HeldOutPredictions:
+def compared_models(
+    terms: Terms, draft: Encoder, source: RowSource, settings: Settings, task: str | None, score: object
+) -> ComparedModels:
+    """Encode the rows once for all four models, none of which is fitted yet."""
+    draft = learn_response(draft, source, task, settings.is_aggregated)
+    terms, draft = _shared_formula(terms, draft, source.rows.table)
+    score_name = read_score(score, bool(draft.response.classes))
+    draft, source = read_responses(in_metric_order(draft, settings.metric), source)
+    encoder, source = learn_encoder(draft, source)
+    return ComparedModels(encoder, source.rows, terms, settings, score_name)
+
+
+def predict_held_out(
+    whole: ComparedModels, table: Table, folds: int, test: "Data | float | None", max_scored: int | None
+) -> HeldOutPredictions:
+    """Predict the rows of `table` in folds, or a share of them, or the rows of a `test` table."""
+    if not (max_scored is None or (isinstance(max_scored, Integral) and max_scored > 0)):
+        raise bad_value("max_scored", max_scored, "is not a number of rows. Choose 1 or more.")
+    seed = whole.settings.seed
+    scored = table
+    if test is None:
+        held_out = _on_splits(whole, _cross_validation(whole.splitter, folds, seed), max_scored)
+    elif isinstance(test, Real):
+        held_out = _on_splits(whole, _hold_out(whole.splitter, float(test), seed))
+    else:
+        response = whole.encoder.response
+        scored = as_table(
+            test, kinds_to_read(dict(whole.encoder.kinds), response.variables, response.classes)
+        )
+        held_out = _on_test_table(whole, scored)
+    offsets = _offsets_in(whole.terms, whole.encoder, table, scored)
+    return held_out if offsets is None else held_out.with_offsets(offsets)
+
+
+def _on_splits(whole: ComparedModels, splits: list[Split], limit: int | None = None) -> HeldOutPredictions:
     """Scores up to `limit` rows."""
     scored, parts, ks = whole.splitter.worth_scoring(splits, limit), [], []
     with stage("Comparing", len(scored)) as advance:
@@ -142,22 +179,22 @@ def on_splits(whole: ComparedModels, splits: list[Split], limit: int | None = No
     if whole.is_timed and whole.rows.times is not None:
         units, unit = periods(whole.rows.times[positions], PERIODS), "period"
     return HeldOutPredictions(
-        whole,
-        truth,
-        predictions,
-        _chosen(models, predictions),
-        _by_class(whole.rows.relative_weights[positions], truth, whole.settings),
-        units,
-        "row" if units is None else unit,
-        blocks * whole.is_timed,
-        ks,
-        float(np.mean([len(split.learned) for split in scored])),
-        sum(len(split.scored) for split in splits),
-        len(splits),
+        whole=whole,
+        truth=truth,
+        predictions=predictions,
+        chosen=_chosen(models, predictions),
+        weights=_by_class(whole.rows.relative_weights[positions], truth, whole.settings),
+        units=units,
+        unit="row" if units is None else unit,
+        strata=blocks if whole.is_timed else np.zeros_like(blocks),
+        ks=ks,
+        n_learned=float(np.mean([len(split.learned) for split in scored])),
+        n_offered=sum(len(split.scored) for split in splits),
+        n_folds=len(splits),
     )
 
 
-def on_test_table(whole: ComparedModels, table: Table) -> HeldOutPredictions:
+def _on_test_table(whole: ComparedModels, table: Table) -> HeldOutPredictions:
     """The columns of weights, of groups and of times count if the table has them."""
     response = whole.encoder.response
     require_responses(response.variables, table)
@@ -173,18 +210,18 @@ def on_test_table(whole: ComparedModels, table: Table) -> HeldOutPredictions:
         if len(np.unique(spans)) >= MIN_UNITS:  # or else the question is of these few times alone
             units, unit = spans, "period"
     return HeldOutPredictions(
-        whole,
-        truth,
-        predictions,
-        _chosen(whole, predictions),
-        weights,
-        units,
-        unit,
-        np.zeros(len(weights), np.int64),
-        [whole.textbook.blend.views[0].k],
-        len(whole.rows),
-        table.n_rows,
-        0,
+        whole=whole,
+        truth=truth,
+        predictions=predictions,
+        chosen=_chosen(whole, predictions),
+        weights=weights,
+        units=units,
+        unit=unit,
+        strata=np.zeros(len(weights), np.int64),
+        ks=[whole.textbook.blend.views[0].k],
+        n_learned=len(whole.rows),
+        n_offered=table.n_rows,
+        n_folds=0,
     )
 
 
@@ -213,13 +250,13 @@ def _test_weights(table: Table, name: str | None, rows: Ints) -> Floats:
     return weights / weights.max()
 
 
-def cross_validation(splitter: Splitter, folds: object, seed: int) -> list[Split]:
+def _cross_validation(splitter: Splitter, folds: object, seed: int) -> list[Split]:
     if not isinstance(folds, Integral) or int(folds) < 2:
         raise bad_value("folds", folds, "is not a number of folds. Choose a whole number, 2 or more.")
     return _checked(splitter, splitter.folds(int(folds), seed), "Use more folds")
 
 
-def hold_out(splitter: Splitter, share: float, seed: int) -> list[Split]:
+def _hold_out(splitter: Splitter, share: float, seed: int) -> list[Split]:
     if not 0 < share < 1:
         raise bad_value("test", share, "is not a share of the rows. Choose one between 0 and 1.")
     return _checked(splitter, [splitter.hold_out(share, seed)], "Choose a smaller test")
@@ -237,7 +274,7 @@ def _checked(splitter: Splitter, splits: list[Split], remedy: str) -> list[Split
     return splits
 
 
-def for_comparison(terms: Terms, draft: Encoder, table: Table) -> tuple[Terms, Encoder]:
+def _shared_formula(terms: Terms, draft: Encoder, table: Table) -> tuple[Terms, Encoder]:
     """The linear model's terms, and the neighbours' encoder."""
     if len(terms.responses) > 1:
         raise NearfitError("compare takes one response, not cbind(). Compare the models for each in turn.")
@@ -255,8 +292,8 @@ def for_comparison(terms: Terms, draft: Encoder, table: Table) -> tuple[Terms, E
     return terms, replace(draft, response=replace(draft.response, variables=(difference,)))
 
 
-def subtracted(terms: Terms, encoder: Encoder, training: Table, table: Table) -> Floats | None:
-    """What `for_comparison` takes from the response in each row of `table`."""
+def _offsets_in(terms: Terms, encoder: Encoder, training: Table, table: Table) -> Floats | None:
+    """What `_shared_formula` takes from the response in each row of `table`."""
     if encoder.response.classes or not terms.offsets:
         return None
     offsets = [offset.learn(training) for offset in terms.offsets]

@@ -30,6 +30,13 @@ class Effect:
         steps = as_categories(self.steps)
         return ["(missing)" if code < 0 else level_text(steps.levels[code]) for code in steps.codes]
 
+    @property
+    def numbers(self) -> Floats:
+        """The steps as plain numbers, which are NaN for levels and dates."""
+        if isinstance(self.steps, Numbers) and self.steps.kind not in CALENDAR:
+            return self.steps.values
+        return np.full(len(self.steps), np.nan)
+
 
 @dataclass(frozen=True, eq=False)
 class Effects:
@@ -78,10 +85,10 @@ def _by_column(encoder: Encoder, table: Table) -> dict[str, tuple[Column, list[i
     for position, term in enumerate(encoder.terms):
         (name, *others) = source_columns([term]) or ("",)
         parts = [each for _, each in evaluate_term(term, table)]
-        kind = table.any_column(name).kind if name and not others else "vector"
-        if kind == "vector" and len(parts) > 1:
+        has_own_values = bool(name) and not others and isinstance(table.any_column(name), Column)
+        if not has_own_values and len(parts) > 1:
             name, column = term_label(term), Numbers(np.empty(0))
-        elif kind == "vector" or (kind in CALENDAR and len(parts) == 1):
+        elif not has_own_values or (table[name].kind in CALENDAR and len(parts) == 1):
             name, column = term_label(term), parts[0]
         else:
             column = as_categories(table[name]) if parts[0].kind == "category" else table[name]

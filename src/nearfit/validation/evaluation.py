@@ -35,6 +35,14 @@ class TestRows(NamedTuple):
     n_in_training: int
     library: Library
 
+    @property
+    def n_without_response(self) -> int:
+        return self.n_given - self.n_with_response
+
+    @property
+    def n_without_prediction(self) -> int:
+        return self.n_with_response - self.n_scored
+
 
 def evaluate_neighbors(model: NeighborModel, test: Data, policy: Policy) -> tuple[Scores, TestRows]:
     policy.check(bool(model.classes))

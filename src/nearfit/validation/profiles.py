@@ -49,7 +49,7 @@ class Profile:
 def profile(model: NeighborModel) -> Profile:
     table, actual = model.encoder.table_of(model.source.rows), model.source.rows.targets
     held = {name: table.any_column(name) for name in _heaviest_first(model)}
-    names = [name for name, column in held.items() if column.kind != "vector" and not column.missing.all()]
+    names = [name for name, column in held.items() if isinstance(column, Column) and not column.missing.all()]
     if not names:
         raise NearfitError(
             "Every column is a vector or missing in all rows, so there is nothing to plot. Add another."

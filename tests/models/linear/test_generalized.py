@@ -1,5 +1,4 @@
 import pickle
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -9,8 +8,12 @@ from scipy.optimize import linprog
 from scipy.special import expit
 
 import nearfit as nf
+from nearfit.data.source import InMemory
+from nearfit.formula import read_formula
+from nearfit.io.inputs import as_table
 from nearfit.models.linear import scoring
-from nearfit.models.linear.families import Binomial
+from nearfit.models.linear.families import Binomial, FamilyResponse
+from nearfit.models.linear.fitting import learn_design
 from nearfit.runtime.threads import using_threads
 
 
@@ -129,19 +132,16 @@ def test_many_blocks_give_one_answer_on_any_threads_and_in_any_order():
     assert_allclose(clustered / serial.coef_table()["se"], 1, atol=0.6)
 
 
-def test_the_loop_fits_a_penalised_model_on_plain_arrays():
-    matrix, y, family = TABLE[["x", "z"]].to_numpy(), 1.0 * (TABLE.x > 0).to_numpy(), Binomial()
-
-    def at(eta, penalty=0.0, reach=0.0):
-        working = family.working(y, eta)
-        weighted = matrix.T * working.weights
-        solution = np.linalg.solve(weighted @ matrix + np.eye(2), weighted @ working.response)
-        return SimpleNamespace(loss=working.deviances.sum() + penalty, reach=reach, solve=lambda: solution)
-
-    start = at(family.start(y, np.ones(len(y))))
-    ending = scoring.reweight(start, lambda _, b, step: at(matrix @ b, b @ b, np.abs(matrix @ step).max()))
+def test_a_ridge_gives_separated_rows_the_penalised_maximum():
+    table = TABLE.assign(up=1.0 * (TABLE.x > 0))
+    terms = read_formula("up ~ 0 + x + z", table.columns)
+    design, source, _ = learn_design(terms, InMemory.of_table(as_table(table)), None)
+    penalised = scoring.Scoring(design, FamilyResponse(Binomial()), np.zeros(3), ridge=np.array([1.0, 2.0]))
+    ending = scoring.maximise_likelihood(penalised, source)
+    matrix = table[["x", "z"]].to_numpy()
+    gradient = (table.up - expit(matrix @ ending.coefficients)) @ matrix
     assert ending.has_converged
-    assert_allclose((y - expit(matrix @ ending.coefficients)) @ matrix, ending.coefficients, atol=1e-7)
+    assert_allclose(gradient, ending.coefficients * [1, 4], atol=1e-7)
 
 
 def test_a_step_that_overshoots_is_halved():

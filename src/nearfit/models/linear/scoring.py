@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain
-from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -45,58 +45,14 @@ Reduction = Literal["products", "qr", "none"]
 SUSPECTS_TRIED, MOST_NAMED = 3, 6
 
 
-class Approximation(Protocol):
-    """How matters stand at some coefficients: see `Family.working`."""
-
-    @property
-    def loss(self) -> float:
-        """The deviance, plus any penalty."""
-
-    @property
-    def reach(self) -> float:
-        """The most that the step to here changed a row's linear predictor."""
-
-    def solve(self) -> Floats:
-        """The coefficients of the weighted least-squares fit to the working response."""
-
-
-A = TypeVar("A", bound=Approximation)
-
-
 @dataclass(frozen=True, eq=False)
-class Ending(Generic[A]):
+class Ending:
     coefficients: Floats
     previous: Floats
-    solved: A  # the approximation at `previous`, from which the last step was taken
+    solved: "_Approximation"  # the approximation at `previous`, from which the last step was taken
     loss: float
     iterations: int
     has_converged: bool
-
-
-def reweight(start: A, approximate: Callable[[A, Floats, Floats], A]) -> Ending[A]:
-    """`start` is made at `Family.start`. `approximate` takes the last one, coefficients and their step."""
-    here, loss, proposal = start, math.inf, start.solve()
-    previous = np.zeros_like(proposal)
-    for iteration in range(1, MAX_ITERATIONS + 1):
-        for halvings in range(MAX_HALVINGS):
-            coefficients = previous + (proposal - previous) / 2**halvings if halvings else proposal
-            there = approximate(here, coefficients, coefficients - previous)
-            rise = (there.loss - loss) / (abs(there.loss) + 0.1)
-            if is_accepted := rise < LOSS_TOLERANCE:  # false for NaN, too
-                break
-        has_converged = not halvings and abs(rise) < LOSS_TOLERANCE and _is_still(there, loss)
-        if has_converged or not is_accepted or iteration == MAX_ITERATIONS:
-            break
-        here, loss, previous, proposal = there, there.loss, coefficients, there.solve()
-    return Ending(coefficients, previous, here, there.loss, iteration, has_converged)
-
-
-def _is_still(there: Approximation, last_loss: float) -> bool:
-    """R's test passes under separation, and whenever tiny weights make the loss far less than its 0.1.
-
-    A full step that moves no linear predictor by 1 proves that the likelihood has a finite maximum.
-    """
-    return there.reach < (0.5 if abs(there.loss - last_loss) < 1e-6 * there.loss else 1e-4)
 
 
 class Diverged(Exception):
@@ -123,6 +79,7 @@ class Scoring:
     design: Design
     response: FamilyResponse
     shift: Floats
+    ridge: Floats | None = None  # if given, the sum of (ridge × coefficient)² is added to the deviance
 
     def with_terms(self, positions: Sequence[int]) -> "Scoring":
         """A column keeps its shift, found by its name; one that is new to the smaller design has none."""
@@ -218,6 +175,8 @@ def joined(passes: Iterable[Pass]) -> Pass:
 
 @dataclass(frozen=True, eq=False)
 class _Approximation:
+    """The least-squares problem that is closest to the likelihood at some coefficients."""
+
     scoring: Scoring
     source: RowSource
     at: Floats | None
@@ -225,7 +184,9 @@ class _Approximation:
 
     @property
     def loss(self) -> float:
-        return self.found.deviance
+        if self.scoring.ridge is None or self.at is None:
+            return self.found.deviance
+        return self.found.deviance + float(np.square(self.scoring.ridge * self.at[0]).sum())
 
     @property
     def reach(self) -> float:
@@ -246,15 +207,15 @@ class _Approximation:
         if not isinstance(triangle, Triangle):
             triangle = self.source.fold(partial(self.scoring.measure, self.at, "qr"), joined).reduced
         assert isinstance(triangle, Triangle)
+        if self.scoring.ridge is not None:  # a penalty is one more row for each column, with a response of 0
+            penalty_rows = np.diag(np.append(self.scoring.ridge, 0.0))
+            triangle = merge([triangle, Triangle(penalty_rows, design.width, 0.0)])
         with blas_threads_for(design.width):
             labels = (*design.names, design.response.label)
             return solve(triangle, self.scoring.shift, design.terms.intercept, labels)
 
-    def solve(self) -> Floats:
-        return self.solution.coefficients
 
-
-def maximise_likelihood(scoring: Scoring, source: RowSource) -> Ending[_Approximation]:
+def maximise_likelihood(scoring: Scoring, source: RowSource) -> Ending:
     """Raises `Diverged` where there is no maximum, or none is found."""
 
     def approximation(at: Floats | None, reduction: Reduction) -> _Approximation:
@@ -262,6 +223,7 @@ def maximise_likelihood(scoring: Scoring, source: RowSource) -> Ending[_Approxim
             scoring, source, at, source.fold(partial(scoring.measure, at, reduction), joined)
         )
 
+    can_diverge = scoring.ridge is None
     start = approximation(None, "products")
     sizes = column_norms(start.solution.r)[:-1]
 
@@ -270,7 +232,8 @@ def maximise_likelihood(scoring: Scoring, source: RowSource) -> Ending[_Approxim
         is_last = np.square(here.solution.r[:, :-1] @ step).sum() < LOSS_TOLERANCE * here.loss
         reduction: Reduction = "none" if is_last else "products" if here.quick_triangle else "qr"
         there = approximation(np.array([coefficients, step]), reduction)
-        if there.reach > 0.1 and there.found.harm <= NEGLIGIBLE / 10 * there.reach:
+        seems_separated = there.reach > 0.1 and there.found.harm <= NEGLIGIBLE / 10 * there.reach
+        if seems_separated and can_diverge:
             # So far it might be one wild value, beside which all other rows seem to stand still.
             pulls = _pulls(step, sizes)
             test = partial(scoring.separated_rows, np.where(pulls > 0, step, 0), there.reach)
@@ -279,8 +242,8 @@ def maximise_likelihood(scoring: Scoring, source: RowSource) -> Ending[_Approxim
                 raise Diverged(pulls, separated[0])
         return there
 
-    ending = reweight(start, approximate)
-    if not ending.has_converged or ending.solved.solution.rank < start.solution.rank:
+    ending = _iterate(start, approximate)
+    if can_diverge and (not ending.has_converged or ending.solved.solution.rank < start.solution.rank):
         raise Diverged(_pulls(ending.coefficients - ending.previous, sizes))
     return ending
 
@@ -288,6 +251,40 @@ def maximise_likelihood(scoring: Scoring, source: RowSource) -> Ending[_Approxim
 def _pulls(step: Floats, sizes: Floats) -> Floats:
     pulls = np.abs(step) * sizes
     return np.where(pulls > NEGLIGIBLE * pulls.max(initial=0), pulls, 0)
+
+
+def _iterate(
+    start: _Approximation, approximate: Callable[[_Approximation, Floats, Floats], _Approximation]
+) -> Ending:
+    """Take steps until the loss settles. `approximate` gets the last approximation, coefficients and step."""
+    here = start
+    loss = math.inf
+    proposal = start.solution.coefficients
+    previous = np.zeros_like(proposal)
+    for iteration in range(1, MAX_ITERATIONS + 1):
+        for halvings in range(MAX_HALVINGS):
+            coefficients = previous + (proposal - previous) / 2**halvings if halvings else proposal
+            there = approximate(here, coefficients, coefficients - previous)
+            rise = (there.loss - loss) / (abs(there.loss) + 0.1)
+            is_accepted = rise < LOSS_TOLERANCE  # false for NaN, too
+            if is_accepted:
+                break
+        has_converged = not halvings and abs(rise) < LOSS_TOLERANCE and _is_still(there, loss)
+        if has_converged or not is_accepted or iteration == MAX_ITERATIONS:
+            break
+        here = there
+        loss = there.loss
+        previous = coefficients
+        proposal = there.solution.coefficients
+    return Ending(coefficients, previous, here, there.loss, iteration, has_converged)
+
+
+def _is_still(there: _Approximation, last_loss: float) -> bool:
+    """R's test passes under separation, and whenever tiny weights make the loss far less than its 0.1.
+
+    A full step that moves no linear predictor by 1 proves that the likelihood has a finite maximum.
+    """
+    return there.reach < (0.5 if abs(there.loss - last_loss) < 1e-6 * there.loss else 1e-4)
 
 
 def divergence_refusal(scoring: Scoring, source: RowSource, diverged: Diverged) -> NearfitError:

@@ -26,7 +26,7 @@ from nearfit.runtime.threads import blas_threads_for, in_chunks
 from nearfit.search.duplicates import find_copies
 from nearfit.search.partial import Donors, PartialSearcher, Queries
 from nearfit.search.space import EPSILON
-from nearfit.tables.columns import Categories, Column, Numbers, Vectors, numbers_in
+from nearfit.tables.columns import AnyColumn, Categories, Column, Numbers, numbers_in
 from nearfit.tables.frames import Fills
 from nearfit.tables.table import Table
 
@@ -46,12 +46,12 @@ class DonorColumn(NamedTuple):
 
     values: Floats  # (row,), or (row, part); NaN for gaps
     is_voted: bool
-    column: Callable[[Floats], Column | Vectors]
+    column: Callable[[Floats], AnyColumn]
 
     @classmethod
-    def of(cls, name: str, column: Column | Vectors, encoder: Encoder) -> "DonorColumn":
-        if isinstance(column, Vectors):
-            return cls(column.values, False, Vectors)
+    def of(cls, name: str, column: AnyColumn, encoder: Encoder) -> "DonorColumn":
+        if not isinstance(column, Column):  # each part of a cell is averaged
+            return cls(column.values, False, lambda means: replace(column, values=means))
         if isinstance(column, Categories):
             codes = np.where(column.missing, np.nan, column.codes)
             return cls(codes, True, lambda won: replace(column, codes=won.astype(np.int32)))

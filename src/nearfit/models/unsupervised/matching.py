@@ -1,20 +1,23 @@
 """Match treated rows to controls, and measure the balance between the two groups as R's MatchIt does."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from nearfit.arrays import Bools, Floats, Ints
-from nearfit.data.encoder import Encoder
+from nearfit.data.encoder import Encoder, term_label
+from nearfit.errors import NearfitError, bad_value, row_number
 from nearfit.models.unsupervised.reference import Reference, find_nearest
 from nearfit.neighbors.index import RADIUS_SLACK
 from nearfit.neighbors.metrics import Cosine
-from nearfit.options import as_k
+from nearfit.options import as_distance, as_k
 from nearfit.runtime.progress import stage
 from nearfit.search.duplicates import find_copies
 from nearfit.search.radius import check_room
-from nearfit.tables.columns import level_text
+from nearfit.tables.columns import MISSING, UNSEEN, Column, as_categories, codes_in, level_text
+from nearfit.tables.table import Table
 
 _FIRST_LISTED = 16  # controls for each treated row, beyond the k that it wants
 _GROWTH = 4
@@ -43,7 +46,97 @@ class Matches(NamedTuple):
         return Matches(self.treated[entries], self.controls[entries], self.distances[entries])
 
 
-def match(controls: Reference, treated: Floats, k: int, caliper: float, replace: bool) -> Matches:
+@dataclass(frozen=True, eq=False)
+class MatchedRows:
+    """The pairs of a matching, by the user's row numbers, and its balance."""
+
+    pairs: Matches
+    treated: Ints  # all of them, matched or not
+    n_controls: int
+    balance: dict[str, list | Floats]
+
+    @property
+    def unmatched(self) -> Ints:
+        return np.setdiff1d(self.treated, self.pairs.treated)
+
+    @property
+    def counts(self) -> dict[str, float]:
+        return {
+            "n_treated": len(self.treated),
+            "n_matched": len(self.treated) - len(self.unmatched),
+            "n_controls": self.n_controls,
+            "n_controls_used": len(np.unique(self.pairs.controls)),
+            "n_pairs": len(self.pairs.treated),
+            "total_distance": float(self.pairs.distances.sum()),
+        }
+
+
+def match_new(controls: Reference, table: Table, k: int, caliper: float | None, replace: bool) -> MatchedRows:
+    """Match the rows of `table`, which are treated, to the reference rows."""
+    return _match(controls, controls.encoder.encode(table), k, caliper, replace)
+
+
+def match_marked(
+    reference: Reference, marks: Column, k: int, caliper: float | None, replace: bool
+) -> MatchedRows:
+    """Match the reference rows that are marked as treated to the others."""
+    is_treated = _read_marks(reference, marks)
+    _refuse_treatment_as_term(reference, is_treated)
+    treated = np.flatnonzero(is_treated)
+    controls = np.flatnonzero(~is_treated)
+    matched = _match(reference.take(controls), reference.matrix[treated], k, caliper, replace)
+    pairs = Matches(treated[matched.pairs.treated], controls[matched.pairs.controls], matched.pairs.distances)
+    return MatchedRows(pairs, treated, len(controls), matched.balance)
+
+
+def _match(controls: Reference, treated: Floats, k: int, caliper: float | None, replace: bool) -> MatchedRows:
+    if not isinstance(replace, bool | np.bool_):
+        raise bad_value("replace", replace, "is neither True nor False. Choose one.")
+    limit = np.inf if caliper is None else as_distance("caliper", caliper)
+    if not (len(treated) and len(controls)):
+        lacking = "control" if len(treated) else "treated row"
+        raise NearfitError(f"There is no {lacking}. Give at least one of each kind.", option="treated")
+    pairs = _find_pairs(controls, treated, k, limit, replace)
+    balance = _balance(controls.encoder, treated, controls.matrix, pairs)
+    return MatchedRows(pairs, np.arange(len(treated)), len(controls), balance)
+
+
+def _read_marks(reference: Reference, column: Column) -> Bools:
+    if len(column) != len(reference):
+        fault = (
+            f"The treatment has {len(column):,} values for {len(reference):,} rows. Give one for each row."
+        )
+        raise NearfitError(fault, option="treated")
+    codes = codes_in(column, (False, True))
+    if len(faults := np.flatnonzero((codes == MISSING) | (codes == UNSEEN))):
+        found = as_categories(column.take(faults[:1]))
+        shown = "missing" if found.missing[0] else repr(found.levels[found.codes[0]])
+        raise NearfitError(
+            f"The treatment is {shown} in row {row_number(faults[0])}. Give every row true or false, 1 or 0, "
+            "or yes or no.",
+            option="treated",
+        )
+    return codes == 1
+
+
+def _refuse_treatment_as_term(reference: Reference, is_treated: Bools) -> None:
+    """Refuse a term that has one value in all treated rows, and another in all controls."""
+    if len(is_treated) <= 2 or is_treated.all() or not is_treated.any():
+        return
+    first_treated = reference.matrix[is_treated.argmax()]
+    first_control = reference.matrix[is_treated.argmin()]
+    first_of_group = np.where(is_treated[:, None], first_treated, first_control)
+    is_treatment = (reference.matrix == first_of_group).all(axis=0) & (first_treated != first_control)
+    if is_treatment.any():
+        label = term_label(reference.encoder.terms[reference.encoder.terms_of_columns[is_treatment.argmax()]])
+        raise NearfitError(
+            f"{label} is the treatment itself, so no control can be like a treated row in it. "
+            f"Leave it out of the formula: ~ . - {label}",
+            column=label,
+        )
+
+
+def _find_pairs(controls: Reference, treated: Floats, k: int, caliper: float, replace: bool) -> Matches:
     """A treated row gets fewer than k controls where the caliper, or their number, allows no more."""
     k, caliper = min(as_k(k), len(controls)), caliper * RADIUS_SLACK
     if replace:
@@ -166,7 +259,7 @@ def _solve_dense(costs: Floats, places: Ints, columns: Ints, stand_ins: Floats, 
     return filled[is_pair], taken[is_pair]
 
 
-def balance(encoder: Encoder, treated: Floats, controls: Floats, found: Matches) -> dict[str, list | Floats]:
+def _balance(encoder: Encoder, treated: Floats, controls: Floats, found: Matches) -> dict[str, list | Floats]:
     """Means, and their difference in standard deviations of all the treated rows, for each number and level.
 
     After matching, a treated row counts once, and its controls count once between them.

@@ -1,6 +1,8 @@
 """The local outlier factor (Breunig, Kriegel, Ng and Sander, 2000), and the columns to blame for it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from nearfit.neighbors.metrics import Euclidean
 from nearfit.runtime.compiling import kernel
 from nearfit.runtime.threads import each
 from nearfit.tables.columns import MISSING, Categories
+from nearfit.tables.table import Table
 
 THRESHOLD = 1.5  # the paper's, and scikit-learn's
 _MOST_NAMED = 3
@@ -38,6 +41,26 @@ class Densities:
     def factors(self, blocks: list[Shares]) -> Floats:
         """How many times farther each query must reach than its neighbours do: about 1, or more if odd."""
         return _means(blocks, self.radii, are_radii=True) * _means(blocks, 1 / self.reaches, are_radii=False)
+
+
+def find_outliers(
+    reference: Reference, table: Table | None, k: int, known: Mapping[int, Densities]
+) -> tuple[dict[str, Any], Densities]:
+    """Score the rows of `table`, or else each reference row among the others.
+
+    Returns the columns of the answer, and the reference rows' densities, which `known` may hold by k.
+    """
+    if table is None:
+        queries = reference.matrix
+        densities, blocks = Densities.learn(reference, k)
+    else:
+        queries = reference.encoder.encode(table)
+        check_size(reference, queries, k)
+        densities = known.get(k) or Densities.learn(reference, k)[0]
+        blocks = reference.shares(queries, k)
+    scores = densities.factors(blocks)
+    blamed = _columns_to_blame(reference, queries, blocks, scores > 1 + 1e-9)
+    return {"score": scores, "outlier": scores > THRESHOLD, "columns": blamed}, densities
 
 
 def _means(blocks: list[Shares], values: Floats, are_radii: bool) -> Floats:
@@ -79,7 +102,9 @@ def _distinct_radii(reference: Reference, rows: Ints, k: int) -> Floats:
     return distinct.nearest(reference.matrix[rows], n_others + 1)[0][:, -1] * n_others / k
 
 
-def odd_columns(reference: Reference, queries: Floats, blocks: list[Shares], is_odd: Bools) -> Categories:
+def _columns_to_blame(
+    reference: Reference, queries: Floats, blocks: list[Shares], is_odd: Bools
+) -> Categories:
     """For each odd query, the terms in which it differs most from its neighbours, as in "mass, sex"."""
     labels, transform = [*map(term_label, reference.encoder.terms)], reference.transform
     norm = transform.norm if reference.is_by_column else Euclidean().norm(transform)

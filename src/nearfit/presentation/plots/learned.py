@@ -68,7 +68,7 @@ def draw_weights(axes: Axes, weights: Mapping[str, float]) -> None:
     axes.set(xlim=(0, 1.12), ylim=(len(shown) - 0.4, -0.6))
     axes.grid(False, axis="y")
     part = f": top {len(shown)} of {len(weights):,}" if len(shown) < len(weights) else ""
-    describe(axes, f"Column weights{part}", "Weight after standardising")
+    describe(axes, f"Column weights{part}", "Weight, against the heaviest")
 
 
 def plot_effects(effects: Effects, path: FilePath | None) -> Figure:
