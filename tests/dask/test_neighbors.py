@@ -125,9 +125,7 @@ def test_medians_and_scales_keep_the_digits_of_timestamps(split):
     table.loc[::9, "x"] = np.nan
     local, spread = both("y ~ t + x", table, split(table, 100, 6000), k=1)
     assert_array_equal(spread.core.encoder.medians.values, local.core.encoder.medians.values)
-    assert_allclose(
-        spread.core.blend.views[0].transform.scale, local.core.blend.views[0].transform.scale, rtol=1e-14
-    )
+    assert_allclose(spread.core.method.transform.scale, local.core.method.transform.scale, rtol=1e-14)
 
 
 def test_a_column_that_is_distinct_only_within_partitions_identifies_nothing(split):

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import nearfit as nf
-from nearfit.neighbors import index, merging
+from nearfit.neighbors import index, voters
 from nearfit.neighbors.index import NeighborIndex
 from nearfit.search.searcher import Searcher
 from tests.neighbors import naive
@@ -29,7 +29,7 @@ def test_merged_duplicates_give_the_answers_of_unmerged_ones(monkeypatch, kind, 
     unmerged = answers(kind, kernel, ties, groups)
     monkeypatch.setattr(NeighborIndex, "is_crowded", True)
     for across_groups in (False, True):
-        monkeypatch.setattr(merging, "is_crowded", lambda _, answer=across_groups: answer)
+        monkeypatch.setattr(voters, "is_crowded", lambda _, answer=across_groups: answer)
         assert_allclose(answers(kind, kernel, ties, groups), unmerged, atol=1e-12)
 
 
@@ -43,8 +43,9 @@ def test_points_that_many_groups_share_are_one_voter_each():
 @pytest.mark.parametrize("ties", naive.TIES)
 def test_the_size_of_the_blocks_changes_nothing(monkeypatch, ties):
     whole = answers(nf.KNNRegressor, "tricube", ties, None)
-    for name, size in [("_SEARCH_SLOTS", 900), ("_CHUNK_SLOTS", 300), ("_WORTH_A_PILOT", 4)]:
+    for name, size in [("_SEARCH_SLOTS", 900), ("_CHUNK_SLOTS", 300)]:
         monkeypatch.setattr(index, name, size)
+    monkeypatch.setattr(voters, "_WORTH_A_PILOT", 4)
     assert_allclose(answers(nf.KNNRegressor, "tricube", ties, None), whole)
 
 

@@ -73,7 +73,7 @@ def test_a_flipped_byte_is_refused_or_harmless(path):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("model.json", lambda text: text.replace(b'"format":2', b'"format":3'), "format 3.*Upgrade"),
+        ("model.json", lambda text: text.replace(b'"format":3', b'"format":4'), "format 4.*Upgrade"),
         ("model.json", lambda text: text.replace(b'"n_rows":3', b'"n_rows":4'), "2 columns of 4 rows"),
         ("model.json", lambda text: text.replace(b'"real"', b"7"), "kind has a value of the wrong type"),
         ("model.json", lambda text: text.replace(b'"n_rows"', b'"rows"'), "unknown key 'rows'"),

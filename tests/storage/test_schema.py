@@ -93,7 +93,7 @@ def test_what_was_learned_is_read_and_not_learned_again(tmp_path):
     with ZipFile(tmp_path / "model.nf") as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
     model = json.loads(members["model.json"])["model"]
-    assert model["blend"]["views"][0]["transform"]["whitening"]
+    assert model["method"]["transform"]["whitening"]
     medians = f"arrays/{model['encoder']['medians']['array']}.npy"
     members[medians] = members[medians].replace(np.float64(2).tobytes(), np.float64(7).tobytes())
     with ZipFile(tmp_path / "model.nf", "w") as archive:

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from nearfit.arrays import Floats, Ints
 from nearfit.errors import NearfitError
 from nearfit.neighbors.metrics import Euclidean, as_metric
-from nearfit.neighbors.sparse import SparseTransform
-from nearfit.neighbors.transform import Transform
+from nearfit.neighbors.scaling import SparseTransform
+from nearfit.neighbors.transform import ScaledTransform
 from nearfit.options import Distance, as_distance, check_k
 from nearfit.runtime.threads import check_n_jobs, using_threads
 from nearfit.search.matrices import as_numbers, as_sparse, checked_floats, is_sparse, narrowed
@@ -106,7 +106,7 @@ class Index:
 
     def _dense_searcher(self, array: np.ndarray) -> Searcher:
         rows = _own_copy(self._in_order(array, None), may_narrow=isinstance(self.metric, Euclidean))
-        scaled = Transform.plain(self.metric, array.shape[1])
+        scaled = ScaledTransform.plain(self.metric, array.shape[1])
         if self.metric.scaling == "range":  # the ranges are part of the metric's definition
             spans = np.ptp(rows, axis=0)
             np.divide(spans > 0, np.maximum(spans, 1e-300), out=scaled.scale)

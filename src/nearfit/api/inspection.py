@@ -40,7 +40,7 @@ class Tuning(Result):
         curve = self._curve = tuning_curve(model)
         self.ks, self.losses, self.best_k = curve.ks.copy(), curve.losses.copy(), curve.best_k
         self.loss, self.n_scored = curve.loss_name, curve.n_scored
-        self._k_in_use = None if model.is_automatic else model.blend.views[0].k
+        self._k_in_use = None if model.is_automatic else model.method.reach.k
         self._held_out = "Leave-one-out" if model.source.example.groups is None else "Leave-group-out"
         if len(model.splitter.cutoffs):
             self._held_out = "Predicting later rows from earlier ones:"

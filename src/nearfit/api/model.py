@@ -178,7 +178,7 @@ class KNNModel(Predictor):
     @property
     def k(self) -> int:
         """The number of neighbours; for the automatic model or a radius, the most that may be used."""
-        return max(view.k for view in self.core.blend.views)
+        return self.core.method.reach.k
 
     @lazy_on_dask
     def predict(

@@ -20,7 +20,7 @@ from dask.delayed import Delayed
 from dask.tokenize import tokenize
 
 from nearfit.arrays import Floats
-from nearfit.dask.candidates import nearby_rows
+from nearfit.dask.candidates import candidate_rows
 from nearfit.dask.partitions import in_partition, parts_of, shared, task
 from nearfit.dask.source import Shards
 from nearfit.data.source import InMemory
@@ -104,10 +104,12 @@ def lazy_answers_from_shards(
     """The model travels without its rows, and is lent those that are near each partition."""
     assert isinstance(core.source, Shards)
     parcel = shared(Parcel.of(replace(core, source=InMemory(core.source.example))))
-    shards, views = core.source.parts, core.blend.views
+    shards, searches = core.source.parts, core.method.searches
 
     def answer(position: int, part: Delayed) -> Delayed:
-        nearby = nearby_rows(shards, views, task(partial(in_partition, position, _encoded), parcel, part))
+        nearby = candidate_rows(
+            shards, searches, task(partial(in_partition, position, _encoded), parcel, part)
+        )
         return task(partial(_answer_among, question, wrap), part, parcel, nearby)
 
     return by_partition(frame, answer, meta)

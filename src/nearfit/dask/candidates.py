@@ -16,8 +16,7 @@ from nearfit.dask.partitions import folded, task
 from nearfit.data.dataset import Dataset
 from nearfit.data.source import InMemory
 from nearfit.errors import NearfitError, typed
-from nearfit.neighbors.blend import View
-from nearfit.neighbors.index import NeighborIndex
+from nearfit.neighbors.index import NeighborIndex, Search
 from nearfit.neighbors.neighborhood import Neighborhood
 from nearfit.neighbors.transform import Transform
 from nearfit.search.duplicates import find_copies
@@ -41,44 +40,45 @@ class Candidates:
         return self.rows.__sizeof__() + self.nearest.nbytes + 3 * self.distances.nbytes
 
 
-def nearby_rows(
-    shards: Sequence[Delayed], views: Sequence[View], queries: Delayed, own: Delayed | None = None
+def candidate_rows(
+    shards: Sequence[Delayed], searches: Sequence[Search], queries: Delayed, own: Delayed | None = None
 ) -> Delayed:
     """An `InMemory` with the neighbours of the encoded `queries`, the row after the k-th, and `own`."""
     distinct, found = task(_distinct, queries, own), []
-    for view in views:
-        _ = view.transform.token  # before it travels, so that each shard indexes it once
-        found.append(folded([task(partial(offer, view), shard, distinct, own) for shard in shards], merge))
+    for search in searches:
+        _ = search.transform.token  # before it travels, so that each shard indexes it once
+        found.append(folded([task(partial(offer, search), shard, distinct, own) for shard in shards], merge))
     return task(_united, own, *found)
 
 
-def blocks(n_queries: int, views: Sequence[View]) -> list[slice]:
+def blocks(n_queries: int, n_columns: int, searches: Sequence[Search]) -> list[slice]:
     """So many queries at a time that their candidates stay small."""
-    step = _BLOCK_CELLS // sum((_depth(view) + 1) * (len(view.transform.scale) + 7) for view in views) + 1
+    step = _BLOCK_CELLS // sum((_depth(search) + 1) * (n_columns + 7) for search in searches) + 1
     return [slice(start, min(n_queries, start + step)) for start in range(0, n_queries, step)]
 
 
-def _depth(view: View) -> int:
+def _depth(search: Search) -> int:
     """About how many neighbours a query has."""
-    return view.k if view.rules[0].radius is None else 256
+    return search.reach.k if search.reach.radius is None else 256
 
 
-def offer(view: View, shard: InMemory, queries: Floats, own: Dataset | None) -> Candidates:
-    k, radius = max(rule.n_sought for rule in view.rules), view.rules[0].radius
+def offer(search: Search, shard: InMemory, queries: Floats, own: Dataset | None) -> Candidates:
+    reach = search.reach._replace(can_merge=False)
+    k = reach.fewest
     nearest, n_pairs = np.full((len(queries), k + 1), np.inf), 0
 
     def pairs(hood: Neighborhood) -> tuple[Ints, Ints, Floats]:
         nonlocal n_pairs
         first = np.sort(np.where(hood.mass > 0, hood.distances, np.inf))[:, : k + 1]
         nearest[hood.positions, : first.shape[1]] = first
-        query, slot = np.nonzero((hood.nearer <= view.k) & (hood.mass > 0))
+        query, slot = np.nonzero((hood.nearer <= reach.k) & (hood.mass > 0))
         n_pairs += len(query)
         _check_size(n_pairs)
         return hood.positions[query], hood.voters[query, slot], hood.distances[query, slot]
 
     nobody = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
-    found = NeighborIndex.of(shard, view.transform).search(queries, view.rules, pairs, own, can_merge=False)
-    margins = _margins(view.transform, queries) + (radius or 0)
+    found = NeighborIndex.of(shard, search.transform).search(queries, reach, pairs, own)
+    margins = _margins(search.transform, queries) + (reach.radius or 0)
     return _trimmed(Candidates(shard.rows, nearest, margins, *map(np.concatenate, zip(nobody, *found))))
 
 

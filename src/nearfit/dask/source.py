@@ -12,7 +12,7 @@ from dask.delayed import Delayed
 
 from nearfit.arrays import Floats, Ints
 from nearfit.dask import summaries
-from nearfit.dask.candidates import blocks, nearby_rows
+from nearfit.dask.candidates import blocks, candidate_rows
 from nearfit.dask.columns import examples, identifiers, learn_variable, one_of_each
 from nearfit.dask.partitions import Partitions, fold, shared, size_of, task
 from nearfit.data.dataset import Dataset
@@ -20,7 +20,7 @@ from nearfit.data.source import InMemory, Labelled, Pick, RowSource
 from nearfit.errors import NearfitError
 from nearfit.formula import Variable
 from nearfit.io.inputs import as_table
-from nearfit.neighbors.blend import View
+from nearfit.neighbors.index import Search
 from nearfit.tables.table import Table
 
 T = TypeVar("T")
@@ -79,15 +79,17 @@ class Shards(RowSource):
         return summaries.distinct(self)
 
     def nearby(
-        self, queries: Floats, views: Sequence[View], own: Dataset | None = None
+        self, queries: Floats, searches: Sequence[Search], own: Dataset | None = None
     ) -> Iterator[tuple[slice, InMemory]]:
         if not len(queries):
             yield slice(0), InMemory(self.example)
-        waiting = blocks(len(queries), views)
+        waiting = blocks(len(queries), queries.shape[1], searches)
         for start in range(0, len(waiting), _BLOCKS_AT_ONCE):
             wave = waiting[start : start + _BLOCKS_AT_ONCE]
             asked = ((shared(queries[block]), shared(own and own.take(np.r_[block]))) for block in wave)
-            yield from zip(wave, dask.compute(*(nearby_rows(self.parts, views, *each) for each in asked)))
+            yield from zip(
+                wave, dask.compute(*(candidate_rows(self.parts, searches, *each) for each in asked))
+            )
 
 
 class UnreadShards(Shards):

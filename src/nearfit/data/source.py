@@ -1,9 +1,9 @@
 """Where training rows are. Fitting is written against this, and so serves memory and Dask alike."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,9 +14,6 @@ from nearfit.formula import Variable
 from nearfit.runtime.threads import in_chunks
 from nearfit.tables.columns import Column
 from nearfit.tables.table import Table
-
-if TYPE_CHECKING:
-    from nearfit.neighbors.blend import View
 
 T = TypeVar("T")
 Labelled = Callable[[Table], Sequence[tuple[str, Column]]]  # gives some columns of a table, with their labels
@@ -138,12 +135,6 @@ class RowSource(ABC):
     def distinct(self) -> tuple[Dataset, Ints]:
         """Return the rows that differ in predictors or targets, or a sample of them, and their counts."""
 
-    @abstractmethod
-    def nearby(
-        self, queries: Floats, views: Sequence["View"], own: Dataset | None = None
-    ) -> Iterator[tuple[slice, "InMemory"]]:
-        """Blocks of the queries, each with rows that hold `own` and all its neighbours in these views."""
-
 
 class InMemory(RowSource):
     """This source has one part, which is in memory."""
@@ -208,11 +199,6 @@ class InMemory(RowSource):
         counts = np.bincount(copies.point_of_row)
         are_all_distinct = len(copies.first_rows) == len(rows)
         return rows if are_all_distinct else rows.take(copies.first_rows), counts
-
-    def nearby(
-        self, queries: Floats, views: Sequence["View"], own: Dataset | None = None
-    ) -> Iterator[tuple[slice, "InMemory"]]:
-        yield slice(None), self
 
     def __reduce__(self) -> tuple:
         return InMemory, (self.rows,)  # without its indexes

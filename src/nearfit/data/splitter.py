@@ -81,6 +81,11 @@ class Splitter:
         )
 
     @property
+    def target_range(self) -> Floats:
+        """The least and the greatest targets that are no outliers, as (low or high, target)."""
+        return self.tame.range_of(lambda rows: rows.targets)
+
+    @property
     def n_copies(self) -> int:
         """The rows beyond the first of each that was copied; estimated, for a large Dask frame."""
         are_within_groups = self.source.example.groups is not None and self.grouped is self.source

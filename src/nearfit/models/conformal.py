@@ -14,11 +14,12 @@ from nearfit.data.folds import periods
 from nearfit.data.source import InMemory
 from nearfit.data.splitter import Splitter
 from nearfit.errors import NearfitError, bad_value, typed
+from nearfit.models.textbook import TextbookMethod
 from nearfit.models.tuning import tie_width
-from nearfit.neighbors.blend import Blend, View
+from nearfit.neighbors.method import Method
 from nearfit.neighbors.metrics import Euclidean
-from nearfit.neighbors.rule import LocalRule
-from nearfit.neighbors.transform import Transform
+from nearfit.neighbors.rules import LocalRule
+from nearfit.neighbors.transform import ScaledTransform, Transform
 
 CALIBRATION_ROWS = 4000
 FEWEST_ROWS = 3
@@ -81,15 +82,15 @@ class Calibration:
         return (by_place + np.hstack(alike)) / 2 + _SPREAD_FLOOR * self._errors.mean(axis=0)
 
     @cached_property
-    def _smoothers(self) -> list[tuple[Blend, InMemory]]:
+    def _smoothers(self) -> list[tuple[Method, InMemory]]:
         rows, rules = self.rows, (LocalRule(min(len(self.rows) - 1, _SPREAD_ROWS)),)
         groups = rows.groups if rows.groups is not None and len(np.unique(rows.groups)) > 1 else None
 
-        def smoother(matrix: Floats, errors: Floats, transform: Transform) -> tuple[Blend, InMemory]:
+        def smoother(matrix: Floats, errors: Floats, transform: Any) -> tuple[Method, InMemory]:
             source = InMemory(replace(Dataset.of_arrays(matrix, errors), groups=groups))
-            return Blend((View(transform, rules),)), source
+            return TextbookMethod(transform, rules[0]), source
 
-        line, targets = Transform.plain(Euclidean(), 1), range(rows.n_outputs)
+        line, targets = ScaledTransform.plain(Euclidean(), 1), range(rows.n_outputs)
         alike = (smoother(self._coarse(self.predictions, t), self._errors[:, [t]], line) for t in targets)
         return [smoother(rows.matrix, self._errors, self.transform), *alike]
 
@@ -102,17 +103,17 @@ class Calibration:
         return Calibration, (self.rows, self.predictions, self.transform)
 
 
-def calibrate(blend: Blend, splitter: Splitter) -> Calibration:
+def calibrate(method: Method, splitter: Splitter) -> Calibration:
     """For a blend that has learned too little from any one row for leaving it out to flatter."""
-    view, source = blend.views[0], splitter.source
+    source = splitter.source
     if len(source) < FEWEST_ROWS:  # too few for any level
         rows = source.sample(FEWEST_ROWS)
-        return Calibration(rows, rows.outcomes, view.transform)
-    affordable = _CALIBRATION_SLOTS / tie_width(source, view.rules[0])
+        return Calibration(rows, rows.outcomes, method.transform)
+    affordable = _CALIBRATION_SLOTS / tie_width(source, method.reach)
     trials = splitter.trials(int(np.clip(affordable, _FEWEST_CALIBRATION_ROWS, CALIBRATION_ROWS)))
-    predictions = [blend.predict(others, scored.matrix, own).values for others, scored, own in trials]
+    predictions = [method.predict(others, scored.matrix, own).values for others, scored, own in trials]
     return Calibration(
-        Dataset.joined([trial.scored for trial in trials]), np.concatenate(predictions), view.transform
+        Dataset.joined([trial.scored for trial in trials]), np.concatenate(predictions), method.transform
     )
 
 

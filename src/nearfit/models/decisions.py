@@ -7,11 +7,12 @@ from numbers import Real
 
 import numpy as np
 
-from nearfit.arrays import Floats, Ints
+from nearfit.arrays import Bools, Floats, Ints
 from nearfit.errors import NearfitError, bad_value, suggest, typed
-from nearfit.options import Costs
+from nearfit.options import Costs, TieBreak
 from nearfit.tables.columns import Categories, Label, codes_in, level_text
 
+_TIED_VOTES = 1e-11  # votes this close differ by rounding alone
 ROUNDING = 1e-11  # probabilities that are this close are equal
 _NO_AND_YES = ({"0", "1"}, {"-1", "1"}, {"false", "true"}, {"no", "yes"}, {"n", "y"}, {"f", "t"})
 _YES = {"1", "true", "yes", "y", "t"}
@@ -109,3 +110,31 @@ def by_threshold(probabilities: Floats, threshold: object, positive: int | None)
 def median_class(probabilities: Floats, order: Sequence[int]) -> Ints:
     """The lowest class that has half the probability at or below it, as in R's kknn."""
     return np.take(order, (probabilities[:, order].cumsum(axis=1) >= 0.5 - ROUNDING).argmax(axis=1))
+
+
+def settle(
+    probabilities: Floats, distances: Floats, class_sizes: Ints, tie_break: TieBreak, seed: int
+) -> None:
+    """Give the winner of each tied vote one more ulp, in place, so that the prediction is the argmax.
+
+    `distances` has the weighted distance of each class's voters.
+    """
+    top = np.take_along_axis(probabilities, probabilities.argmax(axis=1)[:, None], axis=1)
+    leads = probabilities >= top - _TIED_VOTES
+    if np.count_nonzero(leads) == len(leads):
+        return
+    tied = np.flatnonzero(np.count_nonzero(leads, axis=1) > 1)
+    leads = leads[tied]
+    top = top[tied]
+    probabilities[tied] = np.where(leads, top, probabilities[tied])
+    if tie_break == "random":
+        leads = _lowest(np.random.default_rng(seed).random(leads.shape), leads)
+    else:
+        leads = _lowest(distances[tied], leads)
+        leads = _lowest(1 / (1 + class_sizes), leads)
+    probabilities[tied, leads.argmax(axis=1)] = np.nextafter(top[:, 0], 2)
+
+
+def _lowest(scores: Floats, among: Bools) -> Bools:
+    scores = np.where(among, scores, np.inf)
+    return among & (scores <= scores.min(axis=1, keepdims=True) * (1 + _TIED_VOTES))

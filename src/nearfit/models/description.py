@@ -1,18 +1,18 @@
 """What a model learned, as plain facts."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from nearfit.models.knn import NeighborModel
+from nearfit.models.textbook import TextbookMethod, rule_settings
 from nearfit.neighbors.metrics import Euclidean
-from nearfit.neighbors.rule import LocalRule
 from nearfit.neighbors.scaling import learn_transform
 
 
 def describe(model: NeighborModel) -> dict[str, Any]:
-    encoder, view, splitter = model.encoder, model.blend.views[0], model.splitter
+    encoder, method, splitter = model.encoder, model.method, model.splitter
     response, omissions, features = encoder.response, encoder.omissions, encoder.features
     labels = list(dict.fromkeys(feature.label for feature in features))  # a vector's parts share one
     varying = {features[i].label for i in encoder.owners[~model.source.is_constant]}
@@ -36,15 +36,15 @@ def describe(model: NeighborModel) -> dict[str, Any]:
         "groups": response.group_column,
         "time": response.time_column if len(splitter.cutoffs) else None,
     }
-    if model.is_automatic:
-        n_comparables = max(view.k for view in model.blend.views)
+    if model.is_automatic or not isinstance(method, TextbookMethod):
+        n_comparables = method.reach.k
         return facts | {
             "column_weights": column_weights(model),
-            "blend": _blend(model),
+            "blend": method.settings(),
             "n_comparables": n_comparables,
         }
-    chosen = {"metric": str(view.transform.metric), "scale": model.scaling}
-    return facts | _rule(view.rules[0]) | chosen | {"k_chosen_on": model.curve and model.curve.n_scored}
+    chosen = {"metric": str(method.transform.metric), "scale": model.scaling}
+    return facts | rule_settings(method.rule) | chosen | {"k_chosen_on": model.curve and model.curve.n_scored}
 
 
 def column_weights(model: NeighborModel) -> dict[str, float]:
@@ -54,7 +54,9 @@ def column_weights(model: NeighborModel) -> dict[str, float]:
         plain = learn_transform(model.source, encoder, "standard", Euclidean()).scale
         weights = np.zeros(len(encoder.features))
         np.maximum.at(
-            weights, encoder.owners, model.blend.views[0].transform.scale / np.where(plain > 0, plain, 1)
+            weights,
+            encoder.owners,
+            cast(TextbookMethod, model.method).transform.scale / np.where(plain > 0, plain, 1),
         )
         for parts in encoder.vectors:
             weights[encoder.owners[parts]] /= math.sqrt(len(parts))
@@ -63,22 +65,3 @@ def column_weights(model: NeighborModel) -> dict[str, float]:
         by_label[feature.label] = math.hypot(by_label.get(feature.label, 0), weight)
     heaviest = max(by_label.values()) or 1
     return {label: weight / heaviest for label, weight in sorted(by_label.items(), key=lambda item: -item[1])}
-
-
-def _rule(rule: LocalRule) -> dict[str, Any]:
-    return {
-        "k": rule.k if rule.radius is None else None,
-        "radius": rule.radius,
-        "weights": str(rule.kernel),
-        "aggregate": str(rule.aggregator),
-        "ties": rule.ties,
-    }
-
-
-def _blend(model: NeighborModel) -> list[dict[str, Any]]:
-    members = [
-        {"share": share, "view": view.name, **_rule(rule)}
-        for view in model.blend.views
-        for rule, share in zip(view.rules, view.shares)
-    ]
-    return sorted(members, key=lambda member: -member["share"])

@@ -14,7 +14,7 @@ from nearfit.data.encoder import Encoder
 from nearfit.data.source import RowSource
 from nearfit.models.conformal import Calibration, conformal_place
 from nearfit.models.sets import true_surprises
-from nearfit.neighbors.blend import Blend
+from nearfit.neighbors.method import Method
 from nearfit.search.duplicates import find_copies
 from nearfit.tables.columns import UNSEEN
 
@@ -23,7 +23,7 @@ _RARE = 0.02  # of the calibration rows
 
 
 class Gaps:
-    def __init__(self, encoder: Encoder, blend: Blend, calibration: Calibration) -> None:
+    def __init__(self, encoder: Encoder, blend: Method, calibration: Calibration) -> None:
         self._encoder, self._blend, rows = encoder, blend, calibration.rows
         picked = rows.content_order.rows[evenly(len(rows), _PROBES)]
         self._probes, self._predictions = rows.take(picked), calibration.predictions[picked]

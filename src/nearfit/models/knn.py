@@ -13,13 +13,13 @@ from nearfit.data.splitter import Splitter
 from nearfit.errors import NearfitError, bad_value, typed
 from nearfit.models import sets
 from nearfit.models.conformal import Calibration, calibrate
-from nearfit.models.decisions import USUAL, Policy
+from nearfit.models.decisions import USUAL, Policy, settle
 from nearfit.models.familiarity import familiar_distance
 from nearfit.models.gaps import Gaps, rarely_missing
 from nearfit.models.tuning import KCurve
-from nearfit.neighbors.blend import Blend, Forecast
-from nearfit.neighbors.index import RADIUS_SLACK, NeighborIndex, without_own
-from nearfit.neighbors.votes import settle
+from nearfit.neighbors.index import NeighborIndex
+from nearfit.neighbors.method import Method, Predictions
+from nearfit.neighbors.neighborhood import RADIUS_SLACK
 from nearfit.options import TieBreak, check_k
 from nearfit.tables.columns import Label
 from nearfit.tables.table import Table
@@ -31,7 +31,7 @@ class NeighborModel:
 
     encoder: Encoder
     source: RowSource
-    blend: Blend
+    method: Method
     scaling: str
     tie_break: TieBreak
     seed: int
@@ -56,18 +56,18 @@ class NeighborModel:
                 f"Not every training row can be predicted: the fit dropped {omitted}. Pass the rows."
             )
         check_k(
-            max(rule.n_sought for view in self.blend.views for rule in view.rules),
+            self.method.reach.fewest,
             len(source) - 1,
             " once a row is left out",
         )
-        return self._settled(self.blend.predict(source, source.rows.matrix, source.rows)).values
+        return self._settled(self.method.predict(source, source.rows.matrix, source.rows)).values
 
-    def forecast(self, queries: Floats) -> Forecast:
-        return self._settled(self.blend.predict(self.source, queries))
+    def forecast(self, queries: Floats) -> Predictions:
+        return self._settled(self.method.predict(self.source, queries))
 
-    def _settled(self, forecast: Forecast) -> Forecast:
+    def _settled(self, forecast: Predictions) -> Predictions:
         if self.classes:
-            settle(forecast.values, forecast.remoteness, self.class_sizes, self.tie_break, self.seed)
+            settle(forecast.values, forecast.class_distances, self.class_sizes, self.tie_break, self.seed)
         return forecast
 
     def intervals(self, table: Table, queries: Floats, predictions: Floats, level: float) -> Floats:
@@ -93,25 +93,21 @@ class NeighborModel:
             raise bad_value("positive", policy.positive, fault)
         return policy.decide(probabilities, self.classes, self.class_sizes, self.encoder.response.order)
 
-    def is_unfamiliar(self, table: Table, queries: Floats, forecast: Forecast) -> Bools:
+    def is_unfamiliar(self, table: Table, queries: Floats, forecast: Predictions) -> Bools:
         unknown, missing = self.encoder.unknown_cells(table)
-        radius = self.blend.views[0].rules[0].radius
+        radius = self.method.reach.radius
         reach = self.familiar_distance() if radius is None else radius * RADIUS_SLACK
-        is_far = (forecast.nearest > reach) | self.blend.views[0].transform.is_beyond(queries)
+        is_far = (forecast.nearest > reach) | _is_beyond(self.method, queries)
         return is_far | unknown.any(axis=1) | missing.all(axis=1)
 
     def nearest(self, table: Table | None, k: int) -> tuple[Floats, Ints]:
         """Exactly k distances and rows for each row of `table`, or for each training row without itself."""
         assert isinstance(self.source, InMemory)
-        index = NeighborIndex.of(self.source, self.blend.views[0].transform)
+        index = NeighborIndex.of(self.source, self.method.transform)
         numbers = self.source.rows.numbers
-        n, transform = len(numbers), index.transform
-        check_k(k, n - (table is None))
-        points = index.points if table is None else transform.points(self.encoder.encode(table))
-        norms, rows = index.voters().searcher.nearest(points, k + (table is None))
-        if table is None:
-            norms, rows = without_own(norms, rows)
-        return transform.distances(norms), rows if numbers[-1] == n - 1 else numbers[rows]
+        check_k(k, len(numbers) - (table is None))
+        distances, rows = index.nearest(None if table is None else self.encoder.encode(table), k)
+        return distances, rows if numbers[-1] == len(numbers) - 1 else numbers[rows]
 
     @property
     def classes(self) -> tuple[Label, ...]:
@@ -126,16 +122,16 @@ class NeighborModel:
         return Splitter(self.source)
 
     def calibrated(self) -> Calibration:
-        self.calibration = self.calibration or calibrate(self.blend, self.splitter)
+        self.calibration = self.calibration or calibrate(self.method, self.splitter)
         return self.calibration
 
     def familiar_distance(self) -> float:
         if self.reach is None:
-            self.reach = familiar_distance(self.source, self.blend.views[0].transform)
+            self.reach = familiar_distance(self.source, self.method.transform)
         return self.reach
 
     def probed(self, features: Iterable[int]) -> Gaps:
-        self.gaps = self.gaps or Gaps(self.encoder, self.blend, self.calibrated())
+        self.gaps = self.gaps or Gaps(self.encoder, self.method, self.calibrated())
         self.gaps.probe(features, lambda: self.splitter.tame)
         return self.gaps
 
@@ -148,3 +144,14 @@ class NeighborModel:
 
     def __getstate__(self) -> dict:
         return {field.name: getattr(self, field.name) for field in fields(self)}  # without what is cached
+
+
+def _is_beyond(method: Method, matrix: Floats) -> Bools:
+    """Mark the rows with a number that is well outside its column's knots."""
+    basis = getattr(method.transform, "basis", None)
+    if basis is None:
+        return np.zeros(len(matrix), bool)
+    is_number = ~basis.is_coded
+    low, high = basis.knots[basis.starts[:-1][is_number]], basis.knots[basis.starts[1:][is_number] - 1]
+    values, margin = matrix[:, basis.columns[is_number]], 0.25 * (high - low)
+    return np.asarray(((values < low - margin) | (values > high + margin)).any(axis=1))

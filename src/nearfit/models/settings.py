@@ -12,7 +12,7 @@ from nearfit.errors import NearfitError, bad_value, choose, typed
 from nearfit.neighbors.aggregators import as_aggregator
 from nearfit.neighbors.kernels import as_kernel
 from nearfit.neighbors.metrics import as_metric
-from nearfit.neighbors.rule import Aggregator, Kernel, LocalRule
+from nearfit.neighbors.rules import Aggregator, Kernel, LocalRule
 from nearfit.neighbors.scaling import as_scaling
 from nearfit.neighbors.transform import Metric
 from nearfit.options import Choice, TieBreak, Ties, as_k

@@ -13,12 +13,11 @@ from nearfit.data.response import Response
 from nearfit.data.source import InMemory, RowSource
 from nearfit.data.splitter import Splitter
 from nearfit.errors import NearfitError
-from nearfit.models.automatic.limits import with_limits
 from nearfit.models.conformal import FEWEST_ROWS
 from nearfit.models.fitting import fit
 from nearfit.models.knn import NeighborModel
 from nearfit.models.settings import Settings
-from nearfit.neighbors.blend import Blend
+from nearfit.models.textbook import TextbookMethod
 from nearfit.neighbors.scaling import learn_transform
 from nearfit.options import check_k
 from nearfit.tables.columns import (
@@ -96,18 +95,20 @@ def _on_rows(model: NeighborModel, encoder: Encoder, rows: Dataset) -> NeighborM
             return fit(*encode_rows(described(encoder, rows.table), InMemory(rows)), settings)
         encoder, splitter = frozen.with_fill_limits(source.extremes), Splitter(source)
         calibration = model.calibrated()
-        blend = with_limits(_within_rows(model.blend, source), splitter)
+        blend = model.method.for_rows(splitter)
         kept = np.flatnonzero(source.rows.positions_of(calibration.rows.numbers) >= 0)
         held_out = replace(
             calibration, rows=calibration.rows.take(kept), predictions=calibration.predictions[kept]
         )
-        changes = {"calibration": held_out if len(kept) >= FEWEST_ROWS else None}
+        changes: dict = {"calibration": held_out if len(kept) >= FEWEST_ROWS else None}
     else:
         encoder, source = encode_rows(described(encoder, rows.table), InMemory(rows))
         splitter, blend, changes = Splitter(source), _rescaled(model, encoder, source), {"calibration": None}
     sizes = class_sizes(source)
-    stale = {"reach": None, "lowest_targets": None, "gaps": None}
-    model = replace(model, encoder=encoder, source=source, blend=blend, class_sizes=sizes, **changes, **stale)  # type: ignore[arg-type]
+    stale: dict = {"reach": None, "lowest_targets": None, "gaps": None}
+    model = replace(
+        model, encoder=encoder, source=source, method=blend, class_sizes=sizes, **changes, **stale
+    )
     model.splitter = splitter  # with the copies and wild targets that it has found
     return model
 
@@ -137,19 +138,12 @@ def _by_frozen(encoder: Encoder, rows: Dataset) -> tuple[Encoder, RowSource]:
     )
 
 
-def _within_rows(blend: Blend, source: RowSource) -> Blend:
-    views = (
-        replace(view, rules=tuple(replace(rule, k=min(rule.k, len(source))) for rule in view.rules))
-        for view in blend.views
-    )
-    return replace(blend, views=tuple(views))
-
-
-def _rescaled(model: NeighborModel, encoder: Encoder, source: RowSource) -> Blend:
+def _rescaled(model: NeighborModel, encoder: Encoder, source: RowSource) -> TextbookMethod:
     """Each number keeps its scale, unless it was constant. Levels and gaps may have come or gone."""
-    (view,), n_numbers = model.blend.views, len(encoder.numbers)
-    old, (rule,) = view.transform, view.rules
-    check_k(rule.n_sought, len(source))
+    method, n_numbers = model.method, len(encoder.numbers)
+    assert isinstance(method, TextbookMethod)
+    old, rule = method.transform, method.rule
+    check_k(rule.reach.fewest, len(source))
     rule.aggregator.check_targets(source.rows.targets, source.rows.numbers)
     fresh = learn_transform(source, encoder, model.scaling, old.metric)
     if encoder.numbers == model.encoder.numbers:
@@ -157,7 +151,7 @@ def _rescaled(model: NeighborModel, encoder: Encoder, source: RowSource) -> Blen
         fresh.centre[:n_numbers][is_kept] = old.centre[:n_numbers][is_kept]
         fresh.scale[:n_numbers][is_kept] = old.scale[:n_numbers][is_kept]
     rule = rule if rule.radius is None else replace(rule, k=len(source))
-    return Blend((replace(view, transform=replace(fresh), rules=(rule,)),))
+    return TextbookMethod(replace(fresh), rule)
 
 
 def _with_new_classes(model: NeighborModel, table: Table) -> Response:

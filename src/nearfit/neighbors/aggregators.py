@@ -13,7 +13,7 @@ import numpy as np
 from nearfit.arrays import Floats, Ints
 from nearfit.errors import NearfitError
 from nearfit.neighbors.neighborhood import Neighborhood, call_without_padding
-from nearfit.neighbors.rule import Aggregator
+from nearfit.neighbors.rules import Aggregator
 from nearfit.runtime.compiling import kernel
 
 _ROUNDING = 1e-12  # sums of weights that are this close are equal

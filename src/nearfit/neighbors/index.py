@@ -1,262 +1,239 @@
-"""Training rows, ready to be searched for whole neighbourhoods, ties included."""
+"""The one front to the exact search: every model, `Neighbors` and `Index` find their neighbours here.
 
-from collections.abc import Callable, Sequence
+`nearest` and `within` give plain arrays. `search` gives whole neighbourhoods, with all the rows that tie, to
+a callback, a block at a time, so that memory never grows as queries × training rows.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 
-from nearfit.arrays import Bools, Codes, Floats, Ints, Singles
+from nearfit.arrays import Floats, Ints, Singles
 from nearfit.data.dataset import Dataset, positions_in
-from nearfit.data.source import InMemory
-from nearfit.neighbors.merging import Merger
-from nearfit.neighbors.neighborhood import Neighborhood
-from nearfit.neighbors.rule import LocalRule
-from nearfit.neighbors.ties import count_ties
+from nearfit.data.source import InMemory, RowSource
+from nearfit.neighbors.neighborhood import Neighborhood, Reach
 from nearfit.neighbors.transform import Transform
+from nearfit.neighbors.voters import LeftOut, Merger, Voters
 from nearfit.runtime.progress import stage
 from nearfit.runtime.threads import in_chunks
 from nearfit.search.duplicates import is_crowded
 from nearfit.search.radius import largest_norm
-from nearfit.search.space import EPSILON, NO_ROW
+from nearfit.search.searcher import Searcher
 from nearfit.tables.table import Table
 
 R = TypeVar("R")
 
 _SEARCH_SLOTS = 2**22  # in memory at once
 _CHUNK_SLOTS = 2**15  # in the cache at once
-_PILOT = 128
-_WORTH_A_PILOT = 2**15  # slots
-_FIRST_WITHIN = 16  # slots, for a radius
-RADIUS_SLACK = 1 + 1e-12  # 0.4 is within 0.3 of 0.1, though not in float64
-_TIED = 1.001  # times the radius, so that rows which tie at its edge are all found
-_WIDE = 48  # slots
-_NOBODY = np.empty(0, np.int64)
+_WIDE = 48  # slots, beyond which it pays to ask whether a query ties with every row
+_NS_TO_ARRANGE = 10  # for each slot
+
+
+class Search(NamedTuple):
+    """One search that a prediction makes: among which points, and how far."""
+
+    transform: Transform
+    reach: Reach
+
+
+class RemoteRows(Protocol):
+    """Training rows that are not in memory, and can fetch the few that some queries need."""
+
+    def nearby(
+        self, queries: Floats, searches: Sequence[Search], own: Dataset | None
+    ) -> Iterator[tuple[slice, InMemory]]: ...
+
+
+def nearby_rows(
+    source: RowSource, queries: Floats, searches: Sequence[Search], own: Dataset | None = None
+) -> Iterator[tuple[slice, InMemory]]:
+    """Yield blocks of the queries, each with rows in memory that hold `own` and all its neighbours."""
+    if isinstance(source, InMemory):
+        yield slice(None), source
+    else:
+        yield from cast(RemoteRows, source).nearby(queries, searches, own)
 
 
 class NeighborIndex:
-    """Nothing is built until it is searched."""
+    """Rows and the transform that measures between them. Nothing is built until it is searched."""
 
     def __init__(self, rows: Dataset, transform: Transform) -> None:
-        self.rows, self.transform = rows, transform
-        self._voters: dict[tuple[bool, bool], _Voters] = {}
+        self.rows = rows
+        self.transform = transform
+        self._voters: dict[tuple[bool, bool], Voters] = {}
 
     @classmethod
     def of(cls, source: InMemory, transform: Transform) -> "NeighborIndex":
-        """The one that the source keeps, so that tuning, calibrating and predicting build it once."""
+        """Return the index that the source keeps, so that tuning, calibrating and predicting share it."""
         if transform.token not in source.indexes:
             source.indexes[transform.token] = cls(source.rows, transform)
         return source.indexes[transform.token]
 
-    @cached_property
-    def placed(self) -> tuple[Floats, Singles]:
-        return self.transform.place(self.rows.matrix)
+    def nearest(self, queries: Floats | None, k: int) -> tuple[Floats, Ints]:
+        """Return the distances and positions of exactly k rows for each query, nearest first.
 
-    @property
-    def points(self) -> Floats:
-        return self.placed[0]
+        Without `queries`, each row of the index is a query, and is left out of its own answer.
+        """
+        if queries is None:
+            return without_own(*self.nearest(self.rows.matrix, k + 1))
+        norms, found = self._searcher.nearest(self._query_points(queries), k)
+        return self.transform.distances(norms), self._positions(found)
 
-    @cached_property
-    def is_crowded(self) -> bool:
-        return is_crowded(self.transform.simplified(self.rows.matrix))
-
-    def voters(self, can_merge: bool = False, leaving_out: bool = False) -> "_Voters":
-        key = (can_merge and self.is_crowded, leaving_out and self.rows.groups is not None)
-        if key not in self._voters:
-            self._voters[key] = _Voters(self, *key)
-        return self._voters[key]
+    def within(self, queries: Floats, radius: float) -> tuple[Ints, Floats, Ints]:
+        """Return starts, distances and positions: query i has those from `starts[i]` to `starts[i + 1]`."""
+        largest = largest_norm(self.transform.distances, radius)
+        starts, norms, found = self._searcher.within(self._query_points(queries), largest)
+        return starts, self.transform.distances(norms), self._positions(found)
 
     def search(
-        self,
-        queries: Floats,
-        rules: Sequence[LocalRule],
-        use: Callable[[Neighborhood], R],
-        own: Dataset | None = None,
-        can_merge: bool = True,
+        self, queries: Floats, reach: Reach, use: Callable[[Neighborhood], R], own: Dataset | None = None
     ) -> list[R]:
         """Call `use`, on several threads, with neighbourhoods that between them have each query once.
 
-        They reach as far as any of the rules needs. `own` has the row that each query is, which is left out
-        with its group. Unless `can_merge` is false, equal rows may be one voter.
+        `own` has the training row that each query is, which is then left out together with its group.
         """
-        left_out = None if own is None else self._left_out(own)
-        can_merge = can_merge and all(rule.can_merge for rule in rules)
-        if left_out is not None and (left_out[:, 0] < 0).any():
-            # Rows from elsewhere take nothing from a merged voter, unless they are of its group.
-            is_stranger = (left_out < 0).all()
-            left_out, can_merge = (None, can_merge) if is_stranger else (left_out, False)
+        left_out, can_merge = self._left_out(own, reach.can_merge)
         voters = self.voters(can_merge, left_out is not None)
-        rule = max(rules, key=lambda rule: rule.k)
-        ns_per_slot = 10 + sum(rule.aggregator.ns_per_slot for rule in rules)
         results: list[R] = []
-        unsettled: list[Ints] = []
 
-        def visit(positions: Ints, width: int, upcoming: int) -> None:
-            found = voters.nearest(rule, queries, positions, width, left_out, upcoming)
+        def visit(positions: Ints, width: int, upcoming: int) -> list[Ints]:
+            """Search for some of the queries, and return those whose ties run on past `width` slots."""
+            found = voters.nearest(reach, queries, positions, width, left_out, upcoming)
+            unsettled: list[Ints] = []
 
             def run(start: int, stop: int) -> None:
                 step = _CHUNK_SLOTS // width + 1
                 for at in range(start, stop, step):
-                    part = slice(at, min(stop, at + step))
-                    hood, is_open = voters.arrange(rule, left_out, *(values[part] for values in found))
+                    part = found.take(slice(at, min(stop, at + step)))
+                    hood, is_open = voters.arrange(reach, left_out, part)
                     if len(hood.queries) < len(is_open):
-                        unsettled.append(positions[part][is_open])
+                        unsettled.append(part.positions[is_open])
                     if len(hood.queries):
-                        results.append(use(hood.in_row_order() if rule.ties == "first" else hood))
+                        results.append(use(hood.in_row_order() if reach.ties == "first" else hood))
 
-            in_chunks(run, len(positions), width * ns_per_slot)
+            in_chunks(run, len(positions), width * (_NS_TO_ARRANGE + reach.ns_per_slot))
+            return unsettled
 
-        # A query whose ties run on past the slots that were sought is sought again with more.
-        waiting, width = np.arange(len(queries)), voters.first_width(queries, rule, left_out)
+        waiting = np.arange(len(queries))
+        width = voters.first_width(queries, reach, left_out)
         with stage("Finding neighbours", len(queries)) as advance:
             while len(waiting):
                 width = min(width, len(voters.rows))
                 step = _SEARCH_SLOTS // max(width, queries.size // len(queries) // 4) + 1
+                left_over: list[Ints] = []
                 for at in range(0, len(waiting), step):
-                    batch, n_before = waiting[at : at + step], len(unsettled)
-                    visit(batch, width, len(waiting) - at - len(batch))
-                    advance(len(batch) - sum(map(len, unsettled[n_before:])))
-                waiting, width = np.sort(np.concatenate(unsettled)) if unsettled else _NOBODY, 3 * width
-                unsettled.clear()
-                if len(waiting) and width > _WIDE and voters.are_all_tied(queries[waiting]):
+                    batch = waiting[at : at + step]
+                    unsettled = visit(batch, width, len(waiting) - at - len(batch))
+                    advance(len(batch) - sum(map(len, unsettled)))
+                    left_over += unsettled
+                if not left_over:
+                    break
+                waiting = np.sort(np.concatenate(left_over))
+                width *= 3
+                if width > _WIDE and voters.are_all_tied(queries[waiting]):
                     width = len(voters.rows)
         return results
 
-    def _left_out(self, own: Dataset) -> Ints:
-        """(query, its position among the rows or its group's code), with −1 for what is not here."""
-        positions = self.rows.positions_of(own.numbers)
-        if own.groups is None or self.rows.groups is None:
-            return np.column_stack([positions, positions])
-        return np.column_stack([positions, positions_in(self._group_keys, own.groups)])
+    @cached_property
+    def points_and_outputs(self) -> tuple[Floats, Singles]:
+        return self.transform.points_and_outputs(self.rows.matrix)
+
+    @cached_property
+    def is_crowded(self) -> bool:
+        """Whether the rows repeat so often that merging them pays."""
+        return is_crowded(self.transform.simplified(self.rows.matrix))
+
+    def voters(self, can_merge: bool = False, leaving_out: bool = False) -> Voters:
+        """Return the rows as a search sees them: merged if that pays, and with groups if they matter."""
+        is_merged = can_merge and self.is_crowded
+        has_groups = leaving_out and self.rows.groups is not None
+        if (is_merged, has_groups) not in self._voters:
+            self._voters[is_merged, has_groups] = self._new_voters(is_merged, has_groups)
+        return self._voters[is_merged, has_groups]
+
+    def _new_voters(self, is_merged: bool, has_groups: bool) -> Voters:
+        rows, transform = self.rows, self.transform
+        groups = rows.group_codes.astype(np.int64) if has_groups else None  # type: ignore[union-attr]
+        rows = replace(rows, weights=rows.relative_weights, groups=groups, table=Table((), (), len(rows)))
+        if not is_merged:
+            return Voters(rows, transform, *self.points_and_outputs, None)
+        merger = Merger(replace(rows, matrix=transform.simplified(rows.matrix)))
+        return Voters(merger.voters, transform, *transform.points_and_outputs(merger.voters.matrix), merger)
+
+    def _left_out(self, own: Dataset | None, can_merge: bool) -> tuple[LeftOut | None, bool]:
+        """Return what each query leaves out, and whether equal rows may still be merged."""
+        if own is None:
+            return None, can_merge
+        rows = self.rows.positions_of(own.numbers)
+        has_groups = own.groups is not None and self.rows.groups is not None
+        groups = positions_in(self._group_keys, own.groups) if has_groups else rows  # type: ignore[arg-type]
+        if (rows >= 0).all():
+            return LeftOut(rows, groups), can_merge
+        if (rows < 0).all() and (groups < 0).all():
+            return None, can_merge
+        # A merged voter knows what it loses to a row of its own, but not to a row from elsewhere.
+        return LeftOut(rows, groups), False
 
     @cached_property
     def _group_keys(self) -> Ints:
         return np.unique(self.rows.groups)  # type: ignore[arg-type]
 
+    @cached_property
+    def _searcher(self) -> Searcher:
+        """The search behind `nearest` and `within`, in which the lower position wins a tie."""
+        is_shared = (False, False) in self._voters
+        return self.voters().searcher if is_shared else self.transform.searcher(self.points_and_outputs[0])
+
+    def _query_points(self, queries: Floats) -> Floats:
+        return self.transform.points(queries)
+
+    def _positions(self, found: Ints) -> Ints:
+        return found
+
+    def __reduce__(self) -> tuple:
+        return type(self), (self.rows, self.transform)  # without what was built
+
+
+class ContentOrderedIndex(NeighborIndex):
+    """An index in which the rows' content, not their position, decides a tie in `nearest` and `within`."""
+
+    @cached_property
+    def is_by_column(self) -> bool:
+        """Whether distance is measured between the matrix's own columns, and not in some embedding."""
+        first = self.rows.matrix[:1]
+        return isinstance(first, np.ndarray) and self.transform.points(first) is first
+
+    @cached_property
+    def _columns(self) -> Ints | None:
+        """An order to add the columns up in, so that the table's own does not decide ties by rounding."""
+        if not self.is_by_column:
+            return None
+        order = self.rows.content_order.columns
+        return order[np.argsort(order >= self.transform.norm.n_numbers, kind="stable")]
+
+    @cached_property
+    def _searcher(self) -> Searcher:
+        points = self._query_points(self.rows.matrix.take(self.rows.content_order.rows, axis=0))
+        if self._columns is None:
+            return self.transform.searcher(points)
+        norm = self.transform.norm
+        return Searcher(points, norm._replace(scale=norm.scale[self._columns]))
+
+    def _query_points(self, queries: Floats) -> Floats:
+        points = self.transform.points(queries)
+        return points if self._columns is None else points.take(self._columns, axis=1)
+
+    def _positions(self, found: Ints) -> Ints:
+        return self.rows.content_order.rows.take(found)
+
 
 def without_own(distances: Floats, rows: Ints) -> tuple[Floats, Ints]:
-    """From the k + 1 nearest rows to each training row, the k others."""
+    """From the k + 1 nearest rows to each row of the index, keep the k others."""
     is_other = rows != np.arange(len(rows))[:, None]
     if not is_other[:, 0].any():
         return np.ascontiguousarray(distances[:, 1:]), np.ascontiguousarray(rows[:, 1:])
     is_other[is_other.all(axis=1), -1] = False  # more than k copies came before the row itself
     return distances[is_other].reshape(len(rows), -1), rows[is_other].reshape(len(rows), -1)
-
-
-class _Voters:
-    """The rows as one search sees them: perhaps `merged` where equal, or with their groups `apart`."""
-
-    def __init__(self, index: NeighborIndex, merged: bool, apart: bool) -> None:
-        rows, self.transform = index.rows, index.transform
-        groups = rows.group_codes.astype(np.int64) if apart else None  # type: ignore[union-attr]
-        rows = replace(rows, weights=rows.relative_weights, groups=groups, table=Table((), (), len(rows)))
-        self.merger = Merger(replace(rows, matrix=self.transform.simplified(rows.matrix))) if merged else None
-        self.rows = self.merger.voters if self.merger else rows
-        points, self.traits = self.transform.place(self.rows.matrix) if merged else index.placed
-        codes: Codes | None = None if self.rows.groups is None else self.rows.groups.astype(np.int32)
-        self.searcher = self.transform.searcher(points, codes)
-        self._are_weighted = merged or self.rows.weights.min() < 1
-
-    def first_width(self, queries: Floats, rule: LocalRule, left_out: Ints | None) -> int:
-        """On data with many ties, a few queries show how many slots will settle most of the others."""
-        width = (rule.k + 1 if rule.radius is None else _FIRST_WITHIN) + (left_out is not None)
-        if len(queries) * width < _WORTH_A_PILOT:
-            return width
-        positions, extra = np.arange(0, len(queries), max(16, len(queries) // _PILOT)), 2 + width // 16
-        while width < len(self.rows):
-            _, is_open = self.arrange(
-                rule, left_out, *self.nearest(rule, queries, positions, width, left_out, len(queries))
-            )
-            if is_open.mean() < 0.2:
-                break
-            width, extra = width + extra, 2 * extra
-        return width
-
-    def are_all_tied(self, queries: Floats) -> bool:
-        """Whether the queries are so far away that rounding hides the differences between most rows."""
-        scale, n_numbers, _ = self.transform.norm
-        if not n_numbers:
-            return False
-        sizes = np.abs(self.transform.points(queries)[:, :n_numbers]) * EPSILON @ scale[:n_numbers]
-        some = self.searcher.points[:: len(self.rows) // _PILOT + 1, :n_numbers]
-        return bool((sizes > np.ptp(some * scale[:n_numbers], axis=0).max()).all())
-
-    def nearest(
-        self,
-        rule: LocalRule,
-        queries: Floats,
-        positions: Ints,
-        width: int,
-        left_out: Ints | None,
-        upcoming: int,
-    ) -> tuple:
-        """What `arrange` takes, for the queries at these positions."""
-        asked = queries.take(positions, axis=0)
-        points, traits = self.transform.place(asked)
-        avoided = (
-            None if left_out is None or self.rows.groups is None else left_out[positions, 1].astype(np.int32)
-        )
-        reach = np.inf if rule.radius is None else largest_norm(self.transform.distances, rule.radius * _TIED)
-        norms, voters = self.searcher.nearest(points, width, avoided, upcoming, reach)
-        if rule.radius is not None:  # a query with no other row inside needs the nearest ones outside
-            first = min(int(left_out is not None), width - 1)
-            if len(bare := np.flatnonzero(self.transform.distances(norms[:, first]) > rule.radius)):
-                groups = None if avoided is None else avoided[bare]
-                norms[bare], voters[bare] = self.searcher.nearest(points[bare], width, groups, upcoming)
-        return positions, asked, points, traits, norms, voters
-
-    def arrange(
-        self,
-        rule: LocalRule,
-        left_out: Ints | None,
-        positions: Ints,
-        queries: Floats,
-        points: Floats,
-        traits: Singles,
-        norms: Floats,
-        voters: Ints,
-    ) -> tuple[Neighborhood, Bools]:
-        """The neighbourhood of the queries that are settled, and which are not."""
-        transform, merger = self.transform, self.merger
-        slots, is_open = np.empty((3, *voters.shape)), np.empty(len(voters), bool)
-        mass, nearer, tied = slots[0], slots[1], slots[2]
-        targets = self.rows.targets.take(voters, axis=0, mode="clip")
-        mass[:] = self.rows.weights.take(voters, mode="clip") if self._are_weighted else 1
-        tied[:] = merger.counts.take(voters, mode="clip") if merger else 1
-        if left_out is not None and merger:
-            losers, n_lost, mass_left, targets_left = merger.leave_out(left_out[positions, 0], voters)
-            mass[losers], targets[losers] = mass_left, targets_left
-            tied[losers] -= n_lost
-        elif left_out is not None:
-            tied[voters == left_out[positions, :1]] = 0
-        is_exhausted = (
-            (voters[:, -1] == NO_ROW) | (voters.shape[1] == len(self.rows))
-            if rule.radius is not None
-            else False
-        )
-        coordinates = points if transform.norm.n_numbers else np.empty((len(voters), 0))
-        rounding = (coordinates, transform.norm.scale[: transform.norm.n_numbers], transform.rounding)
-        n_open = count_ties(norms, voters, len(self.rows), rounding, rule.n_sought, slots, is_open)
-        distances = transform.distances(norms)
-        if rule.radius is not None:
-            is_inside = distances <= rule.radius * RADIUS_SLACK
-            mass *= is_inside | (nearer == 0)
-            is_open |= is_inside[:, -1] & ~is_exhausted
-            n_open = int(is_open.sum())
-        hood = Neighborhood(
-            positions,
-            queries,
-            distances,
-            voters,
-            targets,
-            mass,
-            nearer,
-            tied,
-            self.rows,
-            transform,
-            traits,
-            self.traits,
-            rule.radius,
-        )
-        return hood.take(~is_open) if n_open else hood, is_open

@@ -13,7 +13,7 @@ import numpy as np
 from nearfit.arrays import Floats
 from nearfit.errors import NearfitError, typed
 from nearfit.neighbors.neighborhood import Neighborhood, call_without_padding
-from nearfit.neighbors.rule import Kernel
+from nearfit.neighbors.rules import Kernel
 
 
 def as_kernel(weights: Any) -> Kernel:

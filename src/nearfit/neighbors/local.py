@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearfit.arrays import Floats, Ints
-from nearfit.errors import NearfitError, require
+from nearfit.errors import NearfitError
 from nearfit.neighbors.local_design import (
     LANES,
     RIDGES,
@@ -18,13 +18,13 @@ from nearfit.neighbors.local_design import (
     terms_of,
 )
 from nearfit.neighbors.neighborhood import Neighborhood
-from nearfit.neighbors.rule import Aggregator
-from nearfit.neighbors.transform import Transform
+from nearfit.neighbors.rules import Aggregator
+from nearfit.neighbors.transform import ScaledTransform
 from nearfit.runtime.compiling import inlined, kernel
 from nearfit.runtime.simd import aligned, load, multiply_add, splat, store
 
 MAX_TERMS = 1000
-_NO_RIDGE = 1e-10
+NO_RIDGE = 1e-10
 
 
 class LocalFit(Aggregator):
@@ -32,14 +32,14 @@ class LocalFit(Aggregator):
 
     is_linear, adjusts, ns_per_slot = True, True, 100
 
-    def terms(self, transform: Transform) -> tuple[LocalTerms, Sequence[float], Sequence[float]]:
+    def terms(self, transform: ScaledTransform) -> tuple[LocalTerms, Sequence[float], Sequence[float]]:
         """The basis, and the ridges of the fits that are averaged, each with its share."""
         raise NotImplementedError
 
     def __call__(self, hood: Neighborhood, weights: Floats, k: int) -> Floats:
         # The fit is a signed weighted sum of the targets, which serves any number of classes at once.
         basis, ridges, shares = self.terms(hood.transform)
-        if min(ridges) < _NO_RIDGE:
+        if min(ridges) < NO_RIDGE:
             return hood.tally(_least_squares_weights(hood, weights, basis))
         return hood.tally(np.einsum("r,rqs->qs", shares, ridge_weights(hood, weights, basis, ridges)))
 
@@ -92,7 +92,7 @@ class LocalPolynomial(LocalFit):
             raise NearfitError(f"LocalPolynomial has degree={self.degree!r}. Choose 1 or 2.")
         self.check_setting("ridge", 0, 1e12, "that is 0 or more")
 
-    def terms(self, transform: Transform) -> tuple[LocalTerms, Sequence[float], Sequence[float]]:
+    def terms(self, transform: ScaledTransform) -> tuple[LocalTerms, Sequence[float], Sequence[float]]:
         basis = terms_of(transform, self.degree)
         if basis.n_terms > MAX_TERMS:
             raise NearfitError(
@@ -100,30 +100,7 @@ class LocalPolynomial(LocalFit):
                 f"and the limit is {MAX_TERMS:,}. Use fewer columns, a lower degree, or the mean.",
                 option="aggregate",
             )
-        return basis, [self.ridge if self.ridge >= _NO_RIDGE else 0], [1.0]
-
-
-@dataclass(frozen=True, eq=False)
-class LocalCurve(LocalFit):
-    """Slopes and bends for some of the columns, averaged over ridges, since one solve serves them all."""
-
-    basis: LocalTerms
-    ridges: tuple[float, ...]
-    shares: tuple[float, ...] = (1.0,)
-
-    def terms(self, transform: Transform) -> tuple[LocalTerms, Sequence[float], Sequence[float]]:
-        return self.basis, self.ridges, self.shares
-
-    def check_width(self, width: int) -> None:
-        (columns, levels, scale, _, n_bent), shares = self.basis, self.shares
-        require(columns.shape == levels.shape == scale.shape == (columns.size,), "The local terms")
-        require(0 <= n_bent <= len(columns) <= MAX_TERMS, "The local terms")
-        require(np.isin(columns, range(width)).all() and np.isfinite(scale).all(), "The local terms")
-        require(0 < len(self.ridges) == len(shares) <= RIDGES and abs(sum(shares) - 1) < 1e-9, "The ridges")
-        require(all(_NO_RIDGE <= value <= 1 for value in (*self.ridges, *shares)), "The ridges")
-
-    def __str__(self) -> str:
-        return "local curve"
+        return basis, [self.ridge if self.ridge >= NO_RIDGE else 0], [1.0]
 
 
 def ridge_weights(hood: Neighborhood, weights: Floats, basis: LocalTerms, ridges: Sequence[float]) -> Floats:

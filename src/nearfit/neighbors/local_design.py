@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearfit.arrays import Floats, Ints
-from nearfit.neighbors.transform import Transform
+from nearfit.neighbors.transform import ScaledTransform
 from nearfit.runtime.compiling import inlined, kernel, shared
 from nearfit.runtime.simd import (
     lane_numbers,
@@ -85,7 +85,7 @@ class LocalTerms(NamedTuple):
         return self._replace(scale=np.concatenate([self.scale, padding]))
 
 
-def terms_of(transform: Transform, degree: int) -> LocalTerms:
+def terms_of(transform: ScaledTransform, degree: int) -> LocalTerms:
     """Return the terms of a polynomial in the numbers that count, with dummies for columns of few levels."""
     columns = [j for j in range(transform.n_numbers) if transform.scale[j]]
     levels = [np.nan] * len(columns)

@@ -8,7 +8,7 @@ import numpy as np
 
 from nearfit.arrays import Floats
 from nearfit.errors import NearfitError, bad_value
-from nearfit.neighbors.transform import Metric, Transform, Whitening
+from nearfit.neighbors.transform import Metric, ScaledTransform, Whitening
 from nearfit.runtime.compiling import inlined, kernel
 from nearfit.runtime.threads import in_chunks
 from nearfit.search.searcher import Norm
@@ -63,10 +63,10 @@ class Hamming(Metric):
 
     name, scaling, ignores_constants = "hamming", "none", False
 
-    def norm(self, transform: Transform) -> Norm:
+    def norm(self, transform: ScaledTransform) -> Norm:
         return Norm(np.ones(len(transform.scale)), 0, 1.0)
 
-    def distances(self, transform: Transform, norms: Floats) -> Floats:
+    def distances(self, transform: ScaledTransform, norms: Floats) -> Floats:
         return norms / len(transform.scale)
 
 
@@ -75,7 +75,7 @@ class Gower(Metric):
 
     name, scaling, distances = "gower", "range", Hamming.distances
 
-    def norm(self, transform: Transform) -> Norm:
+    def norm(self, transform: ScaledTransform) -> Norm:
         return Norm(transform.scale, transform.n_numbers, 1.0)
 
 
@@ -84,22 +84,22 @@ class Cosine(Metric):
 
     name, scaling, ignores_constants = "cosine", "none", False
 
-    def fitted(self, scaled: Transform, rows: Floats) -> Transform:
+    def fitted(self, scaled: ScaledTransform, rows: Floats) -> ScaledTransform:
         _check_dummies(scaled)
         return scaled
 
-    def norm(self, transform: Transform) -> Norm:
+    def norm(self, transform: ScaledTransform) -> Norm:
         return _euclidean(transform.n_numbers + sum(transform.n_levels) + 1)
 
-    def points(self, transform: Transform, matrix: Floats) -> Floats:
+    def points(self, transform: ScaledTransform, matrix: Floats) -> Floats:
         repeats, width = [1] * transform.n_numbers + list(transform.n_levels), transform.norm.n_numbers
         centre, scale = transform.centre.repeat(repeats), transform.scale.repeat(repeats)
         return _by_rows(_to_directions, _with_dummies(transform, matrix), width, width, centre, scale)
 
-    def distances(self, transform: Transform, norms: Floats) -> Floats:
+    def distances(self, transform: ScaledTransform, norms: Floats) -> Floats:
         return norms * norms / 2
 
-    def rounding(self, transform: Transform) -> float:
+    def rounding(self, transform: ScaledTransform) -> float:
         return EPSILON * (4 + np.abs(transform.centre * transform.scale).max())
 
 
@@ -108,7 +108,7 @@ class Mahalanobis(Metric):
 
     name, learns_from_rows = "mahalanobis", True
 
-    def fitted(self, scaled: Transform, rows: Floats) -> Transform:
+    def fitted(self, scaled: ScaledTransform, rows: Floats) -> ScaledTransform:
         _check_dummies(scaled)
         rows = _with_dummies(scaled, rows)
         centre, spans = rows.mean(axis=0), np.ptp(rows, axis=0)
@@ -121,15 +121,15 @@ class Mahalanobis(Metric):
         rounding = 4 * EPSILON * float(np.linalg.norm((np.abs(centre) + spans) @ np.abs(matrix)))
         return replace(scaled, whitening=Whitening(centre, np.ascontiguousarray(matrix), rounding))
 
-    def norm(self, transform: Transform) -> Norm:
+    def norm(self, transform: ScaledTransform) -> Norm:
         return _euclidean(_whitening(transform).matrix.shape[1])
 
-    def points(self, transform: Transform, matrix: Floats) -> Floats:
+    def points(self, transform: ScaledTransform, matrix: Floats) -> Floats:
         centre, weights, _ = _whitening(transform)
         spelled_out = _with_dummies(transform, matrix)
         return _by_rows(_project, spelled_out, weights.shape[1], weights.size / 8, centre, weights)
 
-    def rounding(self, transform: Transform) -> float:
+    def rounding(self, transform: ScaledTransform) -> float:
         return _whitening(transform).rounding
 
 
@@ -141,7 +141,7 @@ class Haversine(Metric):
     def column_order(self, names: Sequence[str]) -> list[int]:
         return latitude_first(names)
 
-    def fitted(self, scaled: Transform, rows: Floats) -> Transform:
+    def fitted(self, scaled: ScaledTransform, rows: Floats) -> ScaledTransform:
         if (scaled.n_numbers, len(scaled.scale)) != (2, 2) or (scaled.scale != 1).any():
             raise bad_value(
                 "metric",
@@ -151,10 +151,10 @@ class Haversine(Metric):
             )
         return scaled
 
-    def norm(self, transform: Transform) -> Norm:
+    def norm(self, transform: ScaledTransform) -> Norm:
         return _euclidean(3)
 
-    def points(self, transform: Transform, matrix: Floats) -> Floats:
+    def points(self, transform: ScaledTransform, matrix: Floats) -> Floats:
         if (largest := np.abs(matrix).max(initial=0)) > 2 * np.pi:
             fault = f"needs radians, but a coordinate is {largest:g}. Multiply degrees by π/180."
             raise bad_value("metric", self.name, fault)
@@ -165,10 +165,10 @@ class Haversine(Metric):
             )
         return _by_rows(_to_sphere, matrix, 3, 40)
 
-    def distances(self, transform: Transform, norms: Floats) -> Floats:
+    def distances(self, transform: ScaledTransform, norms: Floats) -> Floats:
         return 2 * np.arcsin(np.minimum(norms / 2, 1))
 
-    def rounding(self, transform: Transform) -> float:
+    def rounding(self, transform: ScaledTransform) -> float:
         return 8 * EPSILON
 
 
@@ -176,12 +176,12 @@ def _euclidean(width: int) -> Norm:
     return Norm(np.ones(width), width, 2.0)
 
 
-def _whitening(transform: Transform) -> Whitening:
+def _whitening(transform: ScaledTransform) -> Whitening:
     assert transform.whitening
     return transform.whitening
 
 
-def _check_dummies(transform: Transform) -> None:
+def _check_dummies(transform: ScaledTransform) -> None:
     if (count := sum(transform.n_levels)) > MAX_DUMMIES:
         raise NearfitError(
             f"The {transform.metric} metric needs a dummy column for each of {count:,} levels, and its limit "
@@ -190,7 +190,7 @@ def _check_dummies(transform: Transform) -> None:
         )
 
 
-def _with_dummies(transform: Transform, matrix: Floats) -> Floats:
+def _with_dummies(transform: ScaledTransform, matrix: Floats) -> Floats:
     """For metrics that mix columns, and so need real dummies in place of codes."""
     first = transform.n_numbers
     dummies = [matrix[:, [j]] == np.arange(count) for j, count in enumerate(transform.n_levels, first)]

@@ -1,17 +1,21 @@
 """How much a unit of each column counts in a distance."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from nearfit.arrays import Floats
+from nearfit.arrays import Codes, Floats
+from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder
 from nearfit.data.source import RowSource
-from nearfit.errors import bad_value
-from nearfit.neighbors.sparse import SparseTransform
-from nearfit.neighbors.transform import Metric, Transform
+from nearfit.errors import NearfitError, bad_value, require, row_number
+from nearfit.neighbors.metrics import Cosine, Euclidean
+from nearfit.neighbors.transform import Metric, ScaledTransform
 from nearfit.search.matrices import is_sparse
+from nearfit.search.searcher import Norm
+from nearfit.search.sparse import LARGEST_VALUE, SparseSearcher, directions
 
 
 def _robust(source: RowSource) -> tuple[Floats, Floats]:
@@ -37,7 +41,7 @@ def as_scaling(scale: object, metric: Metric) -> str:
     return metric.scaling if scale == "auto" else scale
 
 
-def learn_transform(source: RowSource, encoder: Encoder, scaling: str, metric: Metric) -> Transform:
+def learn_transform(source: RowSource, encoder: Encoder, scaling: str, metric: Metric) -> ScaledTransform:
     """Flags and codes stay unscaled."""
     if is_sparse(source.example.matrix):
         return SparseTransform.of(metric, source.rows.matrix)
@@ -49,8 +53,68 @@ def learn_transform(source: RowSource, encoder: Encoder, scaling: str, metric: M
     scale = 1 / np.where(is_scaled, np.maximum(spread, 1e-300), 1)
     if metric.ignores_constants:
         scale[is_constant] = 0
-    scaled = Transform(metric, np.where(is_scaled, centre, 0), scale, encoder.n_levels)
+    scaled = ScaledTransform(metric, np.where(is_scaled, centre, 0), scale, encoder.n_levels)
     fitted = metric.fitted(scaled, (source.rows if metric.learns_from_rows else source.example).matrix)
     if metric.has_bounds:
         fitted.points(source.extremes)  # which refuses rows beyond them
     return fitted
+
+
+def check_transform(transform: ScaledTransform, rows: Dataset) -> None:
+    """Refuse a loaded transform that does not suit its rows."""
+    require(is_sparse(rows.matrix) == isinstance(transform, SparseTransform), "The scales")
+    if isinstance(transform, SparseTransform):
+        SparseTransform.of(transform.metric, rows.matrix)
+        return
+    scale, centre, whitening = transform.scale, transform.centre, transform.whitening
+    require(
+        scale.shape == centre.shape == rows.matrix.shape[1:] and transform.n_levels == rows.n_levels,
+        "The scales",
+    )
+    require(((scale >= 0) & (scale < np.inf) & np.isfinite(centre)).all(), "The scales")
+    require((whitening is not None) == transform.metric.learns_from_rows, "The metric's settings")
+    if whitening is None:
+        transform.metric.fitted(transform, rows.matrix)
+        return
+    width = transform.n_numbers + sum(transform.n_levels)
+    require(
+        len(whitening.centre) == len(whitening.matrix) == width and whitening.matrix.size,
+        "The metric's settings",
+    )
+    require(all(np.isfinite(part).all() for part in whitening), "The metric's settings")
+
+
+@dataclass(frozen=True, eq=False)
+class SparseTransform(ScaledTransform):
+    """The transform of sparse rows, which are searched as they are: centring would fill them in."""
+
+    norm = Norm(np.empty(0), 0, 2.0)
+    rounding = 0.0
+
+    @classmethod
+    def of(cls, metric: Metric, rows: Any) -> "SparseTransform":
+        if not isinstance(metric, Euclidean | Cosine):
+            fault = "cannot search a sparse matrix. Choose euclidean or cosine, or pass X.toarray()."
+            raise bad_value("metric", metric.name, fault)
+        _check_values(rows)
+        if isinstance(metric, Euclidean) and 0 < np.abs(rows.data).max(initial=0) < 1 / LARGEST_VALUE:
+            raise NearfitError(
+                f"X is sparse, and all its values are below {1 / LARGEST_VALUE}. Scale them up."
+            )
+        return cls(metric, np.zeros(1), np.ones(1))
+
+    def points(self, matrix: Any) -> Any:
+        _check_values(matrix)
+        return type(matrix)(directions(matrix)) if isinstance(self.metric, Cosine) else matrix
+
+    def searcher(self, points: Any, groups: Codes | None = None) -> Any:
+        return SparseSearcher(points, groups)
+
+
+def _check_values(matrix: Any) -> None:
+    if len(faults := np.flatnonzero(~(np.abs(matrix.data) <= LARGEST_VALUE))):
+        row = row_number(np.searchsorted(matrix.indptr, faults[0], "right") - 1)
+        raise NearfitError(
+            f"The sparse matrix has {matrix.data[faults[0]]} in row {row}, column "
+            f"{matrix.indices[faults[0]]}. Remove NaN and inf, and keep its numbers within ±{LARGEST_VALUE}."
+        )

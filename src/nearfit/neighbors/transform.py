@@ -1,6 +1,11 @@
-"""From encoded rows to points, among which a distance is a plain p-norm."""
+"""Transforms turn encoded rows into points, among which every distance is a plain p-norm.
+
+That is all that the search knows how to measure. The textbook method scales the columns and lets a `Metric`
+embed them (`ScaledTransform`). The automatic model learns its points (`models.automatic.network.Embedding`).
+"""
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,22 +13,63 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from nearfit.arrays import Bools, Codes, Floats, Singles
+from nearfit.arrays import Codes, Floats, Singles
 from nearfit.options import Choice
 from nearfit.search.searcher import Norm, Searcher
 
 
+class Transform(ABC):
+    """A map from encoded rows to points, with the norm that measures between those points."""
+
+    @property
+    @abstractmethod
+    def norm(self) -> Norm:
+        """How the search measures between points."""
+
+    @abstractmethod
+    def points(self, matrix: Floats) -> Floats:
+        """Return a point for each row. Equal rows give equal points, whatever their batch."""
+
+    def points_and_outputs(self, matrix: Floats) -> tuple[Floats, Singles]:
+        """Return the points, and whatever else the transform computes for each row on the way."""
+        return self.points(matrix), np.empty((len(matrix), 0), np.float32)
+
+    def simplified(self, matrix: Floats) -> Floats:
+        """Return the rows without the differences that neither points nor outputs depend on."""
+        return matrix
+
+    def distances(self, norms: Floats) -> Floats:
+        """Turn the norms that the search found into the distances that users are shown."""
+        return norms
+
+    @property
+    def rounding(self) -> float:
+        """How far rounding, in the rows and in `points`, may move a point."""
+        return 0.0
+
+    def searcher(self, points: Floats, groups: Codes | None = None) -> Searcher:
+        """Return an exact search among these points."""
+        return Searcher(points, self.norm, groups)
+
+    @cached_property
+    def token(self) -> str:
+        """A key that stands for this very transform, also in another process."""
+        return os.urandom(16).hex()
+
+
 class Whitening(NamedTuple):
+    """The linear map that makes the Mahalanobis distance Euclidean."""
+
     centre: Floats
     matrix: Floats
     rounding: float
 
 
 @dataclass(frozen=True, eq=False)
-class Transform:
-    """Numbers count as (x − centre) × scale, and are followed by columns of codes with so many levels.
+class ScaledTransform(Transform):
+    """The textbook method's transform, in which a number counts as (x − centre) × scale.
 
-    A subclass may place the rows in another way, by replacing the members from `norm` on.
+    The numbers are followed by one column of codes for each entry of `n_levels`.
     """
 
     metric: "Metric"
@@ -33,7 +79,8 @@ class Transform:
     whitening: Whitening | None = None  # for a metric that learns from the rows
 
     @classmethod
-    def plain(cls, metric: "Metric", width: int) -> "Transform":
+    def plain(cls, metric: "Metric", width: int) -> "ScaledTransform":
+        """Return the transform that leaves `width` columns of numbers unscaled."""
         return cls(metric, np.zeros(width), np.ones(width))
 
     @property
@@ -41,46 +88,22 @@ class Transform:
         return len(self.scale) - len(self.n_levels)
 
     @cached_property
-    def token(self) -> str:
-        """Stands for this very transform, also in another process."""
-        return os.urandom(16).hex()
-
-    @cached_property
     def norm(self) -> Norm:
-        """How the search measures between points."""
         return self.metric.norm(self)
 
     def points(self, matrix: Floats) -> Floats:
-        """Equal rows give equal points, whatever their batch."""
         return self.metric.points(self, matrix)
 
-    def searcher(self, points: Floats, groups: Codes | None = None) -> Searcher:
-        return Searcher(points, self.norm, groups)
-
-    def place(self, matrix: Floats) -> tuple[Floats, Singles]:
-        """The points, and for each row the traits that rules want beside them, if any."""
-        return self.points(matrix), np.empty((len(matrix), 0), np.float32)
-
-    def simplified(self, matrix: Floats) -> Floats:
-        """Without the differences between rows that no point or rule heeds."""
-        return matrix
-
-    def is_beyond(self, matrix: Floats) -> Bools:
-        """Which rows are far from the training rows in a way that their points do not show."""
-        return np.zeros(len(matrix), bool)
-
     def distances(self, norms: Floats) -> Floats:
-        """What users are shown, from what the search found."""
         return self.metric.distances(self, norms)
 
     @cached_property
     def rounding(self) -> float:
-        """How far rounding, in the rows and in `points`, may move a point."""
         return self.metric.rounding(self)
 
 
 class Metric(Choice):
-    """A user's choice of distance. As it stands, the p-norm of the scaled differences."""
+    """A user's choice of distance. Unless a subclass says otherwise, it is a p-norm of scaled differences."""
 
     power: ClassVar[float] = 2.0
     scaling: ClassVar[str] = "standard"  # what scale="auto" means
@@ -89,23 +112,24 @@ class Metric(Choice):
     has_bounds: ClassVar[bool] = False  # on the values that it takes
 
     def column_order(self, names: Sequence[str]) -> list[int]:
+        """Return the order in which the metric needs the columns with these names."""
         return list(range(len(names)))
 
-    def fitted(self, scaled: Transform, rows: Floats) -> Transform:
-        """Refuses columns that do not suit it."""
+    def fitted(self, scaled: ScaledTransform, rows: Floats) -> ScaledTransform:
+        """Add what the metric learns from the rows, and refuse columns that do not suit it."""
         return scaled
 
-    def norm(self, transform: Transform) -> Norm:
+    def norm(self, transform: ScaledTransform) -> Norm:
         scale = transform.scale.copy()
         if transform.n_levels:  # unequal codes stand for two unequal dummies
             scale[transform.n_numbers :] *= 2 ** (1 / self.power)
         return Norm(scale, transform.n_numbers, self.power)
 
-    def points(self, transform: Transform, matrix: Floats) -> Floats:
+    def points(self, transform: ScaledTransform, matrix: Floats) -> Floats:
         return matrix
 
-    def distances(self, transform: Transform, norms: Floats) -> Floats:
+    def distances(self, transform: ScaledTransform, norms: Floats) -> Floats:
         return norms
 
-    def rounding(self, transform: Transform) -> float:
+    def rounding(self, transform: ScaledTransform) -> float:
         return 0.0

@@ -88,10 +88,10 @@ def find_comparables(
     if top is not None and (not isinstance(top, int | np.integer) or top < 1):
         raise bad_value("top", top, "is not a number of rows. Choose a whole number, 1 or more.")
     queries = model.encoder.encode(table)
-    is_needed = model.classes or model.is_automatic or model.blend.views[0].rules[0].aggregator.adjusts
+    is_needed = model.classes or model.method.adjusts
     predicted = model.forecast(queries).values if is_needed else np.empty((len(queries), 0))
     return comparables(
-        model.blend, model.source, queries, predicted, _labels(model, predicted, of_class), top
+        model.method, model.source, queries, predicted, _labels(model, predicted, of_class), top
     )
 
 

@@ -28,7 +28,7 @@ from nearfit.runtime.progress import stage
 from nearfit.tables.columns import level_text
 from nearfit.validation.baselines import LinearBaseline, LogisticBaseline
 from nearfit.validation.comparison import ComparedModels, HeldOutPredictions
-from nearfit.validation.effects import effects_of
+from nearfit.validation.effects import effects_of, has_effects
 from nearfit.validation.ranking import Ranking
 from nearfit.validation.residuals import diagnose
 from nearfit.validation.truth import training_truth
@@ -81,7 +81,7 @@ def _predictions(ranking: Ranking) -> list[Picture]:
 
 
 def _neighbors(whole: ComparedModels) -> dict[str, Picture]:
-    weights, k = column_weights(whole.automatic), whole.textbook.blend.views[0].k
+    weights, k = column_weights(whole.automatic), whole.textbook.method.reach.k
     return {
         "tuning": picture(draw_tuning, tuning_curve(whole.textbook), k, height=3.2),
         "weights": picture(draw_weights, weights, height=max(3.2, 1 + 0.2 * min(len(weights), MAX_BARS))),
@@ -89,7 +89,7 @@ def _neighbors(whole: ComparedModels) -> dict[str, Picture]:
 
 
 def _effects(whole: ComparedModels) -> list[Picture]:
-    if whole.automatic.blend.trend is None:  # there was too little to learn from
+    if not has_effects(whole.automatic):  # there was too little to learn from
         return []
     effects = effects_of(whole.automatic)
     count = len(drawable(effects)[:MAX_EFFECTS])

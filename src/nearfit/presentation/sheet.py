@@ -141,10 +141,9 @@ def _page(model: NeighborModel, appraisal: Appraisal, top: int) -> dict[str, Any
 
 def _averaging(model: NeighborModel, grid: Grid) -> str:
     """Why the contributions may not add up to the prediction."""
-    aggregator = model.blend.views[0].rules[0].aggregator
-    if grid.units.inverse and (model.is_automatic or aggregator.adjusts or aggregator.name == "mean"):
+    if grid.units.inverse and model.method.is_mean:
         return f"averaging {'roots' if grid.units.inverse.function == 'sqrt' else 'logarithms'}, not amounts"
-    return f"using {aggregator} in place of the mean"
+    return f"using {model.method.settings()[0]['aggregate']} in place of the mean"
 
 
 def _scale(estimate: Estimate, grid: Grid) -> dict[str, Any]:

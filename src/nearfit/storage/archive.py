@@ -20,7 +20,7 @@ from nearfit.options import FilePath
 from nearfit.storage.format_1 import upgraded
 from nearfit.storage.schema import TEXT, Arrays, Part, many
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "model.json"
 MAX_MANIFEST_BYTES = 2**28
 ARRAY_TYPES = ("<f8", "<f4", "<i8", "<i4", "|b1")
@@ -99,7 +99,13 @@ def _read_model(file: IO[bytes]) -> tuple[str, Any, tuple[str, ...]]:
     match manifest:
         case {"format": 1, "model": data}:
             return *upgraded(data, arrays), ()
-        case {"format": 2, "family": str(family), "missing": missing, "model": data} if family in FAMILIES:
+        case {"format": 2, "family": "knn", "missing": missing, "model": data}:
+            from nearfit.storage.format_2 import MODEL
+
+            return "knn", MODEL.read(data, arrays), many(TEXT).read(missing, arrays)
+        case {"format": 2 | 3, "family": str(family), "missing": missing, "model": data} if (
+            family in FAMILIES
+        ):
             return family, _schema(family).read(data, arrays), many(TEXT).read(missing, arrays)
     raise _Unsupported(_NOT_A_MODEL)
 

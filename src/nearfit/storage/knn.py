@@ -15,8 +15,8 @@ from nearfit.errors import require
 from nearfit.models.conformal import Calibration
 from nearfit.models.knn import NeighborModel
 from nearfit.models.tuning import KCurve
-from nearfit.neighbors.scaling import SCALINGS
-from nearfit.storage.blends import BLEND, TRANSFORM, check_blend, check_transform
+from nearfit.neighbors.scaling import SCALINGS, check_transform
+from nearfit.storage.methods import METHOD, TRANSFORM
 from nearfit.storage.schema import (
     FLAG,
     FLOATS,
@@ -103,7 +103,7 @@ CURVE = record(
 
 def _taken_apart(model: NeighborModel) -> dict[str, Any]:
     rows, calibration = model.source.rows, model.calibrated()
-    is_own = calibration.transform is not model.blend.views[0].transform
+    is_own = calibration.transform is not model.method.transform
     return vars(model) | {
         "rows": vars(rows) | {"table": model.encoder.table_of(rows)},
         "calibration": {
@@ -123,7 +123,10 @@ def put_together(
     require(encoder.response.variables, "The targets")
     dataset = rows if isinstance(rows, Dataset) else encoded_rows(encoder, **rows)
     model = NeighborModel(encoder, source := InMemory(dataset), class_sizes=class_sizes(source), **fields)
-    check_blend(model.blend, dataset)
+    model.method.check_rows(dataset)
+    limits = model.method.limits
+    require(limits is None or limits.shape == (2, dataset.targets.shape[1]), "The limits")
+    require(limits is None or np.isfinite(limits).all(), "The limits")
     weights, curve = model.column_weights, model.curve
     require(model.seed >= 0 and (model.reach is None or model.reach >= 0), "The settings")
     require(
@@ -201,23 +204,20 @@ def _calibration(
     if transform:
         check_transform(transform, rows)
     return Calibration(
-        replace(rows.take(positions), groups=groups), predictions, transform or model.blend.views[0].transform
+        replace(rows.take(positions), groups=groups), predictions, transform or model.method.transform
     )
 
 
-_KNN = record(
-    put_together,
-    _taken_apart,
-    encoder=ENCODER,
-    rows=ROWS,
-    blend=BLEND,
-    scaling=word(*SCALINGS),
-    tie_break=word("nearest", "random"),
-    seed=WHOLE,
-    column_weights=optional(FLOATS),
-    sets_by_class=FLAG,
-    curve=optional(CURVE),
-    calibration=_CALIBRATION,
-    reach=REAL,
-)
-MODEL = either("model", knn=(NeighborModel, _KNN))
+KNN_PARTS = {
+    "encoder": ENCODER,
+    "rows": ROWS,
+    "scaling": word(*SCALINGS),
+    "tie_break": word("nearest", "random"),
+    "seed": WHOLE,
+    "column_weights": optional(FLOATS),
+    "sets_by_class": FLAG,
+    "curve": optional(CURVE),
+    "calibration": _CALIBRATION,
+    "reach": REAL,
+}
+MODEL = either("model", knn=(NeighborModel, record(put_together, _taken_apart, method=METHOD, **KNN_PARTS)))

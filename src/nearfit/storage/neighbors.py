@@ -5,10 +5,10 @@ from typing import Any
 from nearfit.data.encoder import Encoder
 from nearfit.errors import require
 from nearfit.models.unsupervised.reference import Reference
-from nearfit.neighbors.scaling import SCALINGS
-from nearfit.neighbors.transform import Transform
-from nearfit.storage.blends import TRANSFORM, check_transform
+from nearfit.neighbors.scaling import SCALINGS, check_transform
+from nearfit.neighbors.transform import ScaledTransform
 from nearfit.storage.knn import ENCODER, ROWS, encoded_rows
+from nearfit.storage.methods import TRANSFORM
 from nearfit.storage.schema import record, word
 
 
@@ -16,10 +16,10 @@ def _taken_apart(reference: Reference) -> dict[str, Any]:
     return vars(reference) | {"rows": vars(reference.rows) | {"table": reference.table}}
 
 
-def _put_together(encoder: Encoder, rows: dict, transform: Transform, scale: str) -> Reference:
+def _put_together(encoder: Encoder, rows: dict, transform: ScaledTransform, scale: str) -> Reference:
     dataset = encoded_rows(encoder, **rows)
     require(dataset.numbers[-1] == len(dataset) - 1 and dataset.groups is None, "The rows")
-    require(type(transform) is Transform and not encoder.response.variables, "The settings")
+    require(type(transform) is ScaledTransform and not encoder.response.variables, "The settings")
     check_transform(transform, dataset)
     return Reference(encoder, dataset, transform, scale)
 

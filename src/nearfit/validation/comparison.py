@@ -164,7 +164,7 @@ def _on_splits(whole: ComparedModels, splits: list[Split], limit: int | None = N
                 parts.append(models.predict(whole.encoder.table_of(whole.rows.take(rows))))
             except NearfitError as error:
                 raise error.within(f"With {len(whole.rows) - len(learned):,} rows held out") from None
-            ks.append(models.textbook.blend.views[0].k)
+            ks.append(models.textbook.method.reach.k)
             advance(1)
     positions = np.concatenate([split.scored for split in scored])
     predictions = {model: np.concatenate([part[model] for part in parts]) for model in parts[0]}
@@ -218,7 +218,7 @@ def _on_test_table(whole: ComparedModels, table: Table) -> HeldOutPredictions:
         units=units,
         unit=unit,
         strata=np.zeros(len(weights), np.int64),
-        ks=[whole.textbook.blend.views[0].k],
+        ks=[whole.textbook.method.reach.k],
         n_learned=len(whole.rows),
         n_offered=table.n_rows,
         n_folds=0,

@@ -8,6 +8,7 @@ import numpy as np
 from nearfit.arrays import Floats, Ints
 from nearfit.data.encoder import Encoder, evaluate_term, source_columns, term_label
 from nearfit.errors import NearfitError, typed
+from nearfit.models.automatic.model import AutomaticModel
 from nearfit.models.decisions import positive_class
 from nearfit.models.knn import NeighborModel
 from nearfit.tables.columns import CALENDAR, Categories, Column, Numbers, as_categories, level_text
@@ -50,8 +51,14 @@ class Effects:
         return f"log-odds of {lone or 'each class'}" if self.is_log_odds else lone or "each target"
 
 
+def has_effects(model: NeighborModel) -> bool:
+    """Return whether the model has an additive part, as the automatic model nearly always does."""
+    return isinstance(model.method, AutomaticModel) and model.method.transform.n_estimates > 0
+
+
 def effects_of(model: NeighborModel) -> Effects:
-    if (trend := model.blend.trend) is None:
+    method = model.method
+    if not (isinstance(method, AutomaticModel) and has_effects(model)):
         raise NearfitError(
             "This model has no trend, and so no effects. Only the automatic model has one: fit it afresh, "
             f"without {typed('k')} or another textbook option. plot() draws any model's predictions."
@@ -59,7 +66,7 @@ def effects_of(model: NeighborModel) -> Effects:
     encoder, example = model.encoder, model.source.example
     cells_per_row = len(encoder.owners) * example.n_outputs
     rows = model.source.sample(int(np.clip(_CELLS // cells_per_row, 50, MAX_ROWS)))
-    parts = trend.effects(rows.matrix)
+    parts = method.effects(rows.matrix)
     outputs = tuple(map(level_text, model.classes)) or encoder.response.names
     if (positive := positive_class(model.classes, model.class_sizes)) is not None:
         parts, outputs = parts[..., [positive]] - parts[..., [1 - positive]], (outputs[positive],)

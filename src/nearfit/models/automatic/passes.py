@@ -1,6 +1,14 @@
-"""A member's forward and backward pass over a batch, as one kernel each.
+"""One network's forward and backward pass over a batch, each as one compiled loop.
 
-As NumPy calls they were as quick on one thread, but two threads spent all their gain on handing over the GIL.
+In training, the first layer is factored into inputs (see `inputs.py`), gates and weights:
+
+    table   = (the inputs' values at each bin × their gates) @ inner
+    a, s    = expand(row) @ table
+    outputs = hinge(a + hidden_bias) @ (outer × output_scales) + s      s feeds the embedding alone
+    z       = the embedding × exp(log_inverse_temperature)
+
+`tests/models/automatic/test_gradients.py` holds the same in plain NumPy. As NumPy calls the passes were as
+quick on one thread, but two threads spent all their gain on handing over the GIL.
 """
 
 from typing import NamedTuple, cast
@@ -8,99 +16,128 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from nearfit.arrays import Ints, Singles
-from nearfit.models.automatic.objectives import soften
-from nearfit.models.automatic.space import SOFTNESS
-from nearfit.models.automatic.sparse import STRIDE, Sparse, fill_pull_back, fill_times
+from nearfit.models.automatic.losses import fill_weights
+from nearfit.models.automatic.network import HIDDEN, SOFTNESS
+from nearfit.models.automatic.sparse import STRIDE, SparseRows, fill_product, fill_transposed_product
 from nearfit.runtime.compiling import as_int, kernel, shared
 from nearfit.runtime.simd import aligned, load, multiply_add, read, root, splat, store, summed
 
-HIDDEN = 64
 # A literal would have its callee compiled once more.
-_ON, _OFF = cast(bool, np.True_), cast(bool, np.False_)
+_CUMULATIVE, _ROW_BY_ROW = cast(bool, np.True_), cast(bool, np.False_)
 
 
 class Parameters(NamedTuple):
-    """Views of one flat array. Those from the gates on learn faster."""
+    """A network's parameters, as views of one flat array. Those from the gates on learn faster."""
 
-    inner: Singles  # (term, input)
+    inner: Singles  # (input, hidden unit and then output)
     hidden_bias: Singles
-    outer: Singles  # (hidden unit, trait)
+    outer: Singles  # (hidden unit, output)
     gates: Singles
-    guess_bias: Singles
-    zoom: Singles  # its logarithm
-    trust: Singles  # in the trend
+    estimate_bias: Singles
+    log_inverse_temperature: Singles
+    additive_weight: Singles  # how much of the additive model the estimates include
 
 
 class Layout(NamedTuple):
     """What stays the same in every pass."""
 
-    cells: Sparse
-    steps: Sparse
-    slots: Ints  # all of them
-    gate_of_term: Ints
-    sizes: Singles  # by which each column of `outer` is multiplied
-    is_place: Singles  # for each trait
-    gated: Singles  # room for the steps' values times their gates
-    table: Singles  # room for (slot, input)
+    expanded: SparseRows  # (training row, bin)
+    increments: SparseRows  # (bin, input): see `Inputs`
+    every_bin: Ints
+    gate_of_input: Ints
+    output_scales: Singles
+    is_embedding: Singles  # 1 or 0 for each output
+    gated: Singles  # room for the increments times their gates
+    table: Singles  # room for the first layer
 
 
-class Work(NamedTuple):
-    """Room for one size of batch. The backward pass overwrites most of these with their gradients."""
+class Workspace(NamedTuple):
+    """Room for one size of batch. The backward pass overwrites most of it with gradients."""
 
-    inputs: Singles
+    first_layer: Singles
     hidden: Singles
-    slopes: Singles
+    hinge_slopes: Singles
     outer: Singles
-    outer_reversed: Singles
-    traits: Singles
-    places: Singles
-    places_reversed: Singles
+    outer_transposed: Singles
+    outputs: Singles
+    embedded: Singles
+    embedded_transposed: Singles
     norms: Singles
-    shares: Singles
-    pulls: Singles
+    weights: Singles
+    over_distances: Singles
 
     @classmethod
-    def for_batch(cls, n: int, n_traits: int) -> "Work":
-        units, outer, traits = (n, HIDDEN), (HIDDEN, n_traits), (n, n_traits)
-        shapes = (n, HIDDEN + n_traits), units, units, outer, outer[::-1], traits, traits, traits[::-1], (n,)
-        return cls(*(aligned(shape, np.float32) for shape in (*shapes, (n, n), (n, n))))
+    def for_batch(cls, n_rows: int, n_outputs: int) -> "Workspace":
+        def room(*shape: int) -> Singles:
+            return aligned(shape, np.float32)
+
+        return cls(
+            first_layer=room(n_rows, HIDDEN + n_outputs),
+            hidden=room(n_rows, HIDDEN),
+            hinge_slopes=room(n_rows, HIDDEN),
+            outer=room(HIDDEN, n_outputs),
+            outer_transposed=room(n_outputs, HIDDEN),
+            outputs=room(n_rows, n_outputs),
+            embedded=room(n_rows, n_outputs),
+            embedded_transposed=room(n_outputs, n_rows),
+            norms=room(n_rows),
+            weights=room(n_rows, n_rows),
+            over_distances=room(n_rows, n_rows),
+        )
 
 
 @kernel
-def forward(layout: Layout, now: Parameters, rows: Ints, apart: Singles, mass: Singles, work: Work) -> None:
-    """Find the rows' traits, and the shares that they have in each other's predictions."""
-    steps, cells, inputs, traits = layout.steps, layout.cells, work.inputs, work.traits
-    width, zoom = traits.shape[1], np.exp(now.zoom[0])
-    for entry in range(len(steps.values)):
-        layout.gated[entry] = steps.values[entry] * now.gates[layout.gate_of_term[steps.columns[entry]]]
-    fill_times(steps.starts, steps.columns, layout.gated, layout.slots, now.inner, _ON, layout.table)
-    fill_times(cells.starts, cells.columns, cells.values, rows, layout.table, _OFF, inputs)
-    for unit in range(HIDDEN):
-        for t in range(width):
-            work.outer[unit, t] = work.outer_reversed[t, unit] = now.outer[unit, t] * layout.sizes[t]
+def forward(
+    layout: Layout, now: Parameters, rows: Ints, groups: Singles, row_weights: Singles, work: Workspace
+) -> None:
+    """Find the rows' outputs, and the weights that they have in each other's predictions."""
+    first_layer, outputs = work.first_layer, work.outputs
+    width = outputs.shape[1]
+    inverse_temperature = np.exp(now.log_inverse_temperature[0])
+
+    # The first layer.
+    starts, inputs, increments = layout.increments
+    for entry in range(len(increments)):
+        layout.gated[entry] = increments[entry] * now.gates[layout.gate_of_input[inputs[entry]]]
+    fill_product(starts, inputs, layout.gated, layout.every_bin, now.inner, _CUMULATIVE, layout.table)
+    starts, bins, shares = layout.expanded
+    fill_product(starts, bins, shares, rows, layout.table, _ROW_BY_ROW, first_layer)
+
+    # The hidden units, and the output layer.
     for i in range(len(rows)):
         for at in range(0, HIDDEN, STRIDE):
-            a = load(inputs[i], at, STRIDE) + load(now.hidden_bias, at, STRIDE)
+            a = load(first_layer[i], at, STRIDE) + load(now.hidden_bias, at, STRIDE)
             size = root(a * a + SOFTNESS)
             store(work.hidden[i], at, (a + size) * 0.5)
-            store(work.slopes[i], at, (a + size) * 0.5 / size)
-    _product(work.hidden, as_int(HIDDEN), work.outer, traits)
+            store(work.hinge_slopes[i], at, (a + size) * 0.5 / size)
+    for unit in range(HIDDEN):
+        for t in range(width):
+            work.outer[unit, t] = now.outer[unit, t] * layout.output_scales[t]
+            work.outer_transposed[t, unit] = work.outer[unit, t]
+    _product(work.hidden, as_int(HIDDEN), work.outer, outputs)
+
+    # The embedding. Distances come from dot products, which lose digits far from the origin,
+    # so it is measured from the batch's first row.
     for i in range(len(rows)):
         squares = splat(np.float32(0), STRIDE)
         for at in range(0, width, STRIDE):
-            is_place = load(layout.is_place, at, STRIDE)
-            store(
-                traits[i], at, load(traits[i], at, STRIDE) + load(inputs[i], HIDDEN + at, STRIDE) * is_place
+            is_embedding = load(layout.is_embedding, at, STRIDE)
+            skipped = load(first_layer[i], HIDDEN + at, STRIDE) * is_embedding
+            store(outputs[i], at, load(outputs[i], at, STRIDE) + skipped)
+            z = (
+                (load(outputs[i], at, STRIDE) - load(outputs, at, STRIDE))
+                * is_embedding
+                * inverse_temperature
             )
-            # Distances come from dot products, which lose digits far from the origin.
-            place = (load(traits[i], at, STRIDE) - load(traits, at, STRIDE)) * is_place * zoom
-            store(work.places[i], at, place)
-            squares = multiply_add(place, place, squares)
+            store(work.embedded[i], at, z)
+            squares = multiply_add(z, z, squares)
         work.norms[i] = summed(squares)
         for t in range(width):
-            work.places_reversed[t, i] = work.places[i, t]
-    _product(work.places, width, work.places_reversed, work.shares)
-    soften(work.norms, apart, work.norms, apart, mass, work.shares, work.pulls)
+            work.embedded_transposed[t, i] = work.embedded[i, t]
+
+    # The neighbours' weights.
+    _product(work.embedded, width, work.embedded_transposed, work.weights)
+    fill_weights(work.norms, groups, work.norms, groups, row_weights, work.weights, work.over_distances)
 
 
 @kernel
@@ -108,68 +145,90 @@ def backward(
     layout: Layout,
     now: Parameters,
     rows: Ints,
-    by_share: Singles,
-    by_guess: Singles,
-    work: Work,
+    by_logit: Singles,
+    by_estimate: Singles,
+    work: Workspace,
     out: Parameters,
 ) -> None:
-    """Find the gradient by all but the guesses' bias and trust. `by_guess` has a column for every trait."""
-    steps, cells, inputs, pulls, by_trait = layout.steps, layout.cells, work.inputs, work.pulls, work.traits
-    n, width, zoom, nothing = len(rows), by_trait.shape[1], np.exp(now.zoom[0]), splat(np.float32(0), STRIDE)
+    """Find the gradient by every parameter but `estimate_bias` and `additive_weight`.
+
+    `by_estimate` has a column for every output, with 0 for the embedding. The gates' gradient is added to.
+    """
+    by_first_layer, by_output, by_hidden = work.first_layer, work.outputs, work.hidden
+    n, width = len(rows), by_output.shape[1]
+    inverse_temperature = np.exp(now.log_inverse_temperature[0])
+    zero = splat(np.float32(0), STRIDE)
+
+    # With cᵢⱼ = wᵢⱼ × by_logitᵢⱼ / distanceᵢⱼ, the gradient by zᵢ is Σⱼ (cᵢⱼ + cⱼᵢ)(zⱼ − zᵢ).
+    c, both = work.over_distances, work.weights
     for i in range(n):
         for at in range(0, n, STRIDE):
-            store(pulls[i], at, load(pulls[i], at, STRIDE) * load(by_share[i], at, STRIDE))
-    both = work.shares  # a pair's distance counts for each of its rows
-    for first in range(0, n, STRIDE):
+            store(c[i], at, load(c[i], at, STRIDE) * load(by_logit[i], at, STRIDE))
+    for first in range(0, n, STRIDE):  # in strips, so that the transposed reads stay in the cache
         for i in range(n):
             for j in range(np.uint64(first), np.uint64(first + STRIDE)):
-                both[i, j] = pulls[i, j] + pulls[j, i]
-    _product(both, n, work.places, by_trait)
-    by_zoom = nothing
+                both[i, j] = c[i, j] + c[j, i]
+    _product(both, n, work.embedded, by_output)
+
+    # The temperature, the skip connection and the outputs.
+    by_temperature = zero
     for i in range(n):
-        total = nothing
+        total = zero
         for at in range(0, n, STRIDE):
             total += load(both[i], at, STRIDE)
         for at in range(0, width, STRIDE):
-            place = load(work.places[i], at, STRIDE)
-            by_place = load(by_trait[i], at, STRIDE) - place * summed(total)
-            by_zoom = multiply_add(by_place, place, by_zoom)
-            store(inputs[i], HIDDEN + at, by_place * zoom)
-            store(by_trait[i], at, by_place * zoom + load(by_guess[i], at, STRIDE))
-    out.zoom[0] = summed(by_zoom)
-    _product(work.hidden, as_int(1), by_trait, out.outer)
+            z = load(work.embedded[i], at, STRIDE)
+            by_z = load(by_output[i], at, STRIDE) - z * summed(total)
+            by_temperature = multiply_add(by_z, z, by_temperature)
+            store(by_first_layer[i], HIDDEN + at, by_z * inverse_temperature)
+            store(by_output[i], at, by_z * inverse_temperature + load(by_estimate[i], at, STRIDE))
+    out.log_inverse_temperature[0] = summed(by_temperature)
+
+    # The output layer.
+    _product(work.hidden, as_int(1), by_output, out.outer)
     for unit in range(HIDDEN):
         for at in range(0, width, STRIDE):
-            store(out.outer[unit], at, load(out.outer[unit], at, STRIDE) * load(layout.sizes, at, STRIDE))
-    _product(by_trait, width, work.outer_reversed, work.hidden)
+            scales = load(layout.output_scales, at, STRIDE)
+            store(out.outer[unit], at, load(out.outer[unit], at, STRIDE) * scales)
+
+    # The hidden units.
+    _product(by_output, width, work.outer_transposed, by_hidden)
     for at in range(0, HIDDEN, STRIDE):
-        total = nothing
+        total = zero
         for i in range(n):
-            by_unit = load(work.hidden[i], at, STRIDE) * load(work.slopes[i], at, STRIDE)
-            store(inputs[i], at, by_unit)
+            by_unit = load(by_hidden[i], at, STRIDE) * load(work.hinge_slopes[i], at, STRIDE)
+            store(by_first_layer[i], at, by_unit)
             total += by_unit
         store(out.hidden_bias, at, total)
-    fill_pull_back(cells.starts, cells.columns, cells.values, rows, inputs, _OFF, layout.table)
-    fill_pull_back(steps.starts, steps.columns, steps.values, layout.slots, layout.table, _ON, out.inner)
-    for term in range(len(now.inner)):
-        gate, total = layout.gate_of_term[term], nothing
+
+    # The first layer: back through the bins to the gated inputs, and then through the gates.
+    starts, bins, shares = layout.expanded
+    fill_transposed_product(starts, bins, shares, rows, by_first_layer, _ROW_BY_ROW, layout.table)
+    starts, inputs, increments = layout.increments
+    fill_transposed_product(
+        starts, inputs, increments, layout.every_bin, layout.table, _CUMULATIVE, out.inner
+    )
+    for each in range(len(now.inner)):
+        gate = layout.gate_of_input[each]
+        total = zero
         for at in range(0, HIDDEN + width, STRIDE):
-            by_term = load(out.inner[term], at, STRIDE)
-            total = multiply_add(by_term, load(now.inner[term], at, STRIDE), total)
-            store(out.inner[term], at, by_term * now.gates[gate])
+            by_gated = load(out.inner[each], at, STRIDE)
+            total = multiply_add(by_gated, load(now.inner[each], at, STRIDE), total)
+            store(out.inner[each], at, by_gated * now.gates[gate])
         out.gates[gate] += summed(total)
 
 
 @shared
 def _product(left: Singles, row_step: int, right: Singles, out: Singles) -> None:
-    """`left @ right`, or with a `row_step` of 1, `left.T @ right`; four rows at a time."""
+    """Compute `left @ right`, four rows at a time. With a `row_step` of 1, it is `left.T @ right`."""
     depth, width = right.shape
     step = 1 if row_step > 1 else left.shape[1]
     for at in range(0, width, STRIDE):
         for i in range(0, len(out), 4):
             a = b = c = d = splat(np.float32(0), STRIDE)
             for k in range(depth):
-                factors, first = load(right, k * width + at, STRIDE), i * row_step + k * step
+                factors = load(right, k * width + at, STRIDE)
+                first = i * row_step + k * step
                 a = multiply_add(factors, read(left, first), a)
                 b = multiply_add(factors, read(left, first + row_step), b)
                 c = multiply_add(factors, read(left, first + 2 * row_step), c)

@@ -8,19 +8,19 @@ from nearfit.arrays import Codes, Floats, Ints, Singles
 from nearfit.runtime.compiling import kernel
 from nearfit.runtime.simd import aligned, load, multiply_add, splat, store, summed
 
-STRIDE = 32  # a table's width is a multiple of this
+STRIDE = 32  # a table's width is a multiple of this, so that the loops work in whole vectors
 
 
-class Sparse(NamedTuple):
-    """Compressed rows. Row i has the entries from `starts[i]` up to `starts[i + 1]`."""
+class SparseRows(NamedTuple):
+    """A matrix in compressed rows. Row i has the entries from `starts[i]` up to `starts[i + 1]`."""
 
     starts: Ints
     columns: Codes
     values: Singles
 
     @classmethod
-    def of_entries(cls, rows: Ints, columns: Ints, values: Floats, n_rows: int) -> "Sparse":
-        """`rows` are ascending."""
+    def of_entries(cls, rows: Ints, columns: Ints, values: Floats, n_rows: int) -> "SparseRows":
+        """Build the matrix from entries whose `rows` are ascending."""
         starts = np.searchsorted(rows, np.arange(n_rows + 1))
         return cls(starts, columns.astype(np.int32), values.astype(np.float32))
 
@@ -30,34 +30,35 @@ class Sparse(NamedTuple):
 
     @property
     def entry_rows(self) -> Ints:
+        """The row of each entry."""
         return np.repeat(self.every_row, np.diff(self.starts))
 
-    def times(self, table: Singles, rows: Ints | None = None, running: bool = False) -> Singles:
-        """`self[rows] @ table`; if `running`, its cumulative sum down the rows."""
+    def times(self, table: Singles, rows: Ints | None = None, cumulative: bool = False) -> Singles:
+        """Return `self[rows] @ table`, or its cumulative sum down the rows."""
         rows = self.every_row if rows is None else rows
         out = aligned((len(rows), table.shape[1]), np.float32)
-        fill_times(*self, rows, table, running, out)
+        fill_product(*self, rows, table, cumulative, out)
         return out
 
-    def pull_back(self, gradient: Singles, rows: Ints, out: Singles, running: bool = False) -> Singles:
-        """The gradient by the table, from that by `times`, which is overwritten if `running`."""
-        fill_pull_back(*self, rows, gradient, running, out)
+    def transposed_times(self, table: Singles, rows: Ints, out: Singles, cumulative: bool = False) -> Singles:
+        """Apply the transpose of `times`, as backpropagation does. If `cumulative`, it overwrites `table`."""
+        fill_transposed_product(*self, rows, table, cumulative, out)
         return out
 
-    def dots(self, table: Singles, rows: Ints, directions: Singles, owners: Ints, out: Floats) -> None:
-        """Add to `out[i, owner]` the part of `times(table, rows)[i] · directions[i]` from its entries."""
-        _dots(*self, rows, table, directions, owners, out)
+    def add_dots(self, table: Singles, rows: Ints, directions: Singles, owners: Ints, out: Floats) -> None:
+        """Split each `times(table, rows)[i] · directions[i]` by its entries' owners, into `out[i]`."""
+        _add_dots(*self, rows, table, directions, owners, out)
 
 
 @kernel
-def fill_times(
-    starts: Ints, columns: Codes, values: Singles, rows: Ints, table: Singles, running: bool, out: Singles
+def fill_product(
+    starts: Ints, columns: Codes, values: Singles, rows: Ints, table: Singles, cumulative: bool, out: Singles
 ) -> None:
     width = table.shape[1]
     for i in range(len(rows)):
         for at in range(0, width, STRIDE):
             total = splat(np.float32(0), STRIDE)
-            if running and i:
+            if cumulative and i:
                 total = load(out, (i - 1) * width + at, STRIDE)
             for entry in range(np.uint64(starts[rows[i]]), np.uint64(starts[rows[i] + 1])):
                 total = multiply_add(load(table, columns[entry] * width + at, STRIDE), values[entry], total)
@@ -65,25 +66,25 @@ def fill_times(
 
 
 @kernel
-def fill_pull_back(
-    starts: Ints, columns: Codes, values: Singles, rows: Ints, gradient: Singles, running: bool, out: Singles
+def fill_transposed_product(
+    starts: Ints, columns: Codes, values: Singles, rows: Ints, table: Singles, cumulative: bool, out: Singles
 ) -> None:
     width = out.shape[1]
     for at in range(0, out.size, STRIDE):
         store(out, at, splat(np.float32(0), STRIDE))
     for i in range(len(rows) - 1, -1, -1):
         for at in range(0, width, STRIDE):
-            pull = load(gradient, i * width + at, STRIDE)
-            if running and i:
+            part = load(table, i * width + at, STRIDE)
+            if cumulative and i:  # the transpose of a sum down the rows is a sum up them
                 above = (i - 1) * width + at
-                store(gradient, above, load(gradient, above, STRIDE) + pull)
+                store(table, above, load(table, above, STRIDE) + part)
             for entry in range(np.uint64(starts[rows[i]]), np.uint64(starts[rows[i] + 1])):
-                place = columns[entry] * width + at
-                store(out, place, multiply_add(pull, values[entry], load(out, place, STRIDE)))
+                target = columns[entry] * width + at
+                store(out, target, multiply_add(part, values[entry], load(out, target, STRIDE)))
 
 
 @kernel
-def _dots(
+def _add_dots(
     starts: Ints,
     columns: Codes,
     values: Singles,

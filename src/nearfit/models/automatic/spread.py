@@ -6,13 +6,13 @@ import numpy as np
 
 from nearfit.arrays import Floats
 from nearfit.data.dataset import Dataset
-from nearfit.neighbors.transform import Transform
+from nearfit.neighbors.transform import ScaledTransform
 
 _BINS = 5
 _LEAST = 0.02  # for every column, so that few rows tie
 
 
-def by_errors(unscaled: Transform, rows: Dataset, predictions: Floats) -> Transform:
+def by_errors(unscaled: ScaledTransform, rows: Dataset, predictions: Floats) -> ScaledTransform:
     """Scales in which a column counts by the share of the errors' sizes that it explains beyond chance."""
     ranks = np.column_stack([_ranks(sizes) for sizes in np.abs(rows.targets - predictions).T]).mean(axis=1)
     ranks, scale = (ranks - ranks.mean()) / (ranks.std() + 1e-9), np.zeros(len(unscaled.scale))

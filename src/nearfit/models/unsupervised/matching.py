@@ -10,8 +10,8 @@ from nearfit.arrays import Bools, Floats, Ints
 from nearfit.data.encoder import Encoder, term_label
 from nearfit.errors import NearfitError, bad_value, row_number
 from nearfit.models.unsupervised.reference import Reference, find_nearest
-from nearfit.neighbors.index import RADIUS_SLACK
 from nearfit.neighbors.metrics import Cosine
+from nearfit.neighbors.neighborhood import RADIUS_SLACK
 from nearfit.options import as_distance, as_k
 from nearfit.runtime.progress import stage
 from nearfit.search.duplicates import find_copies

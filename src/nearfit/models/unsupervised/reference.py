@@ -19,9 +19,9 @@ from nearfit.models.fitting import in_metric_order
 from nearfit.neighbors.index import NeighborIndex, without_own
 from nearfit.neighbors.metrics import as_metric
 from nearfit.neighbors.neighborhood import Neighborhood
-from nearfit.neighbors.rule import LocalRule
+from nearfit.neighbors.rules import LocalRule
 from nearfit.neighbors.scaling import as_scaling, learn_transform
-from nearfit.neighbors.transform import Transform
+from nearfit.neighbors.transform import ScaledTransform
 from nearfit.options import as_distance, as_k, check_k
 from nearfit.runtime.progress import stage
 from nearfit.search.duplicates import as_cells, find_copies
@@ -47,7 +47,7 @@ class Reference:
 
     encoder: Encoder
     rows: Dataset
-    transform: Transform
+    transform: ScaledTransform
     scale: str  # as the user chose it: "auto", or the name of a scaling
 
     @classmethod
@@ -103,8 +103,8 @@ class Reference:
             return Shares(hood.positions, hood.rows.numbers[hood.voters], hood.distances, rule.weights(hood))
 
         if queries is None:
-            return self._index.search(self.matrix, [rule], shares_in, self.rows)
-        return self._index.search(queries, [rule], shares_in)
+            return self._index.search(self.matrix, rule.reach, shares_in, self.rows)
+        return self._index.search(queries, rule.reach, shares_in)
 
     def points(self, queries: Floats) -> Floats:
         points = self.transform.points(queries)
@@ -134,7 +134,7 @@ class Reference:
         return {field.name: getattr(self, field.name) for field in fields(self)}  # without what is cached
 
 
-def _counting_constants(transform: Transform, encoder: Encoder) -> Transform:
+def _counting_constants(transform: ScaledTransform, encoder: Encoder) -> ScaledTransform:
     """Predicting can ignore a column that never varied, but a new row that differs in it is odd, and far."""
     if transform.scale.all():
         return transform

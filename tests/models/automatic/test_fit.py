@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nearfit as nf
-from nearfit.models.automatic import learning
+from nearfit.models.automatic import config
 
 RENAMED = {"p": "z", "q": "y", "r": "x"}
 
@@ -60,7 +60,7 @@ def rmse(model, table):
 @pytest.fixture(params=["whole", "capped"])
 def caps(request, monkeypatch):
     if request.param == "capped":
-        monkeypatch.setattr(learning, "LEARNING_ROWS", 120)
+        monkeypatch.setattr(config, "MOST_ROWS", 120)
     return request.param
 
 

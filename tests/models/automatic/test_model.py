@@ -1,19 +1,13 @@
 """The parts of the automatic model against naive oracles, and what it promises of awkward rows."""
 
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nearfit as nf
-from nearfit.models.automatic.canonical import CanonicalRows, drawn
-from nearfit.models.automatic.folds import Fold
-from nearfit.models.automatic.member import Member
-from nearfit.models.automatic.member_terms import SHARP, SMOOTH
-from nearfit.models.automatic.thresholds import thresholds
-from nearfit.models.automatic.trend import fit_trends
+from nearfit.models.automatic.jumps import thresholds
+from nearfit.models.automatic.rows import pseudo_random
 
 
 def smooth(n, seed):
@@ -104,46 +98,8 @@ def test_jumps_are_found_also_behind_other_jumps_but_not_on_a_slope():
 
 
 def test_drawn_numbers_have_mean_0_and_variance_1():
-    numbers = drawn(np.arange(500), 40)
+    numbers = pseudo_random(np.arange(500), 40)
     assert_allclose([numbers.mean(), numbers.var()], [0, 1], atol=0.03)
-
-
-def with_cells(table):
-    core = nf.knn("y ~ .", table, k=1).core
-    canonical = CanonicalRows(core.source.rows, core.encoder)
-    return canonical, canonical.grid.cells(canonical.rows.matrix)
-
-
-def test_a_folds_trend_does_not_follow_its_held_out_targets():
-    canonical, cells = with_cells(TRAIN[:300])
-    folds = [Fold(np.arange(50, 300), np.arange(50))]
-    before = fit_trends(canonical, cells, folds)
-    canonical.rows = replace(
-        canonical.rows, targets=canonical.rows.targets + 0.1 * (np.arange(300) < 50)[:, None]
-    )
-    held_out, whole = np.abs(fit_trends(canonical, cells, folds) - before)[:, -1, 0]  # the intercepts
-    assert held_out < 0.1 * whole
-
-
-@pytest.mark.parametrize(("has_classes", "style"), [(False, SMOOTH), (True, SMOOTH), (True, SHARP)])
-def test_the_gradient_matches_a_numerical_one(has_classes, style, monkeypatch):
-    monkeypatch.setattr("nearfit.models.automatic.objectives._ALONE", np.float32(0))
-    canonical, cells = with_cells(as_classes(TRAIN[:90]) if has_classes else TRAIN[:90])
-    fold = Fold(canonical.rows.numbers, canonical.rows.numbers)
-    member = Member(canonical, cells, fold, fit_trends(canonical, cells, [])[0], style, 0)
-    member.train(5, 100)
-    member.find_gradient(fold.learned)
-    now, gradient, *_, average = member._state
-
-    def loss(moved):
-        average[:] = moved
-        return member.held_out_loss() / 96 if has_classes else np.log(member.held_out_loss()) / 2
-
-    for name in ("inner", "hidden_bias", "outer", "zoom"):
-        step = np.zeros_like(now)
-        getattr(member._viewed(step), name)[:] = getattr(member._gradient, name)
-        step *= 0.01 / np.linalg.norm(step)
-        assert (loss(now + step) - loss(now - step)) / 2 == pytest.approx(step @ gradient, rel=0.1, abs=3e-6)
 
 
 def test_added_rows_widen_the_limits_unless_their_target_is_wild(model):

@@ -1,11 +1,12 @@
 """The rows that the automatic model learns from, in a form that depends on their content alone.
 
 Learning amplifies rounding, so it must add the same numbers in the same order whatever it is given. And all
-that looks random is drawn from the rows' own hashes, so that one row more or less changes little.
+that looks random is pseudo_random from the rows' own hashes, so that one row more or less changes little.
 """
 
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,9 +15,11 @@ from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder
 from nearfit.data.folds import by_first_appearance, periods
 from nearfit.data.ordering import ContentOrder, row_hashes
-from nearfit.models.automatic.grid import Grid
+from nearfit.models.automatic import config
+from nearfit.models.automatic.basis import Basis
+from nearfit.models.automatic.jumps import thresholds
 from nearfit.models.automatic.knots import has_wild_cell, knots_of, shared_knots
-from nearfit.models.automatic.thresholds import thresholds
+from nearfit.models.conformal import CALIBRATION_ROWS
 from nearfit.search.duplicates import find_copies, mixed
 from nearfit.tables.table import Table
 
@@ -30,7 +33,7 @@ _RANKS = 8  # the order of rarer levels would change with one row
 _PARTS_OF_A_PLACE = 3  # a vector with no more parts counts as ordinary numbers
 
 
-class CanonicalRows:
+class LearningRows:
     """Rows in the order of their hashes, with standardised targets, or classes numbered as they appear."""
 
     def __init__(self, sample: Dataset, encoder: Encoder) -> None:
@@ -63,11 +66,15 @@ class CanonicalRows:
         )
 
     @property
-    def n_guesses(self) -> int:
+    def n_estimates(self) -> int:
         return 0 if self.rows.n_classes == 1 or self.rows.n_classes > MOST_GUESSES else self.rows.n_outputs
 
+    @property
+    def has_many_classes(self) -> bool:
+        return bool(self.rows.n_classes and not self.n_estimates)
+
     @cached_property
-    def apart(self) -> Ints:
+    def groups(self) -> Ints:
         """Rows with the same number do not learn from each other: a group, or a stretch of time."""
         rows = self.rows
         if rows.times is not None and len(np.unique(rows.times)) > 2:
@@ -75,7 +82,7 @@ class CanonicalRows:
         return rows.numbers if rows.groups is None else rows.groups
 
     @cached_property
-    def grid(self) -> Grid:
+    def basis(self) -> Basis:
         """Of the columns that vary."""
         rows = self.rows
         n_numbers = rows.matrix.shape[1] - len(rows.n_levels)
@@ -104,17 +111,17 @@ class CanonicalRows:
                 knots.append(np.sort(keys))
                 slots.append(starts[-1] + np.argsort(keys))
                 starts.append(starts[-1] + len(keys))
-        return Grid(
+        return Basis(
             np.array(columns, np.int64), n_numbers, np.array(starts), np.hstack(knots), np.hstack(slots)
         )
 
     def rungs(self, column: int) -> Floats:
         """How far up its quantiles each knot of a column of the grid is, from 0 to 1."""
-        knots, pairs = self.grid.knots[self.grid.spans[column]], self._jumps.get(self.grid.columns[column])
+        knots, pairs = self.basis.knots[self.basis.spans[column]], self._jumps.get(self.basis.columns[column])
         plain = (
             knots
             if pairs is None
-            else knots_of(self.rows.matrix[:, self.grid.columns[column]], self._n_knots)
+            else knots_of(self.rows.matrix[:, self.basis.columns[column]], self._n_knots)
         )
         return np.interp(knots, plain, np.linspace(0, 1, len(plain)))
 
@@ -135,7 +142,7 @@ class CanonicalRows:
 
     def steps(self, column: int) -> Floats:
         """(slot, jump) for a column of the grid: 0 below each jump in the target, and 1 above it."""
-        knots, pairs = self.grid.knots[self.grid.spans[column]], self._jumps.get(self.grid.columns[column])
+        knots, pairs = self.basis.knots[self.basis.spans[column]], self._jumps.get(self.basis.columns[column])
         if pairs is None or len(knots) <= 2:
             return np.empty((len(knots), 0))
         return (knots[:, None] >= pairs[:, 1]).astype(float)
@@ -145,7 +152,7 @@ class CanonicalRows:
         rows, parts = self.rows, {j for parts in self._vectors for j in parts.tolist()}
         n_numbers = rows.matrix.shape[1] - len(rows.n_levels)
         columns = [j for j in self._columns.tolist() if j < n_numbers and j not in parts | self._timelines]
-        return thresholds(rows.matrix, columns, rows.outcomes) if self.n_guesses else {}
+        return thresholds(rows.matrix, columns, rows.outcomes) if self.n_estimates else {}
 
     def _levels(self, values: Floats) -> Floats:
         """The codes that get a slot, as they appear. Rare ones do only if together they tell something."""
@@ -176,12 +183,12 @@ class CanonicalRows:
         return bool(likeness[is_pair].sum() > _SURE * np.linalg.norm(likeness[is_pair]))
 
 
-def drawn(seeds: Ints, count: int) -> Floats:
+def pseudo_random(seeds: Ints, count: int) -> Floats:
     """(seed, count) numbers, as if random, with mean 0 and variance 1."""
     return (mixed(mixed(seeds)[:, None] + np.arange(count)).astype(float) / 2.0**62 - 1) * 3**0.5
 
 
-def stretches(hashes: Ints, count: int) -> Ints:
+def hash_ranges(hashes: Ints, count: int) -> Ints:
     """Which of `count` equal ranges each one is in. Hashes have 63 bits."""
     return (hashes >> 31) * count >> 32
 
@@ -245,3 +252,45 @@ def _standardised(targets: Floats) -> tuple[Floats, Floats]:
     offsets = np.ldexp(offsets, -powers)
     spread = offsets.std(axis=0)
     return (offsets - offsets.mean(axis=0)) / np.where(spread > 0, spread, 1), np.ldexp(spread, powers)
+
+
+_PARTS = 6
+_ENOUGH_TO_EVEN_OUT = 200  # rows
+# Up to so many rows, so many folds. Each costs a set of members, and a long table gains less from them.
+
+
+class Fold(NamedTuple):
+    learned: Ints
+    scored: Ints
+    is_kept: bool = True  # whether its members join the model
+
+
+def folds_of(canonical: LearningRows, cutoffs: Floats, n_in_all: int) -> list[Fold]:
+    """For a sample of `n_in_all` rows, and the times at which held-out blocks start."""
+    rows, count = canonical.rows, next(count for most, count in config.FOLD_COUNTS if n_in_all <= most)
+    if len(cutoffs) and (in_time := _in_time(rows, cutoffs[-max(count, 3) :])):
+        return in_time
+    # Canonical rows and groups are numbered by their hashes, so a stretch of them is a random share.
+    units = rows.numbers if rows.groups is None else rows.groups
+    sizes = np.bincount(units)
+    n_parts = min(len(sizes), _PARTS - (count > 3))
+    parts = (np.arange(len(sizes)) * n_parts // len(sizes))[units]
+    if rows.groups is None and len(rows) >= _ENOUGH_TO_EVEN_OUT:
+        parts = hash_ranges(canonical.hashes, n_parts)  # so that no row's fold depends on the others
+    folds = []
+    for part in range(min(count, n_parts)):
+        scored = np.flatnonzero(parts == part)[: CALIBRATION_ROWS // count]
+        folds.append(Fold(np.flatnonzero(~np.isin(units, units[scored])), scored))
+    return folds
+
+
+def _in_time(rows: Dataset, cutoffs: Floats) -> list[Fold]:
+    """Members that know only the early rows are left out of the model, and some learn from all rows."""
+    assert rows.times is not None
+    folds = []
+    for start, stop in zip(cutoffs, [*cutoffs[1:], np.inf]):
+        scored = np.flatnonzero((start <= rows.times) & (rows.times < stop))
+        learned = np.flatnonzero(rows.times < start)
+        if len(scored) and len(learned):
+            folds.append(Fold(learned, scored[: CALIBRATION_ROWS // len(cutoffs)], stop == np.inf))
+    return folds and [*folds, Fold(rows.numbers, rows.numbers[:0])]

@@ -8,8 +8,8 @@ import numpy as np
 import scipy.sparse
 
 from nearfit.arrays import Floats, Ints
-from nearfit.models.automatic.canonical import CanonicalRows
-from nearfit.models.automatic.sparse import Sparse
+from nearfit.models.automatic.rows import LearningRows
+from nearfit.models.automatic.sparse import SparseRows
 
 _LINE, _RAMPS, _STEPS, _LEVELS = range(4)
 _RAMPS_IN_ALL, _LEVELS_IN_ALL, _MOST_COLUMNS = 400, 300, 300
@@ -18,10 +18,10 @@ _RAMPS_IN_ALL, _LEVELS_IN_ALL, _MOST_COLUMNS = 400, 300, 300
 class TrendTerms:
     """A row's terms are `nodes[row] @ basis`. The last node and the last term are the intercept."""
 
-    def __init__(self, canonical: CanonicalRows, cells: Sparse) -> None:
-        grid, rows = canonical.grid, canonical.rows
+    def __init__(self, canonical: LearningRows, cells: SparseRows) -> None:
+        grid, rows = canonical.basis, canonical.rows
         parts = cells.values.astype(np.float64), cells.columns, cells.starts
-        self._cells = scipy.sparse.csr_array(parts, shape=(len(rows), grid.n_slots))
+        self._cells = scipy.sparse.csr_array(parts, shape=(len(rows), grid.n_bins))
         self._shares = shares = rows.weights @ self._cells / len(rows)
         chosen = _telling_columns(canonical, self._cells, shares)
         thrift = 1 if rows.n_classes <= 2 else 2
@@ -49,7 +49,7 @@ class TrendTerms:
             self._bases.append(np.hstack(list(terms.values())))
             slots, nodes = np.nonzero(spread)
             entries = spread[slots, nodes], (span.start + slots, nodes)
-            spreads.append(scipy.sparse.coo_array(entries, shape=(grid.n_slots, spread.shape[1])))
+            spreads.append(scipy.sparse.coo_array(entries, shape=(grid.n_bins, spread.shape[1])))
         self._bases.append(np.ones((1, 1)))
         self._spans = [grid.spans[j] for j in chosen]
         self.blocks, self.kinds = np.array(blocks, np.int64), np.array(kinds, np.int64)
@@ -78,9 +78,9 @@ class TrendTerms:
         return np.r_[effects, intercept]
 
 
-def _telling_columns(canonical: CanonicalRows, cells: scipy.sparse.csr_array, shares: Floats) -> Ints:
+def _telling_columns(canonical: LearningRows, cells: scipy.sparse.csr_array, shares: Floats) -> Ints:
     """All, or in a wide table those whose slots alone explain most beyond what chance would."""
-    grid, rows = canonical.grid, canonical.rows
+    grid, rows = canonical.basis, canonical.rows
     if len(grid.columns) <= _MOST_COLUMNS:
         return np.arange(len(grid.columns))
     outcomes = rows.outcomes - np.average(rows.outcomes, axis=0, weights=rows.weights)

@@ -14,10 +14,9 @@ from scipy.linalg import cho_solve, cholesky, lapack
 
 from nearfit.arrays import Codes, Floats, Ints
 from nearfit.data.dataset import Dataset
-from nearfit.models.automatic.canonical import CanonicalRows
-from nearfit.models.automatic.folds import Fold
-from nearfit.models.automatic.sparse import Sparse
-from nearfit.models.automatic.trend_terms import TrendTerms
+from nearfit.models.automatic.additive_terms import TrendTerms
+from nearfit.models.automatic.rows import Fold, LearningRows
+from nearfit.models.automatic.sparse import SparseRows
 from nearfit.runtime.compiling import kernel
 
 _ROUNDS = 7
@@ -25,18 +24,18 @@ _POOLING = 0.25  # degrees of freedom that pull a block's variance to that of it
 _DENSE = 6  # where a row has more than one node in so many, BLAS is quicker
 
 
-def fit_trends(canonical: CanonicalRows, cells: Sparse, folds: Sequence[Fold]) -> Floats:
+def fit_trends(canonical: LearningRows, cells: SparseRows, folds: Sequence[Fold]) -> Floats:
     """(fold and then all rows, slot and then the intercept, guess)."""
-    rows, out = canonical.rows, np.zeros((len(folds) + 1, canonical.grid.n_slots + 1, canonical.n_guesses))
-    if not canonical.n_guesses:
+    rows, out = canonical.rows, np.zeros((len(folds) + 1, canonical.basis.n_bins + 1, canonical.n_estimates))
+    if not canonical.n_estimates:
         return out
     terms, outcomes = TrendTerms(canonical, cells), rows.outcomes
     # Two classes have one log-odds, so the first one's scores stay 0.
     fits = {
-        t: _Fit(terms, replace(rows, groups=canonical.apart), outcomes[:, t].copy())
-        for t in range(rows.n_classes == 2, canonical.n_guesses)
+        t: _Fit(terms, replace(rows, groups=canonical.groups), outcomes[:, t].copy())
+        for t in range(rows.n_classes == 2, canonical.n_estimates)
     }
-    scores = np.zeros((canonical.n_guesses, len(rows)))
+    scores = np.zeros((canonical.n_estimates, len(rows)))
     for t, fit in fits.items():
         scores[t] = fit.coefficients[-1]
     for turn in range(_ROUNDS):

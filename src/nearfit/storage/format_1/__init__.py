@@ -34,7 +34,7 @@ def upgraded(data: Any, arrays: Arrays) -> tuple[str, Any]:
 
             return "linear", MODEL.read(_retagged(data), arrays)
         case {"class": "NeighborModel"}:
-            from nearfit.storage.format_1_knn import MODEL
+            from nearfit.storage.format_1.knn import MODEL
 
             return "knn", MODEL.read(_retagged(data), arrays)
     raise NearfitError("it holds no fitted model")

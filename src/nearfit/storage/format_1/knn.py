@@ -14,12 +14,12 @@ from nearfit.data.source import InMemory
 from nearfit.data.splitter import Splitter
 from nearfit.errors import require
 from nearfit.models.knn import NeighborModel
-from nearfit.neighbors.blend import Blend, View
 from nearfit.neighbors.metrics import Euclidean
 from nearfit.neighbors.scaling import SCALINGS, learn_transform
-from nearfit.neighbors.transform import Transform
-from nearfit.storage.blends import METRIC, RULE
+from nearfit.neighbors.transform import ScaledTransform
+from nearfit.storage.format_1.blend import View, method_of
 from nearfit.storage.knn import CURVE, encoded_rows, put_together
+from nearfit.storage.methods import METRIC, VIEW_RULE
 from nearfit.storage.schema import (
     CODES,
     FLAG,
@@ -52,17 +52,17 @@ def _model(
     rows = encoded_rows(
         encoder, training.table, training.rows, training.targets, training.weights, groups, None
     )
-    require(views, "The settings")
     limits = np.array([rows.targets.min(axis=0), rows.targets.max(axis=0)]) if is_automatic else None
-    blend = Blend(tuple(_view(view, rows) for view in views), limits)
+    upgraded = [_view(view, rows) for view in views]
+    method = method_of(upgraded, limits)
     held_out = None
     # With copies, each calibration row was predicted from its own copy. Such a model calibrates afresh.
     if calibration and len(calibration.rows) and not Splitter(InMemory(rows)).n_copies:
         held_out = {"positions": calibration.rows, "predictions": calibration.predictions, "transform": None}
         held_out["groups"] = None if groups is None else groups[calibration.rows]
-    weights = _column_weights(encoder, rows, blend.views[0].transform) if is_automatic else None
+    weights = _column_weights(encoder, rows, upgraded[0].transform) if is_automatic else None
     return put_together(
-        encoder, rows, held_out, blend=blend, column_weights=weights, sets_by_class=False, **same
+        encoder, rows, held_out, method=method, column_weights=weights, sets_by_class=False, **same
     )
 
 
@@ -86,11 +86,11 @@ def _view(view: Stored, rows: Dataset) -> View:
     require(
         view.axes.scale.shape == rows.matrix.shape[1:] and view.axes.n_levels == rows.n_levels, "The scales"
     )
-    transform = view.metric.fitted(Transform(view.metric, **vars(view.axes)), rows.matrix)
+    transform = view.metric.fitted(ScaledTransform(view.metric, **vars(view.axes)), rows.matrix)
     return View(transform, view.rules, view.shares, view.name)
 
 
-def _column_weights(encoder: Encoder, rows: Dataset, weighted: Transform) -> Floats:
+def _column_weights(encoder: Encoder, rows: Dataset, weighted: ScaledTransform) -> Floats:
     """The unit is the standard deviation, but at most half the span from the 5th to the 95th percentile."""
     plain = learn_transform(InMemory(rows), encoder, "standard", Euclidean()).scale
     numbers = slice(len(encoder.numbers))
@@ -128,7 +128,9 @@ MODEL = record(
         weights=FLOATS,
         groups=optional(CODES),
     ),
-    views=many(record(Stored, metric=METRIC, axes=_AXES, rules=many(RULE), shares=many(REAL), name=TEXT)),
+    views=many(
+        record(Stored, metric=METRIC, axes=_AXES, rules=many(VIEW_RULE), shares=many(REAL), name=TEXT)
+    ),
     is_automatic=FLAG,
     scaling=word(*SCALINGS),
     tie_break=word("nearest", "random"),

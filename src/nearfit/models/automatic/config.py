@@ -1,0 +1,113 @@
+"""The automatic model's tuning constants. Users cannot set them, and a saved model does not depend on them.
+
+They were chosen on the tables of `make bench ARGS=catboost`. After changing one, run that and
+`python -m benchmarks.sweep`, which looks for cliffs on both sides of each threshold. The few numbers that
+are part of a saved model's meaning stand beside the code that predicts: see `network.py` and `model.py`.
+"""
+
+from math import inf
+from typing import NamedTuple
+
+# The rows that are learned from.
+
+MOST_ROWS = 128_000
+"""A longer table is learned from a sample of this size. Prediction still searches every row."""
+MOST_CELLS, FEWEST_SAMPLED = 2**23, 10_000
+"""A wide table's sample has at most so many cells, but no fewer than so many rows."""
+SUMMARY_ROWS = 2000
+"""The rows that principal axes and column weights are measured on."""
+FOLD_COUNTS = ((400, 5), (1000, 4), (6000, 3), (200_000, 2), (inf, 1))
+"""Up to so many rows, so many folds. Each costs a set of networks, and a long table gains less from them."""
+FOLD_PARTS = 6
+"""A fold holds out one of so many parts of the rows, or one of five where there are over three folds."""
+TIME_GROUPS = 24
+"""The stretches of time within which rows do not serve as each other's neighbours in training."""
+
+# The basis.
+
+KNOTS_IN_ALL = 2000
+"""The knots that all the numeric columns share."""
+MOST_KNOTS, MOST_KNOTS_IF_LONG, FEWEST_KNOTS = 32, 64, 4
+"""The intervals between one column's knots."""
+LONG_TABLE = 5000
+"""The rows beyond which a table can support more knots, and an input to the networks for each."""
+
+# The networks.
+
+
+class Style(NamedTuple):
+    """What a network is told about each number. Two styles err differently, so their mean gains."""
+
+    n_ramps: int
+    ramp_size: float
+    bump_size: float  # of an input for each knot, in a long table, which can follow a map or a calendar
+    has_l1_gates: bool  # each input has a gate of its own, which is pulled towards 0; it sees jumps too
+
+
+FINE = Style(n_ramps=32, ramp_size=1.0, bump_size=0.0, has_l1_gates=True)
+COARSE = Style(n_ramps=12, ramp_size=0.5, bump_size=0.7, has_l1_gates=False)
+PLAIN = Style(n_ramps=0, ramp_size=0.0, bump_size=0.0, has_l1_gates=False)
+"""The style of the one member that is not trained: it keeps the standardised columns."""
+
+FEWEST_TO_TRAIN = 40
+"""With fewer rows there are no networks, only the additive model and the plain member."""
+EMBEDDING_WIDTH = 24
+"""The least width of an embedding. It grows until the outputs fill whole vectors."""
+INPUT_LEVELS = 100
+"""The commonest levels of a category that each get an input of their own."""
+CURVE_SIZE, LINE_SIZE, LEVEL_SIZE, FLAG_SIZE, STEP_SIZE = 0.5, 0.5, 0.5, 0.7, 0.8
+"""The size of each kind of input. A larger one is learned sooner."""
+LINE_BOUND = 3.0
+"""The standard deviations at which a number's line levels off."""
+INITIAL_SPREAD, PLAIN_SPREAD = 3.0, 9.0
+"""An embedding's root mean square distance from its centre: before training, and for the plain member."""
+OUTPUT_SCALE, NUMBER_SCALE = 0.5, 0.3
+"""Factors on the output layer, and further on its estimates of numbers, which slow their learning."""
+INITIAL_ADDITIVE_WEIGHT = 0.7
+"""How much of the additive model a network's estimate starts with."""
+ESTIMATE_LOSS_WEIGHT = 0.3
+"""The weight of the estimates' own loss, which keeps them fit to adjust by."""
+
+# Training, by Adam.
+
+BATCH_ROWS = 256
+LEARNING_RATE, VOTE_LEARNING_RATE, GATE_LEARNING_RATE = 0.007, 0.005, 0.03
+MOMENTUM_RATE, VARIANCE_RATE = 0.1, 0.02
+"""Adam's 1 − β₁ and 1 − β₂."""
+AVERAGING_RATE = 0.03
+"""How much of the parameters' running mean each step replaces."""
+EPOCHS, FEWEST_STEPS, MOST_STEPS = 45, 170, 700
+"""The length of training. The cap grows with the root of the rows, from 20,000 to 500,000."""
+WIDE_TABLE = 60
+"""The columns beyond which steps are dear, and fewer are taken."""
+PATIENCE = 0.8
+"""Training stops at twice its best step, plus this times the root of the rows."""
+LEAST_GAIN = 5e-4
+"""The share of the held-out loss that a checkpoint must gain to count as the best."""
+CHECKPOINT_SHARPNESS = 30
+"""A checkpoint whose loss is 1/30 higher counts e times less in the final parameters."""
+CHECKED_ROWS, CHECK_NEIGHBOURS = 512, 1024
+"""At a checkpoint, so many held-out rows are predicted from so many training rows."""
+FEWEST_LOCAL_BATCHES = 10
+"""From so many batches on, four epochs in five put rows that are near each other in one batch."""
+MOST_RANDOM_BATCHES = 50
+"""An epoch of random batches ends after so many."""
+
+# Stacking.
+
+TEMPERATURE_SHARES = (0.15, 0.4, 0.35, 0.1)
+"""The default share of each of `model.INVERSE_TEMPERATURES`."""
+PLAIN_SHARE = 0.15
+"""The plain member's default share, against 1 for each trained style."""
+SHARE_PENALTY, MIX_PENALTY = 0.3, 3.0
+"""The pull towards the defaults, of the shares and of the estimates' mix, in units of log-likelihood."""
+STACKING_CELLS, FEWEST_STACKED = 40_000, 500
+"""Stacking judges by so many held-out rows × outputs, but by no fewer than so many rows."""
+
+# Prediction.
+
+COMPARABLES_FOR_NUMBERS, COMPARABLES_FOR_CLASSES = 80, 128
+SEARCH_AXES = ((50_000, 24), (200_000, 12), (inf, 6))
+"""Up to so many rows, the search runs on so many principal axes. Fewer are searched faster."""
+PLAIN_AXES_DISCOUNT = 0.2
+"""How much less the plain member counts in those axes than its share would say."""

@@ -1,0 +1,312 @@
+"""How the automatic model predicts.
+
+One exact search, on the principal axes of the embeddings, finds the k comparables. Each member m then weighs
+them by its own distance d, at several temperatures, and the weights are averaged:
+
+    wⱼ = Σ over members m and inverse temperatures β of  share(m, β) × softmaxⱼ(−β × dₘⱼ)
+
+The members' estimates are mixed into one estimate e for each row. For numbers, the comparables correct it
+by their residuals. That is the same as adjusting each one's target by how the estimates differ:
+
+    prediction = e(query) + Σⱼ wⱼ (targetⱼ − e(rowⱼ)) = Σⱼ wⱼ (targetⱼ + e(query) − e(rowⱼ))
+
+For classes, e is log-odds, and the comparables correct it by their observed over their expected votes:
+
+    probability ∝ (softmax(e(query)) × (Σⱼ wⱼ classⱼ + s) / (Σⱼ wⱼ softmax(e(rowⱼ)) + s)) ^ power
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nearfit.arrays import Floats, Ints, Singles
+from nearfit.data.dataset import Dataset
+from nearfit.data.splitter import Splitter
+from nearfit.errors import require
+from nearfit.models.automatic.network import Embedding
+from nearfit.models.automatic.sparse import STRIDE
+from nearfit.neighbors.method import Method
+from nearfit.neighbors.neighborhood import Neighborhood, Reach
+from nearfit.runtime.compiling import kernel
+from nearfit.runtime.simd import load, multiply_add, splat, summed
+
+# Each is twice the last, so that one exponential serves all. Saved models depend on them.
+INVERSE_TEMPERATURES = (0.5, 1.0, 2.0, 4.0)
+_PAIRS_AT_ONCE = 512
+_NS_PER_SLOT = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Head(ABC):
+    """The last step of a prediction, from the estimates and the comparables' tallies.
+
+    Predicting and stacking both go through `tallied` and `predict`, so the arithmetic stands only here.
+    """
+
+    mix: Floats  # (member, estimate): how much each member's estimate counts
+
+    def estimates(self, member_estimates: Singles | Floats) -> Floats:
+        """Mix (..., member, estimate) into (..., estimate)."""
+        return np.einsum("...me,me->...e", member_estimates, self.mix)
+
+    @abstractmethod
+    def tallied(self, estimates: Floats) -> Floats:
+        """Return what each comparable's estimate contributes to the `expected` of `predict`."""
+
+    @abstractmethod
+    def predict(self, estimates: Floats, observed: Floats, expected: Floats) -> Floats:
+        """Predict from the queries' estimates, and their comparables' weighted outcomes and `tallied`."""
+
+
+@dataclass(frozen=True, eq=False)
+class NumberHead(Head):
+    """Predicts the comparables' mean target, moved by how the query's estimate differs from theirs."""
+
+    target_scales: Floats  # the estimates are standardised, and these are the targets' units
+
+    def tallied(self, estimates: Floats) -> Floats:
+        return estimates
+
+    def predict(self, estimates: Floats, observed: Floats, expected: Floats) -> Floats:
+        return observed + self.target_scales * (estimates - expected)
+
+    def check(self) -> None:
+        require(self.target_scales.shape == self.mix.shape[1:], "The adjustments")
+        require(np.isfinite(self.target_scales).all(), "The adjustments")
+
+
+@dataclass(frozen=True, eq=False)
+class ClassHead(Head):
+    """Predicts the estimated probabilities, corrected by the observed over the expected votes."""
+
+    rates: Floats  # of the classes in training
+    smoothing: float  # is added to both votes
+    power: float  # calibrates the probabilities
+    prior_share: float  # of the probability, which is left to the rates so that none is 0
+
+    def tallied(self, estimates: Floats) -> Floats:
+        return softmax(estimates) if estimates.shape[-1] else estimates
+
+    def predict(self, estimates: Floats, observed: Floats, expected: Floats) -> Floats:
+        return self.corrected(self.tallied(estimates), observed, expected)
+
+    def corrected(self, prior: Floats, observed: Floats, expected: Floats) -> Floats:
+        """Correct the `prior` probabilities. Where there are no estimates, the rates stand in."""
+        if not self.mix.size:
+            prior = expected = self.rates
+        odds = (prior * (observed + self.smoothing) / (expected + self.smoothing)) ** self.power
+        odds = (odds + 1e-300) * (self.rates > 0)
+        return (1 - self.prior_share) * odds / _total(odds) + self.prior_share * self.rates
+
+    def check(self) -> None:
+        rates, what = self.rates, "The adjustments"
+        require(self.mix.shape[1] in (0, len(rates)), what)
+        require((rates >= 0).all() and abs(rates.sum() - 1) < 1e-9 and 0 < self.prior_share <= 1, what)
+        require(1e-12 < self.smoothing < 1e6 and 0 < self.power < 10, what)
+
+
+@dataclass(frozen=True, eq=False)
+class AutomaticModel(Method):
+    """A fitted automatic model, without its training rows."""
+
+    transform: Embedding
+    k: int
+    shares: Floats  # (member, inverse temperature), which add up to 1
+    head: NumberHead | ClassHead
+    limits: Floats | None = None
+    has_outliers: bool = False  # rows whose target is beyond the limits, which then get no weight
+
+    adjusts = True
+
+    @property
+    def reach(self) -> Reach:
+        # A merged voter has the mean of its rows' targets, which would hide an outlier among them.
+        return Reach(self.k, can_merge=not self.has_outliers, ns_per_slot=_NS_PER_SLOT)
+
+    def weights(self, hood: Neighborhood) -> Floats:
+        return hood.votes(self.k, "share", self._closeness(hood, self._mass(hood), 1)[0])
+
+    def weights_by_member(self, hood: Neighborhood) -> Floats:
+        """Return the terms that `weights` adds up, as (member × inverse temperature, query, slot)."""
+        mass = self._mass(hood)
+        return mass * self._closeness(hood, mass, self.shares.size)
+
+    def combine(self, hood: Neighborhood, weights: Floats) -> Floats:
+        estimates, row_estimates = self._estimates(hood)
+        expected = weighted_sum(weights, self.head.tallied(row_estimates))
+        return self.head.predict(estimates, hood.tally(weights), expected)
+
+    def adjustments(self, hood: Neighborhood, weights: Floats, labels: Ints | None) -> Floats:
+        head = self.head
+        if isinstance(head, ClassHead):
+            assert labels is not None
+            return self._class_adjustments(head, hood, weights, labels)[..., None]
+        one_target = np.eye(len(head.target_scales))
+        by_target = [self._by_column(hood, weights, np.tile(unit, (len(weights), 1))) for unit in one_target]
+        return head.target_scales * np.stack(by_target, axis=-1)
+
+    def effects(self, matrix: Floats) -> Floats:
+        """Return the additive model's effects as (row, column, output), in the targets' units or log-odds."""
+        effects = self.transform.additive_effects(matrix)
+        return effects * self.head.target_scales if isinstance(self.head, NumberHead) else effects
+
+    def settings(self) -> list[dict[str, Any]]:
+        aggregate = "adjusted mean" if isinstance(self.head, NumberHead) else "adjusted vote"
+        rule = {"k": self.k, "radius": None, "weights": "learned", "aggregate": aggregate, "ties": "share"}
+        return [{"share": 1.0, "view": "learned", **rule}]
+
+    def for_rows(self, splitter: Splitter) -> "AutomaticModel":
+        k = min(self.k, len(splitter.source))
+        return replace(self, k=k, limits=splitter.target_range, has_outliers=splitter.wild is not None)
+
+    def check_rows(self, rows: Dataset) -> None:
+        embedding, head, basis = self.transform, self.head, self.transform.basis
+        require(isinstance(rows.matrix, np.ndarray) and 1 <= self.k <= len(rows), "The settings")
+        width = rows.matrix.shape[1]
+        require(np.isin(basis.columns, range(width)).all(), "The basis's columns")
+        require(basis.n_numbers == width - len(rows.n_levels), "The basis's columns")
+        require(self.shares.shape == (embedding.n_members, len(INVERSE_TEMPERATURES)), "The members' shares")
+        require((self.shares >= 0).all() and abs(self.shares.sum() - 1) < 1e-9, "The members' shares")
+        require(head.mix.shape == (embedding.n_members, embedding.n_estimates), "The adjustments")
+        require((np.abs(head.mix) < 1e6).all(), "The adjustments")
+        if isinstance(head, ClassHead):
+            require(0 < rows.n_classes == len(head.rates), "The adjustments")
+        else:
+            require(not rows.n_classes and embedding.n_estimates == rows.n_outputs, "The adjustments")
+        require(self.limits is not None or not self.has_outliers, "The limits")
+
+    def _mass(self, hood: Neighborhood) -> Floats:
+        """Return each slot's weight before distance counts."""
+        if not self.has_outliers or self.limits is None:
+            return hood.votes(self.k, "share", 1.0)
+        is_inlier = (self.limits[0] <= hood.targets) & (hood.targets <= self.limits[1])
+        return hood.votes(self.k, "share", 1.0 * is_inlier.all(axis=2))
+
+    def _closeness(self, hood: Neighborhood, mass: Floats, n_sums: int) -> Floats:
+        """Return the softmax weights per unit of mass: summed, or apart by member and temperature."""
+        is_embedding = (np.arange(hood.outputs.shape[2]) < self.transform.width).astype(np.float32)
+        scratch = np.empty(mass.shape[1])
+        out = np.zeros((n_sums, *mass.shape))
+        _add_closeness(
+            hood.outputs, hood.row_outputs, hood.voters, mass, is_embedding, self.shares, scratch, out
+        )
+        return out
+
+    def _estimates(self, hood: Neighborhood) -> tuple[Floats, Floats]:
+        """Return the queries' estimates as (query, estimate), and the voters' as (query, slot, estimate)."""
+        width = self.transform.width
+        of_voters = hood.row_outputs[..., width:][hood.voters]
+        return self.head.estimates(hood.outputs[..., width:]), self.head.estimates(of_voters)
+
+    def _class_adjustments(
+        self, head: ClassHead, hood: Neighborhood, weights: Floats, labels: Ints
+    ) -> Floats:
+        """Lead from the probability of a query that is just like its comparables to that of this query."""
+        if not head.mix.size:
+            return np.zeros((*weights.shape, hood.queries.shape[1]))
+        estimates, row_estimates = self._estimates(hood)
+        observed = hood.tally(weights)
+        expected = weighted_sum(weights, head.tallied(row_estimates))
+        if_alike = head.corrected(expected, observed, expected)
+        actual = head.predict(estimates, observed, expected)
+
+        # The slope of the asked class's probability in each log-odds, midway between the two.
+        is_asked = labels[:, None] == np.arange(len(head.rates))
+        midway = (if_alike + actual) / 2
+        slopes = head.power * midway[is_asked][:, None] * (is_asked - midway)
+        parts = self._by_column(hood, weights, slopes)
+
+        # A probability is not linear in the log-odds. What that leaves is shared out by the parts' sizes.
+        left = (actual - if_alike)[is_asked] - weighted_sum(weights, parts).sum(axis=1)
+        size = weighted_sum(weights, np.abs(parts)).sum(axis=1)
+        return parts + np.abs(parts) * (left / np.where(size > 0, size, np.inf))[:, None, None]
+
+    def _by_column(self, hood: Neighborhood, weights: Floats, contrasts: Floats) -> Floats:
+        """Split `(e(query) − e(row)) · contrasts` among the columns, as (query, slot, column)."""
+        parts = np.zeros((*weights.shape, hood.queries.shape[1]))
+        every_query, every_slot = np.nonzero(hood.mass * weights)
+        for start in range(0, len(every_query), _PAIRS_AT_ONCE):
+            queries = every_query[start : start + _PAIRS_AT_ONCE]
+            slots = every_slot[start : start + _PAIRS_AT_ONCE]
+            asked, which = np.unique(queries, return_inverse=True)
+            matrix = np.vstack([hood.rows.matrix[hood.voters[queries, slots]], hood.queries[asked]])
+            directions = np.zeros((len(queries), *hood.outputs.shape[1:]))
+            directions[..., self.transform.width :] = contrasts[queries, None] * self.head.mix
+            origins, ends = np.arange(len(queries)), len(queries) + which
+            parts[queries, slots] = self.transform.differences(matrix, origins, ends, directions)
+
+        # The parts come from single precision. What they lack of the total is shared out by their sizes.
+        estimates, row_estimates = self._estimates(hood)
+        totals = np.einsum("qse,qe->qs", estimates[:, None] - row_estimates, contrasts)
+        sizes = _total(np.abs(parts))
+        return parts + np.abs(parts) * (totals[..., None] - _total(parts)) / np.where(
+            sizes > 0, sizes, np.inf
+        )
+
+
+def softmax(logits: Floats) -> Floats:
+    """Return the softmax along the last axis."""
+    top = np.ascontiguousarray(np.moveaxis(logits, -1, 0)).max(axis=0)  # along a short last axis it is slow
+    raised = np.exp(np.maximum(logits - top[..., None], -40))
+    return raised / _total(raised)
+
+
+def weighted_sum(weights: Floats, values: Floats) -> Floats:
+    """Sum (query, slot, value) over the slots, one after another, so that empty slots change no bit."""
+    out = np.zeros((len(weights), values.shape[2]))
+    _add_weighted(weights, np.ascontiguousarray(values), out)
+    return out
+
+
+def _total(values: Floats) -> Floats:
+    return np.einsum("...c->...", values)[..., None]
+
+
+@kernel
+def _add_weighted(weights: Floats, values: Floats, out: Floats) -> None:
+    for q in range(len(out)):
+        for slot in range(weights.shape[1]):
+            for t in range(out.shape[1]):
+                out[q, t] += weights[q, slot] * values[q, slot, t]
+
+
+@kernel
+def _add_closeness(
+    outputs: Singles,
+    row_outputs: Singles,
+    voters: Ints,
+    mass: Floats,
+    is_embedding: Singles,
+    shares: Floats,
+    scratch: Floats,
+    out: Floats,
+) -> None:
+    n_members, width = outputs.shape[1], outputs.shape[2]
+    n_slots, n_temperatures = len(scratch), len(INVERSE_TEMPERATURES)
+    for q in range(len(mass)):
+        for m in range(n_members):
+            # This member's distance to each slot.
+            nearest = np.inf
+            for slot in range(n_slots):
+                total = splat(np.float32(0), STRIDE)
+                for at in range(0, width, STRIDE):
+                    theirs = load(row_outputs, (voters[q, slot] * n_members + m) * width + at, STRIDE)
+                    apart = (theirs - load(outputs[q, m], at, STRIDE)) * load(is_embedding, at, STRIDE)
+                    total = multiply_add(apart, apart, total)
+                scratch[slot] = np.sqrt(summed(total)) if mass[q, slot] else np.inf
+                nearest = min(nearest, scratch[slot])
+
+            # The softmax at the first temperature. Squaring it gives each next one.
+            for slot in range(n_slots):
+                exponent = -INVERSE_TEMPERATURES[0] * min(scratch[slot] - nearest, 40.0)
+                scratch[slot] = np.exp(exponent) if mass[q, slot] else 0.0
+            for temperature in range(n_temperatures):
+                mine = out[(m * n_temperatures + temperature) % len(out), q]
+                whole = 1e-300
+                for slot in range(n_slots):
+                    whole += scratch[slot] * mass[q, slot]
+                for slot in range(n_slots):
+                    mine[slot] += scratch[slot] * (shares[m, temperature] / whole)
+                    scratch[slot] *= scratch[slot]

@@ -1,0 +1,216 @@
+"""Stacking: how much each style of member counts, and at what temperatures, chosen on the held-out rows.
+
+Each fold's members predict the rows that they never saw. A prediction is linear in the comparables' weights,
+so those are found once for each style and temperature, and only mixed afterwards. Every choice minimises
+
+    minus the held-out log-likelihood + penalty × (its distance from a default)²
+
+which is smooth, so that one row more or less moves it little.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse
+from scipy.optimize import minimize
+
+from nearfit.arrays import Floats, Ints
+from nearfit.data.dataset import Dataset
+from nearfit.models.automatic import config
+from nearfit.models.automatic.model import (
+    INVERSE_TEMPERATURES,
+    AutomaticModel,
+    ClassHead,
+    NumberHead,
+    softmax,
+)
+from nearfit.neighbors.index import NeighborIndex
+from nearfit.neighbors.neighborhood import Neighborhood
+
+Head = NumberHead | ClassHead
+
+
+class HeldOut(NamedTuple):
+    """Rows that one fold's members never saw, with their comparables."""
+
+    scored: Dataset
+    estimates: Floats  # (row, style, estimate)
+    voters: Dataset
+    voter_estimates: Floats
+    weights: list[scipy.sparse.csr_array]  # (row, voter), for each style and temperature
+
+
+def held_out(model: AutomaticModel, rows: Dataset, scored: Dataset) -> HeldOut:
+    """Find the comparables of the `scored` rows among `rows`, each without itself and its group."""
+    searched: list = []
+
+    def entries(hood: Neighborhood) -> tuple:
+        searched[:] = hood.rows, hood.row_outputs
+        weights = model.weights_by_member(hood)
+        queries, slots = np.nonzero(weights[0])
+        return hood.positions[queries], hood.voters[queries, slots], weights[:, queries, slots].T
+
+    found = NeighborIndex(rows, model.transform).search(scored.matrix, model.reach, entries, scored)
+    queries, voters, weights = map(np.concatenate, zip(*found))
+    order = np.argsort(queries, kind="stable")
+    used, columns = np.unique(voters[order], return_inverse=True)
+    starts = np.searchsorted(queries[order], np.arange(len(scored) + 1))
+    shape = (len(scored), len(used))
+    matrices = [scipy.sparse.csr_array((part[order], columns, starts), shape) for part in weights.T]
+
+    voter_rows, voter_outputs = searched
+    width = model.transform.width
+    estimates = model.transform.points_and_outputs(scored.matrix)[1][..., width:].astype(float)
+    return HeldOut(
+        scored, estimates, voter_rows.take(used), voter_outputs[used][..., width:].astype(float), matrices
+    )
+
+
+class Stacker:
+    """The choice of `shares` and `head`. The styles are the trained ones, and then the plain member."""
+
+    def __init__(self, parts: Sequence[HeldOut], default: Head, groups: Ints | None) -> None:
+        self._scored = Dataset.joined([part.scored for part in parts])
+        self._voters = Dataset.joined([part.voters for part in parts])
+        self._estimates = np.concatenate([part.estimates for part in parts])
+        self._voter_estimates = np.concatenate([part.voter_estimates for part in parts])
+        self._weights = [_block_diagonal(matrices) for matrices in zip(*(part.weights for part in parts))]
+
+        self._default = default
+        self.head = default
+        by_style = [1] * (len(default.mix) - 1) + [config.PLAIN_SHARE]
+        self._default_shares = np.outer(by_style, config.TEMPERATURE_SHARES)
+        self.shares = self._default_shares / self._default_shares.sum()
+        self._class_settings = np.zeros(4)
+
+        n_judged = max(config.FEWEST_STACKED, config.STACKING_CELLS // self._scored.n_outputs)
+        self._judged = slice(None, None, -(-len(self._scored) // n_judged))
+        self._row_weights = self._scored.weights[self._judged] / self._scored.weights.mean()
+        self._design_effect = 1.0 if groups is None else self._measure_design_effect(groups)
+
+    def choose(self) -> None:
+        """Fit the head, then the shares, and then the head again."""
+        fit_head = self._fit_class_head if self._scored.n_classes else self._fit_number_head
+        if self._scored.n_classes <= 2:  # many classes make a first round dear
+            fit_head()
+        self._fit_shares()
+        fit_head()
+
+    def predictions(self) -> Floats:
+        """Return the prediction for each held-out row."""
+        return self._predicted(self.head, self._estimates, self._tallies(self.head, self._mixed_weights()))
+
+    def _measure_design_effect(self, groups: Ints) -> float:
+        """Return how many rows are worth one independent row, given that the rows of a group err alike."""
+        rows, predicted = self._scored, self.predictions()
+        if rows.n_classes:
+            errors = (rows.labels == 0) - predicted[:, 0]
+        else:
+            errors = (rows.targets - predicted).sum(axis=1)
+        effect = (np.bincount(groups, errors) ** 2).sum() / (errors @ errors + 1e-12)
+        return float(np.clip(effect, 1, max(1, len(rows) / 10)))
+
+    def _mixed_weights(self) -> scipy.sparse.csr_array:
+        mixed = self._weights[0].copy()
+        mixed.data = sum(share * matrix.data for share, matrix in zip(self.shares.flat, self._weights))
+        return mixed
+
+    def _tallies(self, head: Head, weights: scipy.sparse.csr_array) -> Floats:
+        """Return the comparables' observed and then expected values, side by side."""
+        voters = self._voters
+        if voters.n_classes:
+            votes = weights.data, voters.labels[weights.indices], weights.indptr
+            observed = scipy.sparse.csr_array(votes, (weights.shape[0], voters.n_classes)).toarray()
+        else:
+            observed = weights @ voters.targets
+        return np.hstack([observed, weights @ head.tallied(head.estimates(self._voter_estimates))])
+
+    def _predicted(self, head: Head, member_estimates: Floats, tallies: Floats) -> Floats:
+        observed, expected = np.hsplit(tallies, [self._scored.n_outputs])
+        return head.predict(head.estimates(member_estimates), observed, expected)
+
+    def _loss(self, head: Head, tallies: Floats) -> float:
+        """Return minus the log-likelihood of the judged rows."""
+        judged, rows = self._judged, self._scored
+        predicted = self._predicted(head, self._estimates[judged], tallies)
+        if rows.n_classes:
+            right = predicted[np.arange(len(predicted)), rows.labels[judged]]
+            return -self._row_weights @ np.log(right + 1e-12)
+        squares = self._row_weights @ (predicted - rows.targets[judged]) ** 2
+        return len(predicted) / 2 * np.log(squares + 1e-9).sum()
+
+    def _fit_shares(self) -> None:
+        tallies = np.array([self._tallies(self.head, matrix[self._judged]) for matrix in self._weights])
+        n_styles = len(self.shares)
+
+        def shares(x: Floats) -> Floats:
+            """Give each style a level, and a tilt towards the lower temperatures."""
+            levels, tilts = x[:n_styles], x[n_styles:]
+            by_style = softmax(np.log(self._default_shares.sum(axis=1)) + levels)
+            by_temperature = softmax(
+                np.log(config.TEMPERATURE_SHARES) + tilts[:, None] * np.log2(INVERSE_TEMPERATURES)
+            )
+            return by_style[:, None] * by_temperature
+
+        def loss(x: Floats) -> float:
+            return self._loss(self.head, np.tensordot(shares(x).ravel(), tallies, 1))
+
+        self.shares = shares(
+            _minimised(loss, np.zeros(2 * n_styles), config.SHARE_PENALTY * self._design_effect)
+        )
+
+    def _fit_number_head(self) -> None:
+        """Fit the mix by ridge regression, since the prediction is linear in it."""
+        weights, rows, mix = self._mixed_weights(), self._scored, self._default.mix.copy()
+        roots = np.sqrt(rows.weights / rows.weights.mean())
+        for t in range(mix.shape[1]):
+            gaps = roots[:, None] * (self._estimates[..., t] - weights @ self._voter_estimates[..., t])
+            left = roots * (rows.targets[:, t] - weights @ self._voters.targets[:, t]) - gaps @ mix[:, t]
+            errors = left - gaps @ np.linalg.lstsq(gaps, left)[0]
+            noise = errors @ errors / (len(left) - len(mix)) if len(left) > 2 * len(mix) else 1.0
+            ridge = (4 * config.MIX_PENALTY * self._design_effect * noise + 1e-12) * np.eye(len(mix))
+            mix[:, t] += np.linalg.solve(gaps.T @ gaps + ridge, left @ gaps)
+        self.head = replace(self._default, mix=mix.clip(-2, 3))
+
+    def _fit_class_head(self) -> None:
+        default, weights = self._default, self._mixed_weights()[self._judged]
+        assert isinstance(default, ClassHead)
+
+        def head(x: Floats) -> ClassHead:
+            mix = default.mix * (1 + 2 * x[0])
+            mix[-1] = default.mix[-1] + x[1]
+            smoothing = default.smoothing * np.exp(4 * x[2])
+            return replace(default, mix=mix, smoothing=float(smoothing), power=float(np.exp(x[3] / 2)))
+
+        tallies_by_mix: dict[bytes, Floats] = {}
+
+        def loss(x: Floats) -> float:
+            tried = head(x)
+            key = tried.mix.tobytes()
+            if key not in tallies_by_mix:
+                tallies_by_mix[key] = self._tallies(tried, weights)
+            return self._loss(tried, tallies_by_mix[key])
+
+        penalty = config.MIX_PENALTY * self._design_effect
+        self._class_settings = _minimised(loss, self._class_settings, penalty, bound=2)
+        self.head = head(self._class_settings)
+
+
+def _minimised(loss: Callable[[Floats], float], start: Floats, penalty: float, bound: float = 6) -> Floats:
+    """Return the x within ±`bound` that roughly minimises `loss(x) + penalty × ‖x‖²`."""
+    options = {"maxiter": 8, "ftol": 1e-7, "gtol": 0.1, "eps": 1e-5}
+    bounds = [(-bound, bound)] * len(start)
+    return minimize(
+        lambda x: loss(x) + penalty * x @ x, start, method="L-BFGS-B", bounds=bounds, options=options
+    ).x
+
+
+def _block_diagonal(parts: Sequence[scipy.sparse.csr_array]) -> scipy.sparse.csr_array:
+    """Join matrices along the diagonal. Unlike SciPy's own, this keeps the entries in their order."""
+    offsets = np.cumsum([0, *(part.shape[1] for part in parts)])
+    columns = np.concatenate([part.indices + offset for part, offset in zip(parts, offsets)])
+    starts = np.cumsum(np.concatenate([[0], *(np.diff(part.indptr) for part in parts)]))
+    data = np.concatenate([part.data for part in parts])
+    return scipy.sparse.csr_array((data, columns, starts), (len(starts) - 1, offsets[-1]))

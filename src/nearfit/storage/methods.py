@@ -1,0 +1,110 @@
+"""The schemas of the methods: the textbook method, the automatic model, and the blend of format 1."""
+
+from dataclasses import fields
+
+import numpy as np
+
+from nearfit.models.automatic.basis import Basis
+from nearfit.models.automatic.model import AutomaticModel, ClassHead, NumberHead
+from nearfit.models.automatic.network import Embedding, Ensemble
+from nearfit.models.settings import CHOICES
+from nearfit.models.textbook import TextbookMethod
+from nearfit.neighbors.local_design import LocalTerms
+from nearfit.neighbors.rules import LocalRule
+from nearfit.neighbors.scaling import SparseTransform
+from nearfit.neighbors.transform import ScaledTransform, Whitening
+from nearfit.storage.format_1.blend import Blend, LocalCurve, View
+from nearfit.storage.schema import (
+    FLAG,
+    FLOATS,
+    INTS,
+    MATRIX,
+    REAL,
+    TEXT,
+    WHOLE,
+    Part,
+    array,
+    either,
+    many,
+    optional,
+    record,
+    word,
+)
+
+
+def choices(option: str) -> dict[str, tuple[type, Part]]:
+    """Return an option's built-in choices by the names and settings that users type, which never change."""
+    named = CHOICES[option].named().items()
+    return {
+        name: (kind, record(kind, **{field.name: REAL for field in fields(kind)}))
+        for name, kind in named
+        if kind.__module__.startswith("nearfit.")
+    }
+
+
+# The textbook method.
+
+METRIC = either("metric", **choices("metric"))
+SCALES = {"metric": METRIC, "centre": FLOATS, "scale": FLOATS, "n_levels": many(WHOLE)}
+_WHITENING = record(Whitening, centre=FLOATS, matrix=MATRIX, rounding=REAL)
+TRANSFORMS: dict[str, tuple[type, Part]] = {
+    "scaled": (ScaledTransform, record(ScaledTransform, **SCALES, whitening=optional(_WHITENING))),
+    "sparse": (SparseTransform, record(SparseTransform, metric=METRIC, centre=FLOATS, scale=FLOATS)),
+}
+TRANSFORM = either("transform", **TRANSFORMS)
+RULE_PARTS = {
+    "k": WHOLE,
+    "kernel": either("kernel", **choices("weights")),
+    "aggregator": either("aggregator", **choices("aggregate")),
+    "ties": word("share", "all", "first"),
+    "radius": optional(REAL),
+}
+_TEXTBOOK = record(
+    TextbookMethod, transform=TRANSFORM, rule=record(LocalRule, **RULE_PARTS), limits=optional(MATRIX)
+)
+
+# The automatic model.
+
+ENSEMBLE = record(Ensemble, table=array(np.float32, 3), bias=array(np.float32, 2), outer=array(np.float32, 3))
+_EMBEDDING = record(
+    Embedding,
+    basis=record(Basis, columns=INTS, n_numbers=WHOLE, starts=INTS, knots=FLOATS, bins=INTS),
+    ensemble=ENSEMBLE,
+    n_estimates=WHOLE,
+    axes=array(np.float32, 2),
+    n_axes=WHOLE,
+)
+_HEAD = either(
+    "head",
+    numbers=(NumberHead, record(NumberHead, mix=MATRIX, target_scales=FLOATS)),
+    classes=(
+        ClassHead,
+        record(ClassHead, mix=MATRIX, rates=FLOATS, smoothing=REAL, power=REAL, prior_share=REAL),
+    ),
+)
+_AUTOMATIC = record(
+    AutomaticModel,
+    transform=_EMBEDDING,
+    k=WHOLE,
+    shares=MATRIX,
+    head=_HEAD,
+    limits=optional(MATRIX),
+    has_outliers=FLAG,
+)
+
+# The automatic model of format 1, which can be saved again.
+
+_LOCAL_TERMS = record(LocalTerms, columns=INTS, levels=FLOATS, scale=FLOATS, n_bent=WHOLE)
+CURVE = (LocalCurve, record(LocalCurve, basis=_LOCAL_TERMS, ridges=many(REAL), shares=many(REAL)))
+VIEW_RULE = record(
+    LocalRule, **RULE_PARTS | {"aggregator": either("aggregator", curve=CURVE, **choices("aggregate"))}
+)
+_VIEW = record(View, transform=TRANSFORM, rules=many(VIEW_RULE), shares=many(REAL), name=TEXT)
+_BLEND = record(Blend, views=many(_VIEW), limits=optional(MATRIX))
+
+METHOD = either(
+    "method",
+    textbook=(TextbookMethod, _TEXTBOOK),
+    automatic=(AutomaticModel, _AUTOMATIC),
+    blend=(Blend, _BLEND),
+)
