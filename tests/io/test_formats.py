@@ -93,7 +93,7 @@ def test_brackets_may_start_a_csv(file):
 )
 def test_a_refusal_gives_the_true_cause(file, content, message, monkeypatch):
     limits = {"text.HEAD_CHARS": 100, "text.MAX_LINE_CHARS": 1000, "text.MAX_EMPTY_LINES": 1000}
-    limits |= {"text.MAX_WHOLE_CHARS": 10**4, "archives.LARGE_BYTES": 10**5, "json_rows.FEW_CELLS": 1000}
+    limits |= {"text.MAX_WHOLE_CHARS": 10**4, "text.LARGE_BYTES": 10**5, "json_rows.FEW_CELLS": 1000}
     for name, limit in limits.items():
         monkeypatch.setattr(f"nearfit.io.{name}", limit)
     with pytest.raises(NearfitError, match=message):

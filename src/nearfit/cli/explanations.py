@@ -8,8 +8,7 @@ import polars as pl
 
 from nearfit.api.model import KNNModel
 from nearfit.arrays import Ints
-from nearfit.cli.streaming import Batches, Input, Output
-from nearfit.cli.tables import cell_text, table_lines
+from nearfit.cli.streaming import Batches, Input, Output, cell_text, table_lines
 from nearfit.cli.terminal import busy, note, show_json
 from nearfit.errors import NearfitError, bad_value, rows_counted_from
 from nearfit.runtime.threads import using_threads

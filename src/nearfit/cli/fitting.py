@@ -1,16 +1,25 @@
-"""The command `fit`."""
+"""The commands `fit`, `lm` and `compare` fit models to a table."""
 
-from typing import Annotated, Any, Literal
+import re
+from typing import Annotated, Literal
 
 from typer import Option
 
 import nearfit
-from nearfit.cli.flags import Data, Formula, Jobs, Json, Model, ModelOutput, Neighbors, Reading, plot_flag
-from nearfit.cli.loading import load_model
-from nearfit.cli.outputs import check_outputs
-from nearfit.cli.terminal import busy, note, show_result
-from nearfit.cli.values import read_ranges
-from nearfit.errors import NearfitError
+from nearfit.cli.flags import (
+    Data,
+    Formula,
+    Jobs,
+    Json,
+    ModelOutput,
+    Neighbors,
+    Reading,
+    check_outputs,
+    given,
+    plot_flag,
+)
+from nearfit.cli.terminal import busy, note, show, show_json, show_result
+from nearfit.errors import NearfitError, bad_value, typed
 
 
 def fit(
@@ -57,36 +66,111 @@ def fit(
         )
 
 
-def update(
-    model: Model,
+def lm(
+    data: Data,
+    formula: Formula,
     *,
-    add: Annotated[
-        str | None, Option(metavar="FILE", help="More training rows, with their response.")
-    ] = None,
-    remove: Annotated[
-        str | None, Option(metavar="LIST", help="Rows to forget, as explain numbers them: 17, or 3,40-45.")
-    ] = None,
-    output: Annotated[str, Option("-o", "--output", metavar="FILE", help="Where to save the new model.")],
+    output: ModelOutput = None,
     as_json: Json = False,
+    plot: Annotated[str | None, plot_flag("R's four diagnostic panels")] = None,
+    family: Annotated[
+        Literal["binomial", "poisson", "gaussian"] | None,
+        Option(metavar="NAME", help="Fit R's glm: binomial for logistic regression, poisson or gaussian."),
+    ] = None,
+    weights: Annotated[
+        str | None,
+        Option("--weights", "--sample-weight", metavar="COLUMN", help="Inverse to each row's variance."),
+    ] = None,
+    se: Annotated[
+        Literal["classical", "hc0", "hc1", "hc2", "hc3"] | None,
+        Option(
+            metavar="NAME", help="Standard errors: classical (default), or hc0 to hc3 for unequal variances."
+        ),
+    ] = None,
+    cluster: Annotated[
+        str | None, Option(metavar="COLUMN", help="Standard errors that let rows of one value be correlated.")
+    ] = None,
+    anova: Annotated[
+        bool, Option("--anova", help="Add the sequential analysis of variance or deviance.")
+    ] = False,
     reading: Reading,
 ) -> None:
-    """Add training rows to a model, or remove some, without fitting it again.
+    """Fit a linear or logistic model, and print R's summary.
 
     \b
-      nearfit update houses.nf --add sold.csv --remove 17,42 -o newer.nf
+      nearfit lm cars.csv "mpg ~ horsepower * weight" --plot diagnostics.png
+      nearfit lm loans.csv "bad ~ balance + ns(age, 4)" --family binomial
     """
-    check_outputs([model] if add is None else [model, add], output)
-    if add is None and remove is None:
-        raise NearfitError("There is nothing to change. Give --add FILE or --remove LIST.")
-    updated: Any = load_model(model)
-    if not hasattr(updated, "add"):
-        raise NearfitError("Only a nearest-neighbour model can be updated. Fit this one again.")
-    with busy("Updating"):
-        if remove is not None:
-            ranges = read_ranges("--remove", remove)
-            # One number too many is enough for a refusal, however long the range.
-            updated = updated.remove([row for each in ranges for row in each[: len(updated.core.source) + 1]])
-        if add is not None:
-            updated = updated.add(reading.file(add))
-        updated.save(output)
-    show_result(updated, as_json)
+    from nearfit.io.inputs import as_table
+
+    check_outputs([data], output, plot=plot)
+    with busy("Fitting"):
+        file = reading.file(data)
+        table = as_table(file)  # here, because standard input cannot be read again for --cluster
+        model = (
+            nearfit.glm(formula, table, family, weights) if family else nearfit.lm(formula, table, weights)
+        )
+        model.missing = tuple(file.options.missing)
+        summary, variances = model.summary(se, cluster), [model.anova()] if anova else []
+        if plot:
+            model.plot(plot)
+        if output:
+            model.save(output)
+    if as_json:
+        show_json(summary.to_dict() | ({"anova": variances[0].to_dict()["rows"]} if anova else {}))
+    else:
+        show(summary, *variances)
+        if output:
+            note(f"Saved the model to {output}.")
+
+
+def compare(
+    data: Data,
+    formula: Formula,
+    *,
+    report: Annotated[
+        str | None, Option("--report", metavar="FILE", help="Write one self-contained HTML page.")
+    ] = None,
+    as_json: Json = False,
+    plot: Annotated[str | None, plot_flag("the errors and the predictions")] = None,
+    score: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="rmse (default) or mae; for classes brier (default), log_loss, error or auc."
+        ),
+    ] = None,
+    folds: Annotated[int | None, Option(metavar="N", help="For cross-validation. Default: 10.")] = None,
+    test: Annotated[
+        str | None,
+        Option(metavar="FILE|SHARE", help="In place of folds: a test file, or a share of rows such as 0.2."),
+    ] = None,
+    max_scored: Annotated[
+        int | None, Option(metavar="N", help="Folds stop once so many rows are scored. Default: 50000.")
+    ] = None,
+    jobs: Jobs = None,
+    neighbors: Neighbors,
+    reading: Reading,
+) -> None:
+    """Find out which model predicts unseen rows best.
+
+    A constant guess, the linear or logistic model, textbook KNN and automatic KNN get the same rows.
+    The textbook flags apply to textbook KNN alone.
+
+    \b
+      nearfit compare cars.csv "mpg ~ . - name" --report report.html
+    """
+    check_outputs([data, test] if test else [data], report, plot=plot)
+    keywords = neighbors.keywords() | given(score=score, folds=folds, max_scored=max_scored)
+    if test is not None:
+        if folds is not None:
+            raise bad_value("test", ..., f"takes the place of {typed('folds')}. Give only one of them.")
+        keywords["test"] = float(test) if re.fullmatch(r"\d*\.?\d+", test) else reading.file(test)
+    with busy("Comparing"):
+        comparison = nearfit.compare(formula, reading.file(data), n_jobs=jobs, **keywords)
+        if plot:
+            comparison.plot(plot)
+        if report:
+            comparison.report(report)
+    show_result(comparison, as_json)
+    if report and not as_json:
+        note(f"Wrote the report to {report}.")

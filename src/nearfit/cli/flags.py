@@ -1,13 +1,21 @@
-"""The arguments and flags that several commands share."""
+"""This module declares the arguments and flags that several commands share.
 
-from dataclasses import dataclass
+It also turns what is typed into the values that the library takes, and spells the library's options as flags.
+"""
+
+import csv
+import os
+import re
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
 from functools import partial
+from inspect import signature
 from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 from typer import Argument, Option
 
-from nearfit.cli.values import READERS
-from nearfit.errors import NearfitError
+from nearfit.errors import NearfitError, bad_value, choose
 from nearfit.options import AggregatorName, KernelName, MetricName
 
 if TYPE_CHECKING:
@@ -143,6 +151,26 @@ class Neighbors:
         return given(random_state=keywords.pop("seed"), **keywords)
 
 
+_distance = partial(Option, rich_help_panel="The distance")
+
+
+@dataclass(frozen=True)
+class Search:
+    among: Annotated[
+        str | None,
+        Option(
+            "--from", metavar="FILE", help="Seek neighbours in this table, or saved .nf, and not in DATA."
+        ),
+    ] = None
+    metric: Annotated[str | None, _distance(metavar="NAME", help="As for fit. Default: euclidean.")] = None
+    scale: Annotated[
+        str | None, _distance(metavar="NAME", help="auto (default), standard, none, robust or range.")
+    ] = None
+    output: TableOutput = None
+    as_json: Json = False
+    jobs: Jobs = None
+
+
 def given(**flags: Any) -> dict[str, Any]:
     """The library's value for each flag that was typed. The defaults of the rest stay the library's."""
     return {
@@ -150,3 +178,125 @@ def given(**flags: Any) -> dict[str, Any]:
         for name, value in flags.items()
         if value is not None
     }
+
+
+MAX_CHOICES_OF_K = 100_000
+
+SCALES: dict[str, bool | str] = {"auto": "auto", "standard": True, "none": False}
+SCALES |= {"robust": "robust", "range": "range", "true": True, "false": False}
+
+
+def read_ranges(flag: str, text: str) -> list[range]:
+    """`1,5,10-20`, with both ends included."""
+    parts = [re.fullmatch(r"\s*(\d{1,18})(?:[-:](\d{1,18}))?\s*", part) for part in text.split(",")]
+    ranges = [range(int(part[1]), int(part[2] or part[1]) + 1) for part in parts if part]
+    if len(ranges) < len(parts) or not all(ranges):
+        raise NearfitError(f"{flag} {text!r} is not a whole number or a list of them. Write 5, or 1,5,10-20.")
+    return ranges
+
+
+def _read_k(text: str) -> str | list[int]:
+    if text == "auto":
+        return text
+    ranges = read_ranges("-k", text)
+    if sum(map(len, ranges)) > MAX_CHOICES_OF_K:
+        raise NearfitError(f"-k {text!r} has over {MAX_CHOICES_OF_K:,} choices. Give fewer, or -k auto.")
+    return [k for each in ranges for k in each]
+
+
+def _read_choice(option: str, text: str) -> Any:
+    """`median`, `quantile:0.75` or `local:degree=2,ridge=0`."""
+    from nearfit.models.settings import CHOICES
+
+    name, _, settings = text.partition(":")
+    make = choose(option, name, CHOICES[option].named())
+    if not fields(make):
+        if settings:
+            raise NearfitError(f"--{option} {name} takes no setting. Leave out {':' + settings!r}.")
+        return name
+    parts = [part.rpartition("=") for part in settings.split(",") if part]
+    try:
+        bound = signature(make).bind(
+            *(_number(value) for key, _, value in parts if not key),
+            **{key.strip(): _number(value) for key, _, value in parts if key},
+        )
+    except (TypeError, ValueError):
+        wanted = ",".join(f"{key}=NUMBER" for key in signature(make).parameters)
+        raise NearfitError(f"--{option} {text!r} lacks the right settings. Write {name}:{wanted}.") from None
+    return make(**bound.arguments)
+
+
+def _number(text: str) -> float:
+    return int(text) if re.fullmatch(r"\d{1,18}", text) else float(text)
+
+
+def _read_class_weight(text: str) -> str | dict[Any, float]:
+    if text == "balanced":
+        return text
+    try:
+        pairs = [part.rsplit("=", 1) for part in next(csv.reader([text]))]
+        return {_label(label.strip()): float(weight) for label, weight in pairs}
+    except (ValueError, csv.Error):
+        raise NearfitError(
+            f"--class-weight {text!r} is not known. Write balanced, or weights by class such as yes=5,no=1."
+        ) from None
+
+
+def _read_costs(text: str) -> dict[tuple[Any, Any], float]:
+    """`bad:good=9,good:bad=1`, each with the actual class first."""
+    try:
+        items = [part.rsplit("=", 1) for part in next(csv.reader([text]))]
+        pairs = [(next(csv.reader([pair], delimiter=":", quotechar="'")), cost) for pair, cost in items]
+        return {(actual.strip(), predicted.strip()): float(cost) for (actual, predicted), cost in pairs}
+    except (ValueError, StopIteration, csv.Error):
+        fault = "is not known. Write ACTUAL:PREDICTED=COST for each mistake, such as bad:good=9."
+        raise bad_value("costs", text, fault) from None
+
+
+def _label(text: str) -> Any:
+    """A class, typed as its column would be: `1` is a number, but `01` and `'1'` are text."""
+    if re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", text):
+        return _number(text)
+    if re.fullmatch("'.*'", text):
+        return text[1:-1]
+    return {"true": True, "false": False}.get(text.lower(), text)
+
+
+READERS: dict[str, Callable[[Any], Any]] = {
+    "k": _read_k,
+    "aggregate": lambda text: _read_choice("aggregate", text),
+    "metric": lambda text: _read_choice("metric", text),
+    "scale": lambda text: choose("scale", text.lower(), SCALES),
+    "class_weight": _read_class_weight,
+    "costs": _read_costs,
+}
+
+
+_FLAGS = {"k": "-k", "random_state": "--seed", "n_jobs": "--jobs", "level": "--interval"}
+
+
+def as_flag(option: str, value: object) -> str:
+    """`task='regression'` is typed as `--task regression`."""
+    if value is False:
+        return f"--no-{option.replace('_', '-')}"
+    flag = _FLAGS.get(option, f"--{option.replace('_', '-')}")
+    values = [] if value is ... else value if isinstance(value, list) else [value]
+    return " ".join(f"{flag} {shlex.quote(str(each))}" for each in values) or flag
+
+
+def check_outputs(inputs: Sequence[str], *files: str | None, plot: str | None = None) -> None:
+    from nearfit.io import check_not_an_input, check_writable
+
+    paths = [path for path in (*files, plot) if path is not None]
+    if "-" in paths:
+        raise NearfitError("Only a table can go to standard output. Give a file's name in place of -.")
+    if len(set(map(os.path.realpath, paths))) < len(paths):
+        raise NearfitError(f"Two outputs would both be {paths[-1]}. Give each a name of its own.")
+    for path in paths:
+        check_not_an_input(path, inputs)
+        check_writable(path)
+    if plot is not None:
+        from nearfit.presentation.plots.canvas import FORMATS
+
+        if not plot.lower().endswith(tuple(f".{suffix}" for suffix in FORMATS)):
+            raise NearfitError(f"--plot {plot!r} names no format. End it in .{', .'.join(FORMATS)}.")

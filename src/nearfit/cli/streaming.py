@@ -1,5 +1,7 @@
-"""A file in and a table out, a batch at a time, so that memory does not grow with either."""
+"""This module takes a file in and puts a table out, a batch at a time, so that memory grows with neither."""
 
+import math
+import shutil
 import sys
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
@@ -9,11 +11,12 @@ from contextvars import copy_context
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import partial
+from typing import Any
 
+import numpy as np
 import polars as pl
 
-from nearfit.cli.outputs import check_outputs
-from nearfit.cli.tables import table_lines
+from nearfit.cli.flags import check_outputs
 from nearfit.cli.terminal import busy, note, show_json
 from nearfit.errors import NearfitError, first_few
 from nearfit.io import Batch, DataFile, read_batches, write_batches
@@ -21,7 +24,7 @@ from nearfit.io.inputs import as_table
 from nearfit.runtime.progress import Advance, stage
 from nearfit.runtime.threads import using_threads
 from nearfit.tables.columns import ReadKind
-from nearfit.tables.formatting import counted
+from nearfit.tables.formatting import align, counted, format_number, format_numbers, harmless
 from nearfit.tables.table import Table
 
 PREVIEW_ROWS = 40
@@ -127,3 +130,45 @@ def _require_columns(batch: Batch, kinds: Mapping[str, ReadKind | None]) -> None
             f"{first_few(map(repr, missing), 12)}. "
             + (f"Is {close[0]!r} meant? Rename it." if close else "Add or rename columns to match.")
         )
+
+
+_DIGITS = 4
+_LONGEST_CELL = 30
+_GAP = 2
+
+
+def table_lines(frame: pl.DataFrame, kept: slice, indent: int = 0) -> list[str]:
+    """On a terminal, the columns outside `kept` give way from the right until the lines fit."""
+    columns = [[_shortened(harmless(text)) for text in (column.name, *_cells(column))] for column in frame]
+    shown = list(range(frame.width))
+    spare = [position for position in shown if position not in range(frame.width)[kept]]
+    room = shutil.get_terminal_size().columns - indent if sys.stdout.isatty() else sys.maxsize
+    excess = sum(max(map(len, column)) + _GAP for column in columns) - _GAP - room
+    while excess > 0 and spare:
+        excess -= max(map(len, columns[spare[-1]])) + _GAP
+        shown.remove(spare.pop())
+    words = [place for place, position in enumerate(shown) if frame.dtypes[position] == pl.String]
+    lines = align(list(zip(*(columns[position] for position in shown))), left=words, gap=_GAP)
+    hidden = frame.width - len(shown)
+    return lines + [f"({hidden} more column{'s' * (hidden > 1)}, for which there is no room)"] * (hidden > 0)
+
+
+def cell_text(value: Any) -> str:
+    if isinstance(value, float):
+        return format_number(value, _DIGITS)
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _cells(column: pl.Series) -> list[str]:
+    if not column.dtype.is_float():
+        return [cell_text(value) for value in column.to_list()]
+    # Rounded against the largest, or one tiny weight would give the whole column a tail of digits.
+    values = column.cast(pl.Float64).fill_null(float("nan")).to_numpy()
+    largest = float(np.abs(values[np.isfinite(values)]).max(initial=0)) or 1
+    decimals = max(0, _DIGITS - 1 - math.floor(math.log10(largest)))
+    texts = format_numbers((round(value, decimals) for value in values.tolist()), 15)
+    return ["" if text == "NaN" else text for text in texts]
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_CELL else f"{text[: _LONGEST_CELL - 3]}..."

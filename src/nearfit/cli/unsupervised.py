@@ -1,38 +1,18 @@
 """The commands that need no response: `impute`, `outliers`, `neighbors` and `match`."""
 
-from dataclasses import dataclass
-from functools import partial
 from typing import Annotated
 
 from typer import Argument, Option
 
-from nearfit.cli.flags import Data, Jobs, Json, Reading, TableOutput
+from nearfit.cli.flags import Data, Reading, Search
 
 Columns = Annotated[
     str, Argument(metavar="FORMULA", help='The columns that count, as in "~ a + b" or "~ . - id".')
 ]
-_distance = partial(Option, rich_help_panel="The distance")
 
 
 def _k(what: str) -> object:
     return Option("-k", "--k", metavar="K", help=what)
-
-
-@dataclass(frozen=True)
-class Search:
-    among: Annotated[
-        str | None,
-        Option(
-            "--from", metavar="FILE", help="Seek neighbours in this table, or saved .nf, and not in DATA."
-        ),
-    ] = None
-    metric: Annotated[str | None, _distance(metavar="NAME", help="As for fit. Default: euclidean.")] = None
-    scale: Annotated[
-        str | None, _distance(metavar="NAME", help="auto (default), standard, none, robust or range.")
-    ] = None
-    output: TableOutput = None
-    as_json: Json = False
-    jobs: Jobs = None
 
 
 def impute(
@@ -51,7 +31,7 @@ def impute(
     \b
       nearfit impute penguins.csv -o filled.csv
     """
-    from nearfit.cli.imputing import impute_file
+    from nearfit.cli.searching import impute_file
 
     impute_file(data, formula, search, reading, k, weights)
 

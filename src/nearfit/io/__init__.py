@@ -4,10 +4,9 @@
 their types. A whole table and a stream of batches both take that one road.
 """
 
-from nearfit.io.atomic import check_not_an_input, check_writable, written_whole
 from nearfit.io.options import ReadOptions
 from nearfit.io.reading import Batch, DataFile, Dialect, FileColumns, read_batches, read_table
-from nearfit.io.writing import write_batches
+from nearfit.io.writing import check_not_an_input, check_writable, write_batches, written_whole
 
 __all__ = [
     "Batch",

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from nearfit.errors import NearfitError
-from nearfit.io.header import check_width
+from nearfit.io.layout import check_width
 from nearfit.io.source import Block, Source
 from nearfit.io.text import Text
 

@@ -1,4 +1,4 @@
-"""From cells of text to typed columns.
+"""This module turns cells of text into typed columns.
 
 A column is of the kind that most of its cells are, or that a model says it is, and then every cell must be.
 What a cell leaves open (the decimal mark, the order of day and month, a unit) is settled once, from the top
@@ -13,11 +13,11 @@ import polars as pl
 
 from nearfit.arrays import Ints
 from nearfit.errors import NearfitError, typed
-from nearfit.io import dates, kinds, numbers, units
+from nearfit.io import dates, numbers
 from nearfit.io.options import DateOrder, Decimal, ReadOptions
 from nearfit.io.source import Block, Source
 from nearfit.tables.columns import CALENDAR, Kind, ReadKind
-from nearfit.tables.levels import LOGICALS, MISSING_TEXT, level_text
+from nearfit.tables.levels import LOGICALS, MISSING_TEXT, MISSING_VALUES, level_text
 
 _WORDS = ("text", "category", "ordered", "verbatim")
 
@@ -40,9 +40,9 @@ class CellReader:
             cells, kind = cells.cast(pl.String, strict=False), "verbatim"
         if cells.dtype != pl.String or (self._source.has_types and kind in (None, *_WORDS)):
             return cells
-        if kind is None and name in block.quoted_na and kinds.are_missing(cells):
+        if kind is None and name in block.quoted_na and are_missing(cells):
             kind = "text"
-        wanted = kind or kinds.likely_kind(cells)
+        wanted = kind or likely_kind(cells)
         if wanted in ("text", "category", "ordered", "verbatim", "vector"):
             return self._as_text(cells, block, is_verbatim=wanted == "verbatim")
         try:
@@ -86,7 +86,7 @@ class CellReader:
         text = cells.cast(pl.String).str.strip_chars()
         values = given.cast(pl.Float64, strict=False).drop_nulls().to_list()
         is_missing = text.is_in(given.to_list()) | text.cast(pl.Float64, strict=False).is_in(values)
-        return kinds.blanked(cells, is_missing)
+        return blanked(cells, is_missing)
 
     def _labelled(self, codes: pl.Series, is_wanted: bool) -> pl.Series:
         """Labels for only some values, such as the two ends of a scale, leave the column numbers."""
@@ -100,31 +100,31 @@ class CellReader:
         return text.cast(pl.Enum(list(dict.fromkeys(texts))) if is_ordered else pl.Categorical)
 
     def _as_text(self, cells: pl.Series, block: Block, is_verbatim: bool = False) -> pl.Series:
-        text = kinds.as_text(cells)
+        text = as_text(cells)
         if is_verbatim and not self._source.quotes_na:
-            return kinds.blanked(text, text == "")
+            return blanked(text, text == "")
         is_missing = text.is_in(MISSING_TEXT)
         if cells.name in block.quoted_na:
             is_missing &= pl.Series(~np.isin(block.lines, block.quoted_na[cells.name]))
-        return kinds.blanked(text, is_missing)
+        return blanked(text, is_missing)
 
     def _are_words(self, cells: pl.Series, values: pl.Series, is_bad: pl.Series) -> bool:
         if self._units.get(cells.name):
             return False
         if is_bad.any() and values.dtype.is_integer():
-            return kinds.are_labels(cells, is_bad)
-        return kinds.are_codes(cells, values)
+            return are_labels(cells, is_bad)
+        return are_codes(cells, values)
 
     def _parse(self, cells: pl.Series, lines: Ints, kind: Kind) -> tuple[pl.Series, pl.Series]:
         """The values, and whether each cell is neither a value nor missing."""
         if kind not in (*CALENDAR, "logical", "time") and not self._units.get(cells.name):
             plain = numbers.cast_plain(cells)  # which is all the work for a clean column
-            is_whole = not plain.has_nulls() or kinds.are_missing(cells.filter(plain.is_null()))
+            is_whole = not plain.has_nulls() or are_missing(cells.filter(plain.is_null()))
             if is_whole and (plain.dtype.is_integer() or self._has_points):
                 if cells.name not in self._units and (plain.max() or plain.min()):
                     self._units[cells.name] = ""
                 return plain, pl.Series([False])
-        cells = kinds.without_missing(cells)
+        cells = without_missing(cells)
         if kind == "logical":
             values = cells.str.to_lowercase().replace_strict(LOGICALS, default=None, return_dtype=pl.Boolean)
         elif kind == "time":
@@ -140,11 +140,13 @@ class CellReader:
 
     def _parse_amounts(self, cells: pl.Series) -> pl.Series:
         if cells.name not in self._units and (cells != "0").any():
-            self._units[cells.name] = units.usual_unit(kinds.sample_of(cells))
+            self._units[cells.name] = numbers.usual_unit(sample_of(cells))
         if unit := self._units.get(cells.name):
-            amounts, found = units.split_units(cells)
-            cells = kinds.blanked(amounts, (found != unit) & (cells != "0"))
-        is_certain = self._certain_decimal is not None or (unit in units.WITH_POINTS and self.decimal == ".")
+            amounts, found = numbers.split_units(cells)
+            cells = blanked(amounts, (found != unit) & (cells != "0"))
+        is_certain = self._certain_decimal is not None or (
+            unit in numbers.WITH_POINTS and self.decimal == "."
+        )
         return numbers.parse_numbers(cells, self.decimal, is_certain)
 
     @property
@@ -217,7 +219,7 @@ class CellReader:
             return "a valid date", remedy
         if noun := {"logical": "TRUE or FALSE", "time": "a time of day", "duration": "a duration"}.get(kind):
             return noun, remedy
-        amount, found = units.split_units(cell)
+        amount, found = numbers.split_units(cell)
         unit = self._units.get(cell.name, "")
         if found[0] not in (None, unit):
             noun = f"an amount in {unit!r}" if unit else "a plain number"
@@ -228,3 +230,95 @@ class CellReader:
             choices = f"{typed('decimal', '.')} or {typed('decimal', ',')}"
             return "clearly a number", f"Correct it, or give the decimal mark: {choices}."
         return "stored as a number", "Convert such cells from text to numbers."
+
+
+SAMPLE_CELLS = 1_000
+FEW_LABELS, MANY_PREFIXES = 15, 4
+
+# No program writes a number as `0031E7702` or `12E4`.
+_HEXADECIMAL = r"^\s*([0-9]{2,}E[0-9]+|0[0-9]+e[0-9]+|[0-9]+[eE][0-9]{4,})\s*$"
+_LONG = r"^\s*[0-9]{19,}\s*$"  # a float would merge such codes; amounts that large are round
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    text = cells.str.strip_chars()
+    if (text.str.len_bytes() != text.str.len_chars()).any():
+        text = text.str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True)
+    return text
+
+
+def blanked(cells: pl.Series, is_missing: pl.Series) -> pl.Series:
+    return cells.set(is_missing.fill_null(False), None)
+
+
+def without_missing(cells: pl.Series) -> pl.Series:
+    text = cells.str.strip_chars()
+    return blanked(text, text.str.to_lowercase().is_in(MISSING_VALUES))
+
+
+def are_missing(cells: pl.Series) -> bool:
+    return cells.null_count() == len(cells) or without_missing(cells.unique()).is_null().all()
+
+
+def sample_of(cells: pl.Series) -> pl.Series:
+    """Cells that are not missing, from all over the column."""
+    sample = without_missing(cells.gather_every(len(cells) // SAMPLE_CELLS + 1)).drop_nulls()
+    if len(cells) < SAMPLE_CELLS or len(sample) > SAMPLE_CELLS // 10:
+        return sample
+    present = without_missing(cells).drop_nulls()
+    return present.gather_every(len(present) // SAMPLE_CELLS + 1)
+
+
+def likely_kind(cells: pl.Series) -> Kind:
+    if not cells.head(SAMPLE_CELLS).cast(pl.Float64, strict=False).has_nulls():
+        return "real"
+    sample = sample_of(cells)
+    if sample.is_empty():
+        return "real" if as_text(cells).is_in(MISSING_TEXT).all() else "text"
+    half = len(sample) / 2
+    if sample.str.to_lowercase().is_in(["true", "false"]).all():
+        is_logical = without_missing(cells.unique()).str.to_lowercase().is_in(["true", "false"]).all()
+        return "logical" if is_logical else "text"
+    if sample.str.contains(r"\d|(?i:inf)$").sum() <= half:
+        return "real" if _are_numbers_and_a_marker(sample.unique()) else "text"
+    if numbers.looks_numeric(sample).sum() >= half:
+        return "real"
+    if dates.are_dates(sample):
+        return "date"
+    if sample.str.contains(":", literal=True).all() and (kind := dates.clock_kind(without_missing(cells))):
+        return kind
+    return "real" if numbers.have_units(sample) else "text"
+
+
+def _are_numbers_and_a_marker(distinct: pl.Series) -> bool:
+    """Many numbers among which `Unknown` abounds: to be refused, not taken for categories."""
+    return len(distinct) > FEW_LABELS and (~numbers.looks_numeric(distinct)).sum() <= 2
+
+
+def are_codes(cells: pl.Series, values: pl.Series) -> bool:
+    """Whether cells that read as numbers are labels, such as `01234`. A lone `05` among ages is not."""
+    if values.dtype.is_float():
+        head = values.head(SAMPLE_CELLS).to_numpy()
+        if (head > np.floor(head)).any() or not cells.str.contains(f"{_LONG}|{_HEXADECIMAL}").any():
+            return False
+        is_long = cells.str.contains(_LONG) & ~cells.str.ends_with("000")
+        has_codes = (is_long | cells.str.contains(_HEXADECIMAL)).any()
+        return has_codes and not cells.str.contains_any([".", ","]).any()
+    if not values.dtype.is_integer():
+        return False
+    digits = cells.filter(values.is_not_null())
+    padded = digits.str.strip_chars_start()
+    padded = padded.filter(padded.str.starts_with("0")).str.strip_chars_end().str.len_bytes()
+    if not (padded > 1).any():
+        return False
+    return (padded > 2).any() or digits.str.strip_chars().str.len_bytes().n_unique() == 1
+
+
+def are_labels(cells: pl.Series, is_word: pl.Series) -> bool:
+    """Whether words among whole numbers are too regular for typos, as in `1, 2, 3+` or `1138, PC 175`."""
+    words, present = cells.filter(is_word).str.strip_chars(), without_missing(cells).drop_nulls()
+    if present.n_unique() <= FEW_LABELS:
+        return (words.str.contains(r"[\pL+<>]") & words.is_duplicated()).all()
+    prefixes = words.str.extract(r"^(\p{Lu}\D*)\d").drop_nulls()
+    are_common = 20 * len(prefixes) >= len(present) and prefixes.n_unique() >= MANY_PREFIXES
+    return are_common and 2 * present.n_unique() > len(present)

@@ -1,21 +1,22 @@
-"""One sheet of a workbook, as the cells that a CSV export at full precision would hold."""
+"""This module reads one sheet of a workbook, as the cells that a CSV export at full precision would hold."""
 
 import logging
+import re
 import warnings
-from functools import partial
+from contextlib import suppress
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import ParseError, fromstring
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import polars as pl
 
 from nearfit.errors import NearfitError, suggest, typed
-from nearfit.io.excel_errors import error_cells
-from nearfit.io.header import check_header, column_names, find_header
-from nearfit.io.notes import Notes
+from nearfit.io.layout import HEAD_ROWS, Record, check_header, column_names, find_header
 from nearfit.io.options import ReadOptions
-from nearfit.io.records import HEAD_ROWS, Record
-from nearfit.io.source import Block, Source
+from nearfit.io.source import Block, Notes, Source
 
 # It warns about guessing the types of columns even when they are given.
 logging.getLogger("fastexcel").addHandler(logging.NullHandler())
@@ -113,3 +114,26 @@ def _tidy_dates(cells: pl.Series) -> pl.Series:
     cells = cells.str.strip_prefix("1899-12-31 ")
     moments = cells.filter(cells.str.contains(_MOMENT))
     return cells.str.strip_suffix(" 00:00:00") if moments.str.ends_with(" 00:00:00").all() else cells
+
+
+_ERROR_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]* t="e"[^>/]*>(?:<f[^>]*>(?:[^<]*</f>)?)?<v>(#[^<]*)</v>')
+
+
+def error_cells(file: Path, sheet: str) -> dict[int, dict[int, str]]:
+    """Each error by column and then row, both counted from 0. Other kinds of workbook give none."""
+    errors: dict[int, dict[int, str]] = {}
+    with suppress(BadZipFile, KeyError, ParseError, StopIteration), ZipFile(file) as archive:
+        content = archive.read(_member_of(archive, sheet))
+        for letters, row, error in _ERROR_CELL.findall(content) if b' t="e"' in content else ():
+            column = reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, letters, 0) - 1
+            errors.setdefault(column, {})[int(row) - 1] = error.decode(errors="replace")
+    return errors
+
+
+def _member_of(archive: ZipFile, sheet: str) -> str:
+    sheets = fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+    entry = next(each for each in sheets if each.get("name") == sheet)
+    link = next(value for key, value in entry.items() if key.endswith("}id"))
+    links = fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    target = next(each.attrib["Target"] for each in links if each.get("Id") == link)
+    return target[1:] if target.startswith("/") else f"xl/{target}"

@@ -11,7 +11,7 @@ import polars as pl
 
 from nearfit.errors import NearfitError
 from nearfit.io import text as texts
-from nearfit.io.header import check_width, column_names
+from nearfit.io.layout import check_width, column_names
 from nearfit.io.source import Block, Source
 from nearfit.io.text import BOM, Text
 

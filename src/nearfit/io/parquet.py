@@ -1,4 +1,4 @@
-"""Parquet files, whose columns come with their types.
+"""This module reads Parquet files, whose columns come with their types.
 
 pyarrow reads them, because polars forgets the order of categories and panics on some of Arrow's types.
 """
@@ -15,7 +15,6 @@ import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
 from nearfit.errors import NearfitError
-from nearfit.io.periods import period_starts
 from nearfit.io.source import Block, Source
 
 BLOCK_CELLS = 2**20
@@ -101,3 +100,25 @@ def _levels(parquet: ParquetFile, field: Any) -> list[str]:
     distinct = [pl.Series(part.dictionary if is_stored else part.unique()) for part in parts]
     levels = pl.concat(distinct or [pl.Series()]).drop_nulls().unique(maintain_order=True)
     return (levels if is_stored else levels.sort()).cast(pl.String).to_list()
+
+
+_MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]
+_DAYS = ["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"]
+_MONTHS_IN = {"Y": 12, "A": 12, "Q": 3, "M": 1}
+_MICROSECONDS_IN = {"h": 3600 * 10**6, "min": 60 * 10**6, "s": 10**6, "ms": 1000, "us": 1}
+# Their names before pandas 2.2.
+_MICROSECONDS_IN |= dict(zip("HTSLU", _MICROSECONDS_IN.values()))
+_FIRST_WEEK = -10  # the day on which week 0 starts, if weeks end on Sunday
+
+
+def period_starts(counts: pl.Series, frequency: str) -> pl.Series:
+    """The day or moment at which each starts. `frequency` is such as `M`, `Q-MAR` or `W-SUN`."""
+    unit, _, end = re.sub(r"^\d+", "", frequency).partition("-")
+    if unit in _MONTHS_IN:
+        months = counts * _MONTHS_IN[unit] + _MONTHS.index(end or "DEC") - 11
+        return pl.Series(counts.name, months.to_numpy().astype("M8[M]").astype("M8[D]"))
+    if unit == "W":
+        return (7 * counts + _FIRST_WEEK + _DAYS.index(end or "SUN")).cast(pl.Date)
+    if unit in _MICROSECONDS_IN:
+        return (counts * _MICROSECONDS_IN[unit]).cast(pl.Datetime("us"))
+    return counts.cast(pl.Date) if unit == "D" else counts

@@ -1,21 +1,34 @@
-"""A file as one table, or as a stream of batches."""
+"""This module opens a file by what it holds, and reads it as one table or as a stream of batches."""
 
-from collections.abc import Generator, Mapping, Sequence
+import os
+import re
+import shutil
+import signal
+import sys
+import tempfile
+import unicodedata
+import warnings
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Unpack
+from pathlib import Path
+from typing import IO, Unpack
 
 import polars as pl
 
 from nearfit.errors import NearfitError, choose, suggest, typed
-from nearfit.io.cells import CellReader
+from nearfit.io import arff, json_rows, labelled
+from nearfit.io.cells import CellReader, sample_of
 from nearfit.io.dates import are_dates
-from nearfit.io.kinds import sample_of
-from nearfit.io.opening import opened
+from nearfit.io.delimited import open_delimited
+from nearfit.io.excel import open_excel
+from nearfit.io.layout import refusing_totals
 from nearfit.io.options import Decimal, Options, ReadOptions
 from nearfit.io.source import Block, Source, is_blank
-from nearfit.io.spellings import spelling, warn_of_stray_spellings
+from nearfit.io.text import Text, unpacker
 from nearfit.options import FilePath
 from nearfit.tables.columns import READ_KINDS, ReadKind
+from nearfit.tables.forks import require_polars_threads
 from nearfit.tables.table import unique_name
 
 Types = Mapping[str, ReadKind | None]  # None for a column that is wanted, whatever it holds
@@ -224,3 +237,101 @@ def _match(types: Types, source: Source, cells: pl.DataFrame, options: ReadOptio
         if len(candidates) == 1:
             matches[name] = candidates[0]
     return matches
+
+
+_PARQUET = re.compile(rb"PAR1[\x00-\x08\x0e-\x1f]")  # not a column named PAR1
+_WORKBOOK = re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0")
+_SIGNATURE_CHARS = 2**17  # ARFF may start with pages of comments
+
+
+@contextmanager
+def opened(path: FilePath, options: ReadOptions) -> Iterator[Source]:
+    if not isinstance(path, str | os.PathLike):
+        raise NearfitError(f"Cannot read a {type(path).__name__}. Give a file's path.")
+    name = "standard input" if path == "-" else str(path)
+    require_polars_threads(f"read {name}")
+    try:
+        with rereadable(path) as file:
+            yield _open_source(file, name, options)
+    except OSError as error:
+        remedy = "Download it first." if "://" in name else "Check the path."
+        raise NearfitError(f"Cannot read {name}: {error.strerror or error}. {remedy}") from None
+
+
+def _open_source(file: Path, name: str, options: ReadOptions) -> Source:
+    text = Text(file, name, options.encoding)
+    start = text.first_bytes
+    if unpack := unpacker(file, name, start):
+        text = replace(text, unpack=unpack)
+        if any(mark.match(text.first_bytes) for mark in (_PARQUET, _WORKBOOK, labelled.START)):
+            raise NearfitError(f"{name} holds a file that is not text. Unpack it, and give that file's path.")
+    elif _PARQUET.match(start):
+        from nearfit.io.parquet import open_parquet  # only these files pay for pyarrow
+
+        return open_parquet(file, name)
+    elif _WORKBOOK.match(start):
+        return _without_totals(open_excel(file, name, options), options)
+    elif labelled.START.match(start):
+        return labelled.open_labelled(file, name, start, options.encoding)
+    head = text.start(_SIGNATURE_CHARS)
+    if json_rows.START.match(head):
+        return json_rows.open_json(text)
+    if arff.START.match(head):
+        return arff.open_arff(text)
+    return _without_totals(open_delimited(text, options), options)
+
+
+def _without_totals(source: Source, options: ReadOptions) -> Source:
+    return replace(source, blocks=lambda: refusing_totals(source, options.text))
+
+
+@contextmanager
+def rereadable(path: FilePath) -> Iterator[Path]:
+    """A pipe is copied to disk, because its last date may be the one that shows how to read the first."""
+    file = Path(os.path.expanduser(path))  # noqa: PTH111 - Path.expanduser raises on a file named ~x
+    if path == "-" and sys.stdin is None:
+        raise NearfitError("Standard input is closed. Pipe a table in, or give a file's path.")
+    if (path == "-" or file.is_fifo()) and hasattr(signal, "siginterrupt"):
+        signal.siginterrupt(signal.SIGINT, True)  # importing polars makes a wait on a pipe deaf to Ctrl-C
+    if path == "-":
+        yield from _spooled(sys.stdin.buffer)
+    elif file.is_fifo():
+        with file.open("rb") as pipe:
+            yield from _spooled(pipe)
+    else:
+        yield file
+
+
+def _spooled(pipe: IO[bytes]) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="nearfit-") as folder:
+        file = Path(folder, "input")
+        with file.open("wb") as copy:
+            shutil.copyfileobj(pipe, copy)
+        yield file
+
+
+_WORD_BREAK = re.compile(r"(?<!\d)[\s._]+|[\s._]+(?!\d)")
+_MAX_LEVELS = 1000
+_RARITY = 4
+
+
+def spelling(text: str) -> str:
+    """What `Body mass`, `body_mass` and R's `body.mass` have in common. `x1.5` stays apart from `x15`."""
+    return _WORD_BREAK.sub("", unicodedata.normalize("NFKC", text)).casefold()
+
+
+def warn_of_stray_spellings(text: pl.Series, file_name: str) -> None:
+    """A rare `good` among many `Good` is probably a slip. They are not merged, because `mW` is not `MW`."""
+    counts = text.drop_nulls().alias("level").value_counts()
+    usual: dict[str, tuple[str, int]] = {}
+    if len(counts) > _MAX_LEVELS:
+        return
+    for level, count in counts.sort("count", "level", descending=True).iter_rows():
+        other, other_count = usual.setdefault(spelling(level), (level, count))
+        if other_count >= _RARITY * count:
+            warnings.warn(
+                f"{file_name}: column {text.name!r} has both {other[:60]!r} and {level[:60]!r}, which count "
+                "as different levels. If they are one, spell them alike.",
+                stacklevel=1,
+            )
+            return

@@ -1,4 +1,4 @@
-"""What every format is reduced to: blocks of cells that know where in the file they stood."""
+"""Every format is reduced to a `Source`: blocks of cells that know on which lines they stood."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -7,8 +7,28 @@ import numpy as np
 import polars as pl
 
 from nearfit.arrays import Ints
-from nearfit.io.notes import Notes
+from nearfit.errors import first_few
 from nearfit.tables.levels import Label
+
+_NAMES_SHOWN = 3
+
+
+class Notes:
+    """Each phrase once, in the order of arrival, with the columns that it is about."""
+
+    def __init__(self) -> None:
+        self._columns: dict[str, dict[str, None]] = {}
+
+    def add(self, phrase: str, *columns: str) -> None:
+        """The columns' names will follow the phrase."""
+        self._columns.setdefault(phrase, {}).update(dict.fromkeys(columns))
+
+    def phrases(self) -> tuple[str, ...]:
+        return tuple(f"{phrase} {_listed([*names])}".rstrip() for phrase, names in self._columns.items())
+
+
+def _listed(names: list[str]) -> str:
+    return first_few((repr(name[:40]) for name in names), _NAMES_SHOWN)
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nearfit import __version__
-from nearfit.io.atomic import written_whole
+from nearfit.io.writing import written_whole
 from nearfit.options import FilePath
 from nearfit.tables.formatting import harmless
 

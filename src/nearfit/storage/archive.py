@@ -15,7 +15,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from nearfit.errors import NearfitError
-from nearfit.io.atomic import written_whole
+from nearfit.io.writing import written_whole
 from nearfit.options import FilePath
 from nearfit.storage.format_1 import upgraded
 from nearfit.storage.schema import TEXT, Arrays, Part, many

@@ -20,7 +20,7 @@ from matplotlib.ticker import Formatter, LogLocator, MaxNLocator, NullLocator
 
 from nearfit.arrays import Floats, Ints
 from nearfit.errors import NearfitError
-from nearfit.io.atomic import written_whole
+from nearfit.io.writing import written_whole
 from nearfit.options import FilePath
 from nearfit.tables.formatting import harmless
 

@@ -1,7 +1,7 @@
 import pytest
 
 import nearfit as nf
-from nearfit.cli.wording import as_flag
+from nearfit.cli.flags import as_flag
 from nearfit.errors import options_spelled_by, rows_counted_from
 
 TABLE = {"k=3": [1.0, 2, 3], "y": [1.5, 2, 3]}

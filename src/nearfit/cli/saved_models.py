@@ -1,0 +1,255 @@
+"""The commands `predict`, `explain`, `evaluate`, `info` and `update` work with a saved model."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
+
+from typer import Option
+
+import nearfit
+from nearfit.cli.flags import (
+    Costs,
+    Data,
+    Jobs,
+    Json,
+    Model,
+    Positive,
+    Reading,
+    TableOutput,
+    Threshold,
+    check_outputs,
+    given,
+    plot_flag,
+    read_ranges,
+)
+from nearfit.cli.terminal import busy, show_json, show_result
+from nearfit.errors import NearfitError, bad_value, typed
+
+
+def predict(
+    model: Model,
+    data: Data,
+    *,
+    output: TableOutput = None,
+    interval: Annotated[
+        float | None,
+        Option(
+            "--interval",
+            "--set",
+            metavar="LEVEL",
+            help="Add limits, or a set of classes, that hold the truth with this probability, such as 0.9.",
+        ),
+    ] = None,
+    confidence: Annotated[
+        bool, Option("--confidence", help="For a linear model: limits for the mean, not for a new row.")
+    ] = False,
+    scale: Annotated[
+        str | None, Option(metavar="NAME", help="original undoes a log() or sqrt() of the response.")
+    ] = None,
+    costs: Costs = None,
+    threshold: Threshold = None,
+    positive: Positive = None,
+    no_by_class: Annotated[
+        bool, Option("--no-by-class", help="Smaller sets, which cover on average and not for each class.")
+    ] = False,
+    as_json: Json = False,
+    jobs: Jobs = None,
+    reading: Reading,
+) -> None:
+    """Add predictions to every row of a table.
+
+    The table's own columns come first, unchanged. Then come prediction, any probabilities, limits or set, and
+    for KNN the flag unfamiliar: the row is unlike all training rows. Without -o, a pipe receives CSV.
+
+    \b
+      nearfit predict cars.nf new.csv --interval 0.9 -o out.csv
+    """
+    from nearfit.cli.predictions import predict_file
+    from nearfit.cli.streaming import Input, Output
+
+    target = Output.checked(output, as_json, [model, data])
+    by_class = False if no_by_class else None
+    options = given(costs=costs, threshold=threshold, positive=positive, by_class=by_class)
+    options |= {} if scale is None else {"scale": scale}
+    loaded = load_model(model)
+    predict_file(loaded, Input(reading.file(data, loaded), jobs), target, interval, confidence, **options)
+
+
+@dataclass(frozen=True)
+class _Reading(Reading):
+    """Here `--sheet` has two meanings, which the suffix tells apart."""
+
+    sheet: Annotated[
+        list[str] | None,
+        Option(
+            metavar="FILE.html",
+            help="Write a page for each row. Any other value names a workbook's sheet to read.",
+        ),
+    ] = None  # type: ignore[assignment]
+
+    def split(self) -> tuple[Reading, str | None]:
+        pages = [each for each in self.sheet or () if each.lower().endswith((".html", ".htm"))]
+        others = [each for each in self.sheet or () if each not in pages]
+        if len(pages) > 1 or len(others) > 1:
+            raise bad_value(
+                "sheet", ..., "takes one .html file to write, and one sheet of a workbook to read."
+            )
+        reading = replace(Reading(**vars(self)), sheet=next(iter(others), None))
+        return reading, next(iter(pages), None)
+
+
+def explain(
+    model: Model,
+    data: Data,
+    *,
+    rows: Annotated[
+        str | None, Option(metavar="LIST", help="The rows of DATA to explain, from 0: 3, or 0,5,10-20.")
+    ] = None,
+    top: Annotated[
+        int | None, Option(metavar="N", min=1, help="Keep only each row's N heaviest neighbours.")
+    ] = None,
+    adjustments: Annotated[
+        bool, Option("--adjustments", help="Add what each column's difference adds to a neighbour's target.")
+    ] = False,
+    of_class: Annotated[
+        str | None,
+        Option(metavar="CLASS", help="Whose probability to explain. Default: the predicted class."),
+    ] = None,
+    interval: Annotated[
+        float | None, Option("--interval", "--set", metavar="LEVEL", help="For a sheet. Default: 0.9.")
+    ] = None,
+    output: TableOutput = None,
+    as_json: Json = False,
+    jobs: Jobs = None,
+    reading: _Reading,
+) -> None:
+    """Show the training rows behind each prediction.
+
+    Their weights times their adjusted targets add up to the prediction. The printout covers 20 rows and 10
+    neighbours of each, unless --rows or --top says otherwise; -o and --json cover all.
+
+    \b
+      nearfit explain cars.nf new.csv --rows 0,7
+      nearfit explain houses.nf new.csv --sheet valuation.html
+    """
+    from nearfit.api.model import KNNModel
+    from nearfit.cli.explanations import Request, explain_file, write_sheet
+    from nearfit.cli.streaming import Input, Output
+
+    files, page = reading.split()
+    target = Output.checked(output, as_json, [model, data])
+    if page is not None and target.is_chosen:
+        raise bad_value("sheet", page, "takes the place of -o and --json. Give only one of them.")
+    if page is None and interval is not None:
+        raise bad_value("level", interval, f"is shown on a sheet. Add {typed('sheet', 'FILE.html')}.")
+    check_outputs([model, data], page)
+    request = Request(None if rows is None else read_ranges("--rows", rows), top, adjustments, of_class)
+    if not isinstance(loaded := load_model(model), KNNModel):
+        raise NearfitError(
+            "A linear model has no neighbours to show. `nearfit info` prints its coefficients."
+        )
+    source = Input(files.file(data, loaded), jobs)
+    if page is None:
+        explain_file(loaded, source, target, request)
+    else:
+        write_sheet(loaded, source, page, request, 0.9 if interval is None else interval)
+
+
+def evaluate(
+    model: Model,
+    data: Data,
+    *,
+    positive: Positive = None,
+    costs: Costs = None,
+    threshold: Threshold = None,
+    as_json: Json = False,
+    plot: Annotated[
+        str | None, plot_flag("predicted against actual, or confusion, ROC, precision and calibration")
+    ] = None,
+    jobs: Jobs = None,
+    reading: Reading,
+) -> None:
+    """Score a model on rows whose answers are known.
+
+    Use rows that it was not fitted to. With only one table, use `nearfit compare`.
+
+    \b
+      nearfit evaluate cars.nf test.csv --plot errors.png
+      nearfit evaluate loans.nf test.csv --positive bad --costs bad:good=9
+    """
+    from nearfit.api.linear import LinearFit
+    from nearfit.models.decisions import Policy
+    from nearfit.runtime.threads import using_threads
+
+    check_outputs([model, data], plot=plot)
+    with busy("Evaluating"), using_threads(jobs):
+        policy = given(positive=positive, costs=costs, threshold=threshold)
+        if isinstance(loaded := load_model(model), LinearFit):
+            Policy(**policy).check(has_classes=False)
+        evaluation = loaded.evaluate(reading.file(data), **policy)
+        if plot:
+            evaluation.plot(plot)
+    show_result(evaluation, as_json)
+
+
+def info(model: Model, *, as_json: Json = False) -> None:
+    """Show what a saved model is.
+
+    It prints what fitting printed, and the columns that new rows need.
+
+    \b
+      nearfit info cars.nf
+    """
+    from nearfit.tables.formatting import align
+
+    loaded = nearfit.load(model)
+    needs = {name: {None: "any", "verbatim": "text"}.get(kind, kind) for name, kind in loaded.kinds.items()}
+    if as_json:
+        family = "knn" if hasattr(loaded, "explain") else "glm" if hasattr(loaded, "family") else "lm"
+        family = family if hasattr(loaded, "predict") else "neighbors"
+        show_json({"type": family, **loaded.to_dict(), "needs": needs})
+        return
+    columns = align([(name, str(kind)) for name, kind in needs.items()], left=(0, 1), gap=2) or ["(none)"]
+    print("\n  ".join([f"{loaded!r}\nColumns that new rows need", *columns]), flush=True)
+
+
+def update(
+    model: Model,
+    *,
+    add: Annotated[
+        str | None, Option(metavar="FILE", help="More training rows, with their response.")
+    ] = None,
+    remove: Annotated[
+        str | None, Option(metavar="LIST", help="Rows to forget, as explain numbers them: 17, or 3,40-45.")
+    ] = None,
+    output: Annotated[str, Option("-o", "--output", metavar="FILE", help="Where to save the new model.")],
+    as_json: Json = False,
+    reading: Reading,
+) -> None:
+    """Add training rows to a model, or remove some, without fitting it again.
+
+    \b
+      nearfit update houses.nf --add sold.csv --remove 17,42 -o newer.nf
+    """
+    check_outputs([model] if add is None else [model, add], output)
+    if add is None and remove is None:
+        raise NearfitError("There is nothing to change. Give --add FILE or --remove LIST.")
+    updated: Any = load_model(model)
+    if not hasattr(updated, "add"):
+        raise NearfitError("Only a nearest-neighbour model can be updated. Fit this one again.")
+    with busy("Updating"):
+        if remove is not None:
+            ranges = read_ranges("--remove", remove)
+            # One number too many is enough for a refusal, however long the range.
+            updated = updated.remove([row for each in ranges for row in each[: len(updated.core.source) + 1]])
+        if add is not None:
+            updated = updated.add(reading.file(add))
+        updated.save(output)
+    show_result(updated, as_json)
+
+
+def load_model(path: str) -> Any:
+    if not hasattr(model := nearfit.load(path), "predict"):
+        raise NearfitError(
+            f"{path} holds rows without a response. It is for the --from of neighbors, impute and the like."
+        )
+    return model
