@@ -142,7 +142,7 @@ def test_the_rarer_class_is_positive_and_costs_choose_the_class(lender, loans):
     assert scores.cost == pytest.approx(np.mean(9 * (is_bad & ~is_refused) + (~is_bad & is_refused)))
     assert (
         scores.recall
-        == model.evaluate(test, threshold=0.1).recall
+        == model.evaluate(test, threshold=0.1, positive="bad").recall
         == pytest.approx(is_refused[is_bad].mean())
     )
     assert scores.pr_auc == pytest.approx(metrics.average_precision_score(is_bad, chances))

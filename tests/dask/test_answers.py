@@ -100,3 +100,26 @@ def test_mistakes_are_refused_before_any_work(table, frame):
     ]:
         with pytest.raises(nf.NearfitError, match=message):
             call()
+
+
+@pytest.mark.parametrize("method", ["predict", "predict_interval"])
+def test_the_answers_of_a_model_fitted_on_dask_become_an_array(table, queries, method):
+    ask = getattr(nf.knn(f"price ~ {COLUMNS}", dd.from_pandas(table, 2), k=5), method)
+    lazy = ask(dd.from_pandas(queries, 3))
+    expected = lazy.compute().to_numpy()
+    assert_array_equal(lazy.values.compute(), expected)
+    assert_array_equal(lazy.to_dask_array(lengths=True).compute(), expected)
+
+
+@pytest.mark.filterwarnings("ignore:Dask currently has limited support")
+@pytest.mark.parametrize("is_on_dask", [False, True])
+def test_lazy_classes_and_pairs_become_arrays_and_files(table, queries, tmp_path, is_on_dask):
+    frame = dd.from_pandas(queries, 2)
+    model = nf.knn(f"grade ~ {COLUMNS}", dd.from_pandas(table, 2) if is_on_dask else table, k=5)
+    classes = model.predict(frame)
+    assert_array_equal(classes.values.compute(), classes.compute())
+    model.predict_table(frame).to_parquet(tmp_path / "table")
+    frame.assign(prediction=classes).to_parquet(tmp_path / "scored")
+    assert_array_equal(dd.read_parquet(tmp_path / "scored")["prediction"].compute(), classes.compute())
+    pairs = nf.Neighbors(table, f"~ {COLUMNS}").query(frame, k=2)
+    assert_array_equal(pairs.values.compute(), pairs.compute())

@@ -137,3 +137,34 @@ def test_the_graph_feeds_clustering_and_embedding():
 def test_mistakes_are_refused(estimator, rows, message):
     with pytest.raises(nf.NearfitError, match=message):
         estimator.fit(rows)
+
+
+@pytest.mark.parametrize("kind", [nf.NearestNeighbors, nf.KNeighborsTransformer, nf.LocalOutlierFactor])
+def test_nan_euclidean_is_refused_where_there_are_gaps_to_skip(kind):
+    rows = np.random.default_rng(0).normal(size=(30, 2))
+    gapped = np.where(rows > 1, np.nan, rows)
+    estimator = kind(metric="nan_euclidean", scale=False).fit(rows)
+    expected = neighbors.NearestNeighbors(metric="nan_euclidean").fit(rows).kneighbors(rows + 0.1, 3)
+    assert_allclose(estimator.kneighbors(rows + 0.1, 3), expected)
+    for call in (estimator.kneighbors, estimator.fit):
+        with pytest.raises(nf.NearfitError, match="skips gaps only in KNNImputer"):
+            call(gapped)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+def test_unscaled_logicals_count_as_in_scikit_learn(metric):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(80, 2)), columns=["a", "b"]).assign(g=rng.choice([*"pqr"], 80))
+    table = pd.get_dummies(table)
+    rows, new, y = table[:60], table[60:], rng.normal(size=60)
+    ours = nf.NearestNeighbors(metric=metric, scale=False).fit(rows)
+    assert_allclose(ours.kneighbors(new), neighbors.NearestNeighbors(metric=metric).fit(rows).kneighbors(new))
+    predicted = nf.KNNRegressor(5, metric=metric, scale=False).fit(rows, y).predict(new)
+    assert_allclose(predicted, neighbors.KNeighborsRegressor(metric=metric).fit(rows, y).predict(new))
+
+
+def test_unscaled_logicals_are_imputed_as_in_scikit_learn():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(60, 3)), columns=[*"abc"]).assign(on=rng.random(60) < 0.5)
+    table.loc[:9, "a"] = np.nan
+    assert_allclose(nf.KNNImputer(scale=False).fit_transform(table), impute.KNNImputer().fit_transform(table))

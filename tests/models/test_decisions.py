@@ -128,3 +128,17 @@ def test_several_labels_are_those_of_scikit_learn():
     )
     assert_array_equal(ours.predict(X[200:]), theirs.predict(X[200:]))
     assert_allclose(np.hstack(ours.predict_proba(X[200:])), np.hstack(theirs.predict_proba(X[200:])))
+
+
+@pytest.mark.parametrize("labels", [("fail", "pass"), ("Yes", "No"), (0, 1)])
+def test_a_glms_threshold_is_for_the_class_whose_probability_it_predicts(labels):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=400)
+    is_success = rng.random(400) < 1 / (1 + np.exp(-1 - x))  # which is the commoner
+    table = pd.DataFrame({"x": x, "y": pd.Categorical.from_codes(is_success.astype(int), labels)})
+    fit = nf.glm("y ~ x", table, "binomial")
+    success = fit.evaluate(table, threshold=0.8)
+    assert success.positive == labels[1]
+    assert success.confusion[:, 1].sum() == (fit.predict(table) >= 0.8).sum()
+    failure = fit.evaluate(table, threshold=0.8, positive=labels[0])
+    assert failure.confusion[:, 0].sum() == (1 - fit.predict(table) >= 0.8).sum()

@@ -47,3 +47,12 @@ def test_a_radius_is_explained_calibrated_and_saved(tmp_path):
 def test_a_radius_that_makes_no_sense_is_refused(options, message):
     with pytest.raises(nf.NearfitError, match=message):
         nf.knn("y", {"x": [1, 2, 3], "y": [1.5, 2, 3]}, **options)
+
+
+def test_every_model_counts_the_rows_at_the_edge_of_a_radius():
+    rows, query = [[0.3], [0.5], [0.50001]], [[0.4]]
+    near = nf.Neighbors(np.array(rows), scale=False)
+    assert sorted(near.within(np.array(query), 0.1)["row"]) == [0, 1]
+    assert sorted(near.match(np.array(query), k=3, caliper=0.1).pairs["control"]) == [0, 1]
+    assert sorted(nf.NearestNeighbors(scale=False).fit(rows).radius_neighbors(query, 0.1)[1][0]) == [0, 1]
+    assert_allclose(nf.KNNRegressor(radius=0.1, scale=False).fit(rows, [1, 3, 99]).predict(query), 2)

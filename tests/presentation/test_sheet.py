@@ -92,3 +92,14 @@ def test_a_kept_column_of_vectors_is_passed_over(sheet):
     cars = CARS.with_columns(photo=np.ones((len(CARS), 3)))
     page = sheet(nf.knn("mpg ~ weight", cars, 5, keep=["name", "photo"]), cars[:1])
     assert page.lines == sheet(nf.knn("mpg ~ weight", CARS, 5, keep="name"), CARS[:1]).lines
+
+
+def test_a_set_of_one_class_claims_no_confidence_about_its_row(tmp_path):
+    x = np.arange(400.0)
+    model = nf.knn("y ~ x", {"x": x, "y": np.where(x < 200, "low", "high")}, k=10)
+    new = {"x": 197.2}
+    assert model.predict_proba(new).max() == pytest.approx(0.7) and model.predict_set(new).sum() == 1
+    model.sheet(new, tmp_path / "sheet.html")
+    page = (tmp_path / "sheet.html").read_text(encoding="utf-8")
+    assert "90% set: <b>low</b>" in page and "70.0%" in page and "Over all rows" in page
+    assert "confidence" not in page

@@ -1,4 +1,5 @@
 import datetime as dt
+import pickle
 from decimal import Decimal
 
 import numpy as np
@@ -85,3 +86,42 @@ def test_a_pandas_row_and_a_list_of_dicts_are_predicted():
     assert model.predict([{"x": 5, "g": "a"}, {"g": "b", "x": 9, "note": 1}]).tolist() == [1.5, 2.5]
     with pytest.raises(nf.NearfitError, match="Cannot use a Series"):
         model.predict(frame["x"])
+
+
+@pytest.fixture
+def banded():
+    x = np.linspace(0.5, 19.5, 40)
+    return pd.DataFrame({"x": x, "band": pd.cut(x, [0, 5, 10, 20])})
+
+
+@pytest.mark.parametrize("dtype", ["category", "interval", object])
+def test_an_interval_is_imputed_as_an_interval(banded, dtype):
+    gapped = banded.assign(band=banded.band.mask(banded.index == 3).astype(dtype))
+    near = nf.Neighbors(gapped)
+    for filled in (near.impute(gapped), nf.KNNImputer().fit_transform(gapped)):
+        assert filled.band.tolist() == banded.band.tolist() and filled.band.dtype == gapped.band.dtype
+    assert near.impute().band[3] == pd.Interval(0, 5)
+
+
+@pytest.mark.parametrize(
+    "levels", [None, pd.period_range("2024", periods=3, freq="Y"), [(1, 2), (1, 3), (2, 0)]]
+)
+def test_a_class_that_is_an_object_is_predicted_as_that_object(banded, levels):
+    table = banded if levels is None else banded.assign(band=banded.band.cat.rename_categories(levels))
+    model = pickle.loads(pickle.dumps(nf.knn("band ~ x", table, k=1)))
+    assert model.predict(table).tolist() == table.band.tolist()
+    assert model.predict_table(table).prediction.tolist() == table.band.tolist()
+    assert model.classes.tolist() == table.band.cat.categories.tolist()
+    assert model.explain(table[:1], of_class=table.band[0]).adjusted[0] == 1
+
+
+def test_predicted_intervals_can_be_read_again_and_saved_as_text(banded, tmp_path):
+    estimator = nf.KNNClassifier(1).fit(banded[["x"]], banded.band)
+    assert estimator.classes_.tolist() == banded.band.cat.categories.tolist()
+    predicted = banded.assign(band=estimator.predict(banded[["x"]]))
+    assert estimator.model_.evaluate(predicted).accuracy == 1
+    as_floats = {"x": 1, "band": pd.Interval(0.0, 5.0)}
+    assert estimator.model_.evaluate(as_floats).accuracy == 1
+    estimator.model_.save(tmp_path / "bands.nf")
+    assert nf.load(tmp_path / "bands.nf").predict({"x": 1}).tolist() == ["(0, 5]"]
+    assert estimator.model_.predict_table({"x": 1})["prediction"].to_list() == ["(0, 5]"]

@@ -20,6 +20,7 @@ from nearfit.models.linear.generalized import GeneralizedModel, fit_generalized
 from nearfit.models.linear.inference import ErrorKind, Errors, confidence_intervals
 from nearfit.options import Costs, Data, Frame
 from nearfit.tables.columns import Label
+from nearfit.tables.levels import level_value
 
 if TYPE_CHECKING:
     from nearfit.api.evaluation import Evaluation
@@ -82,7 +83,7 @@ class GeneralizedFit(Fit[GeneralizedModel]):
     @property
     def classes(self) -> tuple[Label, ...]:
         """The failure and the success, where the response holds two classes; or else empty."""
-        return self.core.response.classes
+        return tuple(map(level_value, self.core.response.classes))
 
     @property
     def deviance(self) -> float:
@@ -238,7 +239,8 @@ class GeneralizedFit(Fit[GeneralizedModel]):
         test : table or path
             Rows that the model was not fitted to, with their response.
         positive : label, optional
-            The class that precision and recall are of. The default is 1, TRUE or Yes, or else the rarer.
+            The class that `threshold`, precision and recall are of. With a `threshold`, the default is the
+            success, whose probability `predict` gives. Otherwise it is 1, TRUE or Yes, or else the rarer.
         costs : dict, optional
             The cost of each (actual, predicted) mistake; others cost 1. The cheapest class is predicted.
         threshold : float, optional

@@ -43,6 +43,7 @@ from nearfit.presentation.printouts import model_text
 from nearfit.runtime.progress import working
 from nearfit.tables.columns import Label, ReadKind
 from nearfit.tables.frames import to_frame
+from nearfit.tables.levels import level_values
 from nearfit.tables.table import Table
 
 if TYPE_CHECKING:
@@ -172,8 +173,8 @@ class KNNModel(Predictor):
     def classes(self) -> np.ndarray:
         """The labels, in the order of the columns of `predict_proba` and `predict_set`."""
         self._require("classification", "classes")
-        is_numeric = not any(isinstance(label, str) for label in self.core.classes)
-        return np.array(self.core.classes, None if is_numeric else object)
+        has_text = any(isinstance(label, str) for label in self.core.classes)
+        return level_values(self.core.classes) if has_text else np.array(self.core.classes)
 
     @property
     def k(self) -> int:
@@ -555,7 +556,10 @@ class KNNModel(Predictor):
             "predict_table": None,
             "unfamiliar": "unfamiliar",
         }
-        question = Question(method, options, labels[method])
+        gives_objects = (
+            method in ("predict", "predict_table") and core.classes and self.classes.dtype == object
+        )
+        question = Question(method, options, labels[method], tuple(self.classes) if gives_objects else ())
         meta = question.meta(self, frame)
         if isinstance(core.source, InMemory):
             return lazy_answers(question, frame, meta, self)

@@ -9,14 +9,14 @@ from threading import Lock
 from typing import Any, TypeAlias
 
 import cloudpickle
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from dask.dataframe import from_delayed
 from dask.dataframe.dask_expr import new_collection
-from dask.dataframe.dask_expr._expr import Blockwise
+from dask.dataframe.dask_expr._expr import Blockwise, DelayedsExpr
+from dask.dataframe.dask_expr.io._delayed import FromDelayed, identity
 from dask.dataframe.dispatch import make_meta
 from dask.delayed import Delayed
+from dask.task_spec import Task, TaskRef
 from dask.tokenize import tokenize
 
 from nearfit.arrays import Floats
@@ -40,6 +40,7 @@ class Question:
     method: str
     options: Mapping[str, Any]
     labels: str | Sequence[Any] | None  # of a series, or of a frame's columns; None if it gives a frame
+    classes: Sequence[Any] = ()  # that its `prediction` can hold, if they are text or other objects
 
     def meta(self, model: Any, frame: Any) -> Answer:
         """The answer for no rows. It refuses mistakes at once, and calibrates before the model is sent."""
@@ -47,11 +48,19 @@ class Question:
 
     def answer(self, model: Any, queries: pd.DataFrame) -> Answer:
         values = getattr(model, self.method)(queries, **self.options)
+        answer = self._labelled(values, queries.index)
+        if not self.classes:
+            return answer
+        # Dask cannot tell the type of a column of objects, and then cannot write it to Parquet.
+        is_text = all(isinstance(label, str) for label in self.classes)
+        return answer.astype({"prediction": "string" if is_text else pd.Series(self.classes).dtype})
+
+    def _labelled(self, values: Any, index: pd.Index) -> Answer:
         if self.labels is None:
-            return values.set_axis(queries.index)
+            return values.set_axis(index)
         if isinstance(self.labels, str):
-            return pd.Series(values, queries.index, values.dtype, self.labels)
-        return pd.DataFrame(np.reshape(values, (len(queries), len(self.labels))), queries.index, self.labels)
+            return pd.Series(values, index, values.dtype, self.labels)
+        return pd.DataFrame(np.reshape(values, (len(index), len(self.labels))), index, self.labels)
 
 
 @dataclass(frozen=True)
@@ -95,7 +104,7 @@ def lazy_pairs(question: Question, frame: Any, model: Any) -> Any:
         ask = partial(in_partition, position, partial(_pairs, question))
         results.append(task(ask, part, task(Parcel.open, parcel), first_row))
         first_row = task(add, first_row, task(len, part))
-    return from_delayed(results, meta, frame.divisions, verify_meta=False)
+    return new_collection(_FromResults.of(results, meta, frame.divisions))
 
 
 def lazy_answers_from_shards(
@@ -140,7 +149,12 @@ def _opened(parcel: Parcel) -> Any:
 
 
 def by_partition(frame: Any, graph: Graph, meta: Any) -> Any:
-    """`graph` gets each partition and its position."""
+    """Give a result for each partition of a frame, which Dask knows to be in the frame's own rows.
+
+    `graph` gets each partition and its position. With `from_delayed`, Dask would join the result to the frame
+    by index. The rows of a frame from several files share their index, so `assign` would give them each
+    other's answers.
+    """
     return new_collection(_ByPartition(frame.expr, _Recipe(graph, meta)))
 
 
@@ -164,4 +178,18 @@ class _ByPartition(Blockwise):
     def _lower(self) -> Any:
         frame = new_collection(self.frame)
         results = [self.recipe.graph(position, part) for position, part in enumerate(parts_of(frame))]
-        return dd.from_delayed(results, self._meta, frame.divisions, verify_meta=False).expr
+        return _FromResults.of(results, self._meta, frame.divisions)
+
+
+class _FromResults(FromDelayed):
+    """The frame that `from_delayed` gives with `verify_meta=False`, in a form that can become an array.
+
+    Dask's own makes each partition an alias, whose key is lost when it is fused with a later step.
+    """
+
+    @classmethod
+    def of(cls, results: Sequence[Delayed], meta: Answer, divisions: tuple) -> "_FromResults":
+        return cls(DelayedsExpr(*results), meta, divisions, False)
+
+    def _filtered_task(self, name: Any, index: int) -> Task:
+        return Task(name, identity, TaskRef((self.operands[0]._name, index)))

@@ -21,15 +21,16 @@ from nearfit.data.source import InMemory
 from nearfit.data.timeline import time_candidates, timeline
 from nearfit.errors import NearfitError, bad_value
 from nearfit.formula import Variable
+from nearfit.formula.values import numeric
 from nearfit.io.inputs import as_table
 from nearfit.models.fitting import encode_and_fit
 from nearfit.models.settings import Settings
 from nearfit.options import Frame, Time
 from nearfit.runtime.threads import using_threads
 from nearfit.search.matrices import as_sparse, is_sparse
-from nearfit.tables.columns import Categories, Column, Label, SparseVectors
+from nearfit.tables.columns import AnyColumn, Categories, Column, Label, Numbers, SparseVectors
 from nearfit.tables.convert import to_column
-from nearfit.tables.table import Table, unique_name
+from nearfit.tables.table import LazyColumns, MatrixColumns, Table, unique_name
 
 Features: TypeAlias = "ArrayLike | Frame"
 
@@ -44,7 +45,15 @@ class TableEstimator(BaseEstimator):
     def _training_table(self, X: Any) -> Table:
         if is_sparse(X) and getattr(self, "scale", "auto") not in ("auto", False):
             raise bad_value("scale", ..., "cannot be applied to a sparse X. Leave it out, and scale X first.")
-        return sparse_table(X) if is_sparse(X) else _as_table(X, None)
+        if is_sparse(X):
+            return sparse_table(X)
+        table = _as_table(X, None)
+        return _with_logicals_as_numbers(table) if self._counts_logicals_as_numbers(table) else table
+
+    def _counts_logicals_as_numbers(self, table: Table) -> bool:
+        """Say whether logicals are 0 and 1, as in scikit-learn, whose answers `scale=False` promises."""
+        scale = getattr(self, "scale", "auto")
+        return isinstance(scale, bool | np.bool_) and not scale
 
     def _remember_columns(self, X: Any, table: Table) -> None:
         self._is_sparse = is_sparse(X)
@@ -98,6 +107,22 @@ def as_array(values: Any, name: str) -> np.ndarray:
         objects = np.asarray(values, object)
         return array if all(isinstance(value, str) for value in objects.flat) else objects
     return array
+
+
+def _with_logicals_as_numbers(table: Table) -> Table:
+    if isinstance(table.columns, MatrixColumns):
+        return table
+
+    def read(position: int) -> AnyColumn:
+        column = table.columns[position]
+        return (
+            Numbers(numeric(column))
+            if isinstance(column, Categories) and column.kind == "logical"
+            else column
+        )
+
+    may_hold_dates = getattr(table.columns, "may_hold_dates", None)
+    return replace(table, columns=LazyColumns(len(table.names), read, may_hold_dates=may_hold_dates))
 
 
 def _in_fitted_order(table: Table, labels: tuple[str, ...]) -> Table:

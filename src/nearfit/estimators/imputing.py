@@ -141,6 +141,12 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Unsupervised):
     def _training_table(self, X: Any) -> Table:
         return self._gapped(super()._training_table(X))
 
+    def _counts_logicals_as_numbers(self, table: Table) -> bool:
+        # With other categories the answer is a table, whose logical columns cannot hold a mean.
+        return super()._counts_logicals_as_numbers(table) and all(
+            isinstance(column, Numbers) or column.kind == "logical" for column in table.columns
+        )
+
     def _gapped(self, table: Table) -> Table:
         mark = self.missing_values
         if not isinstance(mark, Label | np.number) or mark != mark:

@@ -22,6 +22,7 @@ from nearfit.runtime.threads import using_threads
 from nearfit.search.matrices import is_sparse
 from nearfit.tables.columns import Categories, Column, Label, Numbers, as_categories, numbers_in
 from nearfit.tables.convert import to_column
+from nearfit.tables.levels import level_value, level_values
 
 _OPTIONS = (
     "weights",
@@ -185,7 +186,9 @@ class Classifier(ClassifierMixin, _Estimator):
     def classes_(self) -> np.ndarray | list[np.ndarray]:
         """The labels in NumPy's order; for several targets, an array of them for each."""
         classes = self.model_.core.classes
-        return self._indicators.classes if self._indicators else np.array(classes, self._label_type)
+        return (
+            self._indicators.classes if self._indicators else level_values(classes).astype(self._label_type)
+        )
 
     def predict(
         self,
@@ -267,7 +270,8 @@ class Classifier(ClassifierMixin, _Estimator):
             return [Categories(codes.astype(np.int32), tuple(labels.tolist()))]
         column = as_categories(to_column(y, "y"))
         # scikit-learn's metrics expect the classes in NumPy's order.
-        return [column.with_levels_at(sorted(range(len(column.levels)), key=column.levels.__getitem__))]
+        order = sorted(range(len(column.levels)), key=lambda code: level_value(column.levels[code]))
+        return [column.with_levels_at(order)]
 
 
 def _order_of(y: Any) -> Sequence[Label]:

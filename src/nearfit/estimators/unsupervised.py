@@ -20,6 +20,7 @@ from nearfit.neighbors.metrics import Minkowski
 from nearfit.options import Distance, Scale, as_k
 from nearfit.runtime.threads import using_threads
 from nearfit.search.matrices import is_sparse
+from nearfit.tables.table import Table
 
 Algorithm: TypeAlias = Literal["auto", "ball_tree", "kd_tree", "brute"]
 AnyDistance: TypeAlias = "Distance | Literal['minkowski', 'l1', 'l2', 'cityblock']"
@@ -94,6 +95,20 @@ class Searching(Unsupervised):
     def _fit(self, X: Any) -> None:
         choose("algorithm", getattr(self, "algorithm", "auto"), dict.fromkeys(get_args(Algorithm)))
         super()._fit(X)
+        self._check_gaps(self._reference.table)
+
+    def _check_gaps(self, table: Table) -> None:
+        """Refuse gaps under "nan_euclidean", since the search would fill them in. Else it is Euclidean."""
+        if self.metric != "nan_euclidean":
+            return
+        for name in self._columns:
+            if table.any_column(name).missing.any():
+                raise bad_value(
+                    "metric",
+                    self.metric,
+                    f"skips gaps only in KNNImputer, and column {name!r} has some. Impute them first, or "
+                    "choose 'euclidean', which fills each gap with the median and flags it.",
+                )
 
     def _nearest(self, X: Any, k: int | None) -> tuple[Floats, Ints]:
         with using_threads(self.n_jobs):
@@ -104,6 +119,7 @@ class Searching(Unsupervised):
         if X is None and hasattr(self, "_reference"):
             return None
         table = self._table(X)
+        self._check_gaps(table)
         return self._reference.encoder.encode(table)
 
     def __sklearn_tags__(self) -> Any:

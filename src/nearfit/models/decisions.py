@@ -10,7 +10,8 @@ import numpy as np
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.errors import NearfitError, bad_value, suggest, typed
 from nearfit.options import Costs, TieBreak
-from nearfit.tables.columns import Categories, Label, codes_in, level_text
+from nearfit.tables.columns import Label, level_text
+from nearfit.tables.levels import as_label, match_levels
 
 _TIED_VOTES = 1e-11  # votes this close differ by rounding alone
 ROUNDING = 1e-11  # probabilities that are this close are equal
@@ -39,19 +40,25 @@ class Policy:
         if not has_classes and (given := self.given):
             raise bad_value(given[0], ..., "is for classes, and this model predicts numbers. Leave it out.")
 
-    def positive_among(self, classes: Sequence[Label], sizes: Ints) -> int | None:
-        if self.positive is None:
-            return positive_class(classes, sizes)
-        return class_position("positive", self.positive, classes)
+    def positive_among(self, classes: Sequence[Label], usual: int | None) -> int | None:
+        """Return the position of the class that the user named as positive, or else the `usual` one."""
+        return usual if self.positive is None else class_position("positive", self.positive, classes)
 
     def decide(
         self, probabilities: Floats, classes: Sequence[Label], sizes: Ints, order: Sequence[int]
     ) -> Ints:
-        """The position of each row's class."""
+        """Return the position of each row's class, for a model whose classes have these training `sizes`."""
+        positive = self.positive_among(classes, positive_class(classes, sizes))
+        return self.choose(probabilities, classes, positive, order)
+
+    def choose(
+        self, probabilities: Floats, classes: Sequence[Label], positive: int | None, order: Sequence[int]
+    ) -> Ints:
+        """Return the position of each row's class, where any threshold is for the class at `positive`."""
         if self.costs is not None:
             return _cheapest(probabilities, cost_matrix(self.costs, classes))
         if self.threshold is not None:
-            return by_threshold(probabilities, self.threshold, self.positive_among(classes, sizes))
+            return by_threshold(probabilities, self.threshold, positive)
         return median_class(probabilities, order) if order else probabilities.argmax(axis=1)
 
 
@@ -67,14 +74,13 @@ def positive_class(classes: Sequence[Label], sizes: Ints) -> int | None:
 
 
 def class_position(option: str, label: object, classes: Sequence[Label]) -> int:
+    """Return the position among `classes` of the `label` that the user gave for `option`."""
     label = label.item() if isinstance(label, np.generic) else label
-    code = (
-        codes_in(Categories(np.zeros(1, np.int32), (label,)), classes)[0] if isinstance(label, Label) else -1
-    )
-    if code < 0:
+    position = match_levels([as_label(label)], classes)[0]
+    if position is None:
         remedy = suggest(str(label), map(level_text, classes)) if classes else "This model predicts numbers."
         raise bad_value(option, ..., f"has {label!r}, which is no class. {remedy}")
-    return int(code)
+    return position
 
 
 def cost_matrix(costs: object, classes: Sequence[Label]) -> Floats:

@@ -1,13 +1,13 @@
-"""How much a unit of each column counts in a distance."""
+"""How much a unit of each column counts in a distance, and how far values are kept from deciding that."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfit.arrays import Codes, Floats
-from nearfit.data.dataset import Dataset
+from nearfit.arrays import Bools, Codes, Floats
+from nearfit.data.dataset import Dataset, evenly
 from nearfit.data.encoder import Encoder
 from nearfit.data.source import RowSource
 from nearfit.errors import NearfitError, bad_value, require, row_number
@@ -16,6 +16,73 @@ from nearfit.neighbors.transform import Metric, ScaledTransform
 from nearfit.search.matrices import is_sparse
 from nearfit.search.searcher import Norm
 from nearfit.search.sparse import LARGEST_VALUE, SparseSearcher, directions
+
+_FENCE_WIDTHS = 3  # which for normal values puts the fences some 11.5 standard deviations out
+_FENCE_ROWS = 10_000  # that place the fences
+_TAIL_OF_ROWS = 0.1
+_TAIL_OF_VALUES = 0.05
+_LEAST_INFLUENCE = 1e-200  # so that a mean of far values alone has some weight
+
+
+class Fences(NamedTuple):
+    """For each column, the limits beyond which a value is far from the rest, such as −9999 among ages.
+
+    A far value may be a typo or a fill value, or it may be true, so it is neither dropped nor changed. But
+    one is enough to ruin a mean, a variance or a correlation, so those are taken of `pulled_in` values. On a
+    table with no far value they are exactly the usual ones.
+    """
+
+    low: Floats
+    centre: Floats
+    high: Floats
+
+    @classmethod
+    def of(cls, values: Floats) -> "Fences":
+        """Place the fences for (row, column) `values`, in which NaN is missing."""
+        sample = values[evenly(len(values), _FENCE_ROWS)]
+        by_column = [_fences_of(column) for column in sample.T]
+        return cls(*np.reshape(by_column, (-1, 3)).T)
+
+    def is_far(self, values: Floats) -> Bools:
+        return (values < self.low) | (values > self.high)
+
+    def influences(self, values: Floats) -> Floats:
+        """Return 1 for each ordinary value, and (f / d)² for one at d from the centre, past a fence at f.
+
+        That is continuous at the fence, and the farther a value lies beyond it, the less it counts.
+        """
+        rows, columns = np.nonzero(self.is_far(values))
+        centre = self.centre[columns]
+        distance = values[rows, columns] - centre
+        fence = np.where(distance > 0, self.high[columns], self.low[columns]) - centre
+        influences = np.ones(values.shape)
+        influences[rows, columns] = np.maximum((fence / distance) ** 2, _LEAST_INFLUENCE)
+        return influences
+
+    def pulled_in(self, values: Floats) -> Floats:
+        """Return the values, with each far one's distance from the centre multiplied by its influence."""
+        is_far = self.is_far(values)
+        if not is_far.any():
+            return values
+        return np.where(is_far, self.centre + self.influences(values) * (values - self.centre), values)
+
+
+def _fences_of(column: Floats) -> tuple[float, float, float]:
+    """Return the low fence, the median and the high fence of one column.
+
+    The core of a column spans both its central rows and its central distinct values. By rows alone, all the
+    amounts of a column that is mostly 0 would be far. By distinct values alone, a common 0 below them would.
+    """
+    ascending = np.sort(column[~np.isnan(column)])
+    distinct = np.unique(ascending)
+    if len(distinct) < 3:
+        return -np.inf, 0.0, np.inf
+    n_tail_rows = int(_TAIL_OF_ROWS * len(ascending))
+    n_tail_values = int(np.ceil(_TAIL_OF_VALUES * len(distinct)))
+    low = min(ascending[n_tail_rows], distinct[n_tail_values])
+    high = max(ascending[-1 - n_tail_rows], distinct[-1 - n_tail_values])
+    width = max(high - low, np.diff(distinct).min())
+    return low - _FENCE_WIDTHS * width, ascending[len(ascending) // 2], high + _FENCE_WIDTHS * width
 
 
 def _robust(source: RowSource) -> tuple[Floats, Floats]:

@@ -9,19 +9,21 @@ from nearfit.neighbors.scaling import SCALINGS, check_transform
 from nearfit.neighbors.transform import ScaledTransform
 from nearfit.storage.knn import ENCODER, ROWS, encoded_rows
 from nearfit.storage.methods import TRANSFORM
-from nearfit.storage.schema import record, word
+from nearfit.storage.schema import FLAG, record, word
 
 
 def _taken_apart(reference: Reference) -> dict[str, Any]:
     return vars(reference) | {"rows": vars(reference.rows) | {"table": reference.table}}
 
 
-def _put_together(encoder: Encoder, rows: dict, transform: ScaledTransform, scale: str) -> Reference:
+def _put_together(
+    encoder: Encoder, rows: dict, transform: ScaledTransform, scale: str, is_fenced: bool = False
+) -> Reference:
     dataset = encoded_rows(encoder, **rows)
     require(dataset.numbers[-1] == len(dataset) - 1 and dataset.groups is None, "The rows")
     require(type(transform) is ScaledTransform and not encoder.response.variables, "The settings")
     check_transform(transform, dataset)
-    return Reference(encoder, dataset, transform, scale)
+    return Reference(encoder, dataset, transform, scale, is_fenced)
 
 
 MODEL = record(
@@ -31,4 +33,5 @@ MODEL = record(
     rows=ROWS,
     transform=TRANSFORM,
     scale=word("auto", *SCALINGS),
+    is_fenced=FLAG,
 )

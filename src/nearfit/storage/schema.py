@@ -34,6 +34,7 @@ def plain(*types: type, among: tuple = ()) -> Part:
 
     def write(value: Any, _: Arrays) -> Any:
         value = value.item() if isinstance(value, np.generic) else value
+        value = str(value) if isinstance(value, str) else value  # a `PrintedLevel` is stored as its text
         return {"float": repr(value)} if isinstance(value, float) and not math.isfinite(value) else value
 
     def read(data: Any, _: Arrays) -> Any:

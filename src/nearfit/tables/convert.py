@@ -27,6 +27,7 @@ from nearfit.tables.columns import (
     vectors_of,
 )
 from nearfit.tables.forks import polars_would_hang
+from nearfit.tables.levels import as_label
 
 _EXACT = 2**53  # float64 holds every integer below this
 
@@ -106,10 +107,20 @@ def _from_objects(values: list, name: str) -> Column:
         return _from_sequence(np.array(plain, "m8[us]"), name)
     if are(dt.time):
         return Numbers(np.array([np.nan if t is None else _since_midnight(t) for t in plain]), "time")
+    if all(kind.__name__ == "Interval" for kind in types):
+        return _from_intervals(plain)
     raise MixedTypes(
         f"Column {name!r} holds values of type {' and '.join(sorted(kind.__name__ for kind in types))}. "
         "Convert it: each column of the argument must be all strings, all numbers, all logicals or all dates."
     )
+
+
+def _from_intervals(cells: list) -> Categories:
+    """Read pandas' intervals as the levels of a category, in ascending order."""
+    ascending = sorted(set(cells) - {None})
+    positions = {interval: position for position, interval in enumerate(ascending)}
+    codes = [positions.get(cell, MISSING) for cell in cells]
+    return Categories(np.array(codes, np.int32), tuple(map(as_label, ascending)), "category")
 
 
 def plain_value(value: Any) -> Any:
@@ -133,7 +144,7 @@ def _since_midnight(time: dt.time) -> float:
     return (time.hour * 3600 + time.minute * 60 + time.second) + time.microsecond / 1e6
 
 
-def _label(value: Any) -> Label:
+def _arrow_label(value: Any) -> Label:
     value = plain_value(value)
     return value if isinstance(value, Label) else str(value)
 
@@ -142,7 +153,7 @@ def _from_pandas(series: Any, name: str) -> Column:
     dtype = series.dtype
     if dtype.name == "category":
         categorical = getattr(series, "array", series)
-        levels = tuple(map(_label, dtype.categories.tolist()))
+        levels = tuple(as_label(plain_value(value)) for value in dtype.categories.tolist())
         return Categories(
             categorical.codes.astype(np.int32), levels, "ordered" if dtype.ordered else "category"
         )
@@ -191,7 +202,10 @@ def _from_arrow_dictionary(array: Any) -> Categories:
     codes = [np.empty(0, np.int32)]
     for chunk in getattr(array, "chunks", [array]):
         levels = map(plain_value, chunk.dictionary.to_pylist())
-        new = [MISSING if level is None else known.setdefault(_label(level), len(known)) for level in levels]
+        new = [
+            MISSING if level is None else known.setdefault(_arrow_label(level), len(known))
+            for level in levels
+        ]
         positions = chunk.indices.cast("int32").fill_null(MISSING).to_numpy()
         codes.append(np.array([*new, MISSING], np.int32)[positions])
     return Categories(np.concatenate(codes), tuple(known), "ordered" if array.type.ordered else "category")

@@ -16,7 +16,7 @@ import polars as pl
 from nearfit.arrays import Ints
 from nearfit.tables.columns import AnyColumn, Categories, Label, Numbers, Vectors
 from nearfit.tables.convert import library_of
-from nearfit.tables.levels import match_levels
+from nearfit.tables.levels import level_values, match_levels
 from nearfit.tables.table import Library, Table
 
 _INT64_END = 2.0**63
@@ -47,7 +47,7 @@ def to_array(column: AnyColumn) -> np.ndarray:
     if isinstance(column, Categories):
         levels, has_gap = _of_one_type(column.levels), column.missing.any()
         if not levels or isinstance(levels[0], str) or (has_gap and isinstance(levels[0], bool)):
-            return np.array([*levels, None], object)[column.codes]
+            return level_values([*levels, None])[column.codes]
         return np.array([*levels, np.nan] if has_gap else levels)[column.codes]
     if column.kind == "time":
         moments = to_array(Numbers(column.values, "datetime")).tolist()
@@ -73,7 +73,10 @@ def to_series(column: AnyColumn) -> pl.Series:
 
 
 def _of_one_type(levels: tuple[Label, ...]) -> list:
-    return list(levels if len(set(map(type, levels))) == 1 else map(str, levels))
+    """Return the levels as they are if they have one type, and otherwise as text."""
+    if len(set(map(type, levels))) == 1:
+        return list(levels)
+    return [level if isinstance(level, str) else str(level) for level in levels]
 
 
 def _fit_int64(values: np.ndarray) -> bool:

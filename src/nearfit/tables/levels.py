@@ -1,10 +1,14 @@
 """One level of a category: how it prints, how it sorts, and which other spellings mean it."""
 
 import datetime as dt
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
+from typing import Any
+
+import numpy as np
 
 Label = bool | int | float | str
 
@@ -18,6 +22,38 @@ LOGICALS |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False)
 _PUNCTUATION = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"  # in Unicode's collation order, which R follows
 # Unicode does not decompose these, but collates them with their plain letters.
 _PLAIN_LETTERS = str.maketrans(dict(zip("øłđðħŧı", "olddhti")) | {"æ": "ae", "œ": "oe", "ß": "ss"})
+
+
+_NUMBER = r"(-?(?:inf|\d+\.?\d*(?:e[+-]\d+)?))"
+_INTERVAL = re.compile(rf"([\[(]){_NUMBER}, {_NUMBER}([\])])")
+
+
+class PrintedLevel(str):
+    """The text of a level that is some other object, such as an interval from `pd.cut`.
+
+    Models and their files work with the text. Answers in Python give the `value` back.
+    """
+
+    value: Any
+
+
+def as_label(value: Any) -> Label:
+    """Return the label that stands for a category's value."""
+    if isinstance(value, Label):
+        return value
+    label = PrintedLevel(value)
+    label.value = value
+    return label
+
+
+def level_value(level: Label | None) -> Any:
+    """Return the user's own value for a level, which undoes `as_label`."""
+    return level.value if isinstance(level, PrintedLevel) else level
+
+
+def level_values(levels: Sequence[Label | None]) -> np.ndarray:
+    """Return the user's own values for some levels, in an array of objects."""
+    return np.fromiter(map(level_value, levels), object, len(levels))
 
 
 def level_order(level: Label) -> tuple:
@@ -84,4 +120,7 @@ def _as_text(level: Label) -> Hashable:
     if text[4:5] == text[7:8] == "-":
         with suppress(ValueError):
             return dt.datetime.fromisoformat(text)
+    if interval := _INTERVAL.fullmatch(text):  # beside a gap, pandas turns (0, 5] into (0.0, 5.0]
+        opening, low, high, closing = interval.groups()
+        return opening, float(low), float(high), closing
     return text

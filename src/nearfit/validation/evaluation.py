@@ -13,7 +13,7 @@ from nearfit.data.dataset import Dataset
 from nearfit.data.ordering import row_keys
 from nearfit.errors import NearfitError
 from nearfit.io.inputs import as_table
-from nearfit.models.decisions import Policy, cost_matrix
+from nearfit.models.decisions import Policy, cost_matrix, positive_class
 from nearfit.models.knn import NeighborModel
 from nearfit.models.linear.generalized import GeneralizedModel
 from nearfit.models.linear.model import LinearModel
@@ -24,6 +24,7 @@ from nearfit.validation.metrics import Decisions, Scores, score
 from nearfit.validation.truth import Truth, kinds_to_read, read_truth, require_responses
 
 _BY_CHANCE = 1e-4
+_SUCCESS = 1  # the class whose probability a binomial model predicts
 
 
 class TestRows(NamedTuple):
@@ -51,9 +52,11 @@ def evaluate_neighbors(model: NeighborModel, test: Data, policy: Policy) -> tupl
     require_responses(response.variables, table)
     truth = read_truth(response.variables, response.actual(table), model.classes)
     queries = model.encoder.encode(table)[truth.rows]
-    predicted, decisions = model.forecast(queries).values, None
+    predicted = model.forecast(queries).values
+    decisions = None
     if model.classes:
-        decisions = _decisions(policy, predicted, model.classes, model.class_sizes, response.order)
+        usual_positive = positive_class(model.classes, model.class_sizes)
+        decisions = _decisions(policy, predicted, model.classes, usual_positive, response.order)
     keys = row_keys(Dataset.of_arrays(queries, truth.values))
     overlap = model.source.fold(lambda rows: Overlap.of(keys, row_keys(rows)), Overlap.joined)
     rows = TestRows(table.n_rows, len(truth.rows), len(truth.rows), overlap.n_shared(keys), table.library)
@@ -77,8 +80,8 @@ def evaluate_linear(model: LinearModel, test: Data, policy: Policy) -> tuple[Sco
         predicted = model.family.mean(predicted)
         if truth.classes:
             predicted = np.hstack([1 - predicted, predicted])
-            sizes = model.fold(_class_sizes, partial(np.sum, axis=0))
-            decisions = _decisions(policy, predicted, truth.classes[:2], sizes, ())
+            classes = truth.classes[:2]
+            decisions = _decisions(policy, predicted, classes, _usual_positive(model, classes, policy), ())
     keys = _linear_keys(model, table.take(truth.rows), truth.values)
 
     def overlap(part: LinearModel) -> Overlap:
@@ -89,13 +92,28 @@ def evaluate_linear(model: LinearModel, test: Data, policy: Policy) -> tuple[Sco
     return score(truth, predicted, decisions), rows
 
 
+def _usual_positive(model: GeneralizedModel, classes: tuple[Label, ...], policy: Policy) -> int | None:
+    """Return the default positive class. A threshold is for the class whose probability `predict` gives."""
+    if policy.threshold is not None:
+        return _SUCCESS
+    sizes = model.fold(_class_sizes, partial(np.sum, axis=0))
+    return positive_class(classes, sizes)
+
+
+def _class_sizes(model: GeneralizedModel) -> Ints:
+    return np.bincount(model.outcomes.y > 0.5, minlength=2)
+
+
 def _decisions(
-    policy: Policy, predicted: Floats, classes: tuple[Label, ...], sizes: Ints, order: tuple[int, ...]
+    policy: Policy,
+    predicted: Floats,
+    classes: tuple[Label, ...],
+    usual_positive: int | None,
+    order: tuple[int, ...],
 ) -> Decisions:
+    positive = policy.positive_among(classes, usual_positive)
     costs = None if policy.costs is None else cost_matrix(policy.costs, classes)
-    return Decisions(
-        policy.decide(predicted, classes, sizes, order), policy.positive_among(classes, sizes), costs
-    )
+    return Decisions(policy.choose(predicted, classes, positive, order), positive, costs)
 
 
 def _linear_truth(model: LinearModel, table: Table) -> Truth:
@@ -110,10 +128,6 @@ def _linear_truth(model: LinearModel, table: Table) -> Truth:
     is_binomial = isinstance(model, GeneralizedModel) and model.family.name == "binomial"
     is_one_trial = is_binomial and np.isin(actual.values[~actual.missing], (0, 1)).all()
     return read_truth(responses, [actual], (0, 1) if is_one_trial else ())
-
-
-def _class_sizes(model: GeneralizedModel) -> Ints:
-    return np.bincount(model.outcomes.y > 0.5, minlength=2)
 
 
 def _linear_keys(model: LinearModel, table: Table, targets: Floats) -> Ints:

@@ -87,3 +87,14 @@ def test_a_caliper_that_nothing_meets_leaves_all_unmatched():
 def test_mistakes_are_refused(treated, options, message):
     with pytest.raises(nf.NearfitError, match=message):
         nf.Neighbors({"x": [1, 2, 3, 4], "drug": ["yes", "no", "no", "yes"]}).match(treated, **options)
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [((0, 1), -0.592), (("no", "yes"), -0.592), ((0, 2), -0.25 / np.sqrt(380 * 0.25 * 0.75 / 398))],
+)
+def test_a_column_that_is_constant_among_the_treated_takes_matchits_pooled_spread(values, expected):
+    marked = np.r_[np.zeros(20, int), np.arange(380) % 4 == 0]
+    table = {"marked": np.array(values)[marked], "x": np.random.default_rng(0).normal(size=400)}
+    balance = nf.Neighbors(table).match(np.arange(400) < 20).balance
+    assert balance["smd_before"][-2] == pytest.approx(expected, abs=5e-4)

@@ -2,7 +2,8 @@
 
 Distance is measured over the terms that both rows have. Under `scale="auto"`, each term counts by its
 relevance: how closely it is correlated with the missing columns. The donors' numbers are then averaged, and
-their categories voted on.
+their categories voted on. A far value, such as −9999, sways neither the relevances nor a mean in which it is
+outnumbered.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -20,6 +21,7 @@ from nearfit.errors import bad_value, choose
 from nearfit.formula.syntax import quote_name
 from nearfit.models.unsupervised.reference import Reference
 from nearfit.neighbors.neighborhood import call_without_padding
+from nearfit.neighbors.scaling import Fences
 from nearfit.options import as_k
 from nearfit.runtime.progress import stage
 from nearfit.runtime.threads import blas_threads_for, in_chunks
@@ -34,7 +36,7 @@ DonorWeights: TypeAlias = Literal["uniform", "distance"] | Callable[[Floats], Ar
 
 _SAMPLE = 4000  # rows that show how the columns are related
 _BLOCK = 2**17  # cells of queries between reports of progress
-_DOUBT = 0.25  # of the total between two rows at random
+_UNSHARED_SHARE = 0.25  # of the total between two rows at random
 _METRICS = ("euclidean", "manhattan", "gower", "hamming")
 
 _MOST_LEVELS = 30
@@ -65,12 +67,6 @@ class DonorColumn(NamedTuple):
             return cls(codes, True, lambda won: Numbers(distinct[won.astype(np.int64)], column.kind))
         return cls(column.values, False, lambda means: Numbers(means, column.kind))
 
-    def usual(self) -> Floats:
-        """Of all the rows."""
-        known = self.values[~np.isnan(self.values.reshape(len(self.values), -1)[:, 0])]
-        gaps, mass = np.zeros(len(known), np.int64), np.ones(len(known))
-        return (votes(known, gaps, mass, mass) if self.is_voted else means(known, gaps, mass))[0]
-
 
 class Imputer:
     """A gap's kind is its column, among those of the user's table that have a value to give."""
@@ -86,17 +82,18 @@ class Imputer:
         self._terms = reference.encoder.terms_of_columns[self._kept]
         self._n_numbers = min(self._norm.n_numbers, len(encoder.numbers))
         order = reference.rows.content_order.rows
-        self._points = self._opened(reference.table, reference.matrix)[order]
+        self._points = self._with_gaps(reference.table, reference.matrix)[order]
         columns = {name: reference.table.any_column(name).take(order) for name in encoder.sources}
         columns = {name: column for name, column in columns.items() if not column.missing.all()}
         self._names, self._can_fill = [*columns], np.array([~column.missing for column in columns.values()])
         self._pools = [DonorColumn.of(name, column, encoder) for name, column in columns.items()]
+        self._influences = [self._influences_in(pool) for pool in self._pools]
 
     def fills(self, table: Table, k: int, weights: DonorWeights) -> Fills:
         k = min(as_k(k), len(self._points))
         if not callable(weights):
             choose("weights", weights, dict.fromkeys(("uniform", "distance")))
-        points = self._opened(table, self._reference.encoder.encode(table))
+        points = self._with_gaps(table, self._reference.encoder.encode(table))
         lacks = np.array([table.any_column(name).missing for name in self._names], bool).T
         if not lacks.any():
             return {}
@@ -120,15 +117,15 @@ class Imputer:
         for values, usual in zip(found, self._usual):
             values[:] = usual
         searcher, is_learned = self._searcher, self._reference.scale == "auto"
-        relevances, doubt = (self._relevance, self._doubt) if is_learned else (None, 0.0)
+        relevances, unshared_cost = (self._relevance, self._unshared_cost) if is_learned else (None, 0.0)
 
         def fill(start: int, stop: int) -> None:
             part = slice(at + start, at + stop)
             owners, kinds = map(np.ascontiguousarray, np.nonzero(lacks[part]))
             by_term = None if relevances is None else _summed(lacks[part], relevances)
-            queries = self._queries(points[part], by_term, doubt)
+            queries = self._queries(points[part], by_term, unshared_cost)
             for near in searcher.donors(queries, owners, kinds, k):
-                mass = near.shares * strengths(near, weights, queries.rounding[owners[near.gaps]])
+                mass = near.shares * _donor_weights(near, weights, queries.rounding[owners[near.gaps]])
                 for gaps, values in self._pooled(near, kinds[near.gaps], mass):
                     if values.ndim == 1:
                         singles[kinds[gaps], part.start + owners[gaps]] = values
@@ -144,76 +141,117 @@ class Imputer:
 
     def _pooled(self, near: Donors, kinds: Ints, mass: Floats) -> Iterator[tuple[Ints, Floats]]:
         """Gaps and their values: all the means of single values at once, all the votes, and each vector."""
-        cells, batches = self._cells
+        cells, influences, batches = self._cells
         for batch in np.unique(batches):
-            if len(own := np.flatnonzero((batches[kinds] == batch) & (mass > 0))):
-                gaps, rows, pool = near.gaps[own], near.rows[own], self._pools[kinds[own[0]]]
-                given = cells[kinds[own], rows] if pool.values.ndim == 1 else pool.values[rows]
-                pooled = (
-                    votes(given, gaps, mass[own], near.distances[own])
-                    if pool.is_voted
-                    else means(given, gaps, mass[own])
+            entries = np.flatnonzero((batches[kinds] == batch) & (mass > 0))
+            if not len(entries):
+                continue
+            gaps = near.gaps[entries]
+            rows = near.rows[entries]
+            pool = self._pools[kinds[entries[0]]]
+            given = cells[kinds[entries], rows] if pool.values.ndim == 1 else pool.values[rows]
+            if pool.is_voted:
+                yield np.unique(gaps), _votes(given, gaps, mass[entries], near.distances[entries])
+            else:
+                yield (
+                    np.unique(gaps),
+                    _fenced_means(given, gaps, mass[entries], influences[kinds[entries], rows]),
                 )
-                yield np.unique(gaps), pooled
 
-    def _opened(self, table: Table, matrix: Floats) -> Floats:
+    def _influences_in(self, pool: DonorColumn) -> Floats:
+        """Return how much each row's value counts in a mean, which is 1 unless some part of it is far."""
+        if pool.is_voted or not self._reference.is_fenced:
+            return np.ones(len(pool.values))
+        matrix = pool.values.reshape(len(pool.values), -1)
+        return Fences.of(matrix).influences(matrix).min(axis=1)
+
+    def _pulled_in(self, matrix: Floats) -> Floats:
+        return Fences.of(matrix).pulled_in(matrix) if self._reference.is_fenced else matrix
+
+    def _with_gaps(self, table: Table, matrix: Floats) -> Floats:
         """With NaN in place of what the encoder put in the gaps."""
         encoder = self._reference.encoder
         is_gap = encoder.unknown_cells(table)[1][:, encoder.owners[self._kept]]
         return np.ascontiguousarray(np.where(is_gap, np.nan, matrix[:, self._kept]))
 
-    def _queries(self, points: Floats, by_term: Floats | None, doubt: float) -> Queries:
+    def _queries(self, points: Floats, by_term: Floats | None, unshared_cost: float) -> Queries:
         scale, sizes = self._norm.scale[self._kept], np.bincount(self._terms)
         weights = ~np.isnan(points) * (scale > 0) * (1.0 if by_term is None else by_term[:, self._terms])
         # The mean over shared terms, times the number of all: a distance between whole rows is unchanged.
         scales, shares = scale * weights ** (1 / self._norm.power), weights / sizes[self._terms] / len(sizes)
         size = np.nansum((np.abs(points) * scale)[:, : self._n_numbers], axis=1)
         points, scales, shares = map(np.ascontiguousarray, (points, scales, shares))
-        return Queries(points, scales, shares, 4 * EPSILON * len(sizes) * size, doubt)
+        return Queries(points, scales, shares, 4 * EPSILON * len(sizes) * size, unshared_cost)
 
     @cached_property
     def _searcher(self) -> PartialSearcher:
         return PartialSearcher(self._points, self._n_numbers, self._norm.power, self._can_fill)
 
     @cached_property
-    def _cells(self) -> tuple[Floats, Ints]:
-        """(kind, row) for the kinds of single values, and a number that kinds pooled together share."""
+    def _cells(self) -> tuple[Floats, Floats, Ints]:
+        """The single values and their influences, each as (kind, row), and the batch that pools each kind."""
         cells = np.array([pool.values.reshape(len(self._points), -1)[:, 0] for pool in self._pools])
         batches = [
             pool.is_voted if pool.values.ndim == 1 else 2 + kind for kind, pool in enumerate(self._pools)
         ]
-        return cells, np.array(batches)
+        return cells, np.array(self._influences), np.array(batches)
 
     @cached_property
     def _usual(self) -> list[Floats]:
-        return [pool.usual() for pool in self._pools]
+        """For each kind, the mean or the commonest level of all the rows."""
+        usual = []
+        for pool, influences, has_value in zip(self._pools, self._influences, self._can_fill):
+            known = pool.values[has_value]
+            one_gap = np.zeros(len(known), np.int64)
+            ones = np.ones(len(known))
+            if pool.is_voted:
+                usual.append(_votes(known, one_gap, ones, ones)[0])
+            else:
+                usual.append(_fenced_means(known, one_gap, ones, influences[has_value])[0])
+        return usual
 
     @cached_property
-    def _doubt(self) -> float:
-        """What a row pays for sharing no column. Otherwise one that shares few is often near by chance."""
+    def _sample(self) -> Floats:
+        """The points of some rows at even steps, with their far numbers pulled in."""
         points = self._points[evenly(len(self._points), _SAMPLE)]
-        sizes = np.abs(points - np.roll(points, len(points) // 2, axis=0))
-        sizes[:, self._n_numbers :] = np.sign(sizes[:, self._n_numbers :])
-        sizes = np.minimum(sizes * self._norm.scale[self._kept], 1e100) ** self._norm.power
-        return _DOUBT * float(np.sum(np.nansum(sizes, axis=0) / np.maximum((sizes >= 0).sum(axis=0), 1)))
+        n_numbers = len(self._reference.encoder.numbers)
+        return np.hstack([self._pulled_in(points[:, :n_numbers]), points[:, n_numbers:]])
+
+    @cached_property
+    def _unshared_cost(self) -> float:
+        """What a row pays for sharing no column. Otherwise one that shares few is often near by chance."""
+        points = self._sample
+        partners = np.roll(points, len(points) // 2, axis=0)
+        differences = np.abs(points - partners)
+        differences[:, self._n_numbers :] = np.sign(differences[:, self._n_numbers :])
+        costs = np.minimum(differences * self._norm.scale[self._kept], 1e100) ** self._norm.power
+        mean_costs = np.nansum(costs, axis=0) / np.maximum((costs >= 0).sum(axis=0), 1)
+        return _UNSHARED_SHARE * float(mean_costs.sum())
 
     @cached_property
     def _relevance(self) -> Floats:
         """(kind, term). A kind's add up to 1 over the other terms, so that each gap has an equal say."""
-        encoder, rows = self._reference.encoder, evenly(len(self._points), _SAMPLE)
-        points, is_coded = self._points[rows], np.arange(len(self._kept)) >= len(encoder.numbers)
-        terms = [
-            indicators(points[:, own][:, 0]) if is_coded[own].any() else points[:, own]
-            for own in self._terms == np.arange(len(encoder.terms))[:, None]
-        ]
+        encoder = self._reference.encoder
+        is_coded = np.arange(len(self._kept)) >= len(encoder.numbers)
+        terms = []
+        for position in range(len(encoder.terms)):
+            is_own = self._terms == position
+            values = self._sample[:, is_own]
+            terms.append(_indicators(values[:, 0]) if is_coded[is_own].any() else values)
+        rows = evenly(len(self._points), _SAMPLE)
         targets = [
-            indicators(pool.values[rows]) if pool.is_voted else pool.values[rows].reshape(len(rows), -1)
+            _indicators(pool.values[rows])
+            if pool.is_voted
+            else self._pulled_in(pool.values[rows].reshape(len(rows), -1))
             for pool in self._pools
         ]
-        found, kinds = relevance(targets, terms), {name: kind for kind, name in enumerate(self._names)}
+        relevances = _squared_correlations(targets, terms)
+        # A term cannot help to fill one of its own columns.
+        kinds = {name: kind for kind, name in enumerate(self._names)}
         for position, term in enumerate(encoder.terms):
-            found[[kinds[name] for name in source_columns([term]) if name in kinds], position] = 0
-        return found / np.maximum(found.sum(axis=1, keepdims=True), 1e-300)
+            own_kinds = [kinds[name] for name in source_columns([term]) if name in kinds]
+            relevances[own_kinds, position] = 0
+        return relevances / np.maximum(relevances.sum(axis=1, keepdims=True), 1e-300)
 
     def __reduce__(self) -> tuple:
         return Imputer, (self._reference,)
@@ -239,7 +277,7 @@ def _longitudes(degrees: Floats) -> DonorColumn:
     )
 
 
-def strengths(near: Donors, weights: DonorWeights, rounding: Floats) -> Floats | float:
+def _donor_weights(near: Donors, weights: DonorWeights, rounding: Floats) -> Floats | float:
     """By distance, exact matches share all the weight."""
     if weights == "uniform" or not len(near.gaps):
         return 1.0
@@ -255,7 +293,27 @@ def strengths(near: Donors, weights: DonorWeights, rounding: Floats) -> Floats |
     return call_without_padding(weights, is_donor, padded, by_slot=True, fault=fault)[is_donor]
 
 
-def means(values: Floats, gaps: Ints, mass: Floats) -> Floats:
+def _fenced_means(values: Floats, gaps: Ints, mass: Floats, influences: Floats) -> Floats:
+    """Average each gap's donors, with far values weighed down unless the gap lies among them.
+
+    It does if two or more have most of the weight. A lone far value is likely a mistake, however near it is.
+    """
+    means = _weighted_means(values, gaps, mass)
+    is_far = influences < 1
+    if not is_far.any():
+        return means
+    starts, _ = _runs(gaps)
+    n_far = np.add.reduceat(is_far, starts, dtype=np.int64)
+    is_among_far = (n_far > 1) & (_weighted_means(is_far.astype(float), gaps, mass) > 0.5)
+    is_weighed_down = (n_far > 0) & ~is_among_far
+    # Not by `_weighted_means`, which measures from the first donor: if that is far, the others lose digits.
+    weights = mass * influences
+    weighed_down = (np.add.reduceat(values.T * weights, starts, -1) / np.add.reduceat(weights, starts)).T
+    means[is_weighed_down] = weighed_down[is_weighed_down]
+    return means
+
+
+def _weighted_means(values: Floats, gaps: Ints, mass: Floats) -> Floats:
     """One for each gap, from entries that are in order of their gaps."""
     starts, which = _runs(gaps)
     first = values[starts]  # measured from one of them, equal values stay exact
@@ -263,7 +321,7 @@ def means(values: Floats, gaps: Ints, mass: Floats) -> Floats:
     return first + np.add.reduceat((values - first[which]).T * shares, starts, -1).T
 
 
-def votes(codes: Floats, gaps: Ints, mass: Floats, distances: Floats) -> Floats:
+def _votes(codes: Floats, gaps: Ints, mass: Floats, distances: Floats) -> Floats:
     """A tied vote goes to the closer level, and then to the first. Rounding must not decide it."""
     n_codes = int(codes.max()) + 1
     keys, which = np.unique(gaps * n_codes + codes.astype(np.int64), return_inverse=True)
@@ -284,7 +342,7 @@ def _coarse(values: np.ndarray) -> Ints:
     return (values.view(np.int64) + 2**19) >> 20
 
 
-def relevance(targets: Sequence[Floats], terms: Sequence[Floats]) -> Floats:
+def _squared_correlations(targets: Sequence[Floats], terms: Sequence[Floats]) -> Floats:
     """(target, term), from 0 to 1: squared correlations over the rows that have both, less what chance gives.
 
     Each is given as (row, part), with NaN for gaps.
@@ -301,7 +359,7 @@ def relevance(targets: Sequence[Floats], terms: Sequence[Floats]) -> Floats:
     return np.add.reduceat(explained, y_starts) / sizes[:, None] + _FLOOR
 
 
-def indicators(codes: Floats) -> Floats:
+def _indicators(codes: Floats) -> Floats:
     """Of the commonest levels, or of one level where there are two."""
     is_known = ~np.isnan(codes)
     levels, counts = np.unique(codes[is_known], return_counts=True)

@@ -265,18 +265,27 @@ def _balance(encoder: Encoder, treated: Floats, controls: Floats, found: Matches
     After matching, a treated row counts once, and its controls count once between them.
     """
     counts = np.bincount(found.treated, minlength=len(treated))
-    weights = np.bincount(found.controls, 1 / counts[found.treated], len(controls))
-    groups: list[tuple[Floats, np.ndarray]] = [(rows, np.ones(len(rows))) for rows in (treated, controls)]
-    groups += [(treated, 1.0 * (counts > 0)), (controls, weights)]
-    labels, parts = [], []
+    control_weights = np.bincount(found.controls, 1 / counts[found.treated], len(controls))
+    groups: list[tuple[Floats, np.ndarray]] = [
+        (treated, np.ones(len(treated))),
+        (controls, np.ones(len(controls))),
+        (treated, 1.0 * (counts > 0)),
+        (controls, control_weights),
+    ]
+    labels = []
+    parts = []
     with np.errstate(all="ignore"):  # with no pair, or no spread, there is no figure
         for j, names, is_coded in _balance_lines(encoder):
-            means = np.array([_group_means(rows[:, j], mass, len(names) * is_coded) for rows, mass in groups])
+            n_levels = len(names) if is_coded else 0
+            means = np.array([_group_means(rows[:, j], weights, n_levels) for rows, weights in groups])
             if is_coded:
-                spread = np.sqrt(means[0] * (1 - means[0]))
-                spread = np.where(spread > 0, spread, np.sqrt(means[1] * (1 - means[1]) / 2))
+                squares = [
+                    len(rows) * shares * (1 - shares) for rows, shares in zip((treated, controls), means)
+                ]
             else:
-                spread = _spread(treated[:, j], controls[:, j])
+                squares = [len(rows) * np.var(rows[:, j] - rows[0, j]) for rows in (treated, controls)]
+            is_binary = is_coded or all(np.isin(rows[:, j], (0, 1)).all() for rows in (treated, controls))
+            spread = _spread(squares, len(treated), len(controls), is_binary)
             before, after = (np.where(a == b, 0, (a - b) / spread) for a, b in (means[:2], means[2:]))
             labels += names
             parts.append(np.array([*means[:2], before, *means[2:], after]))
@@ -305,8 +314,14 @@ def _group_means(values: Floats, mass: Floats, n_levels: int) -> Floats:
     return np.bincount(values[is_seen].astype(np.int64), mass[is_seen], n_levels) / mass.sum()
 
 
-def _spread(treated: Floats, controls: Floats) -> Floats:
-    """Where the treated rows have none, it is pooled with the controls'."""
-    ddof = int(not (np.isin(treated, (0, 1)).all() and np.isin(controls, (0, 1)).all()))
-    own, other = (np.var(x - x[0]) * len(x) / max(len(x) - ddof, 1) for x in (treated, controls))
-    return np.sqrt(own or other / 2)
+def _spread(squares: list[Floats], n_treated: int, n_controls: int, is_binary: bool) -> Floats:
+    """Return the treated rows' standard deviation, or where that is 0, the pooled one of both groups.
+
+    `squares` holds each group's sum of squares about its own mean. As in MatchIt, the variance of a 0/1
+    column is p(1 − p), which loses no degree of freedom to the mean.
+    """
+    treated_squares, control_squares = squares
+    lost = 0 if is_binary else 1
+    own = treated_squares / max(n_treated - lost, 1)
+    pooled = (treated_squares + control_squares) / max(n_treated + n_controls - 2 * lost, 1)
+    return np.sqrt(np.where(own > 0, own, pooled))

@@ -18,9 +18,9 @@ from nearfit.errors import NearfitError, choose
 from nearfit.models.fitting import in_metric_order
 from nearfit.neighbors.index import NeighborIndex, without_own
 from nearfit.neighbors.metrics import as_metric
-from nearfit.neighbors.neighborhood import Neighborhood
+from nearfit.neighbors.neighborhood import RADIUS_SLACK, Neighborhood
 from nearfit.neighbors.rules import LocalRule
-from nearfit.neighbors.scaling import as_scaling, learn_transform
+from nearfit.neighbors.scaling import Fences, as_scaling, learn_transform
 from nearfit.neighbors.transform import ScaledTransform
 from nearfit.options import as_distance, as_k, check_k
 from nearfit.runtime.progress import stage
@@ -49,18 +49,25 @@ class Reference:
     rows: Dataset
     transform: ScaledTransform
     scale: str  # as the user chose it: "auto", or the name of a scaling
+    is_fenced: bool = False  # whether far values are kept from swaying what is learned: see `Fences`
 
     @classmethod
     def learn(cls, draft: Encoder, table: Table, metric: object, scale: object) -> "Reference":
+        """Encode the rows of `table`, and learn the scale of each column."""
         chosen = as_metric(metric)
         scaling = as_scaling(scale, chosen)
+        is_automatic = scale == "auto"
         encoder, source = learn_encoder(in_metric_order(draft, chosen), InMemory.of_table(table))
         rows = source.rows
         if scaling != "none" or chosen.learns_from_rows:
             # The last digit of a scale depends on the order of the rows, and could decide a tie.
-            source = InMemory(replace(rows, matrix=rows.matrix.take(rows.content_order.rows, axis=0)))
+            matrix = rows.matrix.take(rows.content_order.rows, axis=0)
+            if is_automatic and scaling == "standard":  # a range is part of its metric's definition
+                numbers = matrix[:, : len(encoder.numbers)]
+                numbers[:] = Fences.of(numbers).pulled_in(numbers)
+            source = InMemory(replace(rows, matrix=matrix))
         transform = _counting_constants(learn_transform(source, encoder, scaling, chosen), encoder)
-        return cls(encoder, rows, transform, "auto" if scale == "auto" else scaling)
+        return cls(encoder, rows, transform, "auto" if is_automatic else scaling, is_fenced=is_automatic)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -91,7 +98,7 @@ class Reference:
         return self.transform.distances(norms), self.rows.content_order.rows.take(places)
 
     def within(self, queries: Floats, radius: float) -> tuple[Ints, Floats, Ints]:
-        reach = largest_norm(self.transform.distances, radius)
+        reach = largest_norm(self.transform.distances, radius * RADIUS_SLACK)
         starts, norms, places = self._searcher.within(self.points(queries), reach)
         return starts, self.transform.distances(norms), self.rows.content_order.rows.take(places)
 
