@@ -155,9 +155,12 @@ class Comparison(Result):
     """
 
     def __init__(self, held_out: HeldOutPredictions, n_jobs: int | None) -> None:
-        self._held_out, self._ranking, self._n_jobs = held_out, rank_models(held_out), n_jobs
+        self._held_out = held_out
+        self._ranking = rank_models(held_out)
+        self._n_jobs = n_jobs
         self._library = held_out.whole.rows.table.library
-        self.formula, self.n = held_out.whole.encoder.formula, len(held_out.weights)
+        self.formula = held_out.whole.encoder.formula
+        self.n = len(held_out.weights)
         self.task = "classification" if held_out.truth.classes else "regression"
         self.score = held_out.whole.score
         self.measure = self._ranking.measure.title

@@ -15,7 +15,10 @@ from nearfit.tables.table import Library
 
 
 class Result(ABC):
-    """A subclass gives its text and its facts. If it is a dataclass, it must pass `repr=False`."""
+    """A result that prints well and turns into JSON.
+
+    A subclass gives its text and its facts. If it is a dataclass, it must pass `repr=False`.
+    """
 
     @abstractmethod
     def _text(self) -> str:
@@ -23,7 +26,7 @@ class Result(ABC):
 
     @abstractmethod
     def _facts(self) -> Mapping[str, Any]:
-        """May hold arrays, NumPy's scalars and NaN."""
+        """Return the facts, which may hold arrays, NumPy's scalars and NaN."""
 
     def to_dict(self) -> dict[str, Any]:
         """Give the facts as values that strict JSON can hold: a number that is not finite becomes None.
@@ -47,7 +50,9 @@ class TableResult(Result):
     """A result that is one table, with a text of its own."""
 
     def __init__(self, columns: Mapping[str, Any], text: str, library: Library) -> None:
-        self._columns, self._printed, self._library = columns, text, library
+        self._columns = columns
+        self._printed = text
+        self._library = library
 
     def table(self) -> Frame:
         """Give the numbers, in the dataframe library that the data came in.
@@ -70,7 +75,7 @@ class TableResult(Result):
 
 
 def records(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """A table as a list of rows."""
+    """Convert a table of columns to a list of rows."""
     return [dict(zip(columns, row)) for row in zip(*columns.values())]
 
 

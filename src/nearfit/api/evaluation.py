@@ -36,10 +36,12 @@ class Evaluation(Result):
     _METRICS: tuple[str, ...]
 
     def __init__(self, scores: Scores, rows: TestRows) -> None:
-        self.n, self.n_in_training = rows.n_scored, rows.n_in_training
+        self.n = rows.n_scored
+        self.n_in_training = rows.n_in_training
         self.n_without_response = rows.n_without_response
         self.n_without_prediction = rows.n_without_prediction
-        self._scores, self._rows = scores, rows
+        self._scores = scores
+        self._rows = rows
 
     def table(self) -> Frame:
         """Give the metrics, with a row for each target or class.
@@ -99,7 +101,8 @@ class NumberEvaluation(Evaluation):
     0.25
     """
 
-    task, _METRICS = "regression", ("mse", "rmse", "mae", "r2", "mape")
+    task = "regression"
+    _METRICS = ("mse", "rmse", "mae", "r2", "mape")
     _scores: NumberScores
 
     def __init__(self, scores: NumberScores, rows: TestRows) -> None:
@@ -150,10 +153,15 @@ class ClassEvaluation(Evaluation):
 
     def __init__(self, scores: ClassScores, rows: TestRows) -> None:
         super().__init__(scores, rows)
-        self.accuracy, self.classes, self.confusion = scores.accuracy, scores.classes, scores.confusion
-        self.log_loss, self.brier, self.cost = scores.log_loss, scores.brier, scores.cost
+        self.accuracy = scores.accuracy
+        self.classes = scores.classes
+        self.confusion = scores.confusion
+        self.log_loss = scores.log_loss
+        self.brier = scores.brier
+        self.cost = scores.cost
         self.precision, self.recall, self.f1, self.auc, self.pr_auc = scores.overall.values()
-        self.roc, self.positive = scores.roc, scores.positive
+        self.roc = scores.roc
+        self.positive = scores.positive
 
     def _columns(self) -> dict[str, Any]:
         metrics = {name: values.copy() for name, values in self._scores.by_class.items()}

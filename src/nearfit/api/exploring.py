@@ -79,9 +79,11 @@ class Correlations(Result):
 
     def __init__(self, table: Table, columns: Sequence[str] | None) -> None:
         chosen = numeric_columns(table, columns, MAX_COLUMNS)
-        self.columns, self.left_out = chosen.names, chosen.left_out
+        self.columns = chosen.names
+        self.left_out = chosen.left_out
         self.matrix, self.counts = correlate(chosen.values)
-        self._n_rows, self._library = table.n_rows, table.library
+        self._n_rows = table.n_rows
+        self._library = table.library
 
     def table(self) -> Frame:
         """Give the matrix, after a first column that labels its rows.

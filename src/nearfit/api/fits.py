@@ -49,25 +49,29 @@ _CHANGED = "is read from the table, which has changed since. Fit it again."
 def fitted(
     function: str, formula: str, data: Data, weights: str | None, fit: Callable[[Terms, RowSource], Core]
 ) -> tuple[Core, Data, tuple[str, ...]]:
-    """What a `Fit` is made of."""
+    """Fit a formula to the user's data.
+
+    Return the model, the data and the reader's notes, which make a `Fit`.
+    """
     if not isinstance(formula, str):
         raise NearfitError(f"The formula comes first, as text: {function}('y ~ x', data).")
-    terms = read_formula(formula, (table := table_or_outline(data)).names)
-    core = fit(
-        terms, source_of(data, table, [*terms.columns, *([weights] if isinstance(weights, str) else [])])
-    )
+    table = table_or_outline(data)
+    terms = read_formula(formula, table.names)
+    used = [*terms.columns, weights] if isinstance(weights, str) else terms.columns
+    core = fit(terms, source_of(data, table, used))
     if is_dask(data):
         core.summarise()
     return core, data, table.notes
 
 
 class Fit(Predictor, Generic[Core]):
-    """Its tables come back in the dataframe library that its data came in."""
+    """A fit from `lm` or `glm`. Its tables come back in the dataframe library that its data came in."""
 
     _CLUSTERED: ErrorKind  # the default of R's vcovCL
 
     def __init__(self, core: Core, data: "Data | None" = None, reading: tuple[str, ...] = ()) -> None:
-        self.core, self._data = core, data
+        self.core = core
+        self._data = data
         self._read_like(data)
         self._reading = (f"Reading: {'; '.join(reading)}.",) if reading else ()
 
@@ -86,12 +90,12 @@ class Fit(Predictor, Generic[Core]):
 
     @property
     def df_residual(self) -> int:
-        """`n`, less the number of coefficients that are not aliased."""
+        """The residual degrees of freedom: `n`, less the number of coefficients that are not aliased."""
         return self.core.solution.df_residual
 
     @property
     def log_likelihood(self) -> float:
-        """At the estimates, as R's `logLik` gives it."""
+        """The log-likelihood at the estimates, as R's `logLik` gives it."""
         return self.core.log_likelihood
 
     @property
@@ -267,7 +271,7 @@ class Fit(Predictor, Generic[Core]):
 
     @abstractmethod
     def _headline(self) -> tuple[str, str]:
-        """The kind of model, and how well it fits."""
+        """Name the kind of model, and say how well it fits."""
 
     @abstractmethod
     def _notes(self, errors: Errors | None) -> list[str]: ...
@@ -279,7 +283,9 @@ class Fit(Predictor, Generic[Core]):
     def _statistics(self) -> dict[str, object]: ...
 
     def _text(self) -> str:
-        design, dropped, (kind, quality) = self.core.design, self.core.n_dropped, self._headline()
+        design = self.core.design
+        dropped = self.core.n_dropped
+        (kind, quality) = self._headline()
         rows = f"{self.n:,} rows" + (f" ({dropped:,} incomplete dropped)" if dropped else "")
         if design.weights is not None:
             rows += f", weighted by {harmless(design.weights)}"
@@ -303,13 +309,15 @@ class Summary(Result):
     """R's summary of a fit. `to_dict()` has its numbers unrounded."""
 
     def __init__(self, fit: Fit, errors: Errors) -> None:
-        self._fit, self._errors = fit, errors
+        self._fit = fit
+        self._errors = errors
 
     def _text(self) -> str:
         return self._fit._summary_text(self._errors)
 
     def _facts(self) -> Mapping[str, Any]:
-        fit, errors = self._fit, self._errors
+        fit = self._fit
+        errors = self._errors
         return {
             "formula": fit.core.design.terms.text,
             "weights": fit.core.design.weights,
@@ -325,14 +333,19 @@ class Summary(Result):
 
 
 def clustered_rows(model: LinearModel, data: "Data | None", cluster: Cluster) -> tuple[RowSource, str]:
-    """With the name of that column. `data` is what the model was fitted to, if it is still at hand."""
+    """Return the fit's rows with a column of clusters, and that column's name.
+
+    `data` is what the model was fitted to, if it is still at hand.
+    """
     used = dict(model.design.kinds)
     if isinstance(cluster, str) and cluster in used:
         return model.source, cluster
     if isinstance(cluster, str) and is_dask(data):
         return _read_again(model, data, cluster), cluster
-    name, rows = cluster if isinstance(cluster, str) else unique_name("cluster", used), model.rows
-    n_rows, table = len(rows) + model.n_dropped, rows.table
+    name = cluster if isinstance(cluster, str) else unique_name("cluster", used)
+    rows = model.rows
+    n_rows = len(rows) + model.n_dropped
+    table = rows.table
     column = (
         _from_table(rows, n_rows, data, name)
         if isinstance(cluster, str)

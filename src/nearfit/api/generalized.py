@@ -77,12 +77,12 @@ class GeneralizedFit(Fit[GeneralizedModel]):
 
     @property
     def family(self) -> FamilyName:
-        """As it was given to `glm`."""
+        """The name of the family, as it was given to `glm`."""
         return self.core.family.name
 
     @property
     def classes(self) -> tuple[Label, ...]:
-        """The failure and the success, where the response holds two classes; or else empty."""
+        """The failure and the success, if the response holds two classes. Otherwise it is empty."""
         return tuple(map(level_value, self.core.response.classes))
 
     @property

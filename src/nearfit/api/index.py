@@ -42,7 +42,9 @@ class Index:
 
     def __init__(self, X: ArrayLike, metric: Distance = "euclidean", n_jobs: int | None = None) -> None:
         check_n_jobs(n_jobs)
-        self.metric, self.n_jobs, self._names = as_metric(metric), n_jobs, _names_of(X)
+        self.metric = as_metric(metric)
+        self.n_jobs = n_jobs
+        self._names = _names_of(X)
         array = as_sparse(X, "X") if is_sparse(X) else as_numbers(X, "X")
         if 0 in array.shape or array.shape[0] > MAX_ROWS:
             raise NearfitError(
@@ -128,7 +130,7 @@ class Index:
         return self._transform.points(_finite(array, "Q", copy=False))
 
     def _in_order(self, array: np.ndarray, names: list[Any] | None) -> np.ndarray:
-        """The columns as the metric wants them. Without `names`, they are those of X."""
+        """Order the columns as the metric wants them. Without `names`, they are those of X."""
         if self._names is None:
             return array
         order = self.metric.column_order(list(map(str, self._names)))
@@ -142,18 +144,21 @@ class Index:
         return vars(self) | {"_searcher": self._searcher.unbuilt()}
 
     def __repr__(self) -> str:
-        n_rows, width = self._shape[0], self._shape[1]
+        n_rows = self._shape[0]
+        width = self._shape[1]
         return f"<Index: {n_rows:,} rows, {width:,} columns, {self.metric}>"
 
 
 def _names_of(table: Any) -> list[Any] | None:
-    """None for an array, and for a pandas table whose columns are merely numbered."""
+    """Return a table's column names, or None for an array or a pandas table whose columns are merely
+    numbered.
+    """
     names = list(getattr(table, "column_names" if hasattr(table, "num_columns") else "columns", ()))
     return None if names == list(range(len(names))) else names
 
 
 def _own_copy(array: np.ndarray, may_narrow: bool) -> Floats:
-    """In float32 if that loses nothing, since a search waits mostly for memory."""
+    """Copy the rows, in float32 if that loses nothing, since a search waits mostly for memory."""
     if may_narrow and np.can_cast(array.dtype, np.float32):
         return _finite(array, "X", True, np.float32)
     narrow = narrowed(array) if may_narrow else None

@@ -26,12 +26,15 @@ def in_memory(data: Any, what: str) -> Any:
 
 
 def table_or_outline(data: Any) -> Table:
-    """Of a Dask frame, only the names and the types."""
+    """Read the user's table, or of a Dask frame, only the names and the types."""
     return as_table(data._meta if is_dask(data) else data)
 
 
 def source_of(data: Any, table: Table, used: Collection[str]) -> RowSource:
-    """`table` is from `table_or_outline`. A Dask frame is read only in the columns that are `used`."""
+    """Open the user's data as a source of rows.
+
+    `table` is from `table_or_outline`. A Dask frame is read only in the columns that are `used`.
+    """
     if not is_dask(data):
         return InMemory.of_table(table)
     from nearfit.dask.partitions import Partitions
@@ -41,7 +44,7 @@ def source_of(data: Any, table: Table, used: Collection[str]) -> RowSource:
 
 
 def is_frame(X: Any) -> bool:
-    """Whether it has columns of its own, as a table, a dict, one pandas row and a list of dicts have."""
+    """Say whether `X` has columns of its own, as a table, a dict, one pandas row and a list of dicts have."""
     if type(X) is np.ndarray or hasattr(X, "tocsr"):  # one sparse format is a dict
         return False
     if isinstance(X, list):
@@ -54,13 +57,16 @@ def is_frame(X: Any) -> bool:
 
 
 def has_names(X: Any) -> bool:
-    """Only pandas and dicts allow labels that are not text, which scikit-learn takes for positions."""
+    """Say whether the columns of `X` have names.
+
+    Only pandas and dicts allow labels that are not text, which scikit-learn takes for positions.
+    """
     may_lack_names = isinstance(X, Mapping) or library_of(X) == "pandas"
     return is_frame(X) and (not may_lack_names or all(isinstance(name, str) for name in X.keys()))  # noqa: SIM118
 
 
 def array_table(X: np.ndarray | Table, names: tuple[str, ...] | None) -> Table:
-    """The columns of `X` under `names`, or else as x0, x1 and so on."""
+    """Return the columns of `X` under `names`, or else as x0, x1 and so on."""
     width = len(X.names) if isinstance(X, Table) else X.shape[1]
     names = names or tuple(f"x{j}" for j in range(width))
     if isinstance(X, Table):

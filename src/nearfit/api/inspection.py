@@ -38,8 +38,11 @@ class Tuning(Result):
 
     def __init__(self, model: NeighborModel) -> None:
         curve = self._curve = tuning_curve(model)
-        self.ks, self.losses, self.best_k = curve.ks.copy(), curve.losses.copy(), curve.best_k
-        self.loss, self.n_scored = curve.loss_name, curve.n_scored
+        self.ks = curve.ks.copy()
+        self.losses = curve.losses.copy()
+        self.best_k = curve.best_k
+        self.loss = curve.loss_name
+        self.n_scored = curve.n_scored
         self._k_in_use = None if model.is_automatic else model.method.reach.k
         self._held_out = "Leave-one-out" if model.source.example.groups is None else "Leave-group-out"
         if len(model.splitter.cutoffs):
@@ -91,7 +94,8 @@ class ColumnWeights(Result, Mapping[str, float]):
     """
 
     def __init__(self, model: NeighborModel) -> None:
-        self._weights, self._library = column_weights(model), model.source.example.table.library
+        self._weights = column_weights(model)
+        self._library = model.source.example.table.library
 
     def __getitem__(self, column: str) -> float:
         return self._weights[column]
@@ -148,7 +152,8 @@ class Effects(Result):
     """
 
     def __init__(self, model: NeighborModel) -> None:
-        self._effects, self._library = effects_of(model), model.source.example.table.library
+        self._effects = effects_of(model)
+        self._library = model.source.example.table.library
         self.sizes = {effect.name: effect.size for effect in self._effects.columns}
 
     def table(self) -> Frame:
@@ -179,7 +184,8 @@ class Effects(Result):
         return plot_effects(self._effects, path)
 
     def _columns(self) -> dict[str, Any]:
-        effects, outputs = self._effects.columns, self._effects.outputs
+        effects = self._effects.columns
+        outputs = self._effects.outputs
         names = ["effect"] if len(outputs) == 1 else [f"effect_{name}" for name in outputs]
         return {
             "column": [effect.name for effect in effects for _ in effect.values],

@@ -77,7 +77,8 @@ def anova(*fits: "LinearFit | GeneralizedFit") -> TableResult:
         raise NearfitError("anova compares fits made by lm, or by glm. Call it as anova(smaller, larger).")
     if len(fits) == 1:
         return fits[0].anova()
-    library, cores = fits[0].core.library, [fit.core for fit in fits if not isinstance(fit, LinearFit)]
+    library = fits[0].core.library
+    cores = [fit.core for fit in fits if not isinstance(fit, LinearFit)]
     if cores:
         table = nested_deviance(cores)
         return TableResult(table, summary.nested_deviance_text(table), library)
@@ -102,12 +103,12 @@ class LinearFit(Fit[LinearModel]):
 
     @property
     def adj_r2(self) -> float:
-        """`r2`, adjusted for the number of coefficients."""
+        """R-squared, adjusted for the number of coefficients."""
         return self.core.solution.adj_r2
 
     @property
     def f_statistic(self) -> float:
-        """The test of all terms together; NaN when there are none."""
+        """The F statistic of all terms together, which is NaN when there are none."""
         return self.core.solution.f_statistic
 
     @property

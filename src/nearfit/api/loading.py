@@ -38,7 +38,7 @@ def load(path: FilePath) -> "KNNModel | Neighbors | LinearFit | GeneralizedFit":
 
 
 def _held(family: str, core: Any) -> Any:
-    """Only the family that the file names is imported."""
+    """Wrap a loaded model in the class that users hold. Only the family that the file names is imported."""
     if family == "linear":
         from nearfit.api.generalized import GeneralizedFit
         from nearfit.api.linear import LinearFit

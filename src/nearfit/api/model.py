@@ -157,7 +157,8 @@ class KNNModel(Predictor):
     """
 
     def __init__(self, core: NeighborModel, n_jobs: int | None = None) -> None:
-        self.core, self.n_jobs = core, n_jobs
+        self.core = core
+        self.n_jobs = n_jobs
 
     @cached_property
     def kinds(self) -> dict[str, ReadKind | None]:
@@ -166,7 +167,7 @@ class KNNModel(Predictor):
 
     @property
     def task(self) -> Task:
-        """Either "regression" or "classification"."""
+        """The model's task, which is either "regression" or "classification"."""
         return "classification" if self.core.classes else "regression"
 
     @cached_property
@@ -220,7 +221,8 @@ class KNNModel(Predictor):
         >>> model.predict({"x": 1.5}, scale="original").round(6)
         array([100.])
         """
-        undoing, policy = answers.inverses(self.core, scale), self._policy(positive, costs, threshold)
+        undoing = answers.inverses(self.core, scale)
+        policy = self._policy(positive, costs, threshold)
         with working(self.n_jobs, progress):
             values = self.core.predict(self._table(new))
         if self.core.classes:
@@ -263,7 +265,9 @@ class KNNModel(Predictor):
         (2, 2)
         """
         self._require("regression", "predict_interval")
-        core, table, undoing = self.core, self._table(new), answers.inverses(self.core, scale)
+        core = self.core
+        table = self._table(new)
+        undoing = answers.inverses(self.core, scale)
         with working(self.n_jobs, progress):
             queries = core.encoder.encode(table)
             limits = core.intervals(table, queries, core.forecast(queries).values, level)
@@ -322,7 +326,8 @@ class KNNModel(Predictor):
         >>> nf.knn("mpg ~ weight", "examples/auto.csv", k=20).predict_table({"weight": 2800}, 0.9).columns
         ['prediction', 'lower', 'upper', 'unfamiliar']
         """
-        table, policy = self._table(new), self._policy(positive, costs, threshold)
+        table = self._table(new)
+        policy = self._policy(positive, costs, threshold)
         with working(self.n_jobs):
             columns = answers.prediction_columns(self.core, table, level, scale, by_class, policy)
         return to_frame(columns, table.library)
@@ -336,7 +341,8 @@ class KNNModel(Predictor):
         >>> nf.knn("mpg ~ weight", "examples/auto.csv", k=5).unfamiliar({"weight": [2800, 28000]})
         array([False,  True])
         """
-        core, table = self.core, self._table(new)
+        core = self.core
+        table = self._table(new)
         with working(self.n_jobs):
             queries = core.encoder.encode(table)
             return core.is_unfamiliar(table, queries, core.forecast(queries))
@@ -547,7 +553,8 @@ class KNNModel(Predictor):
     def _lazily(self, method: str, options: Mapping[str, Any], frame: Any) -> Any:
         from nearfit.dask.answers import Question, lazy_answers, lazy_answers_from_shards
 
-        core, names = self.core, partial(answers.names_by_target, self.core)
+        core = self.core
+        names = partial(answers.names_by_target, self.core)
         labels: dict[str, Any] = {
             "predict": names("prediction") if len(names("")) > 1 else "prediction",
             "predict_proba": list(core.classes),

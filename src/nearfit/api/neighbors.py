@@ -115,7 +115,9 @@ class Neighbors(Predictor):
         check_n_jobs(n_jobs)
         if not isinstance(formula, str):
             raise NearfitError("The formula is not text. Give the table first: Neighbors(table, '~ a + b').")
-        self.n_jobs, self.progress, rows = n_jobs, progress, _as_table(table, None)
+        self.n_jobs = n_jobs
+        self.progress = progress
+        rows = _as_table(table, None)
         terms = read_one_sided(formula, rows.names)
         check_predictors(terms)
         with working(n_jobs):
@@ -126,7 +128,9 @@ class Neighbors(Predictor):
     @classmethod
     def _of(cls, core: Reference) -> Self:
         near = cls.__new__(cls)
-        near.core, near.n_jobs, near.progress = core, None, False
+        near.core = core
+        near.n_jobs = None
+        near.progress = False
         return near
 
     @cached_property

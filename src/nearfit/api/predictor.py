@@ -39,7 +39,7 @@ class Predictor(Result):
 
 
 def lazy_on_dask(method: Method) -> Method:
-    """Given a Dask frame, the method puts its question to the model's `_lazily`, for each partition."""
+    """Make a method lazy: given a Dask frame, it puts its question to the model's `_lazily`."""
 
     @wraps(method)
     def dispatch(model: Predictor, new: Any = None, *args: Any, **kwargs: Any) -> Any:

@@ -26,7 +26,7 @@ def open_rows(
     time: Time = None,
     with_offsets: bool = False,
 ) -> tuple[Terms, Encoder, RowSource]:
-    """The formula's terms, an encoder that has yet to learn, and the rows as they came."""
+    """Return the formula's terms, an encoder that has yet to learn, and the rows as they came."""
     kept = (keep,) if isinstance(keep, str) else keep
     if not (isinstance(kept, Sequence) and all(isinstance(name, str) for name in kept)):
         raise bad_value("keep", keep, "is not a list of columns. Give their names.")

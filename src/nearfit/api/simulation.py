@@ -95,8 +95,10 @@ class BiasVariance(Result):
     _PARTS = ("squared_bias", "variance", "error")
 
     def __init__(self, parts: Decomposition, setting: str) -> None:
-        self._parts, self._setting = parts, setting
-        self.ks, self.noise_variance = parts.ks, parts.noise_variance
+        self._parts = parts
+        self._setting = setting
+        self.ks = parts.ks
+        self.noise_variance = parts.noise_variance
         self.squared_bias, self.variance, self.error = (getattr(parts, name)[:-1] for name in self._PARTS)
         self.linear = {name: float(getattr(parts, name)[-1]) for name in self._PARTS}
         self.best_k = int(self.ks[self.error.argmin()])

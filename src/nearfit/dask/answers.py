@@ -43,7 +43,10 @@ class Question:
     classes: Sequence[Any] = ()  # that its `prediction` can hold, if they are text or other objects
 
     def meta(self, model: Any, frame: Any) -> Answer:
-        """The answer for no rows. It refuses mistakes at once, and calibrates before the model is sent."""
+        """Return the answer for no rows.
+
+        That refuses mistakes at once, and calibrates before the model is sent.
+        """
         return self.answer(model, make_meta(frame))
 
     def answer(self, model: Any, queries: pd.DataFrame) -> Answer:
@@ -88,18 +91,20 @@ class Parcel:
 
 
 def lazy_answers(question: Question, frame: Any, meta: Answer, model: Any) -> Any:
-    """For a model that each worker can hold whole."""
+    """Answer each partition with a model that each worker can hold whole."""
     parcel = shared(Parcel.of(model))
     return frame.map_partitions(partial(_answer, question), parcel, meta=meta, enforce_metadata=False)
 
 
 def lazy_pairs(question: Question, frame: Any, model: Any) -> Any:
-    """For answers with any number of lines for each `query`, which counts over the whole frame.
+    """Give answers with any number of lines for each `query`, which counts over the whole frame.
 
     Not `by_partition`: Dask would apply `tail` to the frame first, and the count would start there.
     """
-    meta, parcel = _pairs(question, make_meta(frame), model, 0), shared(Parcel.of(model))
-    results, first_row = [], shared(0)
+    meta = _pairs(question, make_meta(frame), model, 0)
+    parcel = shared(Parcel.of(model))
+    results = []
+    first_row = shared(0)
     for position, part in enumerate(parts_of(frame)):
         ask = partial(in_partition, position, partial(_pairs, question))
         results.append(task(ask, part, task(Parcel.open, parcel), first_row))
@@ -110,10 +115,14 @@ def lazy_pairs(question: Question, frame: Any, model: Any) -> Any:
 def lazy_answers_from_shards(
     question: Question, frame: Any, meta: Answer, core: NeighborModel, wrap: Callable[[NeighborModel], Any]
 ) -> Any:
-    """The model travels without its rows, and is lent those that are near each partition."""
+    """Answer with a model whose training rows lie on the workers.
+
+    The model travels without its rows, and is lent those that are near each partition.
+    """
     assert isinstance(core.source, Shards)
     parcel = shared(Parcel.of(replace(core, source=InMemory(core.source.example))))
-    shards, searches = core.source.parts, core.method.searches
+    shards = core.source.parts
+    searches = core.method.searches
 
     def answer(position: int, part: Delayed) -> Delayed:
         nearby = candidate_rows(
@@ -160,14 +169,18 @@ def by_partition(frame: Any, graph: Graph, meta: Any) -> Any:
 
 class _Recipe:
     def __init__(self, graph: Graph, meta: Any) -> None:
-        self.graph, self.meta, self._token = graph, meta, os.urandom(16)
+        self.graph = graph
+        self.meta = meta
+        self._token = os.urandom(16)
 
     def __dask_tokenize__(self) -> bytes:
         return self._token
 
 
 class _ByPartition(Blockwise):
-    """It becomes tasks only once Dask has settled the frame's partitions, which it may fuse or select."""
+    """An expression that becomes tasks only once Dask has settled the frame's partitions, which it may fuse
+    or select.
+    """
 
     _parameters = ["frame", "recipe"]  # noqa: RUF012
 

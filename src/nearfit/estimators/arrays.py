@@ -40,7 +40,7 @@ class NotFitted(NearfitError, NotFittedError):
 
 
 class TableEstimator(BaseEstimator):
-    """Reads `X`, whether an array, a table or a sparse matrix, by the columns that it was fitted on."""
+    """An estimator that reads `X`, whether an array, a table or a sparse matrix, by its fitted columns."""
 
     def _training_table(self, X: Any) -> Table:
         if is_sparse(X) and getattr(self, "scale", "auto") not in ("auto", False):
@@ -57,14 +57,15 @@ class TableEstimator(BaseEstimator):
 
     def _remember_columns(self, X: Any, table: Table) -> None:
         self._is_sparse = is_sparse(X)
-        self.n_features_in_, self._columns = X.shape[1] if is_sparse(X) else len(table.names), table.names
+        self.n_features_in_ = X.shape[1] if is_sparse(X) else len(table.names)
+        self._columns = table.names
         self._labels = as_table(X).names if is_frame(X) and not isinstance(X, list) else None
         self.__dict__.pop("feature_names_in_", None)
         if has_names(X):
             self.feature_names_in_ = np.array(table.names, object)
 
     def _table(self, X: Any) -> Table:
-        """By column name if both fit and this call have names, and otherwise by position."""
+        """Read new rows: by column name if both the fit and this call have names, or else by position."""
         if not hasattr(self, "n_features_in_"):
             raise NotFitted(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         if hasattr(self, "feature_names_in_") and has_names(X):
@@ -126,7 +127,10 @@ def _with_logicals_as_numbers(table: Table) -> Table:
 
 
 def _in_fitted_order(table: Table, labels: tuple[str, ...]) -> Table:
-    """For labels that are not all text. Where one table's are mere positions, both go by position."""
+    """Put columns whose labels are not all text in the fitted order.
+
+    Where one table's labels are mere positions, both go by position.
+    """
     if sorted(table.names) == sorted(labels):
         return (
             table
@@ -141,7 +145,7 @@ def _in_fitted_order(table: Table, labels: tuple[str, ...]) -> Table:
 
 
 def _as_table(X: Any, names: tuple[str, ...] | None) -> Table:
-    """The columns by position, under `names`. Without those, as the fit should call them."""
+    """Read the columns by position, under `names` or else under the names that a fit gives them."""
     if isinstance(X, Table) or is_frame(X):
         table = as_table(X)
         names = names or (table.names if has_names(X) else None)
@@ -164,12 +168,16 @@ def fit_arrays(
     time: Time = None,
     order: Sequence[Label] = (),
 ) -> KNNModel:
-    """Every column is kept. `order` has the labels from the lowest to the highest, if they are ordered."""
+    """Fit a model to features and targets that come apart.
+
+    Every column is kept. `order` has the labels from the lowest to the highest, if they are ordered.
+    """
     if not (table.n_rows and table.names and responses):
         raise NearfitError("X or y is empty. Pass at least one row, one column and one target.")
     if isinstance(sample_weight, Real):
         sample_weight = np.full(table.n_rows, sample_weight)
-    weights, groups = _optional_column(sample_weight, "sample_weight"), _optional_column(groups, "groups")
+    weights = _optional_column(sample_weight, "sample_weight")
+    groups = _optional_column(groups, "groups")
     for name, column in (("y", responses[0]), ("sample_weight", weights), ("groups", groups)):
         if column is not None and len(column) != table.n_rows:
             raise NearfitError(
@@ -210,7 +218,10 @@ def fit_arrays(
 
 
 def _response_names(table: Table, names: Sequence[str], count: int) -> list[str]:
-    """No response is named as a feature is, or `evaluate` would take that feature for the truth."""
+    """Name the responses.
+
+    None is named as a feature is, or `evaluate` would take that feature for the truth.
+    """
     if len(set(names)) != count:
         names = ["y"] if count == 1 else [f"y{t}" for t in range(count)]
     return [
@@ -227,7 +238,7 @@ def _optional_column(values: Any, name: str) -> Column | None:
 
 
 def sparse_table(X: Any) -> Table:
-    """A copy of the matrix, as a table of one column."""
+    """Copy a sparse matrix into a table of one column."""
     from nearfit.tables.sparse import SparseRows
 
     rows = SparseRows(as_sparse(X, "X"))

@@ -62,9 +62,15 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Unsupervised):
         scale: Scale = "auto",
         n_jobs: int | None = None,
     ) -> None:
-        self.missing_values, self.n_neighbors, self.weights = missing_values, n_neighbors, weights
-        self.metric, self.copy, self.add_indicator = metric, copy, add_indicator
-        self.keep_empty_features, self.scale, self.n_jobs = keep_empty_features, scale, n_jobs
+        self.missing_values = missing_values
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.metric = metric
+        self.copy = copy
+        self.add_indicator = add_indicator
+        self.keep_empty_features = keep_empty_features
+        self.scale = scale
+        self.n_jobs = n_jobs
 
     def fit(self, X: Features, y: object = None) -> Self:
         """Take the rows that gaps are filled from. They may have gaps themselves.
@@ -79,7 +85,8 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Unsupervised):
         self._fit(X)
         self._imputer = Imputer(self._reference)
         gaps = [self._reference.table.any_column(name).missing for name in self._columns]
-        self._is_empty, self._had_gaps = np.all(gaps, axis=1), np.any(gaps, axis=1)
+        self._is_empty = np.all(gaps, axis=1)
+        self._had_gaps = np.any(gaps, axis=1)
         return self
 
     def transform(self, X: Features) -> "np.ndarray | Frame":

@@ -54,8 +54,15 @@ class KNNRegressor(Regressor):
         time: Time = None,
         radius: float | None = None,
     ) -> None:
-        self.n_neighbors, self.weights, self.aggregate, self.metric = n_neighbors, weights, aggregate, metric
-        self.scale, self.ties, self.n_jobs, self.time, self.radius = scale, ties, n_jobs, time, radius
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.aggregate = aggregate
+        self.metric = metric
+        self.scale = scale
+        self.ties = ties
+        self.n_jobs = n_jobs
+        self.time = time
+        self.radius = radius
 
 
 class KNNClassifier(Classifier):
@@ -99,9 +106,17 @@ class KNNClassifier(Classifier):
         time: Time = None,
         radius: float | None = None,
     ) -> None:
-        self.n_neighbors, self.weights, self.metric, self.scale = n_neighbors, weights, metric, scale
-        self.ties, self.tie_break, self.class_weight = ties, tie_break, class_weight
-        self.random_state, self.n_jobs, self.time, self.radius = random_state, n_jobs, time, radius
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.metric = metric
+        self.scale = scale
+        self.ties = ties
+        self.tie_break = tie_break
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.time = time
+        self.radius = radius
 
 
 class AutoKNNRegressor(Regressor):
@@ -127,7 +142,8 @@ class AutoKNNRegressor(Regressor):
     """
 
     def __init__(self, n_jobs: int | None = None, time: Time = None) -> None:
-        self.n_jobs, self.time = n_jobs, time
+        self.n_jobs = n_jobs
+        self.time = time
 
 
 class AutoKNNClassifier(Classifier):
@@ -157,4 +173,6 @@ class AutoKNNClassifier(Classifier):
     def __init__(
         self, class_weight: ClassWeight | None = None, n_jobs: int | None = None, time: Time = None
     ) -> None:
-        self.class_weight, self.n_jobs, self.time = class_weight, n_jobs, time
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+        self.time = time

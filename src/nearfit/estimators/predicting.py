@@ -76,7 +76,8 @@ class _Estimator(TableEstimator):
             raise NearfitError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         table = self._training_table(X)
         settings = replace(settings, scaling="none") if is_sparse(X) else settings
-        responses, names = self._responses(y), _target_names(y)
+        responses = self._responses(y)
+        names = _target_names(y)
         self.model_ = fit_arrays(
             table, responses, sample_weight, groups, settings, self.n_jobs, names, self.time, _order_of(y)
         )
@@ -87,7 +88,7 @@ class _Estimator(TableEstimator):
         raise NotImplementedError
 
     def _predict(self, X: Any) -> Floats:
-        """Without `X`, for each training row from the others."""
+        """Predict the rows of `X`, or without it, each training row from the others."""
         table = None if X is None and hasattr(self, "model_") else self._table(X)
         with using_threads(self.n_jobs):
             core = self.model_.core
@@ -275,7 +276,7 @@ class Classifier(ClassifierMixin, _Estimator):
 
 
 def _order_of(y: Any) -> Sequence[Label]:
-    """The labels of an ordered categorical, from the lowest."""
+    """Return the labels of an ordered categorical, from the lowest."""
     dtype = getattr(y, "dtype", None)
     is_ordered = getattr(dtype, "ordered", False) or type(dtype).__name__ == "Enum"
     return as_categories(to_column(y, "y")).levels if is_ordered else ()
@@ -289,17 +290,21 @@ def _target_names(y: Any) -> list[str]:
 
 
 class Indicators:
-    """A label of two classes has one, for the second. Any other has one for each class."""
+    """Several labels for each row as 0/1 targets, so that one search votes on all of them.
+
+    A label of two classes has one target, for the second. Any other has one for each class.
+    """
 
     def __init__(self, y: np.ndarray, is_smooth: bool) -> None:
-        self.classes, self._is_smooth = [np.unique(values) for values in y.T], is_smooth
+        self.classes = [np.unique(values) for values in y.T]
+        self._is_smooth = is_smooth
 
     def columns(self, y: np.ndarray) -> list[Numbers]:
         pairs = zip(y.T, self.classes)
         return [Numbers(1.0 * (values == label)) for values, classes in pairs for label in _shown(classes)]
 
     def probabilities(self, means: Floats) -> list[Floats]:
-        """(row, class) for each label."""
+        """Return the (row, class) probabilities of each label."""
         ends = np.cumsum([len(_shown(classes)) for classes in self.classes])
         parts = np.split(means, ends[:-1], axis=1)
         parts = [
@@ -309,7 +314,10 @@ class Indicators:
         return [part / part.sum(axis=1, keepdims=True) for part in parts]
 
     def labels(self, means: Floats, threshold: float | None) -> np.ndarray:
-        """A tied vote goes to the first class, as in scikit-learn. `threshold` is for the second of two."""
+        """Choose each row's class for each label.
+
+        A tied vote goes to the first class, as in scikit-learn. `threshold` is for the second of two.
+        """
         winners = [
             (p >= p.max(axis=1, keepdims=True) - ROUNDING).argmax(axis=1)
             if threshold is None

@@ -36,7 +36,7 @@ class Unsupervised(TableEstimator):
     n_jobs: int | None
 
     def _fit(self, X: Any) -> None:
-        """Every column is kept."""
+        """Take the rows of `X` as the reference rows, with every column."""
         as_k(self.n_neighbors)
         table = self._training_table(X)
         if not (table.n_rows and table.names):
@@ -167,7 +167,10 @@ class NearestNeighbors(Searching):
         self.radius = radius
         self.algorithm = algorithm
         self.leaf_size = leaf_size
-        self.metric, self.p, self.scale, self.n_jobs = metric, p, scale, n_jobs
+        self.metric = metric
+        self.p = p
+        self.scale = scale
+        self.n_jobs = n_jobs
 
     def fit(self, X: Features, y: object = None) -> Self:
         """Take the rows to search. Missing values are filled in, and text columns are categories.
@@ -258,8 +261,14 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, S
         scale: Scale = "auto",
         n_jobs: int | None = None,
     ) -> None:
-        self.mode, self.n_neighbors, self.algorithm, self.leaf_size = mode, n_neighbors, algorithm, leaf_size
-        self.metric, self.p, self.scale, self.n_jobs = metric, p, scale, n_jobs
+        self.mode = mode
+        self.n_neighbors = n_neighbors
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.scale = scale
+        self.n_jobs = n_jobs
 
     def fit(self, X: Features, y: object = None) -> Self:
         """Take the rows to search. Missing values are filled in, and text columns are categories.
@@ -336,9 +345,15 @@ class LocalOutlierFactor(OutlierMixin, Searching):
         scale: Scale = "auto",
         n_jobs: int | None = None,
     ) -> None:
-        self.n_neighbors, self.algorithm, self.leaf_size = n_neighbors, algorithm, leaf_size
-        self.metric, self.p, self.contamination, self.novelty = metric, p, contamination, novelty
-        self.scale, self.n_jobs = scale, n_jobs
+        self.n_neighbors = n_neighbors
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.contamination = contamination
+        self.novelty = novelty
+        self.scale = scale
+        self.n_jobs = n_jobs
 
     def fit(self, X: Features, y: object = None) -> Self:
         """Score the rows against each other. Gaps are filled in, and text columns are categories.

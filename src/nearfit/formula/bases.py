@@ -23,24 +23,30 @@ Knots = tuple[float, ...]
 
 
 def learn_recurrence(x: Floats, degree: int) -> list[float]:
-    """The centre of `x`, the constant polynomial's value, and then a shift and a norm for each degree."""
+    """Return the centre of `x`, the constant polynomial's value, and each degree's shift and norm."""
     distinct = _count_distinct(x, degree + 1)
     if degree >= distinct:
         raise NearfitError(f"degree {degree} needs more than {distinct} distinct values. Lower the degree.")
     recurrence = [sums.mean(x), len(x) ** -0.5]
     x = x - recurrence[0]
-    previous, current, norm = np.zeros_like(x), np.full_like(x, recurrence[1]), 0.0
+    previous = np.zeros_like(x)
+    current = np.full_like(x, recurrence[1])
+    norm = 0.0
     for _ in range(degree):
         shift = sums.total(x * current * current)
         following = (x - shift) * current - norm * previous
         norm = sums.norm(following)
-        previous, current = current, following / norm
+        previous = current
+        current = following / norm
         recurrence += [shift, norm]
     return recurrence
 
 
 def _count_distinct(x: Floats, enough: int) -> int:
-    """A pass for each value, because sorting would need all of a Dask array in one place."""
+    """Count the distinct values, up to `enough`.
+
+    It takes a pass for each, because sorting would need all of a Dask array in one place.
+    """
     lowest = -np.inf
     for count in range(enough):
         lowest = float(np.where(x > lowest, x, np.inf).min())
@@ -51,7 +57,8 @@ def _count_distinct(x: Floats, enough: int) -> int:
 
 def orthogonal_powers(x: Floats, recurrence: Floats) -> list[Floats]:
     x = x - recurrence[0]
-    powers, last_norm = [np.zeros(1), recurrence[1:2]], 0.0
+    powers = [np.zeros(1), recurrence[1:2]]
+    last_norm = 0.0
     for shift, norm in zip(recurrence[2::2], recurrence[3::2]):
         powers.append(((x - shift) * powers[-1] - last_norm * powers[-2]) / norm)
         last_norm = norm
@@ -67,7 +74,7 @@ def b_splines(
     intercept: bool = False,
     boundary_knots: Knots = (),
 ) -> list[Floats]:
-    """Beyond the boundary knots, the outer polynomials go on."""
+    """Return the columns of R's `bs`. Beyond the boundary knots, the outer polynomials go on."""
     values = numeric(x)
     placed = _knots(memory, values, df, int(degree) + intercept, knots, boundary_knots)
     return _columns(_basis(placed, int(degree), intercept)(values), values)
@@ -81,10 +88,11 @@ def natural_splines(
     intercept: bool = False,
     boundary_knots: Knots = (),
 ) -> list[Floats]:
-    """The cubic splines that are straight beyond the boundary knots."""
+    """Return the columns of R's `ns`: cubic splines that are straight beyond the boundary knots."""
     values = numeric(x)
     placed = _knots(memory, values, df, 1 + intercept, knots, boundary_knots)
-    basis, ends = _basis(placed, 3, intercept), placed[[0, -1]]
+    basis = _basis(placed, 3, intercept)
+    ends = placed[[0, -1]]
     straight = np.linalg.qr(basis(ends, nu=2).T + 0.0, mode="complete").Q[:, 2:]
     basis.c = basis.c @ straight
     matrix = basis(np.clip(values, *ends))
@@ -108,7 +116,10 @@ def _columns(matrix: Floats, values: Floats) -> list[Floats]:
 def _knots(
     memory: Memory, values: Floats, df: float | None, least_df: int, inner: Knots, ends: Knots
 ) -> Floats:
-    """In order, with the boundary knots first and last. As in R, given knots overrule `df`."""
+    """Return a spline's knots in order, with the boundary knots first and last.
+
+    As in R, given knots overrule `df`.
+    """
     count = len(inner) if inner or df is None else int(df) - least_df
     if count < 0:
         raise NearfitError(f"df must be {least_df} or more. Raise it.")

@@ -78,7 +78,7 @@ def _call(node: Call) -> Computation:
 
 
 def match_arguments(node: Call, function: Function) -> dict[str, Node]:
-    """As R does: first by a name or the start of one, and the rest by position."""
+    """Match a call's arguments as R does: first by a name or the start of one, and the rest by position."""
     free = [*function.inputs, *function.options]
     usage = f"{node.function}({', '.join(free)})"
     given = {}
@@ -101,7 +101,7 @@ def _option(name: str, option: Option, node: Node) -> Any:
 
 
 def _constants(node: Node) -> Constants | None:
-    """The values of `1`, `-1`, `-1:3` or `c(...)`; None for anything else."""
+    """Return the values of `1`, `-1`, `-1:3` or `c(...)`, and None for anything else."""
     match node:
         case Constant(_, value):
             return (value,)

@@ -27,7 +27,8 @@ from nearfit.tables.columns import (
     numbers_in,
 )
 
-MAX_DEGREE, MAX_SPLINE_DF = 25, 200
+MAX_DEGREE = 25
+MAX_SPLINE_DF = 200
 EARTH_RADIUS = 6371.0088
 Constants = tuple[Label, ...]
 
@@ -47,7 +48,10 @@ class Option:
 
 @dataclass(frozen=True)
 class Function:
-    """`compute` takes the memory, then the `inputs` as columns, then the options that were given."""
+    """A function that a formula may call.
+
+    `compute` takes the memory, then the `inputs` as columns, then the options that were given.
+    """
 
     compute: Callable[..., Column | list[Floats]]
     inputs: tuple[str, ...] = ("x",)
@@ -77,17 +81,17 @@ def _calendar(part: str) -> Function:
 
 
 def _hour(seconds: Floats) -> Floats:
-    """From 0 to 23."""
+    """Return the hour, from 0 to 23, of moments in seconds since 1970."""
     return seconds // 3600 % 24
 
 
 def _weekday(seconds: Floats) -> Floats:
-    """From 1 for Sunday to 7, as `wday` gives in R's lubridate and data.table."""
+    """Return the weekday, from 1 for Sunday to 7, as `wday` does in R's lubridate and data.table."""
     return (seconds // SECONDS_PER_DAY + 4) % 7 + 1  # 1970 began on a Thursday
 
 
 def _month(seconds: Floats) -> Floats:
-    """From 1 for January to 12."""
+    """Return the month, from 1 for January to 12."""
     return _months_since_1970(seconds) % 12 + 1
 
 
@@ -112,8 +116,12 @@ def _cut(
     include_lowest: bool = False,
     right: bool = True,
 ) -> Categories:
-    """One break is a number of equal intervals. A value outside all the intervals is missing."""
-    values, edges = numeric(x), np.sort(breaks)
+    """Give each number the interval that it falls in, as R's `cut` does.
+
+    One break is a number of equal intervals. A value outside all the intervals is missing.
+    """
+    values = numeric(x)
+    edges = np.sort(breaks)
     if len(breaks) < 2:
         edges = _even_edges(memory, values, breaks[0] if breaks else 0)
     if not (edges[1:] > edges[:-1]).all():
@@ -123,7 +131,8 @@ def _cut(
         raise NearfitError(f"it has {len(labels)} labels for {count} intervals. Give one for each.")
     codes = np.searchsorted(edges, values, "left" if right else "right") - 1  # NaN sorts last
     if include_lowest:
-        codes[values == edges[0]], codes[values == edges[-1]] = 0, count - 1
+        codes[values == edges[0]] = 0
+        codes[values == edges[-1]] = count - 1
     codes[(codes < 0) | (codes >= count)] = MISSING
     levels = map(level_text, labels) if labels else _interval_names(edges, include_lowest, right)
     return Categories(codes.astype(np.int32), tuple(levels), "category")
@@ -133,13 +142,15 @@ def _even_edges(memory: Memory, values: Floats, count: float) -> Floats:
     if count not in range(2, MAX_INTERVALS + 1):
         raise NearfitError(f"it needs from 2 to {MAX_INTERVALS:,} intervals, as in cut(x, 4), or the breaks.")
     low, high = memory.numbers(2, values, lambda present: [present.min(), present.max()])
-    edges, margin = np.linspace(low, high, int(count) + 1), (high - low) / 1000
-    edges[0], edges[-1] = low - margin, high + margin
+    edges = np.linspace(low, high, int(count) + 1)
+    margin = (high - low) / 1000
+    edges[0] = low - margin
+    edges[-1] = high + margin
     return edges
 
 
 def _interval_names(edges: Floats, include_lowest: bool, right: bool) -> list[str]:
-    """With three digits, or as many more as tell the edges apart."""
+    """Name the intervals by their edges, with three digits or as many more as tell the edges apart."""
     for digits in range(3, 18):
         texts = [f"{edge + 0.0:.{digits}g}".replace("inf", " Inf").replace("- ", "-") for edge in edges]
         if len(set(texts)) == len(texts):
@@ -177,7 +188,8 @@ def _scale(memory: Memory, x: Column, center: bool | float = True, scale: bool |
 
 
 def _poly(memory: Memory, x: Column, degree: float = 1, raw: bool = False) -> list[Floats]:
-    values, count = numeric(x), int(degree)
+    values = numeric(x)
+    count = int(degree)
     if raw:
         return [values**power for power in range(1, count + 1)]
     recurrence = memory.numbers(2 * count + 2, values, lambda present: learn_recurrence(present, count))
@@ -185,15 +197,20 @@ def _poly(memory: Memory, x: Column, degree: float = 1, raw: bool = False) -> li
 
 
 def _geo(_: Memory, lat: Column, lon: Column) -> list[Floats]:
-    """A place as a point in space, in kilometres. Straight lines between such points rank as arcs do."""
-    latitude, longitude = numeric(lat), numeric(lon)
+    """Convert places to points in space, in kilometres.
+
+    Straight lines between such points rank as arcs do.
+    """
+    latitude = numeric(lat)
+    longitude = numeric(lon)
     for name, degrees, limit in (("latitude", latitude, 90), ("longitude", longitude, 360)):
         if len(faults := np.flatnonzero(np.abs(degrees) > limit)):
             raise NearfitError(
                 f"row {row_number(faults[0])} has the {name} {degrees[faults[0]]:g}. "
                 "Give latitude and then longitude, both in degrees."
             )
-    up, around = np.radians(np.where(np.isnan(longitude), np.nan, latitude)), np.radians(longitude)
+    up = np.radians(np.where(np.isnan(longitude), np.nan, latitude))
+    around = np.radians(longitude)
     direction = np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)
     return [EARTH_RADIUS * part for part in direction]
 
@@ -222,7 +239,10 @@ def _relevel(memory: Memory, x: Column, ref: Label | None = None) -> Column:
 
 
 def _as_numeric(memory: Memory, x: Column) -> Column:
-    """As in R, a categorical gives the positions of its levels, and text is read as numbers."""
+    """Convert a column to numbers.
+
+    As in R, a categorical gives the positions of its levels, and text is read as numbers.
+    """
     is_factor = isinstance(x, Categories) and x.kind in ("category", "ordered")
     if levels := memory.labels(
         x, lambda: as_categories(x).as_learned(keep_empty=True).levels if is_factor else ()
@@ -254,7 +274,8 @@ def _finite_numbers(wanted: str, counts: range) -> Option:
 _FLAG = Option("TRUE or FALSE", lambda v: _is_one(v, bool))
 _FLAG_OR_NUMBER = Option("TRUE, FALSE or a number", lambda v: _is_one(v, bool, float))
 _BASE = Option("a positive number other than 1", lambda v: _is_one(v, float) and 1 != float(v[0]) > 0)
-_DEGREE, _DF = _whole_number(MAX_DEGREE), _whole_number(MAX_SPLINE_DF)
+_DEGREE = _whole_number(MAX_DEGREE)
+_DF = _whole_number(MAX_SPLINE_DF)
 _KNOTS = _finite_numbers(f"up to {MAX_SPLINE_DF} numbers, as in c(25, 40)", range(1, MAX_SPLINE_DF + 1))
 _SPLINE_ENDS = {"intercept": _FLAG, "Boundary.knots": _finite_numbers("two numbers in c()", range(2, 3))}
 _BREAKS = Option("a number, or numbers in c()", lambda v: {*map(type, v)} == {float}, is_list=True)

@@ -10,21 +10,25 @@ KEPT_BITS = 80  # of the largest value
 
 
 def total(x: Floats) -> float:
-    """Each value is cut into slices so coarse that they add up exactly (Demmel and Nguyen)."""
+    """Add up `x`, with each value cut into slices so coarse that they add up exactly (Demmel and Nguyen)."""
     largest = float(np.abs(x).max())
     if not 0 < largest < math.inf:
         return largest
-    exponent, headroom = math.frexp(largest)[1], len(x).bit_length() + 1
-    rest, anchor, sums = np.ldexp(x, -exponent), 2.0**headroom, []
+    exponent = math.frexp(largest)[1]
+    headroom = len(x).bit_length() + 1
+    rest = np.ldexp(x, -exponent)
+    anchor = 2.0**headroom
+    sums = []
     for _ in range(math.ceil(KEPT_BITS / (53 - headroom))):
         coarse = (rest + anchor) - anchor
         sums.append(coarse.sum())
-        rest, anchor = rest - coarse, anchor * 2.0 ** (headroom - 53)
+        rest = rest - coarse
+        anchor = anchor * 2.0 ** (headroom - 53)
     return float(np.ldexp(float(sum(reversed(sums))), exponent))
 
 
 def mean(x: Floats) -> float:
-    """With a second pass, as in R, so that the mean of equal values is that value."""
+    """Return the mean. As in R, a second pass makes the mean of equal values exactly that value."""
     rough = total(x / len(x))
     return rough + total(x - rough) / len(x)
 

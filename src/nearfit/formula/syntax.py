@@ -80,7 +80,10 @@ class Prefix:
 
 @dataclass(frozen=True)
 class Chain:
-    """Operators of one precedence, applied from the left. Flat, so that a long sum is not a deep tree."""
+    """Operators of one precedence, applied from the left.
+
+    They are kept flat, so that a long sum is not a deep tree.
+    """
 
     at: int
     first: "Node"
@@ -101,7 +104,8 @@ class Mistake(Exception):
     """A fault at a place in a formula, which whoever holds the text turns into a NearfitError."""
 
     def __init__(self, at: int, problem: str) -> None:
-        self.at, self.problem = at, problem
+        self.at = at
+        self.problem = problem
 
     def shown_in(self, text: str) -> str:
         start = max(0, self.at - 60)
@@ -124,7 +128,7 @@ def walk(node: Node) -> Iterator[Node]:
 
 
 def deparse(node: Node, exact: bool = False) -> str:
-    """The text that R would print, or with `exact` a text that reads back as the same tree."""
+    """Write a tree as R would print it, or with `exact` as text that reads back as the same tree."""
     match node:
         case Name(_, name):
             return quote_name(name, exact)
@@ -166,7 +170,7 @@ class Token(NamedTuple):
 
 
 def parse(text: str, columns: Container[str] = ()) -> Node:
-    """`columns` only decides whether `T`, `F` and `pi` are columns."""
+    """Parse a formula's text into a tree. `columns` only decides whether `T`, `F` and `pi` are columns."""
     if len(text) > MAX_LENGTH:
         raise Mistake(0, f"The formula has over {MAX_LENGTH:,} characters. Use `.` for the other columns.")
     if broken := re.search("[\ud800-\udfff]", text):
@@ -178,7 +182,8 @@ def parse(text: str, columns: Container[str] = ()) -> Node:
 
 
 def _tokens(text: str) -> Iterator[Token]:
-    at, plain = 0, text.translate(TYPESET)
+    at = 0
+    plain = text.translate(TYPESET)
     while at < len(text):
         found = _TOKEN.match(plain, at)
         if found is None:
@@ -222,7 +227,8 @@ class _Parser:
             raise Mistake(self.next.at, f"The formula is nested over {MAX_DEPTH} levels deep. Simplify it.")
         left = self.operand(depth + 1)
         while (level := _PRECEDENCE.get(self.next.text, -1)) >= loosest:
-            at, rest = self.next.at, []
+            at = self.next.at
+            rest = []
             while _PRECEDENCE.get(self.next.text) == level:
                 operator = self._waiting.pop().text
                 rest.append((operator, self.expression(level + (operator != "^"), depth + 1)))

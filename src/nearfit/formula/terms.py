@@ -35,7 +35,10 @@ TermSet = dict[frozenset[int], None]
 
 @dataclass(frozen=True)
 class Terms:
-    """`terms` are in R's order: by the number of variables, and then as written."""
+    """A formula's responses, terms and offsets.
+
+    `terms` are in R's order: by the number of variables, and then as written.
+    """
 
     text: str
     responses: tuple[Variable, ...]
@@ -57,7 +60,7 @@ class Terms:
 
     @property
     def columns(self) -> list[str]:
-        """All that the formula reads, even to remove it."""
+        """All the columns that the formula reads, even to remove them."""
         variables = (*self.responses, *self.variables, *self.offsets, *self.removed)
         return [name for variable in variables for name in variable.columns]
 
@@ -76,7 +79,10 @@ class Terms:
 
 
 def read_formula(text: str, names: Sequence[str], exclude: Collection[str] = ()) -> Terms:
-    """`names` are the table's columns, and `.` leaves out `exclude`. A column's name means `name ~ .`."""
+    """Read a formula against a table.
+
+    `names` are the table's columns, and `.` leaves out `exclude`. A column's name means `name ~ .`.
+    """
     if not isinstance(text, str):
         raise NearfitError(
             f"The formula is a {type(text).__name__}. Give text first, such as 'y ~ x', then the data."
@@ -95,13 +101,14 @@ def read_formula(text: str, names: Sequence[str], exclude: Collection[str] = ())
 
 
 def read_one_sided(text: str, names: Sequence[str]) -> Terms:
-    """A formula without a response, such as `~ . - id`."""
+    """Read a formula without a response, such as `~ . - id`."""
     if not isinstance(text, str) or not text.translate(TYPESET).lstrip().startswith("~"):
         shown = repr(text[:100]) if isinstance(text, str) else f"A {type(text).__name__}"
         raise NearfitError(
             f"{shown} is not a formula without a response. Start with the ~, as in '~ a + b' or '~ . - id'."
         )
-    known, start = dict.fromkeys(names), len(text) - len(text.lstrip()) + 1
+    known = dict.fromkeys(names)
+    start = len(text) - len(text.lstrip()) + 1
     try:
         right = parse(" " * start + text[start:], known)  # so that a mistake keeps its place
         return _expanded(f"~ {deparse(right)}", right.at, (), right, known, ())
@@ -177,7 +184,7 @@ def _variable(node: Node, known: Collection[str]) -> Variable:
 
 
 class Expansion:
-    """Expands a right side, and notes its intercept and its variables in order of first appearance."""
+    """The expansion of a right side, which notes its intercept, and its variables in order of appearance."""
 
     def __init__(
         self, read_variable: Callable[[Node], Variable], dot: Callable[[], Sequence[Variable]]
@@ -185,7 +192,8 @@ class Expansion:
         self.variables: dict[Variable, int] = {}
         self.written: set[Variable] = set()
         self.intercept = True
-        self._read_variable, self._dot = read_variable, dot
+        self._read_variable = read_variable
+        self._dot = dot
         self._steps = 0
 
     def expand(self, node: Node, adding: bool = True) -> TermSet:

@@ -55,11 +55,11 @@ class Lesson(NamedTuple):
 
 
 class Paused(Exception):
-    """Carries a `Lesson` out of a computation."""
+    """The exception that carries a `Lesson` out of a computation."""
 
 
 class Memory:
-    """Records what the steps of a variable learn from the training rows, and replays it in that order.
+    """A record of what the steps of a variable learn from the training rows, to be replayed in that order.
 
     With `pauses`, it stops at the first step that it cannot replay, for rows that are not all at hand.
     """
@@ -70,11 +70,14 @@ class Memory:
         self.learned: Learned = ()
 
     def labels(self, column: Column, learn: Callable[[], Sequence[Label]]) -> tuple[Label, ...]:
-        """Something that the levels of `column` decide."""
+        """Learn or replay something that the levels of `column` decide."""
         return self._recall(Lesson(column, learn, needs_numbers=False), learn)
 
     def numbers(self, count: int, x: Floats, learn: Callable[[Floats], Sequence[float]]) -> Floats:
-        """`count` statistics of the values of `x` that are not missing. `learn` may get a Dask array."""
+        """Learn or replay `count` statistics of the values of `x` that are not missing.
+
+        `learn` may get a Dask array.
+        """
         lesson = Lesson(Numbers(x), learn, needs_numbers=True)
         found = self._recall(lesson, lambda: [float(value) for value in learn(_present(x))])
         if len(found) != count or not all(isinstance(v, float | int) and np.isfinite(v) for v in found):
@@ -104,7 +107,7 @@ def logical(truth: Bools, missing: Bools) -> Categories:
 
 
 def numeric(column: Column) -> Floats:
-    """Numbers as they are, and logicals as 0 and 1."""
+    """Return a column's numbers, with logicals as 0 and 1."""
     if isinstance(column, Numbers):
         return column.values
     if column.kind != "logical" and not column.missing.all():
@@ -124,7 +127,7 @@ def _present(x: Floats) -> Floats:
 
 
 def finite_values(x: Floats) -> Floats:
-    """Without the missing ones. Infinity is refused."""
+    """Return the values that are not missing, and refuse infinite ones."""
     if (is_infinite := np.isinf(x)).any():
         raise NearfitError(f"row {row_number(is_infinite.argmax())} is infinite. Correct or remove that row.")
     return x[~np.isnan(x)]
@@ -146,7 +149,8 @@ def apply_infix(operator: str, left: Column, right: Column, memory: Memory) -> C
     if operator in _COMPARISONS:
         x, y = _comparable(left, right, memory, needs_order=operator not in ("==", "!="))
         return logical(_COMPARISONS[operator](x, y), np.isnan(x) | np.isnan(y))
-    x, y = numeric(left), numeric(right)
+    x = numeric(left)
+    y = numeric(right)
     if operator in _ARITHMETIC:
         # NumPy squares exactly only when the exponent is a scalar.
         return Numbers(_ARITHMETIC[operator](x, y[0] if len(y) == 1 else y))
@@ -177,7 +181,7 @@ def _comparable(left: Column, right: Column, memory: Memory, needs_order: bool) 
 
 
 def positions_in(column: Categories, order: Sequence[Label]) -> Floats:
-    """Each row's place in `order`, from 1."""
+    """Return the position of each row's level in `order`, from 1."""
     column = column.without_empty_levels()
     places = {level_text(level): place for place, level in enumerate(order, 1)}
     texts = [level_text(level) for level in column.levels]

@@ -43,7 +43,10 @@ _INVERSES: dict[str, Callable[[Floats], Floats]] = {
 
 @dataclass(frozen=True)
 class Inverse:
-    """Undoes `function(column + shift) / divisor`. It is monotone, so it keeps medians and coverage."""
+    """The inverse of `function(column + shift) / divisor`.
+
+    It is monotone, so it keeps medians and coverage.
+    """
 
     column: str
     function: str
@@ -55,13 +58,16 @@ class Inverse:
         return _INVERSES[self.function](values * self.divisor) - self.shift
 
     def limits(self, limits: Floats) -> Floats:
-        """Lower and upper limits along the last axis. A base below 1 turns them round."""
+        """Convert lower and upper limits, which lie along the last axis. A base below 1 turns them round."""
         return self(limits if self.divisor > 0 else limits[..., ::-1])
 
 
 @dataclass(frozen=True)
 class Variable:
-    """`learned` freezes what depends on the training rows; until then, each table is its own training."""
+    """One operand of a formula.
+
+    `learned` freezes what depends on the training rows; until then, each table is its own training.
+    """
 
     source: str
     learned: Learned | None = None
@@ -87,7 +93,7 @@ class Variable:
 
     @cached_property
     def name(self) -> str | None:
-        """The column, if this is nothing but a column."""
+        """The column's name, if this variable is nothing but a column."""
         return self._tree.name if isinstance(self._tree, Name) else None
 
     @cached_property
@@ -98,7 +104,7 @@ class Variable:
 
     @property
     def raw_power(self) -> tuple[str, int] | None:
-        """For `I(x^k)` and a learned raw `poly(x)`: the column, and the exponent in the first result."""
+        """The column of `I(x^k)` or of a learned raw `poly(x)`, and the exponent in the first result."""
         match self._tree:
             case Call(_, "I", ((_, Chain(_, Name(_, name), (("^", Constant(_, float(exponent))),))),)):
                 return (name, int(exponent)) if exponent in range(2, MAX_DEGREE + 1) else None
@@ -108,11 +114,13 @@ class Variable:
 
     @property
     def inverse(self) -> Inverse | None:
-        """For the logarithm or root of a column, perhaps plus a constant: the way back to the column."""
+        """The way back to a column from its logarithm or root, perhaps taken after adding a constant."""
         return inverse_of(self._tree)
 
     def inverse_for(self, scale: str) -> Inverse | None:
-        """What takes predictions of this response to the `scale` that a user asks for, if anything must."""
+        """Return the function, if one is needed, that takes this response to the `scale` that a user asks
+        for.
+        """
         if not choose("scale", scale, {"response": False, "original": True}) or self.name is not None:
             return None
         if self.inverse is None:
@@ -132,7 +140,10 @@ class Variable:
         return replace(self, learned=memory.learned)
 
     def next_lesson(self, table: Table) -> Lesson | None:
-        """To learn a step at a time: the first that `learned` does not cover, as it looks from these rows."""
+        """Return the first step that `learned` does not cover, as it looks from these rows.
+
+        That lets a variable learn one step at a time.
+        """
         try:
             self._compute(table, Memory(self.learned or (), pauses=True))
         except Paused as paused:
@@ -140,7 +151,10 @@ class Variable:
         return None
 
     def evaluate(self, table: Table) -> list[tuple[str, Column]]:
-        """Each column with the suffix of its label. Only `poly`, `ns` and `bs` give several."""
+        """Compute the variable's columns, each with the suffix of its label.
+
+        Only `poly`, `ns`, `bs` and `geo` give several.
+        """
         if self.name is not None:
             return [("", table[self.name])]
         value = self._compute(table, Memory(self.learned))

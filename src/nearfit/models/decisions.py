@@ -66,11 +66,13 @@ USUAL = Policy()
 
 
 def positive_class(classes: Sequence[Label], sizes: Ints) -> int | None:
-    """The position of 1, TRUE or Yes among two such classes, or else of the rarer of two."""
+    """Return the position of 1, TRUE or Yes among two such classes, or else of the rarer of two."""
     if len(classes) != 2:
         return None
     texts = [level_text(label).lower() for label in classes]
-    return int(texts[1] in _YES if set(texts) in _NO_AND_YES else sizes[1] <= sizes[0])
+    if set(texts) in _NO_AND_YES:
+        return int(texts[1] in _YES)
+    return int(sizes[1] <= sizes[0])
 
 
 def class_position(option: str, label: object, classes: Sequence[Label]) -> int:
@@ -84,7 +86,7 @@ def class_position(option: str, label: object, classes: Sequence[Label]) -> int:
 
 
 def cost_matrix(costs: object, classes: Sequence[Label]) -> Floats:
-    """(actual, predicted). A mistake that `costs` does not name costs 1."""
+    """Return the costs as (actual, predicted). A mistake that `costs` does not name costs 1."""
     if not (isinstance(costs, Mapping) and all(isinstance(key, tuple) and len(key) == 2 for key in costs)):
         raise bad_value(
             "costs", ..., "must be a dict by (actual, predicted) class, as in {('bad', 'good'): 9}."
@@ -98,7 +100,7 @@ def cost_matrix(costs: object, classes: Sequence[Label]) -> Floats:
 
 
 def _cheapest(probabilities: Floats, costs: Floats) -> Ints:
-    """The class of the lowest expected cost; among equals, the more probable."""
+    """Return the class of the lowest expected cost, and among equals, the more probable."""
     expected = probabilities @ costs
     is_cheapest = expected <= expected.min(axis=1, keepdims=True) + ROUNDING * np.abs(costs).max()
     return np.where(is_cheapest, probabilities, -1).argmax(axis=1)
@@ -114,7 +116,7 @@ def by_threshold(probabilities: Floats, threshold: object, positive: int | None)
 
 
 def median_class(probabilities: Floats, order: Sequence[int]) -> Ints:
-    """The lowest class that has half the probability at or below it, as in R's kknn."""
+    """Return the lowest class that has half the probability at or below it, as in R's kknn."""
     return np.take(order, (probabilities[:, order].cumsum(axis=1) >= 0.5 - ROUNDING).argmax(axis=1))
 
 

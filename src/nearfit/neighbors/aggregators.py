@@ -40,7 +40,8 @@ class Harmonic(Aggregator):
 
 
 class Median(Aggregator):
-    name, loss_name = "median", "mae"
+    name = "median"
+    loss_name = "mae"
 
     def reduce(self, targets: Floats, weights: Floats, hood: Neighborhood, k: int) -> Floats:
         return Quantile(0.5).reduce(targets, weights, hood, k)
@@ -63,7 +64,8 @@ class Quantile(Aggregator):
     """
 
     q: float
-    name, loss_name = "quantile", "pinball"
+    name = "quantile"
+    loss_name = "pinball"
 
     def __post_init__(self) -> None:
         self.check_setting("q", 0, 1, "from 0 to 1")
@@ -94,7 +96,9 @@ class TrimmedMean(Aggregator):
     """
 
     trim: float = 0.1
-    name, loss_name, depends_on_k = "trimmed", "mae", True
+    name = "trimmed"
+    loss_name = "mae"
+    depends_on_k = True
 
     def __post_init__(self) -> None:
         self.check_setting("trim", 0, math.nextafter(0.5, 0), "from 0 to below 0.5")
@@ -107,7 +111,8 @@ class TrimmedMean(Aggregator):
 class Mode(Aggregator):
     """The target with the most weight; among several, the one whose rows are closest, and then the lowest."""
 
-    name, loss_name = "mode", "mae"
+    name = "mode"
+    loss_name = "mae"
 
     def reduce(self, targets: Floats, weights: Floats, hood: Neighborhood, k: int) -> Floats:
         modes = np.empty(len(targets))
@@ -138,7 +143,7 @@ class CustomAggregator(Aggregator):
 
 
 def _mean_between(targets: Floats, weights: Floats, start: Floats, stop: Floats) -> Floats:
-    """The mean of the weighted step quantile function from `start` to `stop`."""
+    """Return the mean of the weighted step quantile function from `start` to `stop`."""
     means = np.empty(len(targets))
     _integrate(targets, weights, np.argsort(targets, axis=1), start, stop, means)
     return means
@@ -164,7 +169,10 @@ def _integrate(
 def _find_modes(targets: Floats, weights: Floats, distances: Floats, order: Ints, modes: Floats) -> None:
     width = targets.shape[1]
     for q in range(len(targets)):
-        most, closest, weight, remoteness = 0.0, np.inf, 0.0, 0.0
+        most = 0.0
+        closest = np.inf
+        weight = 0.0
+        remoteness = 0.0
         for i in range(width):
             slot = order[q, i]
             weight += weights[q, slot]
@@ -173,5 +181,7 @@ def _find_modes(targets: Floats, weights: Floats, distances: Floats, order: Ints
                 continue
             is_closer = weight > most - _ROUNDING and remoteness < closest * (1 - _ROUNDING)
             if weight > most + _ROUNDING or is_closer:
-                most, closest, modes[q] = weight, remoteness, targets[q, slot]
+                most = weight
+                closest = remoteness
+                modes[q] = targets[q, slot]
             weight = remoteness = 0.0

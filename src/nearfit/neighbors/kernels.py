@@ -28,9 +28,10 @@ def as_kernel(weights: Any) -> Kernel:
 
 
 class InverseDistance(Kernel):
-    """Exact matches share all the weight."""
+    """Weights of 1 / distance. Exact matches share all the weight."""
 
-    name, depends_on_k = "distance", False
+    name = "distance"
+    depends_on_k = False
 
     def __call__(self, hood: Neighborhood, k: int) -> Floats:
         distances = hood.distances
@@ -38,7 +39,8 @@ class InverseDistance(Kernel):
 
 
 class Gaussian(Kernel):
-    name, needs_k = "gaussian", True
+    name = "gaussian"
+    needs_k = True
 
     def shape(self, u: Floats, k: int) -> Floats:
         return np.exp(-0.5 * (u * NormalDist().inv_cdf(1 / (2 * k + 2))) ** 2)
@@ -89,7 +91,8 @@ class Cos(Kernel):
 class Rank(Kernel):
     """Place i weighs k + 1 − i."""
 
-    name, needs_k = "rank", True
+    name = "rank"
+    needs_k = True
 
     def __call__(self, hood: Neighborhood, k: int) -> Floats:
         return _mean_over_tied_places(hood, k + 1 - np.arange(1.0, k + 1))
@@ -98,7 +101,8 @@ class Rank(Kernel):
 class Optimal(Kernel):
     """Samworth's (2012) weights, which depend on the number of columns."""
 
-    name, needs_k = "optimal", True
+    name = "optimal"
+    needs_k = True
 
     def __call__(self, hood: Neighborhood, k: int) -> Floats:
         width = max(1, int(np.count_nonzero(hood.transform.scale)))
@@ -135,7 +139,8 @@ def _cubed(values: Floats) -> Floats:
 
 
 def _mean_over_tied_places(hood: Neighborhood, by_place: Floats) -> Floats:
-    k, running = len(by_place), np.concatenate([[0], np.cumsum(by_place)])
+    k = len(by_place)
+    running = np.concatenate([[0], np.cumsum(by_place)])
     first, last = (
         np.minimum(places, k).astype(np.int64) for places in (hood.nearer, hood.nearer + hood.tied)
     )

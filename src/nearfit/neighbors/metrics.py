@@ -28,11 +28,13 @@ class Euclidean(Metric):
 
 
 class Manhattan(Metric):
-    name, power = "manhattan", 1.0
+    name = "manhattan"
+    power = 1.0
 
 
 class Chebyshev(Metric):
-    name, power = "chebyshev", np.inf
+    name = "chebyshev"
+    power = np.inf
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,9 @@ class Minkowski(Metric):
 class Hamming(Metric):
     """The share of columns that are unequal."""
 
-    name, scaling, ignores_constants = "hamming", "none", False
+    name = "hamming"
+    scaling = "none"
+    ignores_constants = False
 
     def norm(self, transform: ScaledTransform) -> Norm:
         return Norm(np.ones(len(transform.scale)), 0, 1.0)
@@ -73,7 +77,9 @@ class Hamming(Metric):
 class Gower(Metric):
     """The mean over columns of the difference as a share of the range, or of 1 for unequal categories."""
 
-    name, scaling, distances = "gower", "range", Hamming.distances
+    name = "gower"
+    scaling = "range"
+    distances = Hamming.distances
 
     def norm(self, transform: ScaledTransform) -> Norm:
         return Norm(transform.scale, transform.n_numbers, 1.0)
@@ -82,7 +88,9 @@ class Gower(Metric):
 class Cosine(Metric):
     """One minus the cosine of the angle. A row of zeros is at a right angle to all but other such rows."""
 
-    name, scaling, ignores_constants = "cosine", "none", False
+    name = "cosine"
+    scaling = "none"
+    ignores_constants = False
 
     def fitted(self, scaled: ScaledTransform, rows: Floats) -> ScaledTransform:
         _check_dummies(scaled)
@@ -92,8 +100,10 @@ class Cosine(Metric):
         return _euclidean(transform.n_numbers + sum(transform.n_levels) + 1)
 
     def points(self, transform: ScaledTransform, matrix: Floats) -> Floats:
-        repeats, width = [1] * transform.n_numbers + list(transform.n_levels), transform.norm.n_numbers
-        centre, scale = transform.centre.repeat(repeats), transform.scale.repeat(repeats)
+        repeats = [1] * transform.n_numbers + list(transform.n_levels)
+        width = transform.norm.n_numbers
+        centre = transform.centre.repeat(repeats)
+        scale = transform.scale.repeat(repeats)
         return _by_rows(_to_directions, _with_dummies(transform, matrix), width, width, centre, scale)
 
     def distances(self, transform: ScaledTransform, norms: Floats) -> Floats:
@@ -104,14 +114,19 @@ class Cosine(Metric):
 
 
 class Mahalanobis(Metric):
-    """Euclidean after whitening by the training covariance. Directions without variance count for nothing."""
+    """Euclidean distance after whitening by the training covariance.
 
-    name, learns_from_rows = "mahalanobis", True
+    Directions without variance count for nothing.
+    """
+
+    name = "mahalanobis"
+    learns_from_rows = True
 
     def fitted(self, scaled: ScaledTransform, rows: Floats) -> ScaledTransform:
         _check_dummies(scaled)
         rows = _with_dummies(scaled, rows)
-        centre, spans = rows.mean(axis=0), np.ptp(rows, axis=0)
+        centre = rows.mean(axis=0)
+        spans = np.ptp(rows, axis=0)
         unit = np.divide(1, spans, out=np.zeros_like(spans), where=spans > 0)
         blocks = ((rows[at : at + 4096] - centre) * unit for at in range(0, len(rows), 4096))
         covariance = sum(block.T @ block for block in blocks) / max(1, len(rows) - 1)
@@ -136,7 +151,10 @@ class Mahalanobis(Metric):
 class Haversine(Metric):
     """The angle between two places on a sphere, from latitude and longitude, all in radians."""
 
-    name, scaling, ignores_constants, has_bounds = "haversine", "none", False, True
+    name = "haversine"
+    scaling = "none"
+    ignores_constants = False
+    has_bounds = True
 
     def column_order(self, names: Sequence[str]) -> list[int]:
         return latitude_first(names)
@@ -191,7 +209,7 @@ def _check_dummies(transform: ScaledTransform) -> None:
 
 
 def _with_dummies(transform: ScaledTransform, matrix: Floats) -> Floats:
-    """For metrics that mix columns, and so need real dummies in place of codes."""
+    """Replace the codes with dummies, for the metrics that mix columns."""
     first = transform.n_numbers
     dummies = [matrix[:, [j]] == np.arange(count) for j, count in enumerate(transform.n_levels, first)]
     return np.ascontiguousarray(np.hstack([matrix[:, :first], *dummies])) if dummies else matrix
@@ -207,7 +225,10 @@ def _by_rows(
 
 @inlined
 def _in_range(value: float) -> float:
-    """A finite query may overflow once it is scaled, and a search needs finite points."""
+    """Clip a value to the finite floats.
+
+    A finite query may overflow once it is scaled, and a search needs finite points.
+    """
     return (value if value < _HUGE else _HUGE) if value > -_HUGE else -_HUGE
 
 
@@ -246,6 +267,8 @@ def _project(matrix: Floats, out: Floats, centre: Floats, weights: Floats) -> No
 @kernel
 def _to_sphere(places: Floats, out: Floats) -> None:
     for i in range(len(places)):
-        latitude, longitude = places[i, 0], places[i, 1]
-        out[i, 0], out[i, 1] = np.cos(latitude) * np.cos(longitude), np.cos(latitude) * np.sin(longitude)
+        latitude = places[i, 0]
+        longitude = places[i, 1]
+        out[i, 0] = np.cos(latitude) * np.cos(longitude)
+        out[i, 1] = np.cos(latitude) * np.sin(longitude)
         out[i, 2] = np.sin(latitude)

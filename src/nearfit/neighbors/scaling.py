@@ -86,7 +86,10 @@ def _fences_of(column: Floats) -> tuple[float, float, float]:
 
 
 def _robust(source: RowSource) -> tuple[Floats, Floats]:
-    """A column that is mostly one value has no interquartile range, so it takes its standard deviation."""
+    """Return each column's median and interquartile range.
+
+    A column that is mostly one value has no interquartile range, so it takes its standard deviation.
+    """
     low, median, high = source.quantiles(lambda rows: rows.matrix, (0.25, 0.5, 0.75))
     return median, np.where(high > low, high - low, source.moments()[1])
 
@@ -109,10 +112,11 @@ def as_scaling(scale: object, metric: Metric) -> str:
 
 
 def learn_transform(source: RowSource, encoder: Encoder, scaling: str, metric: Metric) -> ScaledTransform:
-    """Flags and codes stay unscaled."""
+    """Learn the scale of each numeric column. Flags and codes stay unscaled."""
     if is_sparse(source.example.matrix):
         return SparseTransform.of(metric, source.rows.matrix)
-    (centre, spread), is_constant = SCALINGS[scaling](source), source.is_constant
+    (centre, spread) = SCALINGS[scaling](source)
+    is_constant = source.is_constant
     spread = np.where(is_constant, 0, spread)
     for parts in encoder.vectors if scaling != "none" else ():
         spread[parts] = np.hypot.reduce(spread[parts])  # so that together they count as one column
@@ -133,7 +137,9 @@ def check_transform(transform: ScaledTransform, rows: Dataset) -> None:
     if isinstance(transform, SparseTransform):
         SparseTransform.of(transform.metric, rows.matrix)
         return
-    scale, centre, whitening = transform.scale, transform.centre, transform.whitening
+    scale = transform.scale
+    centre = transform.centre
+    whitening = transform.whitening
     require(
         scale.shape == centre.shape == rows.matrix.shape[1:] and transform.n_levels == rows.n_levels,
         "The scales",

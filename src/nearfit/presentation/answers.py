@@ -46,14 +46,14 @@ def names_by_target(model: NeighborModel, stem: str) -> list[str]:
 
 
 def inverses(model: NeighborModel, scale: str) -> list[Inverse | None]:
-    """What brings each target to the scale that the user asked for."""
+    """Return the functions that bring each target to the scale that the user asked for."""
     if model.classes and scale != "response":
         raise bad_value("scale", scale, "is for numbers, and this model predicts classes. Leave it out.")
     return [variable.inverse_for(scale) for variable in model.encoder.response.variables]
 
 
 def rescaled(values: Floats, undoing: list[Inverse | None]) -> Floats:
-    """(row, target) predictions, or (row, target, lower or upper) limits, in place."""
+    """Apply the inverses, in place, to (row, target) predictions or (row, target, lower or upper) limits."""
     for t, inverse in enumerate(undoing):
         if inverse:
             values[:, t] = inverse.limits(values[:, t]) if values.ndim == 3 else inverse(values[:, t])
@@ -96,7 +96,7 @@ def find_comparables(
 
 
 def adjustments_by_term(model: NeighborModel, found: Comparables) -> dict[str, Floats]:
-    """(entry, target) for each term of the formula."""
+    """Add up the adjustments of each term of the formula, as (comparable, target)."""
     encoder = model.encoder
     sums = np.zeros((len(encoder.terms), *found.targets.shape))
     for term, adjustments in zip(encoder.terms_of_columns, found.adjustments.swapaxes(0, 1)):
@@ -118,9 +118,8 @@ def explanation_columns(model: NeighborModel, found: Comparables, has_adjustment
         "weight": found.weights,
     }
     columns |= zip(names_by_target(model, "target"), targets)
-    columns |= zip(
-        names_by_target(model, "adjusted"), (found.targets + np.einsum("ect->et", found.adjustments)).T
-    )
+    adjusted = found.targets + np.einsum("ect->et", found.adjustments)
+    columns |= zip(names_by_target(model, "adjusted"), adjusted.T)
     if has_adjustments:
         parts = adjustments_by_term(model, found)
         if found.adjustments.shape[1]:

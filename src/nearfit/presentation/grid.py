@@ -20,7 +20,8 @@ _DIGITS = 4
 _NEGLIGIBLE_SHIFT = 100  # amounts of so many times the 1 of log1p change by percentages, as under log
 
 MAX_LINES = 14  # which fill a printed page
-_LONGEST_CELL, _MOST_DECIMALS = 60, 6
+_LONGEST_CELL = 60
+_MOST_DECIMALS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +64,10 @@ class Appraisal:
 
 @dataclass(frozen=True)
 class Units:
-    """Amounts are in the column's own units, or for a class in percent."""
+    """The way in which a sheet writes amounts and adjustments.
+
+    Amounts are in the column's own units, or for a class in percent.
+    """
 
     decimals: int
     inverse: Inverse | None = None
@@ -79,11 +83,11 @@ class Units:
         return cls(max(0, _DIGITS - 1 - math.floor(math.log10(size))), inverse, is_relative)
 
     def amounts(self, values: Floats) -> Floats:
-        """From the scale of the response."""
+        """Convert values on the scale of the response to the amounts that are shown."""
         return 100 * values if self.is_probability else self.inverse(values) if self.inverse else values
 
     def steps(self, running: Floats) -> Floats:
-        """The adjustments that lead through these amounts."""
+        """Return the adjustments that lead through these amounts."""
         if self.is_relative:
             return 100 * (running[1:] / running[:-1] - 1)
         span = round(float(running[-1]), self.decimals) - round(float(running[0]), self.decimals)
@@ -103,7 +107,7 @@ PROBABILITY = Units(1, is_probability=True)
 
 
 def rounded_together(parts: Floats, total: float, decimals: int) -> Floats:
-    """Each part goes up or down to the next figure, the nearest first, until they add up to the total."""
+    """Round each part up or down, the nearest first, so that they add up to the rounded total."""
     scaled = parts * 10.0**decimals
     rounded = np.round(scaled)
     lacking = round(round(float(total), decimals) * 10.0**decimals - rounded.sum())
@@ -113,7 +117,7 @@ def rounded_together(parts: Floats, total: float, decimals: int) -> Floats:
 
 
 def _signed(value: float, decimals: int, unit: str = "") -> str:
-    """Empty for no change, as on an appraiser's form."""
+    """Write a change with its sign, or nothing for no change, as on an appraiser's form."""
     return _written(f"{value:+,.{decimals}f}") + unit if round(value, decimals) else ""
 
 
@@ -141,7 +145,7 @@ class Heading(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Each list has an entry for each of `headings`."""
+    """The figures and texts of one page's grid. Each list has an entry for each of `headings`."""
 
     units: Units
     headings: list[Heading]
@@ -158,45 +162,57 @@ class Grid:
 
 
 def lay_out(appraisal: Appraisal, kept: tuple[str, ...], top: int) -> Grid:
-    answer, weights = appraisal.answer, appraisal.weights
-    order = np.argsort(-weights.round(12), kind="stable")[: np.count_nonzero(weights)]
-    parts = [*order[:top, None], *[order[top:]] * (len(order) > top)]
+    """Lay out the `top` heaviest comparables in a column each, and the rest in one more."""
+    answer = appraisal.answer
+    weights = appraisal.weights
+    heaviest_first = np.argsort(-weights.round(12), kind="stable")[: np.count_nonzero(weights)]
+    parts = list(heaviest_first[:top, None])  # the comparables of each column
+    if len(heaviest_first) > top:
+        parts.append(heaviest_first[top:])
 
     def pooled(values: Floats) -> Floats:
         return np.array([np.average(values[part], weights=weights[part]) for part in parts])
 
     targets = pooled(appraisal.targets)
     if isinstance(answer, Estimate):
-        units, value = Units.suiting(np.r_[targets, answer.value], answer.inverse), answer.value
+        value = answer.value
+        units = Units.suiting(np.append(targets, value), answer.inverse)
     else:
-        units, value = PROBABILITY, answer.probabilities[answer.explained]
+        value = answer.probabilities[answer.explained]
+        units = PROBABILITY
+
+    # Adjustments add up on the scale of the response, and are shown as steps between the running amounts.
     entries = _entries(appraisal)
-    running = units.amounts(np.cumsum([targets, *(pooled(entry.values) for entry in entries)], axis=0))
+    adjustments = [pooled(entry.values) for entry in entries]
+    running = units.amounts(np.cumsum([targets, *adjustments], axis=0))
     steps = np.array([units.steps(column) for column in running.T]).T
     lines = [_line(appraisal, entry, parts, [*map(units.step, row)]) for entry, row in zip(entries, steps)]
     if () in appraisal.adjustments and not any(cell.adjustment for cell in lines[-1].cells):
         lines.pop()  # nothing had to be kept within range
+
     shares = np.array([weights[part].sum() for part in parts])
-    contributions, prediction = shares * running[-1], float(units.amounts(np.array(value)))
-    total = prediction if np.isclose(contributions.sum(), prediction, 1e-9, 0) else contributions.sum()
+    contributions = shares * running[-1]
+    prediction = float(units.amounts(np.array(value)))
+    adds_up = np.isclose(contributions.sum(), prediction, rtol=1e-9, atol=0)
+    total = prediction if adds_up else contributions.sum()
     return Grid(
-        units,
-        [_heading(appraisal, kept, place, part) for place, part in enumerate(parts, 1)],
-        [_outcome(answer, part) for part in parts] if isinstance(answer, Verdict) else [],
-        lines,
-        any(cell.adjustment for line in lines for cell in line.cells),
-        running[0],
-        [units.step(units.steps(ends)[0]) for ends in running[[0, -1]].T],
-        running[-1],
-        rounded_together(100 * shares, 100, 1),
-        rounded_together(contributions, total, units.decimals),
-        round(prediction, units.decimals) - round(float(total), units.decimals),
-        prediction,
+        units=units,
+        headings=[_heading(appraisal, kept, place, part) for place, part in enumerate(parts, 1)],
+        outcomes=[_outcome(answer, part) for part in parts] if isinstance(answer, Verdict) else [],
+        lines=lines,
+        is_adjusted=any(cell.adjustment for line in lines for cell in line.cells),
+        targets=running[0],
+        nets=[units.step(units.steps(ends)[0]) for ends in running[[0, -1]].T],
+        adjusted=running[-1],
+        weights=rounded_together(100 * shares, 100, 1),
+        contributions=rounded_together(contributions, total, units.decimals),
+        correction=round(prediction, units.decimals) - round(float(total), units.decimals),
+        prediction=prediction,
     )
 
 
 def identity(table: Table, kept: tuple[str, ...], row: int) -> list[str]:
-    """A row's values in the kept columns. A bare number needs its column's name."""
+    """Write a row's values in the kept columns. A bare number gets its column's name."""
     texts = []
     for name in (name for name in kept if name in table):
         column = table.any_column(name).take(np.array([row]))
@@ -213,7 +229,10 @@ class _Entry(NamedTuple):
 
 
 def _entries(appraisal: Appraisal) -> list[_Entry]:
-    """The predictors that adjust most come first; the last of many are pooled."""
+    """List the lines of adjustments.
+
+    The predictors that adjust most come first; the last of many are pooled.
+    """
     entries = [
         _Entry(", ".join(names), names, each) for names, each in appraisal.adjustments.items() if names
     ]
@@ -254,7 +273,7 @@ def _outcome(verdict: Verdict, part: Ints) -> str:
 
 
 def _decimals(column: AnyColumn, weights: Floats) -> int:
-    """Enough to show how the comparables differ."""
+    """Return enough decimals to show how the comparables differ."""
     if not isinstance(column, Numbers) or not (is_finite := np.isfinite(column.values) & (weights > 0)).any():
         return _MOST_DECIMALS
     values = column.values[is_finite]
@@ -263,13 +282,14 @@ def _decimals(column: AnyColumn, weights: Floats) -> int:
 
 
 def _typical(column: AnyColumn, weights: Floats, decimals: int) -> str:
-    """The value that the rows share, or else their mean, or a level that most of their weight has."""
+    """Write the value that the rows share, or else their mean, or a level that most of their weight has."""
     if not isinstance(column, Column):
         return ""
     is_present = ~column.missing
     if not is_present.any():
         return "blank"
-    column, weights = column.take(is_present), weights[is_present]
+    column = column.take(is_present)
+    weights = weights[is_present]
     if isinstance(column, Numbers):
         is_shared = not np.ptp(column.values)
         mean = float(column.values[0] if is_shared else np.average(column.values, weights=weights))

@@ -11,7 +11,10 @@ from nearfit.tables.formatting import harmless
 
 
 def write_page(template: str, content: Callable[[], Mapping[str, object]], path: FilePath) -> None:
-    """`content` is called once the file is open, so that a bad path is refused before the work."""
+    """Render a template to a file.
+
+    `content` is called once the file is open, so that a bad path is refused before the work.
+    """
     templates = Environment(
         loader=PackageLoader("nearfit.presentation", "templates"),
         autoescape=True,

@@ -41,7 +41,7 @@ _BAR = 24
 
 
 def model_text(facts: Mapping[str, Any]) -> str:
-    """From the facts of `nearfit.models.description.describe`."""
+    """Describe a nearest-neighbour model, from the facts that `nearfit.models.description.describe` gives."""
     dropped = [(facts["n_without_response"], "without a response"), (facts["n_weightless"], "of weight 0")]
     lines = {
         "Rows": f"{facts['n_rows']:,}"
@@ -63,7 +63,8 @@ def model_text(facts: Mapping[str, Any]) -> str:
         "Time": facts["time"] and f"{facts['time']}; later rows are held out from earlier ones",
     }
     if facts["model"] == "textbook":
-        scored, how = facts["k_chosen_on"], "time" if facts["time"] else "leave-one-out"
+        scored = facts["k_chosen_on"]
+        how = "time" if facts["time"] else "leave-one-out"
         lines["k"] = facts["k"] and f"{facts['k']}" + (
             f", chosen by {how} on {scored:,} rows" if scored else ""
         )

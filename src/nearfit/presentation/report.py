@@ -35,7 +35,9 @@ from nearfit.validation.truth import training_truth
 
 _DPI = 220  # sharp on dense screens; unlike SVG, the size does not grow with the rows
 
-MAX_LISTED, MAX_CLASSES, MAX_EFFECTS = 60, 8, 6
+MAX_LISTED = 60
+MAX_CLASSES = 8
+MAX_EFFECTS = 6
 
 
 class Picture(NamedTuple):
@@ -51,7 +53,8 @@ def write_report(held_out: HeldOutPredictions, ranking: Ranking, path: FilePath)
 
 
 def _content(held_out: HeldOutPredictions, ranking: Ranking) -> dict[str, Any]:
-    whole, encoder = held_out.whole, held_out.whole.encoder
+    whole = held_out.whole
+    encoder = held_out.whole.encoder
     heading, *rows = verdict.scoreboard(ranking)
     return {
         "formula": encoder.formula,
@@ -81,7 +84,8 @@ def _predictions(ranking: Ranking) -> list[Picture]:
 
 
 def _neighbors(whole: ComparedModels) -> dict[str, Picture]:
-    weights, k = column_weights(whole.automatic), whole.textbook.method.reach.k
+    weights = column_weights(whole.automatic)
+    k = whole.textbook.method.reach.k
     return {
         "tuning": picture(draw_tuning, tuning_curve(whole.textbook), k, height=3.2),
         "weights": picture(draw_weights, weights, height=max(3.2, 1 + 0.2 * min(len(weights), MAX_BARS))),
@@ -97,7 +101,8 @@ def _effects(whole: ComparedModels) -> list[Picture]:
 
 
 def _linear(baseline: LinearBaseline) -> dict[str, Any]:
-    model, diagnostics = baseline.model, []
+    model = baseline.model
+    diagnostics = []
     with suppress(NearfitError):  # an exact fit has no residuals
         diagnostics = pictures(4, draw_diagnostics, diagnose(model, baseline.row_numbers))
     _call, summary = summary_text(model).split("\n\n", 1)  # the call only spells out the formula at the top
@@ -124,8 +129,9 @@ class ColumnSummary(NamedTuple):
 
 
 def summarise(encoder: Encoder, rows: Dataset, limit: int) -> list[ColumnSummary]:
-    """The response, and then at most `limit` columns."""
-    table, truth = encoder.table_of(rows), training_truth(encoder.response, rows)
+    """Summarise the response, and then at most `limit` columns."""
+    table = encoder.table_of(rows)
+    truth = training_truth(encoder.response, rows)
     columns = [(name, table.any_column(name)) for name in table.names[:limit]]
     return [
         ColumnSummary(truth.names[0], "response", 0, truth.column(truth.values[:, 0]).summary()),
@@ -152,7 +158,8 @@ def _new_panel(size: tuple[float, float]) -> Axes:
 
 
 def _encoded(axes: Axes) -> Picture:
-    figure, png = axes.get_figure(root=True), io.BytesIO()
+    figure = axes.get_figure(root=True)
+    png = io.BytesIO()
     assert figure is not None
     figure.savefig(png, format="png", dpi=_DPI, metadata={"Software": None})
     width, height = (round(100 * inches) for inches in figure.get_size_inches())

@@ -21,7 +21,9 @@ from nearfit.tables.columns import Label, ReadKind, level_text
 from nearfit.tables.formatting import listed, percent
 from nearfit.tables.table import Table
 
-COMPARABLES, MAX_COMPARABLES, MAX_ROWS = 5, 8, 200
+COMPARABLES = 5
+MAX_COMPARABLES = 8
+MAX_ROWS = 200
 MAX_BARS = 4
 
 
@@ -113,7 +115,10 @@ def _verdict(
 
 
 def _by_columns(model: NeighborModel, found: Comparables) -> dict[tuple[str, ...], Floats]:
-    """Terms of the same columns, such as x and I(x^2), are one line to a reader."""
+    """Add up the adjustments by the columns that they read.
+
+    Terms such as x and I(x^2) are one line to a reader.
+    """
     sums: dict[tuple[str, ...], Floats] = {}
     for term, values in zip(model.encoder.terms, answers.adjustments_by_term(model, found).values()):
         columns = source_columns([term])
@@ -122,7 +127,8 @@ def _by_columns(model: NeighborModel, found: Comparables) -> dict[tuple[str, ...
 
 
 def _page(model: NeighborModel, appraisal: Appraisal, top: int) -> dict[str, Any]:
-    answer, kept = appraisal.answer, model.encoder.kept
+    answer = appraisal.answer
+    kept = model.encoder.kept
     grid = lay_out(appraisal, kept, top)
     return {
         "names": identity(appraisal.subject, kept, 0) or [f"New row {appraisal.number}"],
@@ -140,14 +146,14 @@ def _page(model: NeighborModel, appraisal: Appraisal, top: int) -> dict[str, Any
 
 
 def _averaging(model: NeighborModel, grid: Grid) -> str:
-    """Why the contributions may not add up to the prediction."""
+    """Say why the contributions may not add up to the prediction."""
     if grid.units.inverse and model.method.is_mean:
         return f"averaging {'roots' if grid.units.inverse.function == 'sqrt' else 'logarithms'}, not amounts"
     return f"using {model.method.settings()[0]['aggregate']} in place of the mean"
 
 
 def _scale(estimate: Estimate, grid: Grid) -> dict[str, Any]:
-    """Places along a line, in percent: the prediction, its interval and the adjusted comparables."""
+    """Place the prediction, its interval and the adjusted comparables along a line, in percent."""
     limits = np.empty(0)
     if estimate.limits is not None:
         limits = estimate.inverse.limits(estimate.limits) if estimate.inverse else estimate.limits
@@ -155,7 +161,10 @@ def _scale(estimate: Estimate, grid: Grid) -> dict[str, Any]:
     every = np.r_[grid.prediction, limits, marked]
 
     def place(value: float) -> float:
-        return round(100 * (value - every.min()) / np.ptp(every), 2) if 0 < np.ptp(every) < np.inf else 50
+        span = np.ptp(every)
+        if not 0 < span < np.inf:
+            return 50
+        return round(100 * (value - every.min()) / span, 2)
 
     return {
         "limits": [(place(end), grid.units.text(end)) for end in limits],

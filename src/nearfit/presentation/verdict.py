@@ -57,8 +57,10 @@ def verdict(held_out: HeldOutPredictions, ranking: Ranking) -> str:
 
 
 def method(held_out: HeldOutPredictions) -> str:
-    response, n_scored = held_out.whole.encoder.response, len(held_out.weights)
-    rows, learned = counted(n_scored, "row"), counted(int(held_out.n_learned), "row")
+    response = held_out.whole.encoder.response
+    n_scored = len(held_out.weights)
+    rows = counted(n_scored, "row")
+    learned = counted(int(held_out.n_learned), "row")
     if not held_out.n_folds:
         return f"Learned from {learned}, and scored on {rows} of the test table."
     if held_out.whole.is_timed:
@@ -80,8 +82,9 @@ def method(held_out: HeldOutPredictions) -> str:
 
 
 def scoreboard(ranking: Ranking) -> list[list[str]]:
-    """A heading, and a row for each model."""
-    best, interval = ranking.best, f"{LEVEL:.0%} interval"
+    """Return a heading, and a row for each model."""
+    best = ranking.best
+    interval = f"{LEVEL:.0%} interval"
     at_best = ranking.measured[best]
     others = {name: MEASURES[name] for name in at_best if MEASURES[name] is not ranking.measure}
     has_r2 = not ranking.measure.is_for_classes
@@ -132,7 +135,8 @@ def prediction_columns(held_out: HeldOutPredictions) -> dict[str, Any]:
 
 
 def _other_metrics(ranking: Ranking, model: str) -> dict[str, float]:
-    measured, scores = ranking.measured[model], ranking.scores[model]
+    measured = ranking.measured[model]
+    scores = ranking.scores[model]
     if isinstance(scores, ClassScores):
         renamed = {"error_rate" if name == "error" else name: value for name, value in measured.items()}
         return renamed | {"f1": scores.overall["f1"]}
@@ -140,11 +144,13 @@ def _other_metrics(ranking: Ranking, model: str) -> dict[str, float]:
 
 
 def notes(held_out: HeldOutPredictions) -> list[str]:
-    """What was done to the table, and what a reader could not guess."""
+    """Say what was done to the table, and what a reader could not guess."""
     encoder = held_out.whole.encoder
-    response, omissions = encoder.response, encoder.omissions
+    response = encoder.response
+    omissions = encoder.omissions
     linear = _PHRASES["logistic" if response.classes else "linear"]
-    low, high = min(held_out.ks), max(held_out.ks)
+    low = min(held_out.ks)
+    high = max(held_out.ks)
     chosen = "used" if len(held_out.whole.settings.ks) == 1 else "chose"
     lines = [f"Textbook KNN {chosen} k = {low}" + (f" to {high} across the folds." if low < high else ".")]
     if (radius := held_out.whole.settings.rule.radius) is not None:
@@ -197,12 +203,12 @@ def notes(held_out: HeldOutPredictions) -> list[str]:
 
 
 def figure(value: float, ranking: Ranking) -> str:
-    """A score or a difference of two."""
+    """Write a score, or a difference of two."""
     return _figure(value, ranking.measure, ranking.errors[ranking.best].value, ranking.rounding)
 
 
 def _figure(value: float, measure: Measure, best: float, rounding: float) -> str:
-    """The best model's figure sets the decimals for all."""
+    """Write a score with the decimals that suit the best model's."""
     if math.isnan(value):
         return "NA"
     if measure.is_percent:

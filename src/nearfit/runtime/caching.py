@@ -25,7 +25,10 @@ _IMPORT = re.compile(r"^(?:from|import) (nearfit[\w.]*)(?: import (\([^)]*|.*))?
 
 
 class Cache(caching.FunctionCache):
-    """Whatever goes wrong here, with a file or with Numba's private classes, the kernel is compiled."""
+    """A kernel's disk cache.
+
+    Whatever goes wrong here, with a file or with Numba's private classes, the kernel is compiled.
+    """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
@@ -36,7 +39,8 @@ class Cache(caching.FunctionCache):
         # Numba would now import all its implementations, and SciPy. Only compiling needs them.
         with suppress(Exception):
             stored = self._path(signature, context.codegen()).read_bytes()
-            digest, payload = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+            digest = stored[:_DIGEST_BYTES]
+            payload = stored[_DIGEST_BYTES:]
             if digest == self._digest(payload):
                 return self._impl.rebuild(context, pickle.loads(payload))
         progress.announce_compiling()
@@ -59,7 +63,9 @@ class Cache(caching.FunctionCache):
 
 @cache
 def _reachable_sources(file: Path) -> bytes:
-    """A digest of a file and of all that it imports from nearfit, and so all that its kernels can hold."""
+    """Return a digest of a file and of all that it imports from nearfit, and so all that its kernels can
+    hold.
+    """
     files = [file]
     for each in files:
         files += [imported for imported in _imported_by(each) if imported not in files]

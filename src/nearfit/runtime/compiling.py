@@ -19,7 +19,8 @@ _INNER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 with suppress(ImportError, AttributeError):
     from nearfit.runtime.pipelines import InnerPipeline, KernelPipeline
 
-    _OPTIONS["pipeline_class"], _INNER_OPTIONS["pipeline_class"] = KernelPipeline, InnerPipeline
+    _OPTIONS["pipeline_class"] = KernelPipeline
+    _INNER_OPTIONS["pipeline_class"] = InnerPipeline
 
 as_int: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 """For an argument that is a constant or a narrow integer, or Numba would compile the callee once more."""

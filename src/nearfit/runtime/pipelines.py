@@ -19,7 +19,10 @@ class _KernelLibrary(codegen.JITCodeLibrary):
 
 class _InnerLibrary(codegen.JITCodeLibrary):
     def _optimize_final_module(self) -> None:
-        """Callers get a copy of the code as it is, and the original is marked as needing no machine code."""
+        """Skip optimising a function that only kernels call.
+
+        Callers get a copy of the code as it is, and the original is marked as needing no machine code.
+        """
         self._shared_module = self._final_module.clone()
         for module, linkage in (
             (self._shared_module, Linkage.linkonce_odr),

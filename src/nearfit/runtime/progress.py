@@ -39,7 +39,10 @@ def _say_compiling() -> None:
 
 
 def stage(name: str, total: float) -> AbstractContextManager[Advance]:
-    """Gives a function to call with each amount of work done. Stages inside this one stay silent."""
+    """Open a stage of work, and give a function to call with each amount done.
+
+    Stages inside this one stay silent.
+    """
     report = watcher.get()
     return _reported(name, total, report) if report else _UNWATCHED
 
@@ -71,7 +74,7 @@ def _watched(n_jobs: int | None) -> Iterator[None]:
 
 @contextmanager
 def progress_bars(title: str | None = None) -> Iterator[None]:
-    """A bar for each stage of the work inside. Nothing is shown, or even imported, for quick work.
+    """Show a bar for each stage of the work inside. Nothing is shown, or even imported, for quick work.
 
     A `title` heads them with a bar that pulses, and clears them all at the end.
     """

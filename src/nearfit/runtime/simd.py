@@ -11,7 +11,9 @@ from numba import config, types
 from numba.core import cgutils, codegen
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-I1, I32, I64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
+I1 = ir.IntType(1)
+I32 = ir.IntType(32)
+I64 = ir.IntType(64)
 
 _chosen = vars(config)["CPU_FEATURES"]
 FEATURES = frozenset((codegen.get_host_cpu_features() if _chosen is None else _chosen).split(","))
@@ -21,7 +23,8 @@ LANES = 16 if HAS_AVX512 else 8  # of 32 bits, in one register
 
 class Vector(types.Type):
     def __init__(self, element: Any, lanes: int) -> None:
-        self.element, self.lanes = element, lanes
+        self.element = element
+        self.lanes = lanes
         super().__init__(name=f"Vector({element}, {lanes})")
 
 
@@ -37,11 +40,14 @@ class Emitter:
     """What an operation needs to write its instructions."""
 
     def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
-        self.context, self.builder, self.types, self.values = context, builder, signature.args, values
+        self.context = context
+        self.builder = builder
+        self.types = signature.args
+        self.values = values
         self.result = signature.return_type
 
     def operands(self, like: Vector, first: int = 0) -> list[Any]:
-        """The arguments from `first` on, with scalars spread over the lanes."""
+        """Return the arguments from `first` on, with scalars spread over the lanes."""
         pairs = list(zip(self.values, self.types))[first:]
         return [
             value if isinstance(kind, Vector) else self.spread(value, kind, like) for value, kind in pairs
@@ -111,7 +117,7 @@ _define_operator(operator.or_, lambda e, a, b: e.builder.or_(a, b))
 
 
 def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
-    """An empty array that starts on a cache line, so that no vector load straddles two."""
+    """Allocate an array that starts on a cache line, so that no vector load straddles two."""
     count = math.prod(shape)
     if count < 512:  # not worth the microseconds that finding its address takes
         return np.empty(shape, dtype)
@@ -129,13 +135,14 @@ def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
 
 @operation
 def load_first(_: Any, array: Any, offset: Any, count: Any, lanes: Any) -> Any:
-    """Reads no more than `count` elements. The other lanes are 0."""
+    """Load no more than `count` elements, and set the other lanes to 0."""
     vector = Vector(array.dtype, lanes.literal_value)
 
     def emit(e: Emitter) -> Any:
         numbers = ir.VectorType(I32, vector.lanes)(list(range(vector.lanes)))
         counts = e.spread(e.values[2], types.intp, Vector(types.int32, vector.lanes))
-        mask, zeros = e.builder.icmp_signed("<", numbers, counts), e.context.get_value_type(vector)(None)
+        mask = e.builder.icmp_signed("<", numbers, counts)
+        zeros = e.context.get_value_type(vector)(None)
         name = f"llvm.masked.load.v{vector.lanes}f{array.dtype.bitwidth}.p0"
         return e.call(name, zeros.type, e.address(), I32(1), mask, zeros)
 
@@ -144,13 +151,13 @@ def load_first(_: Any, array: Any, offset: Any, count: Any, lanes: Any) -> Any:
 
 @operation
 def read(_: Any, array: Any, offset: Any) -> Any:
-    """One element, without the test for a negative index that Numba would add."""
+    """Read one element, without the test for a negative index that Numba would add."""
     return array.dtype(array, types.intp), emits(lambda e: e.builder.load(e.address()))
 
 
 @operation
 def gather(_: Any, array: Any, offsets: Any, shift: Any) -> Any:
-    """One lane for each of a tuple of offsets, all moved along by `shift`."""
+    """Load one lane from each of a tuple of offsets, all moved along by `shift`."""
 
     def emit(e: Emitter) -> Any:
         lanes = e.context.get_value_type(e.result)(None)
@@ -193,7 +200,7 @@ def lane_numbers(_: Any, lanes: Any) -> Any:
 
 @operation
 def converted(_: Any, a: Any, array: Any) -> Any:
-    """`a` in the type of `array`. An integer that is too large for it loses its high bits."""
+    """Convert `a` to the type of `array`. An integer that is too large for it loses its high bits."""
     vector = Vector(array.dtype, a.lanes)
 
     def emit(e: Emitter) -> Any:
@@ -225,7 +232,8 @@ def count_where(_: Any, mask: Any, counts: Any) -> Any:
         one = I64(1)
         if HAS_AVX512:  # hidden in a variable, or LLVM makes two instructions of the masked addition
             variable = ir.GlobalVariable(e.builder.module, I64, e.builder.module.get_unique_name("one"))
-            variable.linkage, variable.initializer = "weak", one
+            variable.linkage = "weak"
+            variable.initializer = one
             one = e.builder.load(variable)
         mask, before = e.values
         return e.builder.select(mask, e.builder.add(before, e.spread(one, types.int64, counts)), before)
@@ -235,13 +243,13 @@ def count_where(_: Any, mask: Any, counts: Any) -> Any:
 
 @operation
 def minimum(_: Any, a: Any, b: Any) -> Any:
-    """Gives `b` where either is NaN."""
+    """Return the lower of each two lanes, or `b` where either is NaN."""
     return a(a, b), emits(lambda e: e.extreme("<", *e.operands(a)))
 
 
 @operation
 def maximum(_: Any, a: Any, b: Any) -> Any:
-    """Gives `b` where either is NaN."""
+    """Return the higher of each two lanes, or `b` where either is NaN."""
     return a(a, b), emits(lambda e: e.extreme(">", *e.operands(a)))
 
 
@@ -257,14 +265,16 @@ def root(_: Any, a: Any) -> Any:
 
 @operation
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """a × b + c, rounded once or twice as the processor prefers: never for a distance."""
+    """Return a × b + c, rounded once or twice as the processor prefers. Never use it for a distance."""
     return a(a, b, c), emits(lambda e: e.math("fmuladd", *e.operands(a)))
 
 
 def _folded(e: Emitter, combine: Callable[[Any, Any], Any], until: int = 1) -> Any:
-    vector, lanes = e.values[0], e.types[0].lanes
+    vector = e.values[0]
+    lanes = e.types[0].lanes
     while (lanes := lanes // 2) >= until:
-        low, high = e.pick(vector, vector, range(lanes)), e.pick(vector, vector, range(lanes, 2 * lanes))
+        low = e.pick(vector, vector, range(lanes))
+        high = e.pick(vector, vector, range(lanes, 2 * lanes))
         vector = combine(low, high)
     return vector if until > 1 else e.builder.extract_element(vector, I32(0))
 
@@ -313,7 +323,7 @@ def _permuted(e: Emitter, words: Any, order: Any) -> Any:
 
 @operation
 def pack(_: Any, a: Any, kept: Any) -> Any:
-    """The lanes of `a` whose bits are set in `kept`, moved to the front. `a` has LANES lanes."""
+    """Move the lanes of `a` whose bits are set in `kept` to the front. `a` has LANES lanes."""
 
     def emit(e: Emitter) -> Any:
         words = e.builder.bitcast(e.values[0], ir.VectorType(I32, LANES * a.element.bitwidth // 32))
@@ -329,7 +339,7 @@ def pack(_: Any, a: Any, kept: Any) -> Any:
 
 @operation
 def bits(_: Any, mask: Any) -> Any:
-    """A mask as an integer, with the first lane in the lowest bit."""
+    """Convert a mask to an integer, with the first lane in the lowest bit."""
     packed = ir.IntType(mask.lanes)
     return types.int64(mask), emits(lambda e: e.builder.zext(e.builder.bitcast(e.values[0], packed), I64))
 

@@ -40,7 +40,10 @@ def check_n_jobs(n_jobs: Any) -> None:
 
 
 def using_threads(n_jobs: int | None) -> AbstractContextManager[None]:
-    """None keeps the number in force, and a negative number counts back from all cores, as in joblib."""
+    """Set the number of threads for the work inside.
+
+    None keeps the number in force, and a negative number counts back from all cores, as in joblib.
+    """
     if n_jobs is None:
         return nullcontext()
     check_n_jobs(n_jobs)
@@ -72,7 +75,10 @@ def in_chunks(work: Callable[[int, int], R], count: int, ns_each: float, multipl
 
 
 def each(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """`map` on the threads, with the caller as one of them. Work that it starts in turn stays serial."""
+    """Map `work` over the items on the threads, with the caller as one of them.
+
+    Work that it starts in turn stays serial.
+    """
     if len(items) < 2 or not (helpers := min(thread_count(), len(items)) - 1):
         return [work(item) for item in items]
     waiting = deque(enumerate(items))
@@ -133,5 +139,8 @@ def blas_threads_for(width: int) -> Iterator[None]:
 
 @cache
 def _libraries(has_scipy: bool) -> list[Any]:
-    """SciPy brings a BLAS of its own."""
+    """Find the BLAS libraries that are loaded.
+
+    SciPy brings one of its own, so the answer is cached by `has_scipy`.
+    """
     return ThreadpoolController().select(user_api="blas").lib_controllers

@@ -25,7 +25,8 @@ Kind = NumberKind | CategoryKind
 ReadKind = Kind | Literal["vector", "verbatim"]  # the last is text in which only an empty cell is missing
 READ_KINDS = (*get_args(NumberKind), *get_args(CategoryKind), "verbatim")
 
-MISSING, UNSEEN = -1, -2
+MISSING = -1
+UNSEEN = -2
 SECONDS_PER_DAY = 86_400
 CALENDAR = ("date", "datetime")
 _LEVELS_SHOWN = 4
@@ -33,7 +34,10 @@ _LEVELS_SHOWN = 4
 
 @dataclass(frozen=True, eq=False)
 class Numbers:
-    """NaN is missing. As in R, dates count days since 1970, and the other times count seconds."""
+    """A column of numbers, dates or times.
+
+    NaN is missing. As in R, dates count days since 1970, and the other times count seconds.
+    """
 
     values: Floats
     kind: NumberKind = "real"
@@ -87,7 +91,10 @@ class Numbers:
 
 @dataclass(frozen=True, eq=False)
 class Categories:
-    """Each code is a position in `levels`, or MISSING. Levels that no row has may be present."""
+    """A column of categories.
+
+    Each code is a position in `levels`, or MISSING. Levels that no row has may be present.
+    """
 
     codes: Codes
     levels: tuple[Label, ...]
@@ -140,7 +147,7 @@ class Categories:
         return self if len(used) == len(self.levels) else self.with_levels_at(used.tolist())
 
     def as_learned(self, keep_empty: bool = False) -> "Categories":
-        """With the levels that a model learns: as in R, numbers that print alike are one.
+        """Return the column with the levels that a model learns: as in R, numbers that print alike are one.
 
         New rows are not merged, or a row's level would depend on the others in its batch.
         """
@@ -165,7 +172,10 @@ class Categories:
 
 @dataclass(frozen=True, eq=False)
 class Vectors:
-    """A missing row is all NaN, and no other has any."""
+    """A column whose cells are vectors of one length, such as embeddings.
+
+    A missing row is all NaN, and no other row has any NaN.
+    """
 
     values: Floats  # (row, dimension)
     kind: Literal["vector"] = "vector"
@@ -199,7 +209,7 @@ class Vectors:
 
 
 class SparseVectors(Vectors):
-    """Its values are `SparseRows`."""
+    """A column of vectors whose values are one sparse matrix, a `SparseRows`."""
 
     @property
     def missing(self) -> Bools:
@@ -228,12 +238,12 @@ need not name the kinds.
 
 
 def kind_to_read(kind: Kind, levels: Sequence[Label]) -> ReadKind:
-    """How a file must be read for a training column: where `NA` was North America, it still is."""
+    """Say how a file must be read for a training column. Where `NA` meant North America, it still does."""
     return kind if set(MISSING_TEXT[1:]).isdisjoint(levels) else "verbatim"
 
 
 def as_categories(column: AnyColumn) -> Categories:
-    """R's `factor`: each number becomes a level."""
+    """Make each distinct number a level, as R's `factor` does."""
     if not isinstance(column, Column):
         raise not_single_values()
     if isinstance(column, Categories):
@@ -255,7 +265,10 @@ def as_categories(column: AnyColumn) -> Categories:
 
 
 def _as_printed_if_alike(ascending: Floats) -> Floats:
-    """0.1 + 0.2 beside 0.3 becomes 0.3. Only close neighbours are printed, since printing is slow."""
+    """Merge numbers that print alike, such as 0.1 + 0.2 and 0.3.
+
+    Only close neighbours are printed, since printing is slow.
+    """
     values = ascending.copy()
     with np.errstate(over="ignore"):
         are_close = np.isclose(ascending[:-1], ascending[1:], rtol=1e-13, atol=0)
@@ -266,7 +279,7 @@ def _as_printed_if_alike(ascending: Floats) -> Floats:
 
 
 def codes_in(column: Column, levels: Sequence[Label]) -> Codes:
-    """The codes that new data has under the training `levels`: a position, MISSING or UNSEEN."""
+    """Return the codes that new data has under the training `levels`: a position, MISSING or UNSEEN."""
     column = as_categories(column)
     if column.levels == levels:
         return column.codes
@@ -275,7 +288,7 @@ def codes_in(column: Column, levels: Sequence[Label]) -> Codes:
 
 
 def numbers_in(column: AnyColumn, kind: NumberKind, name: str) -> Floats:
-    """The values that new data has in the unit of a training column of this `kind`."""
+    """Return the values that new data has in the unit of a training column of this `kind`."""
     if not isinstance(column, Column):
         raise not_single_values(name)
     if isinstance(column, Categories):
@@ -309,7 +322,10 @@ def _levels_as_numbers(column: Categories, kind: NumberKind, name: str) -> Float
 
 
 def _as_number(level: Label, kind: NumberKind) -> float:
-    """Dates and times must be in ISO form. Those with a time zone count in UTC, as typed columns do."""
+    """Read a level as a number of this `kind`.
+
+    Dates and times must be in ISO form. Those with a time zone count in UTC, as typed columns do.
+    """
     if isinstance(level, str) and level.strip().lower() in MISSING_VALUES:
         return np.nan
     if kind not in (*CALENDAR, "time"):
@@ -320,7 +336,10 @@ def _as_number(level: Label, kind: NumberKind) -> float:
 
 
 def vectors_of(flat: Any, lengths: Ints, name: str) -> Vectors:
-    """From the rows' numbers end to end, and each row's count of them. An empty row is missing."""
+    """Build vectors from the rows' numbers end to end, and each row's count of them.
+
+    An empty row is missing.
+    """
     present = np.flatnonzero(lengths)
     dimension = int(lengths[present[0]]) if len(present) else 1
     if len(uneven := present[lengths[present] != dimension]):

@@ -4,6 +4,7 @@ Only polars' own columns go through polars, and with none of its threads after a
 """
 
 import datetime as dt
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from numbers import Number
@@ -39,13 +40,13 @@ class MixedTypes(NearfitError, TypeError):
 
 
 def library_of(value: object) -> str:
-    """The package that defines a value's type or a base of it, found without importing any."""
+    """Return the package that defines a value's type or a base of it, found without importing any."""
     packages = [base.__module__.partition(".")[0] for base in type(value).__mro__]
     return next((name for name in packages if name in ("pandas", "polars", "pyarrow")), packages[0])
 
 
 def to_column(values: Any, name: str) -> Column:
-    """The result may share memory with `values`."""
+    """Convert a column of any library to one of single values. The result may share memory with `values`."""
     if isinstance(values, Column):
         return values
     read = {"pandas": _from_pandas, "polars": _from_polars, "pyarrow": _from_arrow}
@@ -76,10 +77,15 @@ def _from_sequence(values: Any, name: str) -> Column:
 
 
 def _integers(rounded: Floats, exact: Callable[[], list]) -> Numbers:
-    """`exact` is slow, and is called only if `rounded` may have lost digits."""
+    """Build a column of integers, with any digits that `rounded` lost.
+
+    `exact` is slow, and is called only if some may have been.
+    """
     if np.fmax.reduce(rounded, initial=0) < _EXACT and np.fmin.reduce(rounded, initial=0) > -_EXACT:
         return Numbers(rounded, "integer")
-    remainders = [int(n) - int(near) if near == near else 0 for n, near in zip(exact(), rounded.tolist())]
+    remainders = [
+        0 if math.isnan(near) else int(whole) - int(near) for whole, near in zip(exact(), rounded.tolist())
+    ]
     return Numbers(rounded, "integer", np.array(remainders, np.float64))
 
 
@@ -135,7 +141,7 @@ def plain_value(value: Any) -> Any:
 
 
 def _in_utc(moment: Any) -> Any:
-    """Without its time zone. A pandas Period counts from its start."""
+    """Convert a moment to UTC, and drop its time zone. A pandas Period counts from its start."""
     moment = getattr(moment, "start_time", moment)
     return moment.astimezone(dt.UTC).replace(tzinfo=None) if getattr(moment, "tzinfo", None) else moment
 
@@ -197,7 +203,7 @@ def _arrow_floats(array: Any) -> Floats:
 
 
 def _from_arrow_dictionary(array: Any) -> Categories:
-    """Chunk by chunk, because Arrow cannot join dictionaries that hold a null."""
+    """Read an Arrow dictionary chunk by chunk, because Arrow cannot join dictionaries that hold a null."""
     known: dict[Label, int] = {}
     codes = [np.empty(0, np.int32)]
     for chunk in getattr(array, "chunks", [array]):
@@ -239,25 +245,26 @@ def _codes(series: pl.Series) -> Codes:
 
 
 def _as_codes(positions: np.ndarray) -> Codes:
-    """From numbers in which NaN is missing."""
+    """Convert positions, among which NaN is missing, to codes."""
     return np.nan_to_num(positions, nan=MISSING).astype(np.int32, copy=False)
 
 
 def may_hold_dates(values: Any) -> bool:
-    """Without converting the column."""
+    """Say whether a column may hold dates, from its type or its first cell, without converting it."""
     if isinstance(values, AnyColumn):
         return True
     if isinstance(values, pl.Series):
         return values.dtype.is_temporal()
     if library_of(values) == "pyarrow":
         return str(values.type).startswith(("timestamp", "date"))
-    dtype, first = getattr(values, "dtype", None), _first_object(values)
+    dtype = getattr(values, "dtype", None)
+    first = _first_object(values)
     is_typed = getattr(dtype, "kind", "") == "M" or type(dtype).__name__ == "PeriodDtype"
     return is_typed or isinstance(first, dt.date) or type(first).__name__ == "Period"
 
 
 def to_any_column(values: Any, name: str) -> AnyColumn:
-    """As `to_column`, which refuses vectors."""
+    """Convert a column of any library. Unlike `to_column`, it accepts vectors."""
     if isinstance(values, AnyColumn):
         return values
     if _is_arrow_list(getattr(getattr(values, "dtype", None), "pyarrow_dtype", None)):
@@ -277,7 +284,7 @@ def to_any_column(values: Any, name: str) -> AnyColumn:
 
 
 def _first_object(values: Any) -> Any:
-    """The first cell that is not missing, in a column of Python objects."""
+    """Return the first cell that is not missing, in a column of Python objects."""
     dtype = getattr(values, "dtype", None)
     dtype = getattr(dtype, "subtype", dtype)  # of a sparse column
     holds_objects = isinstance(dtype, np.dtype) and dtype.kind == "O" and values.ndim == 1

@@ -17,7 +17,7 @@ def _note_pool_owner() -> None:
 
 
 def _has_polars_threads() -> bool:
-    """Only Linux tells, and only there is forking a default."""
+    """Say whether polars has started its threads. Only Linux tells, and only there is forking a default."""
     for name in _THREADS.glob("*/comm"):
         with suppress(OSError):  # the thread has just ended
             if name.read_bytes().startswith((b"polars-0", b"async-executor")):

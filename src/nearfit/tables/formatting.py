@@ -26,7 +26,7 @@ def harmless(text: str, keep: str = "") -> str:
 
 
 def align(rows: Sequence[Sequence[str]], left: Collection[int] = (0,), gap: int = 1) -> list[str]:
-    """One line for each row. The columns at the positions in `left` are set left, and the rest right."""
+    """Lay out each row as a line. The columns at the positions in `left` are set left, and the rest right."""
     cells = [[harmless(cell) for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*cells)]
 
@@ -48,7 +48,10 @@ def _width(text: str) -> int:
 
 
 def format_numbers(values: Iterable[float], digits: int) -> list[str]:
-    """R's `format`: one layout for all, in which each shows `digits` significant digits if it has them."""
+    """Write numbers in one layout, as R's `format` does.
+
+    Each shows `digits` significant digits if it has them.
+    """
     values = [float(value) + 0.0 for value in values]  # adding zero turns -0 into 0
     shapes = [_digits_needed(value, digits) for value in values if math.isfinite(value)] or [(0, 0, 1)]
     decimals = max(0, *(needed - exponent - 1 for _, exponent, needed in shapes))
@@ -66,7 +69,7 @@ def format_number(value: float, digits: int) -> str:
 
 
 def _digits_needed(value: float, digits: int) -> tuple[int, int, int]:
-    """The width of the sign, the power of ten, and the significant digits that are not trailing zeros."""
+    """Return the width of the sign, the power of ten, and the significant digits but for trailing zeros."""
     mantissa, exponent = f"{abs(value):.{digits - 1}e}".split("e")
     return int(value < 0), int(exponent), max(1, len(mantissa.replace(".", "").rstrip("0")))
 
@@ -102,5 +105,5 @@ def listed(items: Sequence[str], limit: int = 8, conjunction: str = "and") -> st
 
 
 def sentence(text: str) -> str:
-    """With a capital, and unlike `str.capitalize`, with the rest as it was."""
+    """Start the text with a capital. Unlike `str.capitalize`, leave the rest as it was."""
     return text[:1].upper() + text[1:]

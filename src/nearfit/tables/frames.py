@@ -27,7 +27,10 @@ Fills = Mapping[str, tuple[Ints, AnyColumn]]
 
 
 def to_frame(columns: Mapping[str, Any], library: Library, is_fresh: bool = False) -> Any:
-    """A result in the caller's dataframe library. pandas copies arrays unless nothing else holds them."""
+    """Build a frame in the caller's library.
+
+    pandas copies the arrays, unless `is_fresh` says that nothing else holds them.
+    """
     convert = to_array if library == "pandas" else to_series
     plain = {name: convert(c) if isinstance(c, AnyColumn) else c for name, c in columns.items()}
     if library == "pandas":
@@ -39,13 +42,17 @@ def to_frame(columns: Mapping[str, Any], library: Library, is_fresh: bool = Fals
 
 
 def to_array(column: AnyColumn) -> np.ndarray:
-    """As pandas holds it: integers with a gap become floats, and logicals with a gap objects."""
+    """Convert a column to the array that pandas would hold.
+
+    Integers with a gap become floats, and logicals with a gap objects.
+    """
     if isinstance(column, Vectors):
         return np.fromiter(
             (None if gone else row for row, gone in zip(column.values, column.missing)), object
         )
     if isinstance(column, Categories):
-        levels, has_gap = _of_one_type(column.levels), column.missing.any()
+        levels = _of_one_type(column.levels)
+        has_gap = column.missing.any()
         if not levels or isinstance(levels[0], str) or (has_gap and isinstance(levels[0], bool)):
             return level_values([*levels, None])[column.codes]
         return np.array([*levels, np.nan] if has_gap else levels)[column.codes]
@@ -93,13 +100,18 @@ def _integers(column: Numbers) -> np.ndarray:
 
 
 def filled_frame(data: object, table: Table, fills: Fills) -> Any:
-    """`table` is `data` as it was read. Whole numbers and dates are filled with whole ones."""
+    """Return a copy of the user's `data` with some cells filled.
+
+    `table` is `data` as it was read. Its other cells and index stay, and its types if they can. Whole numbers
+    and dates are filled with whole ones.
+    """
     frame: Any = data
     if library_of(data) != table.library or len(getattr(data, "shape", ())) != 2:  # a file, a dict or a row
         frame = to_frame({name: table.any_column(name) for name in table.names}, table.library)
     frame = frame.copy() if table.library == "pandas" else frame
     for name, (rows, values) in fills.items():
-        j, values = table.names.index(name), suited(values, table.any_column(name))
+        j = table.names.index(name)
+        values = suited(values, table.any_column(name))
         if table.library == "pandas":
             frame.isetitem(j, _filled_pandas(frame.iloc[:, j], rows, values))
         elif table.library == "polars":
@@ -110,7 +122,7 @@ def filled_frame(data: object, table: Table, fills: Fills) -> Any:
 
 
 def suited(values: AnyColumn, own: AnyColumn) -> AnyColumn:
-    """Rounded if their kind is whole, and with levels spelt as the column spells them."""
+    """Round the values if their kind is whole, and spell their levels as the column `own` does."""
     if isinstance(values, Numbers) and values.kind in ("integer", "date"):
         return replace(values, values=np.rint(np.round(values.values, 9)))
     if isinstance(values, Categories) and isinstance(own, Categories):
@@ -162,7 +174,7 @@ def _needs_floats(is_integer: bool, values: AnyColumn) -> bool:
 
 
 def _places(n_rows: int, rows: Ints) -> Ints:
-    """In a column followed by the new values."""
+    """Return each row's position in a column that is followed by the new values for `rows`."""
     places = np.arange(n_rows)
     places[rows] = n_rows + np.arange(len(rows))
     return places

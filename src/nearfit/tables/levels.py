@@ -71,7 +71,7 @@ def level_order(level: Label) -> tuple:
 
 
 def level_text(level: Label) -> str:
-    """A level as R prints it, which is also how levels of different types are matched."""
+    """Write a level as R prints it, which is also how levels of different types are matched."""
     if isinstance(level, bool):
         return "TRUE" if level else "FALSE"
     if isinstance(level, float):
@@ -80,7 +80,8 @@ def level_text(level: Label) -> str:
 
 
 def match_levels(new: Sequence[Label], known: Sequence[Label]) -> list[int | None]:
-    """Each new level's position among the known: that of its equal, or of the only one that means the same.
+    """Find each new level's position among the known: that of its equal, or of the only one that means the
+    same.
 
     Files, pandas and Dask type one column differently, so `True` may come back as `"yes"`, and 1 as `"1.0"`.
     """
@@ -97,7 +98,10 @@ def match_levels(new: Sequence[Label], known: Sequence[Label]) -> list[int | Non
 
 
 def _meaning_among(new: set[type], known: set[type]) -> Callable[[Label], Hashable]:
-    """Text is parsed only against another type: between two texts, `01` is not `1`, nor `y` `yes`."""
+    """Choose a function under which levels of these types that mean the same are equal.
+
+    Text is parsed only against another type: between two texts, `01` is not `1`, nor `y` `yes`.
+    """
     types = new | known
     if bool in types:
         return lambda level: LOGICALS.get(level_text(level).strip().lower(), level)
@@ -115,7 +119,7 @@ def _as_number(level: Label, whole: Callable[[str], Label]) -> str:
 
 
 def _as_text(level: Label) -> Hashable:
-    """As a file's reader tidies it. A date is the same with or without its midnight."""
+    """Tidy a text level as a file's reader does. A date is the same with or without its midnight."""
     text = unicodedata.normalize("NFC", str(level)).replace("\u00a0", " ").strip()
     if text[4:5] == text[7:8] == "-":
         with suppress(ValueError):

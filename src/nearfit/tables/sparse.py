@@ -6,7 +6,7 @@ from nearfit.arrays import Ints
 
 
 class SparseRows(csr_array):
-    """With the two members of an array by which rows are counted and picked."""
+    """A CSR matrix with the two members of an array by which rows are counted and picked."""
 
     def __len__(self) -> int:
         return self.shape[0]

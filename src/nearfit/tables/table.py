@@ -34,7 +34,7 @@ _LONGITUDE = re.compile(r"(?<![a-z])(lon|long|lng|longitude)(?![a-z])")
 
 
 class LazyColumns(Sequence[AnyColumn]):
-    """Converts a column when it is first used, so that unused ones cost nothing and may hold anything."""
+    """Columns that are converted when first used, so that unused ones cost nothing and may hold anything."""
 
     def __init__(
         self,
@@ -44,7 +44,9 @@ class LazyColumns(Sequence[AnyColumn]):
         may_hold_dates: Callable[[int], bool] | None = None,
     ) -> None:
         self._columns: list[AnyColumn | None] = [None] * count
-        self._read, self.notes, self.may_hold_dates = read, notes, may_hold_dates
+        self._read = read
+        self.notes = notes
+        self.may_hold_dates = may_hold_dates
 
     def __len__(self) -> int:
         return len(self._columns)
@@ -56,7 +58,7 @@ class LazyColumns(Sequence[AnyColumn]):
 
 
 class CopiedColumns(tuple[AnyColumn, ...]):
-    """Keeps what was noted in reading them, and no longer the file."""
+    """Copies of columns, which keep what was noted in reading them and no longer need the file."""
 
     noted: tuple[str, ...] = ()
 
@@ -79,7 +81,10 @@ class MatrixColumns(Sequence[Column]):
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """May share memory with the caller's data: a model keeps only what `snapshot` returns."""
+    """Named columns of equal length.
+
+    They may share memory with the caller's data, so a model keeps only what `snapshot` returns.
+    """
 
     names: tuple[str, ...]
     columns: Sequence[AnyColumn]
@@ -87,7 +92,7 @@ class Table:
     library: Library = "polars"
 
     def __getitem__(self, name: str) -> Column:
-        """A column of single values."""
+        """Return a column of single values, and refuse any other."""
         if not isinstance(column := self.any_column(name), Column):
             raise not_single_values(name)
         return column
@@ -132,7 +137,8 @@ class Table:
         """The columns of dates or datetimes. Others are not converted, and faulty ones are passed over."""
         if isinstance(self.columns, MatrixColumns):
             return ()
-        may_hold_dates, names = getattr(self.columns, "may_hold_dates", None), []
+        may_hold_dates = getattr(self.columns, "may_hold_dates", None)
+        names = []
         for position, name in enumerate(self.names):
             with suppress(NearfitError):
                 if (may_hold_dates is None or may_hold_dates(position)) and self[name].kind in CALENDAR:
@@ -164,7 +170,7 @@ class Table:
         return Table(self.names, columns, len(every[rows]), self.library)
 
     def snapshot(self, names: Iterable[str]) -> "Table":
-        """Some columns, copied so that the caller cannot change them."""
+        """Copy some columns, so that the caller cannot change them."""
         names = tuple(names)
         if isinstance(self.columns, MatrixColumns) and names == self.names:
             return Table(names, MatrixColumns(self.columns.matrix.copy()), self.n_rows, self.library)
@@ -176,8 +182,12 @@ class Table:
 
 
 def joined_tables(tables: Sequence[Table]) -> Table:
-    """With the first one's columns. Each has the type of the first table in which it has a value."""
-    names, n_rows = tables[0].names, sum(table.n_rows for table in tables)
+    """Join the rows of tables, in the first one's columns.
+
+    Each column has the type of the first table in which it has a value.
+    """
+    names = tables[0].names
+    n_rows = sum(table.n_rows for table in tables)
     columns = tuple(_joined_column([table.any_column(name) for table in tables], name) for name in names)
     return Table(names, columns, n_rows, tables[0].library)
 
@@ -188,13 +198,13 @@ def _joined_column(columns: list[Any], name: str) -> AnyColumn:
 
 
 def unique_name(name: str, taken: Container[str], numbered: bool = True) -> str:
-    """`name`, or else the first free one of `name_2`, `name_3` and so on, or of `name_`, `name__`."""
+    """Return `name`, or else the first free one of `name_2`, `name_3` and so on, or of `name_`, `name__`."""
     others = (f"{name}_{n + 1}" if numbered else name + "_" * n for n in count(1))
     return next(candidate for candidate in chain([name], others) if candidate not in taken)
 
 
 def latitude_first(names: Sequence[str]) -> list[int]:
-    """Their positions, as they are unless the names show that longitude comes before latitude."""
+    """Return the positions of the names in order, but with latitude first if they show that longitude is."""
     words = [re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower() for name in names]
     latitudes = [bool(_LATITUDE.search(name)) - bool(_LONGITUDE.search(name)) for name in words]
     return sorted(range(len(names)), key=lambda position: -latitudes[position])

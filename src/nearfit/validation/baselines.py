@@ -31,7 +31,9 @@ from nearfit.tables.columns import Categories, Column, Label, Numbers, level_tex
 from nearfit.tables.table import Table, unique_name
 
 MAX_DUMMIES = 50
-_PRIOR_ROWS, _FOLDS, _MAX_OUTPUTS = 5, 5, 20
+_PRIOR_ROWS = 5
+_FOLDS = 5
+_MAX_OUTPUTS = 20
 
 _SPARSE_SHARE = 1 / 3  # of cells that are not zero, below which a sparse matrix is the smaller by half
 
@@ -45,7 +47,7 @@ class _Source(NamedTuple):
 
 
 class _Predictor(NamedTuple):
-    """Numbers as they are, a factor with each level's share, or each level's mean response."""
+    """One predictor: numbers as they are, a factor with each level's share, or each level's mean response."""
 
     position: int  # in the matrix
     levels: tuple[str, ...] = ()
@@ -69,7 +71,8 @@ class Predictors:
     """A `table` of the training rows that has no gaps, and the `terms` and `weights` to fit it by."""
 
     def __init__(self, encoder: Encoder, rows: Dataset, terms: Terms) -> None:
-        self._encoder, self._dated = encoder, dated_columns(encoder)
+        self._encoder = encoder
+        self._dated = dated_columns(encoder)
         self._span = rows.matrix[:, self._dated].min(axis=0), rows.matrix[:, self._dated].max(axis=0)
         learned = [
             (source, *each)
@@ -87,7 +90,10 @@ class Predictors:
         self.terms = read_formula(formula, self.table.names)
 
     def score(self, table: Table, linear: Callable[[Table], Floats]) -> Floats:
-        """`linear` of the predictors of new rows. A level that training lacked gets the average effect."""
+        """Apply `linear` to the predictors of new rows.
+
+        A level that training lacked gets the average effect.
+        """
         matrix = self._encoder.encode(table)
         if self._dated:  # a slope from part of a season would otherwise run on for ever
             matrix = matrix.copy()
@@ -96,7 +102,8 @@ class Predictors:
         at_commonest = scores.copy()
         for predictor in self._predictors.values():
             if predictor.levels and len(rows := np.flatnonzero(predictor.is_unseen(matrix))):
-                changed, shares = matrix[rows], np.asarray(predictor.by_level)
+                changed = matrix[rows]
+                shares = np.asarray(predictor.by_level)
                 for level in np.flatnonzero(shares):
                     changed[:, predictor.position] = level
                     scores[rows] += shares[level] * (linear(self._of(changed)) - at_commonest[rows])
@@ -112,7 +119,7 @@ def many_levelled(encoder: Encoder) -> list[str]:
 
 
 def dated_columns(encoder: Encoder) -> list[int]:
-    """The numbers in the matrix that come of the timeline."""
+    """Return the positions of the matrix's numbers that are computed from the time column."""
     terms = (encoder.terms[encoder.features[i].term] for i in encoder.numbers)
     return [j for j, term in enumerate(terms) if encoder.response.time_column in source_columns([term])]
 
@@ -134,8 +141,9 @@ def _sources(encoder: Encoder) -> Iterator[_Source]:
 
 
 def _learn(source: _Source, position: int, sample: Dataset) -> Iterator[tuple[str, _Predictor, Column]]:
-    """The predictors that one source gives, each with its label and its values in the training rows."""
-    n_levels, predictor = len(source.levels), _Predictor(position)
+    """Yield the predictors that one source gives, each with its label and its values in the training rows."""
+    n_levels = len(source.levels)
+    predictor = _Predictor(position)
     if n_levels > MAX_DUMMIES:
         lookups, means = _mean_outcomes(_codes(sample.matrix[:, position]), n_levels, sample)
         for i, (lookup, values) in enumerate(zip(lookups, means), 1):
@@ -151,7 +159,7 @@ def _learn(source: _Source, position: int, sample: Dataset) -> Iterator[tuple[st
 
 
 def _right_side(terms: Terms, encoder: Encoder, named: Iterable[tuple[_Source, str]]) -> str:
-    """The user's terms, with each variable replaced by its predictors, and then the flags."""
+    """Write the user's terms with each variable replaced by its predictors, and then the flags."""
     names = defaultdict(list)
     for source, name in named:
         key = None if source.term is None else key_of(encoder.terms[source.term])
@@ -167,7 +175,7 @@ def _right_side(terms: Terms, encoder: Encoder, named: Iterable[tuple[_Source, s
 
 
 def _distinct(names: Iterable[str]) -> list[str]:
-    """The flag of column a is named as a column a.missing would be."""
+    """Make the names distinct. The flag of a column `a` is named as a column `a.missing` would be."""
     taken: dict[str, None] = {}
     for name in names:
         taken[unique_name(name or "_", taken, numbered=False)] = None
@@ -179,7 +187,7 @@ def _codes(values: Floats) -> Ints:
 
 
 def _mean_outcomes(codes: Ints, n_levels: int, sample: Dataset) -> tuple[Floats, Floats]:
-    """Each level's mean response, shrunk to the overall mean; and the same for each training row.
+    """Return each level's mean response, shrunk to the overall mean, and the same for each training row.
 
     A row's own value comes from other folds. Otherwise a rare level would merely repeat the response.
     """
@@ -204,12 +212,12 @@ def _mean_outcomes(codes: Ints, n_levels: int, sample: Dataset) -> tuple[Floats,
 
 
 def key_of(term: Term) -> frozenset[str]:
-    """What a term is, whatever the order of its variables and whatever they have learned."""
+    """Identify a term, whatever the order of its variables and whatever they have learned."""
     return frozenset(variable.source for variable in term)
 
 
 class LinearBaseline:
-    """Least squares."""
+    """The linear model of a comparison, fitted by least squares."""
 
     def __init__(self, encoder: Encoder, rows: Dataset, terms: Terms) -> None:
         predictors = self._predictors = Predictors(encoder, rows, terms)
@@ -225,7 +233,10 @@ class LinearBaseline:
 
 
 class LogisticBaseline:
-    """On standardised predictors, with scikit-learn's ridge so that separation does no harm."""
+    """The logistic model of a comparison.
+
+    Its predictors are standardised, and it has scikit-learn's ridge so that separation does no harm.
+    """
 
     def __init__(self, encoder: Encoder, rows: Dataset, terms: Terms) -> None:
         self._rows = rows
@@ -277,7 +288,7 @@ class LogisticBaseline:
 
     def predict(self, table: Table) -> Floats:
         if len(self._present) < 2:
-            return constant_guess(self._rows, table.n_rows)
+            return constant_prediction(self._rows, table.n_rows)
         log_odds = self._predictors.score(table, self._log_odds)
         if len(self._present) == 2:  # of the second class against the first
             log_odds = np.column_stack([np.zeros(len(log_odds)), log_odds])
@@ -287,7 +298,10 @@ class LogisticBaseline:
 
     @property
     def coefficients(self) -> tuple[tuple[str, ...], tuple[Label, ...], Floats] | None:
-        """Predictors, classes, and log-odds per standard deviation; of two classes, only the second's."""
+        """The predictors, the classes, and the log-odds per standard deviation.
+
+        Of two classes, only the second has any.
+        """
         if len(self._present) < 2:
             return None
         classes = tuple(self._classes[i] for i in self._present[-self._slopes.shape[1] :])
@@ -299,13 +313,16 @@ class LogisticBaseline:
         return -np.concatenate([matrix[-1] for _, matrix in self._design.blocks(table, with_response=False)])
 
     def _blocks(self, table: Table) -> Iterator[Floats]:
-        """The model matrix without its intercept, some rows at a time."""
+        """Yield the model matrix without its intercept, some rows at a time."""
         for _, matrix in self._design.blocks(table, with_response=False):
             yield matrix[int(self._design.terms.intercept) : -1].T
 
     def _measure(self, table: Table) -> tuple[Floats, Floats, Floats]:
-        """Each column's centre, its spread (infinite if it is constant), and the share that is not zero."""
-        n_rows, has_intercept = table.n_rows, self._design.terms.intercept
+        """Return each column's centre, its spread (infinite if it is constant), and the share that is not
+        zero.
+        """
+        n_rows = table.n_rows
+        has_intercept = self._design.terms.intercept
         filled = np.sum([np.count_nonzero(block, axis=0) for block in self._blocks(table)], axis=0) / n_rows
         mean = np.sum([block.sum(axis=0) for block in self._blocks(table)], axis=0) / n_rows
         centre = mean if has_intercept else np.zeros_like(mean)
@@ -322,14 +339,14 @@ class LogisticBaseline:
         return sums + self._intercepts + self._offset(table)[:, None]
 
 
-def constant_guess(rows: Dataset, n_rows: int, is_median: bool = False) -> Floats:
-    """The mean or the median, or each class's share."""
+def constant_prediction(rows: Dataset, n_rows: int, is_median: bool = False) -> Floats:
+    """Predict the mean or the median, or each class's share, for `n_rows` rows."""
     weights = rows.relative_weights / rows.relative_weights.sum()
-    guess: np.ndarray
+    prediction: np.ndarray
     if rows.n_classes:
-        guess = np.bincount(rows.labels, weights, rows.n_classes)
+        prediction = np.bincount(rows.labels, weights, rows.n_classes)
     elif is_median:
-        guess = np.quantile(rows.targets[:, 0], [0.5], weights=weights, method="inverted_cdf")
+        prediction = np.quantile(rows.targets[:, 0], [0.5], weights=weights, method="inverted_cdf")
     else:
-        guess = weights @ rows.targets
-    return np.tile(guess, (n_rows, 1))
+        prediction = weights @ rows.targets
+    return np.tile(prediction, (n_rows, 1))

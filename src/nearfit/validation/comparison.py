@@ -31,7 +31,7 @@ from nearfit.options import Data
 from nearfit.runtime.progress import stage
 from nearfit.tables.columns import as_categories, numbers_in
 from nearfit.tables.table import Table
-from nearfit.validation.baselines import LinearBaseline, LogisticBaseline, constant_guess, key_of
+from nearfit.validation.baselines import LinearBaseline, LogisticBaseline, constant_prediction, key_of
 from nearfit.validation.metrics import read_score
 from nearfit.validation.truth import Truth, kinds_to_read, read_truth, require_responses, training_truth
 
@@ -88,7 +88,7 @@ class ComparedModels:
 
     def predict(self, table: Table) -> dict[str, Floats]:
         return {
-            "constant": constant_guess(self.training[1].rows, table.n_rows, self.score == "mae"),
+            "constant": constant_prediction(self.training[1].rows, table.n_rows, self.score == "mae"),
             "logistic" if self.rows.n_classes else "linear": self.linear.predict(table),
             "textbook": self.textbook.predict(table),
             "automatic": self.automatic.predict(table),
@@ -113,8 +113,9 @@ class HeldOutPredictions:
     n_folds: int  # 1 for a held-out share, and 0 for a test table
 
     def with_offsets(self, offsets: Floats) -> "HeldOutPredictions":
-        """Given back to the truth and to every prediction. They are by row of the scored table."""
-        added, responses = offsets[self.truth.rows, None], self.whole.terms.responses
+        """Add the offsets back to the truth and to every prediction. They are by row of the scored table."""
+        added = offsets[self.truth.rows, None]
+        responses = self.whole.terms.responses
         values = self.truth.values + added
         truth = Truth(names_of(responses), self.truth.rows, values, (), (responses[0].inverse,))
         return replace(self, truth=truth, predictions={m: p + added for m, p in self.predictions.items()})
@@ -155,8 +156,10 @@ def predict_held_out(
 
 
 def _on_splits(whole: ComparedModels, splits: list[Split], limit: int | None = None) -> HeldOutPredictions:
-    """Scores up to `limit` rows."""
-    scored, parts, ks = whole.splitter.worth_scoring(splits, limit), [], []
+    """Fit the models to each split, and predict its held-out rows, until `limit` rows are scored."""
+    scored = whole.splitter.worth_scoring(splits, limit)
+    parts = []
+    ks = []
     with stage("Comparing", len(scored)) as advance:
         for learned, rows in scored:
             models = replace(whole, rows=whole.rows.take(learned), is_part=True)
@@ -171,13 +174,14 @@ def _on_splits(whole: ComparedModels, splits: list[Split], limit: int | None = N
     if whole.rows.n_classes and not whole.is_timed:
         # The commonest class of the other folds is the rarest of this one. With even classes, a guess
         # made afresh would be wrong up to every time, and any model would seem to beat it.
-        predictions["constant"] = constant_guess(whole.training[1].rows, len(positions))
+        predictions["constant"] = constant_prediction(whole.training[1].rows, len(positions))
     truth = training_truth(whole.encoder.response, whole.rows.take(positions))
     units = whole.splitter.units[positions] if whole.splitter.n_units < len(whole.rows) else None
     unit = "group"
     blocks = np.repeat(np.arange(len(scored)), [len(split.scored) for split in scored])
     if whole.is_timed and whole.rows.times is not None:
-        units, unit = periods(whole.rows.times[positions], PERIODS), "period"
+        units = periods(whole.rows.times[positions], PERIODS)
+        unit = "period"
     return HeldOutPredictions(
         whole=whole,
         truth=truth,
@@ -195,20 +199,26 @@ def _on_splits(whole: ComparedModels, splits: list[Split], limit: int | None = N
 
 
 def _on_test_table(whole: ComparedModels, table: Table) -> HeldOutPredictions:
-    """The columns of weights, of groups and of times count if the table has them."""
+    """Predict a test table from all the training rows.
+
+    The columns of weights, of groups and of times count if the table has them.
+    """
     response = whole.encoder.response
     require_responses(response.variables, table)
     with stage("Comparing", 1):
         truth = read_truth(response.variables, response.actual(table), response.classes)
         weights = _by_class(_test_weights(table, response.weight_column, truth.rows), truth, whole.settings)
         predictions = {model: values[truth.rows] for model, values in whole.predict(table).items()}
-    units, unit = None, "row"
+    units = None
+    unit = "row"
     if response.group_column is not None and response.group_column in table:
-        units, unit = as_categories(table[response.group_column]).codes[truth.rows].astype(np.int64), "group"
+        units = as_categories(table[response.group_column]).codes[truth.rows].astype(np.int64)
+        unit = "group"
     elif whole.is_timed and response.time_column is not None and response.time_column in table:
         spans = periods(read_times(table, response.time_column)[truth.rows], PERIODS)
         if len(np.unique(spans)) >= MIN_UNITS:  # or else the question is of these few times alone
-            units, unit = spans, "period"
+            units = spans
+            unit = "period"
     return HeldOutPredictions(
         whole=whole,
         truth=truth,
@@ -226,14 +236,20 @@ def _on_test_table(whole: ComparedModels, table: Table) -> HeldOutPredictions:
 
 
 def _chosen(fitted: ComparedModels, predictions: dict[str, Floats]) -> dict[str, Ints]:
-    """Every model decides as the neighbours do: by the likeliest class, or the median of ordered ones."""
+    """Return each model's predicted classes.
+
+    Every model decides as the neighbours do: by the likeliest class, or the median of ordered ones.
+    """
     return {
         model: fitted.textbook.decide(each) for model, each in predictions.items() if fitted.rows.n_classes
     }
 
 
 def _by_class(weights: Floats, truth: Truth, settings: Settings) -> Floats:
-    """Errors count as the classes do in the fits, or the constant guess would win for ignoring rare ones."""
+    """Multiply the scored rows' weights by those of their classes.
+
+    Errors must count as the classes do in the fits, or the constant guess would win for ignoring rare ones.
+    """
     if settings.class_weight is None:
         return weights
     totals = np.bincount(truth.labels, weights, len(truth.classes)).astype(np.float64)
@@ -265,7 +281,8 @@ def _hold_out(splitter: Splitter, share: float, seed: int) -> list[Split]:
 def _checked(splitter: Splitter, splits: list[Split], remedy: str) -> list[Split]:
     for split in splits:
         if (left := np.count_nonzero(np.bincount(splitter.units[split.learned]))) < _MIN_TRAINING:
-            unit, total = "rows" if splitter.source.example.groups is None else "groups", splitter.n_units
+            unit = "rows" if splitter.source.example.groups is None else "groups"
+            total = splitter.n_units
             raise NearfitError(
                 f"The split leaves {left} of {total:,} {unit} to learn from, "
                 f"and tuning needs {_MIN_TRAINING}. "
@@ -275,11 +292,12 @@ def _checked(splitter: Splitter, splits: list[Split], remedy: str) -> list[Split
 
 
 def _shared_formula(terms: Terms, draft: Encoder, table: Table) -> tuple[Terms, Encoder]:
-    """The linear model's terms, and the neighbours' encoder."""
+    """Return the linear model's terms, and the neighbours' encoder."""
     if len(terms.responses) > 1:
         raise NearfitError("compare takes one response, not cbind(). Compare the models for each in turn.")
     pieces = dict.fromkeys(piece for term in draft.terms for piece in _for_neighbors(term, table))
-    terms, draft = replace(terms, terms=draft.terms), replace(draft, terms=tuple(pieces))
+    terms = replace(terms, terms=draft.terms)
+    draft = replace(draft, terms=tuple(pieces))
     if not terms.offsets:
         return terms, draft
     if len(draft.response.classes) > 2:
@@ -293,7 +311,7 @@ def _shared_formula(terms: Terms, draft: Encoder, table: Table) -> tuple[Terms, 
 
 
 def _offsets_in(terms: Terms, encoder: Encoder, training: Table, table: Table) -> Floats | None:
-    """What `_shared_formula` takes from the response in each row of `table`."""
+    """Return what `_shared_formula` takes from the response in each row of `table`."""
     if encoder.response.classes or not terms.offsets:
         return None
     offsets = [offset.learn(training) for offset in terms.offsets]
@@ -301,7 +319,7 @@ def _offsets_in(terms: Terms, encoder: Encoder, training: Table, table: Table) -
 
 
 def split_terms(terms: Terms, encoder: Encoder) -> list[str]:
-    """The interactions that only the linear model has."""
+    """Return the interactions that only the linear model has."""
     whole = set(map(key_of, encoder.terms))
     return [":".join(v.label for v in term) for term in terms.terms if key_of(term) not in whole]
 

@@ -23,7 +23,7 @@ class NumericColumns:
 
 
 def numeric_columns(table: Table, names: Sequence[str] | None, limit: int) -> NumericColumns:
-    """The named columns, or else all that hold numbers, dates or logicals."""
+    """Return the named columns, or else all that hold numbers, dates or logicals."""
     asked = table.names if names is None else (names,) if isinstance(names, str) else tuple(map(str, names))
     is_numeric = {name: isinstance(table[name], Numbers) or table[name].kind == "logical" for name in asked}
     kept = tuple(name for name in is_numeric if is_numeric[name])
@@ -47,7 +47,7 @@ def numeric_columns(table: Table, names: Sequence[str] | None, limit: int) -> Nu
 
 @np.errstate(divide="ignore", invalid="ignore")
 def correlate(columns: Sequence[Floats]) -> tuple[Floats, Ints]:
-    """The correlations, NaN where a column is constant, and the number of rows behind each."""
+    """Return the correlations, which are NaN for a constant column, and the number of rows behind each."""
     counts, sums, squares, products = np.zeros((4, len(columns), len(columns)))
     for block in _standardised_blocks(columns):
         present = ~np.isnan(block)
@@ -66,7 +66,9 @@ def correlate(columns: Sequence[Floats]) -> tuple[Floats, Ints]:
 
 
 def _standardised_blocks(columns: Sequence[Floats]) -> Iterator[Floats]:
-    """Centred, so that sums of squares do not cancel, and scaled, so that they do not overflow."""
+    """Yield blocks of rows, centred so that sums of squares do not cancel, and scaled so that they do not
+    overflow.
+    """
     centres, scales = np.array([_centre_and_scale(column) for column in columns]).T
     size = BLOCK_CELLS // len(columns)
     for start in range(0, len(columns[0]), size):

@@ -14,7 +14,9 @@ from nearfit.models.knn import NeighborModel
 from nearfit.tables.columns import CALENDAR, Categories, Column, Numbers, as_categories, level_text
 from nearfit.tables.table import Table
 
-MAX_ROWS, MAX_STEPS, MAX_LEVELS = 5_000, 41, 200
+MAX_ROWS = 5_000
+MAX_STEPS = 41
+MAX_LEVELS = 200
 _CELLS = 2**23
 
 
@@ -63,14 +65,17 @@ def effects_of(model: NeighborModel) -> Effects:
             "This model has no trend, and so no effects. Only the automatic model has one: fit it afresh, "
             f"without {typed('k')} or another textbook option. plot() draws any model's predictions."
         )
-    encoder, example = model.encoder, model.source.example
+    encoder = model.encoder
+    example = model.source.example
     cells_per_row = len(encoder.owners) * example.n_outputs
     rows = model.source.sample(int(np.clip(_CELLS // cells_per_row, 50, MAX_ROWS)))
     parts = method.effects(rows.matrix)
     outputs = tuple(map(level_text, model.classes)) or encoder.response.names
     if (positive := positive_class(model.classes, model.class_sizes)) is not None:
-        parts, outputs = parts[..., [positive]] - parts[..., [1 - positive]], (outputs[positive],)
-    table, found = encoder.table_of(rows), []
+        parts = parts[..., [positive]] - parts[..., [1 - positive]]
+        outputs = (outputs[positive],)
+    table = encoder.table_of(rows)
+    found = []
     for name, (column, members) in _by_column(encoder, table).items():
         values = parts[:, members].sum(axis=1)
         size = float(np.sqrt(np.average(values**2, axis=0, weights=rows.relative_weights).mean()))
@@ -81,11 +86,12 @@ def effects_of(model: NeighborModel) -> Effects:
 
 
 def _by_column(encoder: Encoder, table: Table) -> dict[str, tuple[Column, list[int]]]:
-    """What to show each effect against, and its columns of the matrix.
+    """Return, for each effect, the column to show it against and its columns of the matrix.
 
     Terms of one column, such as x and log(x), make one curve. A date's hour and weekday stay apart.
     """
-    members, shown = defaultdict(list), dict[str, tuple[Column, list[int]]]()
+    members = defaultdict(list)
+    shown = dict[str, tuple[Column, list[int]]]()
     for j, owner in enumerate(encoder.owners):
         members[encoder.features[owner].term].append(j)
     column: Column
@@ -94,9 +100,11 @@ def _by_column(encoder: Encoder, table: Table) -> dict[str, tuple[Column, list[i
         parts = [each for _, each in evaluate_term(term, table)]
         has_own_values = bool(name) and not others and isinstance(table.any_column(name), Column)
         if not has_own_values and len(parts) > 1:
-            name, column = term_label(term), Numbers(np.empty(0))
+            name = term_label(term)
+            column = Numbers(np.empty(0))
         elif not has_own_values or (table[name].kind in CALENDAR and len(parts) == 1):
-            name, column = term_label(term), parts[0]
+            name = term_label(term)
+            column = parts[0]
         else:
             column = as_categories(table[name]) if parts[0].kind == "category" else table[name]
         shown.setdefault(name, (column, []))[1].extend(members[position])
@@ -104,14 +112,21 @@ def _by_column(encoder: Encoder, table: Table) -> dict[str, tuple[Column, list[i
 
 
 def _steps(column: Column) -> tuple[Ints, Ints]:
-    """A row for each of some values, and how many rows have that value or lie nearest above it."""
-    present, missing = np.flatnonzero(~column.missing), np.flatnonzero(column.missing)
+    """Choose a row for each of some values, and count the rows that have it or lie nearest above it."""
+    present = np.flatnonzero(~column.missing)
+    missing = np.flatnonzero(column.missing)
     values = column.codes if isinstance(column, Categories) else column.values
     _, first, counts = np.unique(values[present], return_index=True, return_counts=True)
     if isinstance(column, Categories):
         kept = np.sort(np.argsort(-counts, kind="stable")[:MAX_LEVELS])
-        first, counts = first[kept], counts[kept]
+        first = first[kept]
+        counts = counts[kept]
     elif len(first) > MAX_STEPS:
         kept = np.unique(np.searchsorted(np.cumsum(counts), np.linspace(1, len(present), MAX_STEPS)))
-        first, counts = first[kept], np.add.reduceat(counts, kept)
-    return np.r_[present[first], missing[:1]], np.r_[counts, [len(missing)][: len(missing)]].astype(np.int64)
+        first = first[kept]
+        counts = np.add.reduceat(counts, kept)
+    rows = present[first]
+    if len(missing):
+        rows = np.append(rows, missing[0])
+        counts = np.append(counts, len(missing))
+    return rows, counts.astype(np.int64)

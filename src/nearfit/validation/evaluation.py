@@ -64,18 +64,21 @@ def evaluate_neighbors(model: NeighborModel, test: Data, policy: Policy) -> tupl
 
 
 def evaluate_linear(model: LinearModel, test: Data, policy: Policy) -> tuple[Scores, TestRows]:
-    """Or a generalised one. Rows that lack a predictor are left out, and counted."""
-    design, responses = model.design, model.design.terms.responses
+    """Score a linear or generalised linear model. Rows that lack a predictor are left out, and counted."""
+    design = model.design
+    responses = model.design.terms.responses
     classes = model.response.classes if isinstance(model, GeneralizedModel) else ()
     table = as_table(test, kinds_to_read(dict(design.kinds), responses, classes) | model.kinds)
     require_responses(responses, table)
-    answered, means = _linear_truth(model, table), model.predict(table)
+    answered = _linear_truth(model, table)
+    means = model.predict(table)
     policy.check(bool(answered.classes))
     is_kept = ~np.isnan(means[answered.rows])
     if not is_kept.any():
         raise NearfitError("Every test row lacks a predictor, so the model predicts none. Fill them in.")
     truth = replace(answered, rows=answered.rows[is_kept], values=answered.values[is_kept])
-    predicted, decisions = means[truth.rows, None], None
+    predicted = means[truth.rows, None]
+    decisions = None
     if isinstance(model, GeneralizedModel):
         predicted = model.family.mean(predicted)
         if truth.classes:
@@ -117,8 +120,12 @@ def _decisions(
 
 
 def _linear_truth(model: LinearModel, table: Table) -> Truth:
-    """A binomial response of one trial a row is classes, and counts and shares are numbers."""
-    design, responses = model.design, model.design.terms.responses
+    """Read the true responses of test rows.
+
+    A binomial response of one trial a row is classes, and counts and shares are numbers.
+    """
+    design = model.design
+    responses = model.design.terms.responses
     if isinstance(model, GeneralizedModel) and model.response.classes:
         [(_, labels)] = design.response.evaluate(design.conform(table, design.response_columns))
         return read_truth(responses, [labels], model.response.classes)
@@ -139,7 +146,10 @@ def _linear_keys(model: LinearModel, table: Table, targets: Floats) -> Ints:
 
 
 class Overlap(NamedTuple):
-    """Of the test rows with some or all of the training rows. Each row is known by a key of its values."""
+    """The overlap of the test rows with some or all of the training rows.
+
+    Each row is known by a key of its values.
+    """
 
     is_found: Bools
     n_rows: int
@@ -157,7 +167,10 @@ class Overlap(NamedTuple):
         return cls(np.any(found, axis=0), *map(sum, counts))
 
     def n_shared(self, test: Ints) -> int:
-        """0 if fresh rows would match as often, as they do in a table of a few yes/no columns."""
+        """Count the test rows that are training rows.
+
+        The count is 0 if fresh rows would match as often, as they do in a table of a few yes/no columns.
+        """
         n_found = int(self.is_found.sum())
         if n_found == self.n_rows == len(test) and not (self.checksum - int(test.sum())) % 2**64:
             return n_found

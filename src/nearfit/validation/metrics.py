@@ -20,13 +20,14 @@ from nearfit.validation.smoothing import Curve
 from nearfit.validation.truth import Truth
 
 LEAST_PROBABILITY = float(np.finfo(float).eps)  # scikit-learn's, which keeps a log loss finite
-_BINS, _ROWS_IN_A_BIN = 10, 20
+_BINS = 10
+_ROWS_IN_A_BIN = 20
 
 ScoreName = Literal["rmse", "mae", "brier", "log_loss", "error", "auc"]
 
 
 class Decisions(NamedTuple):
-    """What was made of class probabilities."""
+    """The classes that were chosen from probabilities, with the positive class and any costs."""
 
     chosen: Ints
     positive: int | None
@@ -34,7 +35,7 @@ class Decisions(NamedTuple):
 
 
 class Reliability(NamedTuple):
-    """For bins of like probability: the mean that was given, and how often it came true, with 95% limits."""
+    """The mean probability in each bin of like probabilities, and how often it came true, with 95% limits."""
 
     given: Floats
     observed: Floats
@@ -44,7 +45,7 @@ class Reliability(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class NumberScores:
-    """Each metric has an entry for each target."""
+    """The metrics of predicted numbers. Each metric has an entry for each target."""
 
     targets: tuple[str, ...]
     actual: Floats
@@ -60,7 +61,10 @@ class NumberScores:
 
 @dataclass(frozen=True, eq=False)
 class ClassScores:
-    """Each array of metrics has an entry for each of `classes`, and is computed when it is first needed."""
+    """The metrics of predicted classes.
+
+    Each array of metrics has an entry for each of `classes`, and is computed when it is first needed.
+    """
 
     truth: Truth
     probabilities: Floats
@@ -69,7 +73,7 @@ class ClassScores:
 
     @cached_property
     def classes(self) -> tuple[Label, ...]:
-        """Those that occur, are predicted or are positive."""
+        """The classes that occur, are predicted or are positive."""
         return tuple(self.truth.classes[label] for label in self._present)
 
     @property
@@ -82,7 +86,7 @@ class ClassScores:
 
     @cached_property
     def confusion(self) -> Ints:
-        """(actual, predicted), in rows."""
+        """The counts of rows, by actual and then predicted class."""
         count = len(self._present)
         actual, chosen = np.searchsorted(self._present, [self.truth.labels, self.decisions.chosen])
         return np.bincount(actual * count + chosen, minlength=count**2).reshape(count, count)
@@ -108,7 +112,7 @@ class ClassScores:
 
     @property
     def n_ruled_out(self) -> int:
-        """The rows whose class had probability 0."""
+        """The number of rows whose class had probability 0."""
         return int((_given_to(self.truth.labels, self.probabilities) < LEAST_PROBABILITY).sum())
 
     @cached_property
@@ -120,7 +124,8 @@ class ClassScores:
             sample_weight=self.weights,
             zero_division=np.nan,
         )
-        roc, pr = self.roc, self.precision_recall
+        roc = self.roc
+        pr = self.precision_recall
         return dict(zip(("precision", "recall", "f1"), rates)) | {
             "auc": np.array([metrics.auc(*roc[c]) if c in roc else np.nan for c in self.classes]),
             "pr_auc": np.array([_area_of_steps(*pr[c]) if c in pr else np.nan for c in self.classes]),
@@ -128,13 +133,17 @@ class ClassScores:
 
     @property
     def means(self) -> dict[str, float]:
-        """Every class counts alike. As in scikit-learn, an undefined precision or recall counts as 0."""
-        return {
-            name: float(np.nan_to_num(values).mean())
-            if not name.endswith("auc")
-            else float(np.nanmean(values) if self.roc else np.nan)
-            for name, values in self.by_class.items()
-        }
+        """The plain mean of each metric over the classes.
+
+        As in scikit-learn, an undefined precision or recall counts as 0.
+        """
+        means = {}
+        for name, values in self.by_class.items():
+            if name.endswith("auc"):
+                means[name] = float(np.nanmean(values)) if self.roc else np.nan
+            else:
+                means[name] = float(np.nan_to_num(values).mean())
+        return means
 
     @property
     def overall(self) -> dict[str, float]:
@@ -153,7 +162,7 @@ class ClassScores:
 
     @cached_property
     def precision_recall(self) -> dict[Label, Curve]:
-        """Recall and precision likewise, from the lowest threshold up."""
+        """The recall and precision of each class against the rest, from the lowest threshold up."""
         options = {"sample_weight": self.weights, "drop_intermediate": True}
         return {
             name: Curve(*metrics.precision_recall_curve(*self._against_rest(label), **options)[1::-1])
@@ -162,20 +171,33 @@ class ClassScores:
 
     @property
     def reliability(self) -> Reliability:
-        """Of the positive class, or else of each row's predicted one. Equal probabilities share a bin."""
-        positive, chosen = self.decisions.positive, self.decisions.chosen
-        asked = chosen if positive is None else np.full(len(chosen), positive)
-        given, n_bins = _given_to(asked, self.probabilities), np.clip(len(asked) // _ROWS_IN_A_BIN, 1, _BINS)
+        """The calibration of the positive class, or else of each row's predicted one.
+
+        Equal probabilities share a bin.
+        """
+        positive = self.decisions.positive
+        asked = self.decisions.chosen if positive is None else np.full(len(self.weights), positive)
+        given = _given_to(asked, self.probabilities)
+
         # Bins of equally many rows would nearly all lie at 0 when a class is rare.
-        doubt = np.sqrt(np.abs(given * (1 - given))) + 1e-3
-        edges = np.quantile(given, np.arange(1, n_bins) / n_bins, weights=doubt, method="inverted_cdf")
+        n_bins = np.clip(len(asked) // _ROWS_IN_A_BIN, 1, _BINS)
+        spreads = np.sqrt(np.abs(given * (1 - given))) + 1e-3
+        edges = np.quantile(given, np.arange(1, n_bins) / n_bins, weights=spreads, method="inverted_cdf")
         is_used = self.weights > 0
-        _, bins, counts = np.unique(np.searchsorted(edges, given[is_used]), False, True, True)
-        weights, came_true = self.weights[is_used], (asked == self.truth.labels)[is_used]
+        _, bins, counts = np.unique(
+            np.searchsorted(edges, given[is_used]), return_inverse=True, return_counts=True
+        )
+
+        weights = self.weights[is_used]
+        came_true = (asked == self.truth.labels)[is_used]
         totals = np.bincount(bins, weights)
-        means, shares = (np.bincount(bins, weights * each) / totals for each in (given[is_used], came_true))
-        hits = np.clip(shares, 0, 1) * counts  # the limits are Jeffreys's
-        lower, upper = (betaincinv(hits + 0.5, counts - hits + 0.5, tail) for tail in (0.025, 0.975))
+        means = np.bincount(bins, weights * given[is_used]) / totals
+        shares = np.bincount(bins, weights * came_true) / totals
+
+        # The limits are Jeffreys's.
+        hits = np.clip(shares, 0, 1) * counts
+        lower = betaincinv(hits + 0.5, counts - hits + 0.5, 0.025)
+        upper = betaincinv(hits + 0.5, counts - hits + 0.5, 0.975)
         return Reliability(means, shares, np.minimum(lower, shares), np.maximum(upper, shares))
 
     @cached_property
@@ -190,7 +212,7 @@ class ClassScores:
         return {self.truth.classes[label]: label for label in labels if len(labels) > 1}
 
     def _against_rest(self, label: int) -> tuple[Bools, Floats]:
-        return self.truth.labels == label, chances_of(label, self.probabilities)
+        return self.truth.labels == label, probabilities_of(label, self.probabilities)
 
     def _mean(self, values: np.ndarray) -> float:
         return float(np.average(values, weights=self.weights))
@@ -202,7 +224,10 @@ Scores = NumberScores | ClassScores
 def score(
     truth: Truth, predicted: Floats, decisions: Decisions | None, weights: Floats | None = None
 ) -> Scores:
-    """`predicted` has a row for each of the truth's, and a column for each target or class of training."""
+    """Score predictions against the truth.
+
+    `predicted` has a row for each of the truth's, and a column for each target or class of training.
+    """
     if len(faults := np.flatnonzero(~np.isfinite(predicted).all(axis=1))):
         raise NearfitError(
             f"The prediction for test row {row_number(truth.rows[faults[0]])} is infinite. "
@@ -218,39 +243,51 @@ def log_losses(labels: Ints, probabilities: Floats) -> Floats:
 
 
 def brier_scores(labels: Ints, probabilities: Floats) -> Floats:
-    """Summed over the classes; of two, as is usual, only one counts."""
+    """Return each row's squared error, summed over the classes.
+
+    Of two classes, as is usual, only one counts.
+    """
     given = _given_to(labels, probabilities)
     others = np.maximum(np.einsum("rc,rc->r", probabilities, probabilities) - given**2, 0)
     return (others + (1 - given) ** 2) / (2 if probabilities.shape[1] == 2 else 1)
 
 
-def chances_of(label: int, probabilities: Floats) -> Floats:
+def probabilities_of(label: int, probabilities: Floats) -> Floats:
     return probabilities[:, label] if label < probabilities.shape[1] else np.zeros(len(probabilities))
 
 
 def _given_to(labels: Ints, probabilities: Floats) -> Floats:
-    """A class that training lacked had probability 0."""
+    """Return the probability that each row gave to its label, which is 0 for a class that training lacked."""
     is_known = labels < probabilities.shape[1]
     return probabilities[np.arange(len(labels)), labels * is_known] * is_known
 
 
 def _area_of_steps(recall: Floats, precision: Floats) -> float:
-    """The average precision. Joining the points by lines would flatter."""
+    """Return the average precision. Joining the points by lines would flatter."""
     return float(-np.diff(recall) @ precision[:-1])
 
 
 def _score_numbers(truth: Truth, predicted: Floats, weights: Floats | None) -> NumberScores:
-    actual, options = truth.values, {"sample_weight": weights, "multioutput": "raw_values"}
+    actual = truth.values
+    options = {"sample_weight": weights, "multioutput": "raw_values"}
     mse = metrics.mean_squared_error(actual, predicted, **options)
     mae = metrics.mean_absolute_error(actual, predicted, **options)
     # scikit-learn makes up a value for each of these two where it has none.
-    amounts, guesses = actual.copy(), predicted.copy()  # a percentage of a logarithm would mean nothing
+    amounts, predicted_amounts = (
+        actual.copy(),
+        predicted.copy(),
+    )  # a percentage of a logarithm would mean nothing
     for t, inverse in enumerate(truth.inverses):
         if inverse:
-            amounts[:, t], guesses[:, t] = np.nan_to_num([inverse(actual[:, t]), inverse(predicted[:, t])])
-    varies, n_zeros = np.ptp(actual, axis=0) > 0, (amounts == 0).sum(axis=0)
+            amounts[:, t], predicted_amounts[:, t] = np.nan_to_num(
+                [inverse(actual[:, t]), inverse(predicted[:, t])]
+            )
+    varies = np.ptp(actual, axis=0) > 0
+    n_zeros = (amounts == 0).sum(axis=0)
     r2 = np.where(varies, metrics.r2_score(actual, predicted, **options) if varies.any() else 0, np.nan)
-    mape = np.where(n_zeros, np.nan, metrics.mean_absolute_percentage_error(amounts, guesses, **options))
+    mape = np.where(
+        n_zeros, np.nan, metrics.mean_absolute_percentage_error(amounts, predicted_amounts, **options)
+    )
     originals = {name: inverse.column for name, inverse in zip(truth.names, truth.inverses) if inverse}
     return NumberScores(truth.names, actual, predicted, mse, np.sqrt(mse), mae, r2, mape, n_zeros, originals)
 
@@ -310,26 +347,35 @@ def _rmse(entry: Entry) -> Measured:
 
 
 def _auc(entry: Entry) -> Measured:
-    """The mean over the classes of each against the rest, with DeLong's influences."""
-    labels, weights = entry.truth.labels, entry.weights
+    """Return the mean AUC of each class against the rest, with DeLong's influences."""
+    labels = entry.truth.labels
+    weights = entry.weights
     strata = [np.flatnonzero(entry.strata == stratum) for stratum in np.unique(entry.strata)]
-    present, total, influences, count = np.unique(labels[weights > 0]), 0.0, np.zeros(len(labels)), 0
+    present = np.unique(labels[weights > 0])
+    total = 0.0
+    influences = np.zeros(len(labels))
+    count = 0
     for label in present:
-        chances, (won, met) = chances_of(label, entry.predicted), np.zeros((2, len(labels)))
+        chances = probabilities_of(label, entry.predicted)
+        (won, met) = np.zeros((2, len(labels)))
         for rows in strata:
             won[rows], met[rows] = _pairs_in_order(chances[rows], labels[rows] == label, weights[rows])
         if pairs := float(weights @ met):  # each is counted from both its ends
             auc = float(weights @ won) / pairs
-            total, count = total + auc, count + 1
+            total = total + auc
+            count = count + 1
             influences += 2 * weights * (won - auc * met) / pairs
     return Measured(total / count, influences / count) if count else Measured(np.nan, influences)
 
 
 def _pairs_in_order(chances: Floats, is_it: np.ndarray, weights: Floats) -> tuple[Floats, Floats]:
-    """For each row, the weight of the other side that it is rightly ranked against, and of all that side."""
+    """Return, for each row, the weight of the other side that it is rightly ranked against, and of all that
+    side.
+    """
     ranks = np.unique(chances, return_inverse=True)[1]
     ones, others = (np.bincount(ranks, weights * side) for side in (is_it, ~is_it))
-    below, above = np.cumsum(others) - others / 2, ones.sum() - np.cumsum(ones) + ones / 2
+    below = np.cumsum(others) - others / 2
+    above = ones.sum() - np.cumsum(ones) + ones / 2
     return np.where(is_it, below[ranks], above[ranks]), np.where(is_it, others.sum(), ones.sum())
 
 

@@ -12,8 +12,12 @@ from nearfit.models.knn import NeighborModel
 from nearfit.tables.columns import CALENDAR, SECONDS_PER_DAY, Column, Numbers, as_categories, level_text
 from nearfit.tables.table import Table
 
-MAX_SWEEPS, MAX_LEVELS = 9, 12
-LONE_STEPS, SURFACE_STEPS, SWEEP_STEPS, AVERAGED_ROWS = 1500, 140, 30, 50
+MAX_SWEEPS = 9
+MAX_LEVELS = 12
+LONE_STEPS = 1500
+SURFACE_STEPS = 140
+SWEEP_STEPS = 30
+AVERAGED_ROWS = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +51,8 @@ class Profile:
 
 
 def profile(model: NeighborModel) -> Profile:
-    table, actual = model.encoder.table_of(model.source.rows), model.source.rows.targets
+    table = model.encoder.table_of(model.source.rows)
+    actual = model.source.rows.targets
     held = {name: table.any_column(name) for name in _heaviest_first(model)}
     names = [name for name, column in held.items() if isinstance(column, Column) and not column.missing.all()]
     if not names:
@@ -63,12 +68,16 @@ def profile(model: NeighborModel) -> Profile:
         steps = LONE_STEPS if n_columns == 1 else SWEEP_STEPS
         shown = names[: max(1, MAX_SWEEPS // actual.shape[1])]
         slices = [_slice(model, [_ruler(model, table, name, steps)]) for name in shown]
-    targets, classes = model.encoder.response.names, tuple(map(level_text, model.classes))
+    targets = model.encoder.response.names
+    classes = tuple(map(level_text, model.classes))
     return Profile(model.encoder.formula, tuple(slices), n_columns, targets, classes, actual)
 
 
 def _slice(model: NeighborModel, rulers: list[Ruler]) -> Slice:
-    """The columns that have no ruler take the values of some training rows, which are averaged over."""
+    """Predict at every combination of the rulers' steps.
+
+    The columns that have no ruler take the values of some training rows, which are averaged over.
+    """
     has_others = len(rulers) < len(model.encoder.sources)
     table = model.encoder.table_of(model.source.sample(AVERAGED_ROWS if has_others else 1))
     shape = (*(len(ruler.places) for ruler in rulers), table.n_rows)
@@ -85,7 +94,8 @@ def _ruler(model: NeighborModel, table: Table, name: str, count: int) -> Ruler:
     column = table[name]
     if isinstance(column, Numbers) and not _has_levels(model, table, name):
         values = np.where(np.isfinite(column.values), column.values, np.nan)
-        low, high = np.nanmin(values), np.nanmax(values)
+        low = np.nanmin(values)
+        high = np.nanmax(values)
         margin = 0 if low < high else (abs(low) or 1) / 20
         steps = np.linspace(low - margin, high + margin, count)
         unit = SECONDS_PER_DAY if column.kind == "datetime" else 1
@@ -105,14 +115,15 @@ def _ruler(model: NeighborModel, table: Table, name: str, count: int) -> Ruler:
 
 
 def _has_levels(model: NeighborModel, table: Table, name: str) -> bool:
-    """Numbers have too, when the formula reads them as `factor(x)`."""
+    """Say whether a column has levels, as numbers do when the formula reads them as `factor(x)`."""
     encoder = model.encoder
     factors = [encoder.terms[f.term] for f in encoder.features if f.is_coded and f.kind != "logical"]
     return not isinstance(table[name], Numbers) or name in source_columns(factors)
 
 
 def _heaviest_first(model: NeighborModel) -> tuple[str, ...]:
-    encoder, weights = model.encoder, column_weights(model)
+    encoder = model.encoder
+    weights = column_weights(model)
     # The textbook method's weights differ only by rounding, which must not reorder the columns.
     features = sorted(encoder.features, key=lambda feature: -round(weights[feature.label], 6))
     return source_columns([encoder.terms[feature.term] for feature in features])

@@ -25,7 +25,10 @@ _TINY = 1e-300
 
 @dataclass(frozen=True)
 class Estimate:
-    """The limits are NaN when there are too few rows or groups to tell."""
+    """A score or a difference, with its uncertainty.
+
+    The limits are NaN when there are too few rows or groups to tell.
+    """
 
     value: float
     se: float
@@ -45,7 +48,7 @@ class Ranking:
 
     @property
     def ranked(self) -> list[str]:
-        """The best first; among equals, the simpler model."""
+        """The models from best to worst. Among equals, the simpler comes first."""
         sign = -1 if self.measure.is_gain else 1
         losses = {model: sign * error.value for model, error in self.errors.items()}
         return sorted(losses, key=lambda model: max(losses[model], min(losses.values()) + self.rounding))
@@ -94,7 +97,7 @@ class _Bounded:
 
 
 class _Ratios(_Bounded):
-    """The same for the logarithms of scores that have none.
+    """Student's intervals for the logarithms of scores that have no bound.
 
     A few rows can make up most of an RMSE. Its plain interval then reaches zero, and not even a perfect
     model would be seen to beat it.
@@ -105,7 +108,10 @@ class _Ratios(_Bounded):
         return Estimate(error.value, self._se(error.influences), lower, upper)
 
     def difference(self, a: Measured, b: Measured) -> Estimate:
-        """a − b is (a + b)·tanh(log(a/b)/2). Both factors are uncertain, but only the ratio sets the sign."""
+        """Estimate a − b as (a + b)·tanh(log(a/b)/2).
+
+        Both factors are uncertain, but only the ratio sets the sign.
+        """
         total = self.error(Measured(a.value + b.value, a.influences + b.influences))
         log_ratio = np.log(a.value or _TINY) - np.log(b.value or _TINY)
         contrasts = np.tanh((log_ratio + self._reach(_relative(a) - _relative(b))) / 2)
@@ -115,7 +121,8 @@ class _Ratios(_Bounded):
 
 
 def rank_models(held_out: HeldOutPredictions) -> Ranking:
-    truth, weights = held_out.truth, held_out.weights / held_out.weights.sum()
+    truth = held_out.truth
+    weights = held_out.weights / held_out.weights.sum()
     units = np.arange(len(weights))
     if held_out.units is not None:
         units = np.unique(held_out.units, return_inverse=True)[1]
@@ -123,7 +130,9 @@ def rank_models(held_out: HeldOutPredictions) -> Ranking:
     # Another split would also change the rows that are learned from, which the spread of the scored rows
     # does not show. The correction is Nadeau and Bengio's; with ten folds it widens an interval by 45%.
     widening = 1 + len(weights) / held_out.n_learned * (held_out.n_folds > 0)
-    name, values, errors = held_out.whole.score, {}, {}
+    name = held_out.whole.score
+    values = {}
+    errors = {}
     scores = {
         model: score(truth, each, _decisions(held_out, model), held_out.weights)
         for model, each in held_out.predictions.items()

@@ -40,31 +40,38 @@ class Diagnostics:
 
 @np.errstate(divide="ignore", invalid="ignore")
 def diagnose(model: LinearModel, row_numbers: Ints | None = None) -> Diagnostics:
-    """Rows of weight 0 are left out, and residuals are weighted: for a generalised model, Pearson's.
+    """Compute the four panels.
+
+    Rows of weight 0 are left out, and residuals are weighted: for a generalised model, Pearson's.
 
     `row_numbers` are the user's, if the model was given only some rows of their table.
     """
-    rows, is_generalized = influence(model), isinstance(model, GeneralizedModel)
+    rows = influence(model)
+    is_generalized = isinstance(model, GeneralizedModel)
     if row_numbers is not None:
         rows = replace(rows, row=row_numbers[rows.row])
-    used, scaled = ~np.isnan(rows.hat), np.isfinite(rows.rstandard)
+    used = ~np.isnan(rows.hat)
+    scaled = np.isfinite(rows.rstandard)
     if not scaled.any():
         raise NearfitError(
             "The model fits every row exactly, so it has no residuals to plot. Add rows or remove terms."
         )
-    residuals, fitted, numbers = model.weighted_residuals, model.linear_predictor, rows.row[scaled]
+    residuals = model.weighted_residuals
+    fitted = model.linear_predictor
+    numbers = rows.row[scaled]
     standard = (residuals / np.sqrt(model.dispersion * (1 - rows.hat)))[scaled]
     # As in R: a robust smoother would take the rarer outcome's residuals for outliers, and ignore them.
     smooth = partial(lowess, robust_steps=0) if is_generalized else lowess
+    hat = rows.hat[scaled]
     return Diagnostics(
-        model.design.terms.text,
-        is_generalized,
-        _panel(fitted[used], residuals[used], rows.row[used], np.abs(residuals[used]), smooth),
-        _quantiles(rows.rstandard[scaled], numbers, are_folded=is_generalized),
-        _panel(fitted[scaled], np.sqrt(np.abs(standard)), numbers, np.abs(standard), smooth),
-        _panel(rows.hat[scaled], standard, numbers, np.nan_to_num(rows.cooks_distance[scaled]), smooth),
-        _cooks_contours(float(rows.hat[scaled].max()), model.solution.rank),
-        rows.row[rows.hat == 1],
+        formula=model.design.terms.text,
+        is_generalized=is_generalized,
+        residuals=_panel(fitted[used], residuals[used], rows.row[used], np.abs(residuals[used]), smooth),
+        quantiles=_quantiles(rows.rstandard[scaled], numbers, are_folded=is_generalized),
+        spread=_panel(fitted[scaled], np.sqrt(np.abs(standard)), numbers, np.abs(standard), smooth),
+        leverage=_panel(hat, standard, numbers, np.nan_to_num(rows.cooks_distance[scaled]), smooth),
+        cooks_contours=_cooks_contours(float(hat.max()), model.solution.rank),
+        exact_rows=rows.row[rows.hat == 1],
     )
 
 
@@ -79,16 +86,23 @@ def _panel(
 
 
 def _quantiles(values: Floats, numbers: Ints, are_folded: bool) -> Panel:
-    """R's `qqnorm`, and the line of `qqline` through the quartiles. For `glm`, R folds away the signs."""
+    """Compute R's `qqnorm`, and the line of `qqline` through the quartiles.
+
+    For `glm`, R folds away the signs.
+    """
 
     def normal(shares: Floats) -> Floats:
         return ndtri((1 + shares) / 2 if are_folded else shares)
 
     values = np.abs(values) if are_folded else values
-    order, count, quartiles = np.argsort(values), len(values), np.array([0.25, 0.75])
+    order = np.argsort(values)
+    count = len(values)
+    quartiles = np.array([0.25, 0.75])
     inset = 3 / 8 if count <= 10 else 1 / 2
     expected = normal((np.arange(1, count + 1) - inset) / (count + 1 - 2 * inset))
-    (left, right), (low, high), ends = normal(quartiles), np.quantile(values, quartiles), expected[[0, -1]]
+    (left, right) = normal(quartiles)
+    (low, high) = np.quantile(values, quartiles)
+    ends = expected[[0, -1]]
     line = Curve(ends, low + (ends - left) * (high - low) / (right - left))
     return _panel(expected, values[order], numbers[order], np.abs(values[order]), lambda *_: line)
 

@@ -20,7 +20,10 @@ N_KS = 12
 
 @dataclass(frozen=True)
 class Population:
-    """Rows are uniform on `domain`. The response is `function` of the first columns, plus normal noise."""
+    """The known truth from which data sets are drawn.
+
+    Rows are uniform on `domain`. The response is `function` of the first columns, plus normal noise.
+    """
 
     function: Callable[..., Any]
     columns: int
@@ -53,7 +56,9 @@ class Population:
         return rng.uniform(*self.domain, (count, self.columns + self.noise_columns))
 
     def cover(self, rng: np.random.Generator) -> Floats:
-        """Points that are evenly spaced in each column, so that an average over them owes little to luck."""
+        """Return points that are evenly spaced in each column, so that an average over them owes little to
+        luck.
+        """
         steps = np.linspace(*self.domain, 2 * N_POINTS + 1)[1::2]
         return rng.permuted(np.tile(steps[:, None], self.columns + self.noise_columns), axis=0)
 
@@ -75,7 +80,10 @@ class Population:
 
 @dataclass(frozen=True, eq=False)
 class Decomposition:
-    """Arrays have an entry for each of `ks`, and last one for the linear model."""
+    """The squared bias and the variance of each model.
+
+    Arrays have an entry for each of `ks`, and last one for the linear model.
+    """
 
     ks: Ints
     squared_bias: Floats
@@ -93,8 +101,9 @@ class Decomposition:
 def decompose(
     population: Population, points: Floats, ks: Ints, n_rows: int, n_datasets: int, rng: np.random.Generator
 ) -> Decomposition:
-    """Both parts are averaged over `points`."""
-    truth, first = population.truth(points), []
+    """Measure the squared bias and the variance of each model, averaged over `points`."""
+    truth = population.truth(points)
+    first = []
     mean, squares = np.zeros((2, len(points), len(ks) + 1))
     for count, estimates in enumerate(_estimates(population, points, ks, n_rows, n_datasets, rng), 1):
         step = estimates - mean  # Welford's update, so that memory does not grow with the data sets
@@ -109,9 +118,14 @@ def decompose(
 def _estimates(
     population: Population, points: Floats, ks: Ints, n_rows: int, n_datasets: int, rng: np.random.Generator
 ) -> Iterator[Floats]:
-    """For each data set, (point, model). Its columns share one scale, and its distances do not tie."""
-    centre, width = np.mean(population.domain), points.shape[1]
-    norm, points = Norm(np.ones(width), width, 2.0), np.ascontiguousarray(points)
+    """Yield each data set's estimates, as (point, model).
+
+    Its columns share one scale, and its distances do not tie.
+    """
+    centre = np.mean(population.domain)
+    width = points.shape[1]
+    norm = Norm(np.ones(width), width, 2.0)
+    points = np.ascontiguousarray(points)
     with stage("Simulating", n_datasets) as advance:
         for _ in range(n_datasets):
             rows = population.draw(n_rows, rng)
@@ -146,7 +160,7 @@ def _read_domain(domain: Any) -> tuple[float, float]:
 
 
 def _finite(values: Any) -> Floats:
-    """Empty, unless all are finite numbers."""
+    """Convert the values to an array, which is empty unless all are finite numbers."""
     try:
         numbers = np.asarray(values, np.float64)
     except (TypeError, ValueError):

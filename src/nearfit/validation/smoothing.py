@@ -17,11 +17,15 @@ class Curve(NamedTuple):
 
 
 def lowess(x: Floats, y: Floats, robust_steps: int = 3) -> Curve:
-    """Cleveland's local lines, at up to 100 places and on up to 5,000 rows. Incomplete rows are skipped."""
+    """Smooth by Cleveland's local lines, at up to 100 places and on up to 5,000 rows.
+
+    Incomplete rows are skipped.
+    """
     rows = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
     if len(rows) > MAX_ROWS:
         rows = np.random.default_rng(0).choice(rows, MAX_ROWS, replace=False)
-    x, y = x[rows], y[rows]
+    x = x[rows]
+    y = y[rows]
     anchors = _anchors(x)
     if len(anchors) < 2:
         return Curve(anchors, np.full(len(anchors), np.median(y) if len(y) else np.nan))
@@ -55,7 +59,7 @@ def _tricube(distances: Floats, count: int) -> Floats:
 
 
 def _local_lines(offsets: Floats, y: Floats, weights: Floats) -> Floats:
-    """The height of each weighted line at offset 0. Rows with next to no spread give their mean."""
+    """Return the height of each weighted line at offset 0. Rows with next to no spread give their mean."""
     weights = weights / weights.sum(axis=1, keepdims=True)
     centres = (weights * offsets).sum(axis=1)
     centred = offsets - centres[:, None]

@@ -37,7 +37,7 @@ class Truth:
         return self.values[:, 0].astype(np.int64)
 
     def column(self, values: np.ndarray) -> Column:
-        """Numbers, or positions in `classes`, as the user knows them."""
+        """Return numbers, or positions in `classes`, as a column of the values that the user knows."""
         return Categories(values.astype(np.int32), self.classes) if self.classes else Numbers(values)
 
 
@@ -48,7 +48,10 @@ def training_truth(response: Response, rows: Dataset) -> Truth:
 def kinds_to_read(
     predictors: Mapping[str, ReadKind | None], responses: Sequence[Variable], classes: tuple[Label, ...] = ()
 ) -> dict[str, ReadKind | None]:
-    """The columns to find in a test file, with their types where known: a class named 01 must stay text."""
+    """Name the columns to find in a test file, with their types where known.
+
+    A class named 01 must stay text.
+    """
     kinds: dict[str, ReadKind | None] = {name: None for response in responses for name in response.columns}
     if responses[0].name is not None and classes and isinstance(classes[0], str | bool):
         kinds[responses[0].name] = "text" if isinstance(classes[0], str) else "logical"
@@ -69,7 +72,10 @@ def require_responses(responses: Sequence[Variable], table: Table) -> None:
 def read_truth(
     responses: Sequence[Variable], columns: Sequence[Column], classes: tuple[Label, ...] = ()
 ) -> Truth:
-    """`columns` are the values of the `responses`, and `classes` are those that the model knows."""
+    """Read the true responses of the rows that have them.
+
+    `columns` are the values of the `responses`, and `classes` are those that the model knows.
+    """
     names = names_of(responses)
     rows = np.flatnonzero(~np.any([column.missing for column in columns], axis=0))
     if not len(rows):

@@ -17,11 +17,12 @@ NESTING_TOLERANCE = 1e-5
 
 @np.errstate(divide="ignore", invalid="ignore")
 def sequential_anova(model: LinearModel) -> Columns:
-    """What each term adds to those before it. A term that is wholly aliased has no row."""
+    """Test what each term adds to those before it. A term that is wholly aliased has no row."""
     solution = model.solution
     rows = []
     for label, span in zip(model.design.term_labels, model.design.spans):
-        effects = solution.effects[slice(*np.searchsorted(solution.kept, [span.start, span.stop]))]
+        first, stop = np.searchsorted(solution.kept, [span.start, span.stop])
+        effects = solution.effects[first:stop]
         if len(effects):
             rows.append((label, len(effects), effects @ effects))
     labels, df, sum_sq = map(np.array, zip(*rows, ("Residuals", solution.df_residual, solution.rss)))
@@ -33,13 +34,15 @@ def sequential_anova(model: LinearModel) -> Columns:
 
 @np.errstate(divide="ignore", invalid="ignore")
 def nested_anova(models: Sequence[LinearModel]) -> Columns:
-    """Each model against the one before, with the variance of the largest."""
+    """Test each model against the one before, with the variance of the largest."""
     check_nested(models)
     largest = max((model.solution for model in models), key=lambda solution: solution.rank)
     df_residual = np.array([model.solution.df_residual for model in models])
     rss = np.array([model.solution.rss for model in models])
-    df, sum_sq = 0.0 - np.diff(df_residual, prepend=np.nan), 0.0 - np.diff(rss, prepend=np.nan)
-    f = np.where(df * sum_sq >= 0, sum_sq / np.where(df == 0, np.nan, df) / largest.variance, np.nan)
+    df = 0.0 - np.diff(df_residual, prepend=np.nan)
+    sum_sq = 0.0 - np.diff(rss, prepend=np.nan)
+    mean_sq = sum_sq / np.where(df == 0, np.nan, df)
+    f = np.where(df * sum_sq >= 0, mean_sq / largest.variance, np.nan)
     p = f_p_value(f, np.abs(df), largest.df_residual)
     formulas = [model.design.terms.text for model in models]
     return {
@@ -70,15 +73,21 @@ def _check_comparable(smaller: LinearModel, larger: LinearModel) -> None:
         raise NearfitError(f"{texts} have different responses. Fit both to the same response and rows.")
     if not np.array_equal(smaller.weights, larger.weights):
         raise NearfitError(f"{texts} have different weights. Fit both with the same weights.")
-    r, rank = merge(_joint_triangles(smaller, larger)).r, larger.solution.rank
+    r = merge(_joint_triangles(smaller, larger)).r
+    rank = larger.solution.rank
     if (column_norms(r[rank:, rank:]) > NESTING_TOLERANCE * column_norms(r[:, rank:])).any():
         raise NearfitError(f"{texts} are not nested, so no test applies. Compare their `aic` instead.")
 
 
 def _joint_triangles(smaller: LinearModel, larger: LinearModel) -> Iterator[Triangle]:
-    """The larger model's columns, then all that they must span: the smaller one's, and any extra offset."""
-    size, weights = larger.design.block_rows, larger.weights
-    outer, inner = larger.solution, smaller.solution
+    """Yield triangles of the larger model's columns, followed by all that they must span.
+
+    That is the smaller one's columns, and any extra offset.
+    """
+    size = larger.design.block_rows
+    weights = larger.weights
+    outer = larger.solution
+    inner = smaller.solution
     shift = np.concatenate([outer.shift[outer.kept], inner.shift[inner.kept], [0.0]])
     blocks = (model.design.blocks(model.rows.table, False, size) for model in (larger, smaller))
     for (rows, wide), (_, narrow) in zip(*blocks):
@@ -88,7 +97,7 @@ def _joint_triangles(smaller: LinearModel, larger: LinearModel) -> Iterator[Tria
 
 
 def sequential_deviance(model: GeneralizedModel) -> Columns:
-    """What each term adds to those before it, which takes a fit for each."""
+    """Test what each term adds to those before it, which takes a fit for each."""
     labels = model.design.term_labels
     table = _drops([*map(model.of_first_terms, range(len(labels))), model], are_growing=True)
     return {"term": ["NULL", *labels], "df": table.pop("df"), "deviance": table.pop("deviance"), **table}
@@ -105,10 +114,11 @@ def nested_deviance(models: Sequence[GeneralizedModel]) -> Columns:
 
 @np.errstate(divide="ignore", invalid="ignore")
 def _drops(models: Sequence[GeneralizedModel], are_growing: bool) -> Columns:
-    """Each model against the one before: by chi-squared, or by F with the dispersion of the largest."""
+    """Test each model against the one before: by chi-squared, or by F with the dispersion of the largest."""
     df_residual = np.array([model.solution.df_residual for model in models])
     deviances = np.array([model.deviance for model in models])
-    df, drops = 0.0 - np.diff(df_residual, prepend=np.nan), 0.0 - np.diff(deviances, prepend=np.nan)
+    df = 0.0 - np.diff(df_residual, prepend=np.nan)
+    drops = 0.0 - np.diff(deviances, prepend=np.nan)
     if are_growing:
         drops = np.where(df == 0, 0, np.maximum(drops, 0))
     table = {"df_residual": df_residual, "residual_deviance": deviances, "df": df, "deviance": drops}

@@ -41,7 +41,7 @@ BLOCKS_PER_CHUNK = 32  # variables are evaluated for this many blocks at once, t
 
 @dataclass(frozen=True)
 class Numeric:
-    """Numbers enter as they are; only `poly` and splines have more than one suffix."""
+    """The coding of numbers, which enter as they are. Only `poly` and splines have more than one suffix."""
 
     suffixes: tuple[str, ...]
 
@@ -54,7 +54,11 @@ class Numeric:
 
 @dataclass(frozen=True)
 class Factor:
-    """With `full`, a 0/1 column for each level; else contrasts: polynomial if ordered, or treatment."""
+    """The coding of categories.
+
+    With `full`, each level has a 0/1 column. Otherwise there are contrasts: polynomial ones for ordered
+    levels, or else treatment contrasts.
+    """
 
     levels: tuple[Label, ...]
     ordered: bool
@@ -103,7 +107,10 @@ class Part(NamedTuple):
 
 
 class Block(NamedTuple):
-    """`matrix` is (coefficients + 1, rows), and is the receiver's to overwrite."""
+    """Some rows of the model matrix.
+
+    `matrix` is (coefficients + 1, rows), and is the receiver's to overwrite.
+    """
 
     rows: slice
     matrix: Floats
@@ -168,7 +175,10 @@ class Design:
 
     @cached_property
     def _parts(self) -> list[list[Part]]:
-        """R's rule: a factor is coded by contrasts if the rest of its term lies within an earlier term."""
+        """The coding of each variable in each term.
+
+        By R's rule, a factor is coded by contrasts if the rest of its term lies within an earlier term.
+        """
         positions = {variable: position for position, variable in enumerate(self.terms.variables)}
         earlier: dict[int, set[int]] = defaultdict(set)  # the terms so far that hold each variable
         lacks_constant = not self.terms.intercept
@@ -193,18 +203,21 @@ class Design:
         return max(BLOCK_CELLS // (self.width + 1), 2 * (self.width + 1))
 
     def with_terms(self, positions: Sequence[int]) -> "Design":
-        """A smaller model of the same rows, with the same intercept and offsets."""
+        """Return a smaller model of the same rows, with the same intercept and offsets."""
         terms = replace(self.terms, terms=tuple(self.terms.terms[position] for position in positions))
         codings = dict(zip(self.terms.variables, self.codings))
         return replace(self, terms=terms, codings=tuple(codings[variable] for variable in terms.variables))
 
     def conform(self, table: Table, names: tuple[str, ...]) -> Table:
-        """Some columns of new data, in the types and units that they had in training."""
+        """Return some columns of new data, in the types and units that they had in training."""
         kinds = dict(self.kinds)
         return Table(names, [_conformed(table[name], kinds[name], name) for name in names], table.n_rows)
 
     def blocks(self, table: Table, with_response: bool = True, size: int | None = None) -> Iterator[Block]:
-        """The last matrix column is the response, or else zero, less the offsets."""
+        """Yield the model matrix in blocks of rows.
+
+        The last matrix column is the response, or else zero, less the offsets.
+        """
         size = size or self.block_rows
         for first in range(0, table.n_rows, size * BLOCKS_PER_CHUNK):
             chunk = table.take(slice(first, first + size * BLOCKS_PER_CHUNK))
@@ -245,7 +258,7 @@ class Design:
 
 
 def numbers_of(variable: Variable, table: Table) -> Floats:
-    """A response or an offset, with logicals as 0 and 1."""
+    """Compute a response or an offset, with logicals as 0 and 1."""
     return numeric(variable.evaluate(table)[0][1])
 
 
@@ -270,7 +283,8 @@ def _values(variable: Variable, coding: Coding, chunk: Table, first_row: int) ->
 def _known_codes(column: Column, factor: Factor, label: str, first_row: int) -> Any:
     codes = codes_in(column, factor.levels)
     if codes.min(initial=0) == UNSEEN:
-        row, column = int(codes.argmin()), as_categories(column)
+        row = int(codes.argmin())
+        column = as_categories(column)
         level = level_text(column.levels[column.codes[row]])
         raise NearfitError(
             f"Row {row_number(first_row + row)} has the level {level!r} of {label}, "

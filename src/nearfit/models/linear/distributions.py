@@ -10,7 +10,7 @@ from nearfit.errors import bad_value
 
 
 def t_p_value(t: Floats, df: float) -> Floats:
-    """With infinite degrees of freedom, it is the normal distribution's."""
+    """Return two-sided p-values. With infinite degrees of freedom, they are the normal distribution's."""
     from scipy.special import stdtr
 
     return 2 * stdtr(df, -np.abs(t))
@@ -29,7 +29,7 @@ def chi_squared_p_value(statistics: Floats, df: Floats) -> Floats:
 
 
 def t_multiplier(level: float, df: float) -> float:
-    """How many standard errors reach from the middle to the end of an interval."""
+    """Return how many standard errors reach from the middle to the end of an interval."""
     from scipy.special import stdtrit
 
     if not isinstance(level, Real) or not 0 < level < 1:

@@ -22,7 +22,8 @@ from nearfit.tables.table import Table
 
 FamilyName = Literal["binomial", "poisson", "gaussian"]
 
-_EPSILON, _LEAST_WEIGHT = float(np.finfo(float).eps), 1e-200
+_EPSILON = float(np.finfo(float).eps)
+_LEAST_WEIGHT = 1e-200
 
 Numbering = Callable[[np.intp], int]
 
@@ -46,18 +47,22 @@ class Family(ABC):
 
     @abstractmethod
     def start(self, y: Floats, trials: Floats) -> Floats:
-        """R's first `eta`, which needs no coefficients."""
+        """Return R's first `eta`, which needs no coefficients."""
 
     @abstractmethod
     def working(self, y: Floats, eta: Floats) -> Working: ...
 
     @abstractmethod
     def sides(self, y: Floats) -> Floats:
-        """1 where only an infinite `eta` fits `y` exactly, -1 where only minus infinity does, or else 0."""
+        """Return 1 where only an infinite `eta` fits `y` exactly, −1 where only minus infinity does, or else
+        0.
+        """
 
 
 class Gaussian(Family):
-    name, link, has_dispersion = "gaussian", "identity", True
+    name = "gaussian"
+    link = "identity"
+    has_dispersion = True
 
     def mean(self, eta: Floats) -> Floats:
         return eta
@@ -73,7 +78,8 @@ class Gaussian(Family):
 
 
 class Poisson(Family):
-    name, link = "poisson", "log"
+    name = "poisson"
+    link = "log"
 
     @np.errstate(over="ignore")
     def mean(self, eta: Floats) -> Floats:
@@ -91,7 +97,8 @@ class Poisson(Family):
 
 
 class Binomial(Family):
-    name, link = "binomial", "logit"
+    name = "binomial"
+    link = "logit"
 
     @np.errstate(over="ignore")
     def mean(self, eta: Floats) -> Floats:
@@ -103,10 +110,12 @@ class Binomial(Family):
     def working(self, y: Floats, eta: Floats) -> Working:
         # All is worked from the rarer outcome's odds, because 1 - mean has no digits left in the tail.
         odds = np.exp(-np.abs(eta))
-        rarer, surprise = odds / (1 + odds), y - ~np.signbit(eta)
+        rarer = odds / (1 + odds)
+        surprise = y - ~np.signbit(eta)
         deviances = 2 * (np.log1p(odds) - surprise * eta)
         if (mixed := (y > 0) & (y < 1)).any():
-            share, link = y[mixed], eta[mixed]
+            share = y[mixed]
+            link = eta[mixed]
             deviances[mixed] = _count_deviances(share, -np.logaddexp(0, -link))
             deviances[mixed] += _count_deviances(1 - share, -np.logaddexp(0, link))
         return _working(eta, surprise + np.copysign(rarer, eta), rarer * (1 - rarer), deviances)
@@ -127,7 +136,10 @@ def _working(eta: Floats, residuals: Floats, variances: Floats, deviances: Float
 
 @np.errstate(all="ignore")
 def _count_deviances(y: Floats, log_mean: Floats) -> Floats:
-    """As `y log(y / mean) - y + mean`, a count in the billions would leave only rounding."""
+    """Return the Poisson deviances.
+
+    Computed as `y log(y / mean) - y + mean`, that of a count in the billions would be only rounding.
+    """
     excess = log_mean - np.log(y)
     return 2 * np.where(y > 0, y * (np.expm1(excess) - excess), np.exp(log_mean))
 
@@ -140,7 +152,10 @@ class Outcomes(NamedTuple):
 
 @dataclass(frozen=True)
 class FamilyResponse:
-    """`classes` are the failure and the success, where the response holds categories."""
+    """The way to read a response for a family.
+
+    `classes` are the failure and the success, where the response holds categories.
+    """
 
     family: Family
     classes: tuple[Label, ...] = ()
@@ -162,7 +177,7 @@ class FamilyResponse:
         return cls(family, classes)
 
     def outcomes(self, design: Design, table: Table, number: Numbering) -> Outcomes:
-        """Of complete rows. `number` gives a row's number in the user's table."""
+        """Read the outcomes of complete rows. `number` gives a row's number in the user's table."""
         y, trials = self.read(design.terms, table, number)
         given = np.ones(len(y)) if design.weights is None else numeric(table[design.weights])
         if trials is None:
@@ -173,7 +188,7 @@ class FamilyResponse:
     def read(
         self, terms: Terms, table: Table, number: Numbering = row_number
     ) -> tuple[Floats, Floats | None]:
-        """The response on the scale of the mean, NaN where it is missing, and any trials."""
+        """Return the response on the scale of the mean, NaN where it is missing, and any trials."""
         if self.classes:
             column = as_categories(terms.responses[0].evaluate(table)[0][1])
             with terms.responses[0].named_in_refusals():
@@ -182,7 +197,8 @@ class FamilyResponse:
 
         def refuse(position: int, is_wrong: Bools, remedy: str) -> None:
             if is_wrong.any():
-                variable, row = terms.responses[position], is_wrong.argmax()
+                variable = terms.responses[position]
+                row = is_wrong.argmax()
                 fault = f"{variable.label} is {counts[position][row]:g} in row {number(row)}"
                 raise NearfitError(f"{fault}. {remedy}", column=variable.name)
 
@@ -191,7 +207,11 @@ class FamilyResponse:
         elif not self.family.has_dispersion:
             for position, values in enumerate(counts):
                 refuse(position, values < 0, "A count cannot be negative. Correct it, or make it missing.")
-        return (counts[0], None) if len(counts) == 1 else (counts[0] / sum(counts), counts[0] + counts[1])
+        if len(counts) == 1:
+            return counts[0], None
+        successes, failures = counts
+        trials = successes + failures
+        return successes / trials, trials
 
 
 _BINOMIAL_FORMS = (
@@ -213,7 +233,7 @@ def check_response(family: Family, terms: Terms, table: Table) -> None:
 
 
 def has_fractions(family: Family, outcomes: Outcomes) -> bool:
-    """Whether some count is not whole, so that the likelihood is not that of the family."""
+    """Say whether some count is not whole, so that the likelihood is not that of the family."""
     if family.has_dispersion:
         return False
     y, weights, trials = outcomes
@@ -223,14 +243,18 @@ def has_fractions(family: Family, outcomes: Outcomes) -> bool:
 
 @np.errstate(divide="ignore", invalid="ignore")
 def log_likelihood(family: Family, outcomes: Outcomes, eta: Floats) -> float:
-    """Of counts. As in R, a binomial's are rounded, and a Poisson's have none unless they are whole."""
+    """Return the log-likelihood of counts.
+
+    As in R, a binomial's are rounded, and a Poisson's have none unless they are whole.
+    """
     from scipy.special import gammaln
 
     y, weights, trials = outcomes
     if family.name == "poisson":
         terms = y * eta - family.mean(eta) - gammaln(y + 1)
         return -np.inf if has_fractions(family, outcomes) else float((weights * terms)[weights > 0].sum())
-    n, wins = np.rint(trials), np.rint(trials * y)
+    n = np.rint(trials)
+    wins = np.rint(trials * y)
     ways = gammaln(n + 1) - gammaln(wins + 1) - gammaln(n - wins + 1)
     terms = ways - wins * np.logaddexp(0, -eta) - (n - wins) * np.logaddexp(0, eta)
     return float((weights / trials * terms)[weights > 0].sum())

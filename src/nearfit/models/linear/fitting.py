@@ -34,7 +34,7 @@ def fit_linear(terms: Terms, given: RowSource, weights: str | None = None) -> Li
 
 
 def typical_values(design: Design, sample: Dataset, with_response: bool = True) -> Floats:
-    """Each column's median in a few rows, if there is an intercept to absorb it.
+    """Return each column's median in a few rows, if there is an intercept to absorb it.
 
     Unlike a mean it ignores outliers, and it leaves whole numbers whole and constants exactly zero.
     """
@@ -64,7 +64,10 @@ def check_one_number(terms: Terms, table: Table) -> None:
 def learn_design(
     terms: Terms, source: RowSource, weights: str | None, check_response: ResponseCheck = check_one_number
 ) -> tuple[Design, RowSource, Dataset]:
-    """With the complete rows, and some of them in memory that have every level and typical values."""
+    """Learn the design, and return it with the complete rows and a sample of them.
+
+    The sample is in memory, and has every level and typical values.
+    """
     if not len(source.example):
         raise NearfitError("The table has no rows. Pass some data.")
     terms = terms.frozen_by(source.learn)  # as in R, `poly` and `scale` see the rows that will be dropped
@@ -87,8 +90,12 @@ def learn_design(
 
 
 def complete_rows(terms: Terms, weights: str | None, rows: Dataset, carried: tuple[str, ...] = ()) -> Dataset:
-    """For frozen terms. They may share memory with `rows`. The `carried` columns come along as they are."""
-    table, used = rows.table, _used(terms, rows.table, weights)
+    """Return the rows that are complete in frozen terms.
+
+    They may share memory with `rows`. The `carried` columns come along as they are.
+    """
+    table = rows.table
+    used = _used(terms, rows.table, weights)
     incomplete = _incomplete_rows(used, terms.removed, table)
     names = tuple(dict.fromkeys([*(name for variable in used for name in variable.columns), *carried]))
     columns = tuple(table[name] for name in names)
@@ -112,7 +119,7 @@ def weighed(rows: Dataset, weights: str | None) -> Dataset:
 
 
 def typical_rows(rows: Dataset) -> Ints:
-    """The positions of a few rows that have weight, at even steps."""
+    """Return the positions of a few rows that have weight, at even steps."""
     count = int(np.count_nonzero(rows.weights))
     steps = np.linspace(0, count - 1, min(count, TYPICAL_ROWS)).astype(np.int64)
     return steps if count == len(rows) else np.flatnonzero(rows.weights)[steps]
@@ -162,7 +169,10 @@ def _weight_variables(name: str | None, table: Table) -> list[Variable]:
 
 @np.errstate(over="ignore", invalid="ignore")
 def _incomplete_rows(used: tuple[Variable, ...], removed: tuple[Variable, ...], table: Table) -> Bools:
-    """As in R, a variable that was subtracted from the formula still makes a row incomplete."""
+    """Mark the rows that lack a value.
+
+    As in R, a variable that was subtracted from the formula still makes a row incomplete.
+    """
     incomplete = np.zeros(table.n_rows, bool)
     infinite = []
     for position, variable in enumerate((*used, *removed)):

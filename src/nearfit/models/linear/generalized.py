@@ -28,7 +28,7 @@ from nearfit.tables.table import Table
 
 @dataclass(frozen=True, eq=False)
 class GeneralizedModel(LinearModel):
-    """`predict` and `predict_interval` answer on the scale of the link."""
+    """A fitted generalised linear model. `predict` and `predict_interval` answer on the scale of the link."""
 
     response: FamilyResponse
     weighted_at: Floats  # the coefficients before the last step; as in R, their weights give the errors
@@ -77,7 +77,7 @@ class GeneralizedModel(LinearModel):
 
     @property
     def weighted_residuals(self) -> Floats:
-        """Pearson's."""
+        """Pearson's residuals."""
         return self.residuals * np.sqrt(self._weighted(self._working.weights))
 
     @property
@@ -115,7 +115,7 @@ class GeneralizedModel(LinearModel):
         return _fitted(scoring.with_terms(range(count)), self.source, self.n_dropped)
 
     def actual(self, table: Table) -> Floats:
-        """The response, on the scale of the mean."""
+        """Return the response, on the scale of the mean."""
         return self.response.read(
             self.design.terms, self.design.conform(table, self.design.response_columns)
         )[0]
@@ -130,7 +130,8 @@ class GeneralizedModel(LinearModel):
         return super().predict_interval(table, level, kind, weights)
 
     def check(self) -> None:
-        responses, classes = self.design.terms.responses, self.response.classes
+        responses = self.design.terms.responses
+        classes = self.response.classes
         is_binomial = self.family.name == "binomial"
         require(len(responses) <= 1 + is_binomial, "The responses")
         require(

@@ -53,13 +53,17 @@ def coefficient_table(model: LinearModel, errors: Errors | None = None) -> Colum
 
 
 def confidence_intervals(model: LinearModel, level: float, errors: Errors) -> Columns:
-    estimates, margins = model.solution.estimates, t_multiplier(level, model.df_tests) * errors.values
+    estimates = model.solution.estimates
+    margins = t_multiplier(level, model.df_tests) * errors.values
     return {"term": list(model.design.names), "lower": estimates - margins, "upper": estimates + margins}
 
 
 def variance_inflation(model: LinearModel) -> Columns:
-    """Fox and Monette's generalised factor for each term, which for one column is the usual one."""
-    design, solution = model.design, model.solution
+    """Return Fox and Monette's generalised inflation factor of each term, which for one column is the usual
+    one.
+    """
+    design = model.design
+    solution = model.solution
     if not solution.intercept:
         raise NearfitError("Variance inflation is measured about the means. Fit the model with an intercept.")
     if solution.rank < design.width:
@@ -78,7 +82,10 @@ def _log_volume(columns: Floats) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Influence:
-    """One entry for each complete row. The last four are NaN at weight 0, the last three at leverage 1."""
+    """The influence of each complete row.
+
+    The last four fields are NaN at weight 0, and the last three at leverage 1.
+    """
 
     row: Ints
     fitted: Floats
@@ -91,10 +98,15 @@ class Influence:
 
 @np.errstate(divide="ignore", invalid="ignore")
 def influence(model: LinearModel) -> Influence:
-    """As R's for `glm`, which for `lm` come to the same: its two kinds of residual are one."""
-    solution, deviance = model.solution, model.deviance_residuals
+    """Measure each row's influence as R does for `glm`.
+
+    For `lm` that comes to the same, since its two kinds of residual are one.
+    """
+    solution = model.solution
+    deviance = model.deviance_residuals
     hat = np.where(model.weights > 0, leverage(model), np.nan)
-    rest, dispersion = np.where(hat < 1, 1 - hat, np.nan), model.dispersion or np.nan
+    rest = np.where(hat < 1, 1 - hat, np.nan)
+    dispersion = model.dispersion or np.nan
     pearson_squares = np.square(model.weighted_residuals) / rest
     rstudent = np.sign(deviance) * np.sqrt(deviance**2 + hat * pearson_squares)
     if model.has_dispersion:
@@ -123,7 +135,8 @@ def leverage(model: LinearModel) -> Floats:
 
 
 def standard_errors(model: LinearModel, se: str) -> Floats:
-    solution, power = model.solution, choose("se", se, _LEVERAGE_POWERS)
+    solution = model.solution
+    power = choose("se", se, _LEVERAGE_POWERS)
     if se == "classical":
         return solution.unit_errors * np.sqrt(model.dispersion)
     variances = model.fold(partial(_variances, power), partial(np.sum, axis=0))
@@ -131,8 +144,12 @@ def standard_errors(model: LinearModel, se: str) -> Floats:
 
 
 def clustered_errors(model: LinearModel, se: str, cluster: str) -> tuple[Floats, int]:
-    """With the number of clusters. The rows of `model` carry the column `cluster`."""
-    solution, power = model.solution, choose("se", se, _LEVERAGE_POWERS)
+    """Return clustered standard errors, and the number of clusters.
+
+    The rows of `model` carry the column `cluster`.
+    """
+    solution = model.solution
+    power = choose("se", se, _LEVERAGE_POWERS)
     if se == "classical":
         raise bad_value("se", se, f"takes rows to be independent. With {typed('cluster')}, leave it out.")
     if power:
@@ -148,7 +165,7 @@ def clustered_errors(model: LinearModel, se: str, cluster: str) -> tuple[Floats,
 
 
 def _errors(model: LinearModel, variances: Floats) -> Floats:
-    """A fit with no residual degrees of freedom has no residuals to estimate them from."""
+    """Convert variances to standard errors. They are NaN for a fit with no residual degrees of freedom."""
     return model.solution.spread_out(np.sqrt(variances if model.solution.df_residual else np.nan))
 
 
@@ -182,8 +199,9 @@ def _rotated_blocks(model: LinearModel) -> Iterator[tuple[slice, Floats]]:
 
 
 def _clusters(model: LinearModel, cluster: str) -> Categories:
-    """A row of weight 0 is in none."""
-    column, counts = as_categories(model.rows.table[cluster]), model.weights > 0
+    """Return each row's cluster. A row of weight 0 is in none."""
+    column = as_categories(model.rows.table[cluster])
+    counts = model.weights > 0
     if (blank := column.missing & counts).any():
         row = model.rows.numbers[blank.argmax()]
         raise NearfitError(f"Row {row} has no cluster. Fill it in, or drop that row.", option="cluster")
@@ -191,7 +209,8 @@ def _clusters(model: LinearModel, cluster: str) -> Categories:
 
 
 def _cluster_totals(cluster: str, model: LinearModel) -> Totals:
-    column, pulls = _clusters(model, cluster), model.working_weights * model.residuals
+    column = _clusters(model, cluster)
+    pulls = model.working_weights * model.residuals
     totals = np.zeros((model.solution.rank, len(column.levels) + 1))  # the last is that of no cluster
     for rows, rotated in _rotated_blocks(model):
         for total, scores in zip(totals, rotated * pulls[rows]):
@@ -200,12 +219,16 @@ def _cluster_totals(cluster: str, model: LinearModel) -> Totals:
 
 
 def _adjusted_totals(model: LinearModel, power: float, cluster: str) -> Iterator[Floats]:
-    """Each cluster's pulls are multiplied by (I - H)^-power, where H = Z'ZW is its block of the hat matrix.
+    """Yield how far each cluster moves the estimates, as HC2 or HC3 adjusts it.
+
+    Each cluster's weighted residuals are multiplied by (I - H)^-power, where H = Z'ZW is its block of the hat
+    matrix.
 
     That is I + Z' g(ZWZ') ZW for g(m) = ((1 - m)^-power - 1) / m, which is as wide as the model, not as the
     cluster. Rows are read cluster by cluster, so that only one has its matrices in memory.
     """
-    column, weights = _clusters(model, cluster), model.working_weights
+    column = _clusters(model, cluster)
+    weights = model.working_weights
     order = np.argsort(column.codes, kind="stable")[np.count_nonzero(column.missing) :]
     codes, weights, pulls = column.codes[order], weights[order], (weights * model.residuals)[order]
     ordered = replace(model, source=model.source.map(lambda rows: rows.take(order)))

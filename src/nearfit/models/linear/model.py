@@ -49,12 +49,12 @@ class LinearModel:
 
     @cached_property
     def residuals(self) -> Floats:
-        """Of the complete rows, and not weighted."""
+        """The residuals of the complete rows, which are not weighted."""
         return np.concatenate([self.solution.residuals(matrix) for _, matrix in self.training_blocks()])
 
     @property
     def working_weights(self) -> Floats:
-        """Those of the least-squares problem that was solved."""
+        """The weights of the least-squares problem that was solved."""
         return self.weights
 
     @property
@@ -67,7 +67,7 @@ class LinearModel:
 
     @property
     def reported_residuals(self) -> Floats:
-        """What R's `residuals` gives."""
+        """The residuals that R's `residuals` gives."""
         return self.residuals
 
     @property
@@ -100,7 +100,7 @@ class LinearModel:
 
     @cached_property
     def residual_quartiles(self) -> Floats:
-        """Of the weighted residuals, from the least to the greatest."""
+        """The least weighted residual, the three quartiles and the greatest."""
         measure = self._on_part(lambda model: model.weighted_residuals[:, None])
         # Held, so that the rows are read once, though quantiles take two passes.
         residuals = self.source.map(
@@ -119,11 +119,14 @@ class LinearModel:
         _ = self.residual_quartiles, self.has_unequal_weights
 
     def without_rows(self) -> Self:
-        """All that predicting needs."""
+        """Return the model without its training rows, which predicting does not need."""
         return replace(self, source=InMemory.of_table(Table((), (), 0)))
 
     def fold(self, measure: Callable[[Self], T], combine: Callable[[list[T]], T]) -> T:
-        """`RowSource.fold`, where `measure` gets this model with only a part of its rows."""
+        """Fold over the rows as `RowSource.fold` does.
+
+        `measure` gets this model with only a part of its rows.
+        """
         return self.source.fold(self._on_part(measure), combine)
 
     def _on_part(self, measure: Callable[[Self], T]) -> Callable[[Dataset], T]:
@@ -134,18 +137,21 @@ class LinearModel:
         return map(self._shifted, self.design.blocks(self.rows.table, with_response))
 
     def actual(self, table: Table) -> Floats:
-        """The response, on the scale of the predictions."""
+        """Return the response, on the scale of the predictions."""
         return numbers_of(self.design.response, self.design.conform(table, self.design.response.columns))
 
     def predict(self, table: Table) -> Floats:
-        """NaN where a predictor is missing."""
+        """Predict each row, or give NaN where a predictor is missing."""
         predictions = np.empty(table.n_rows)
         for rows, matrix in self._new_blocks(table):
             predictions[rows] = self._predictions(matrix)
         return predictions
 
     def predict_interval(self, table: Table, level: float, kind: str, weights: str | None = None) -> Floats:
-        """A new row has weight 1, as in R, unless `weights` names a column."""
+        """Return lower and upper limits for each row.
+
+        A new row has weight 1, as in R, unless `weights` names a column.
+        """
         has_noise = choose("kind", kind, {"prediction": True, "confidence": False})
         reach = t_multiplier(level, self.df_tests) * np.sqrt(self.dispersion)
         noise = _noise(table, weights) if has_noise else np.zeros(table.n_rows)
@@ -187,7 +193,9 @@ class LinearModel:
             )
 
     def check(self) -> None:
-        design, solution, table = self.design, self.solution, self.rows.table
+        design = self.design
+        solution = self.solution
+        table = self.rows.table
         shape = design.width, design.terms.intercept
         require(shape == (len(solution.estimates), solution.intercept), "The coefficients")
         require((self.weights >= 0).all() and np.count_nonzero(self.weights) == solution.n, "The weights")
@@ -197,7 +205,7 @@ class LinearModel:
 
 
 def _noise(table: Table, weights: str | None) -> Floats:
-    """The variance of each new row's own error, as a multiple of σ²."""
+    """Return the variance of each new row's own error, as a multiple of σ²."""
     if weights is None:
         return np.ones(table.n_rows)
     if not isinstance(weights, str) or (numeric(table[weights]) <= 0).any():

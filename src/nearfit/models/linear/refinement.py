@@ -35,7 +35,8 @@ def refine(solution: Solution, design: Design, source: RowSource) -> Solution:
     is_small = len(source) * design.width <= SMALL_MATRIX_CELLS
     if condition < (SMALL_CONDITION if is_small else LARGE_CONDITION):
         return solution
-    root, estimates = solution.covariance_root, solution.estimates[solution.kept]
+    root = solution.covariance_root
+    estimates = solution.estimates[solution.kept]
     for _ in range(MAX_STEPS):
         gradient, error, rss = source.fold(partial(_gradient, solution, estimates, design), _summed)
         gradient += error
@@ -51,10 +52,14 @@ def refine(solution: Solution, design: Design, source: RowSource) -> Solution:
 
 
 def _gradient(solution: Solution, estimates: Floats, design: Design, complete: Dataset) -> Gradient:
-    table, weights = complete.table, complete.weights
-    total, error, rss = np.zeros(solution.rank), np.zeros(solution.rank), 0.0
+    table = complete.table
+    weights = complete.weights
+    total = np.zeros(solution.rank)
+    error = np.zeros(solution.rank)
+    rss = 0.0
     for rows, matrix in design.blocks(table):
-        x, x_error = matrix[solution.kept], _lost_from_powers(design, table.take(rows), matrix)[solution.kept]
+        x = matrix[solution.kept]
+        x_error = _lost_from_powers(design, table.take(rows), matrix)[solution.kept]
         fitted, fitted_error = _exact_total(_exact_product(x, estimates[:, None]))
         high, low = _exact_sum(matrix[-1], -fitted)
         residuals, low = _exact_sum(high, low - fitted_error - estimates @ x_error)
@@ -75,7 +80,10 @@ def _summed(gradients: list[Gradient]) -> Gradient:
 
 
 def _lost_from_powers(design: Design, table: Table, matrix: Floats) -> Floats:
-    """What rounding took from raw powers. On its own it costs a polynomial as many digits as QR does."""
+    """Return what rounding took from raw powers.
+
+    On its own it costs a polynomial as many digits as QR does.
+    """
     lost = np.zeros_like(matrix)
     for (variable, *others), span in zip(design.terms.terms, design.spans):
         if not others and variable.raw_power:
@@ -87,15 +95,17 @@ def _lost_from_powers(design: Design, table: Table, matrix: Floats) -> Floats:
 
 
 def _exact_sum(a: Floats, b: Floats) -> Pair:
-    """The rounded sum, and exactly what rounding lost (Knuth)."""
+    """Return the rounded sum, and exactly what rounding lost (Knuth)."""
     total = a + b
     from_b = total - a
     return total, (a - (total - from_b)) + (b - from_b)
 
 
 def _exact_product(a: Floats, b: Floats) -> Pair:
-    """The rounded product, and exactly what rounding lost (Dekker)."""
-    (a_high, a_low), (b_high, b_low), product = _halves(a), _halves(b), a * b
+    """Return the rounded product, and exactly what rounding lost (Dekker)."""
+    (a_high, a_low) = _halves(a)
+    (b_high, b_low) = _halves(b)
+    product = a * b
     return product, a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low
 
 
@@ -107,16 +117,19 @@ def _halves(a: Floats) -> Pair:
 
 def _exact_total(pair: Pair) -> Pair:
     """Add along the first axis, by halves."""
-    terms, error = pair[0], pair[1].sum(axis=0)
+    terms = pair[0]
+    error = pair[1].sum(axis=0)
     while len(terms) > 1:
         half = len(terms) // 2
         sums, lost = _exact_sum(terms[:half], terms[half : 2 * half])
-        terms, error = np.concatenate([sums, terms[2 * half :]]), error + lost.sum(axis=0)
+        terms = np.concatenate([sums, terms[2 * half :]])
+        error = error + lost.sum(axis=0)
     return terms[0], error
 
 
 def _exact_power(x: Floats, exponent: int) -> Pair:
-    high, low = x, np.zeros(len(x))
+    high = x
+    low = np.zeros(len(x))
     for _ in range(exponent - 1):
         high, lost = _exact_product(high, x)
         low = low * x + lost

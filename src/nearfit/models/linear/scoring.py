@@ -35,14 +35,16 @@ from nearfit.models.linear.solution import (
 )
 from nearfit.runtime.threads import blas_threads_for, each
 
-MAX_ITERATIONS, MAX_HALVINGS = 50, 30
+MAX_ITERATIONS = 50
+MAX_HALVINGS = 30
 LOSS_TOLERANCE = 1e-8
 
 MAX_SHARES = 16  # of a part's rows, for threads; they never depend on the number of threads
 NEGLIGIBLE = 1e-6
 Reduction = Literal["products", "qr", "none"]
 
-SUSPECTS_TRIED, MOST_NAMED = 3, 6
+SUSPECTS_TRIED = 3
+MOST_NAMED = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,10 +58,15 @@ class Ending:
 
 
 class Diverged(Exception):
-    """Carries how hard each column runs away, and the number of a row that is proved separated, if any."""
+    """A failure to converge.
+
+    It carries how hard each column runs away, and the number of a row that is proved separated, if any.
+    """
 
     def __init__(self, pulls: Floats, row: int | None = None) -> None:
-        self.pulls, self.row, self.is_separated = pulls, row, row is not None
+        self.pulls = pulls
+        self.row = row
+        self.is_separated = row is not None
 
 
 class Pass(NamedTuple):
@@ -74,7 +81,10 @@ class Pass(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Scoring:
-    """Coefficients are those of the shifted columns, with 0 where aliased."""
+    """The passes over the rows that Fisher scoring makes for one design.
+
+    Coefficients are those of the shifted columns, with 0 where aliased.
+    """
 
     design: Design
     response: FamilyResponse
@@ -82,27 +92,39 @@ class Scoring:
     ridge: Floats | None = None  # if given, the sum of (ridge × coefficient)² is added to the deviance
 
     def with_terms(self, positions: Sequence[int]) -> "Scoring":
-        """A column keeps its shift, found by its name; one that is new to the smaller design has none."""
-        design, shifts = self.design.with_terms(positions), dict(zip(self.design.names, self.shift))
+        """Return the scoring of a smaller model.
+
+        A column keeps its shift, found by its name, and one that is new to the smaller design has none.
+        """
+        design = self.design.with_terms(positions)
+        shifts = dict(zip(self.design.names, self.shift))
         return Scoring(
             design, self.response, np.array([*(shifts.get(name, 0.0) for name in design.names), 0.0])
         )
 
     @property
     def _block_rows(self) -> int:
-        """More than for QR alone: a step makes many calls a block, and threads wait while Python runs."""
+        """The rows in a block.
+
+        They are more than for QR alone, since a step makes many calls a block, and threads wait while Python
+        runs.
+        """
         return max(4 * BLOCK_CELLS // (self.design.width + 1), self.design.block_rows)
 
     def blocks(self, part: Dataset, share: slice) -> Iterator[tuple[Floats, Outcomes]]:
-        """The shifted matrix, whose last column is minus the offsets, with its outcomes."""
-        table, numbers = part.table.take(share), lambda row: int(part.numbers[share][row])
-        outcomes = self.response.outcomes(self.design, table, numbers)
+        """Yield blocks of the shifted matrix, whose last column is minus the offsets, with their outcomes."""
+        table = part.table.take(share)
+        numbers = part.numbers[share]
+        outcomes = self.response.outcomes(self.design, table, lambda row: int(numbers[row]))
         for rows, matrix in self.design.blocks(table, with_response=False, size=self._block_rows):
             matrix -= self.shift[:, None]
             yield matrix, Outcomes(*(values[rows] for values in outcomes))
 
     def measure(self, at: Floats | None, reduction: Reduction, part: Dataset) -> Pass:
-        """`at` holds the coefficients and the step to them. Without it, the pass is the first."""
+        """Make one pass over a part of the rows.
+
+        `at` holds the coefficients and the step to them. Without it, the pass is the first.
+        """
         size = max(4 * self._block_rows, -(-len(part) // MAX_SHARES))
         size = size if self.design.width < NARROW else len(part)
         shares = [slice(start, start + size) for start in range(0, len(part), size)]
@@ -118,13 +140,17 @@ class Scoring:
         self, at: Floats | None, reduction: Reduction, matrix: Floats, outcomes: Outcomes
     ) -> Pass:
         y, weights, trials = outcomes
-        family, counts = self.response.family, weights > 0
+        family = self.response.family
+        counts = weights > 0
         if at is None:
-            eta, reach, harm = family.start(y, trials), 0.0, 0.0
+            eta = family.start(y, trials)
+            reach = 0.0
+            harm = 0.0
         else:
             eta, moved = at @ matrix[:-1] * counts
             eta -= matrix[-1] * counts
-            reach, harm = np.abs(moved).max(), _harms(moved, family.sides(y)).max()
+            reach = np.abs(moved).max()
+            harm = _harms(moved, family.sides(y)).max()
         working = family.working(y, eta)
         matrix[-1] += working.response
         reduced: Floats | Triangle = np.zeros(0)
@@ -136,7 +162,7 @@ class Scoring:
         return Pass(float(weights @ working.deviances), reach, harm, int(np.count_nonzero(counts)), reduced)
 
     def separated_rows(self, direction: Floats, reach: float, part: Dataset) -> tuple[bool, list[int]]:
-        """Whether `direction` harms no row beyond rounding, and the first row that it moves far.
+        """Say whether `direction` harms no row beyond rounding, and find the first row that it moves far.
 
         If so, the likelihood rises along it for ever.
         """
@@ -159,7 +185,10 @@ def _harms(moved: Floats, sides: Floats) -> Floats:
 
 
 def joined(passes: Iterable[Pass]) -> Pass:
-    """Holds few matrices at a time, since a wide model's are large."""
+    """Combine passes over parts of the rows.
+
+    Few matrices are held at a time, since a wide model's are large.
+    """
     numbers = []
 
     def noted(one: Pass) -> Any:
@@ -203,7 +232,8 @@ class _Approximation:
     def solution(self) -> Solution:
         if not self.found.n:
             raise NearfitError("No row has any trials or weight. Add rows that do.")
-        design, triangle = self.scoring.design, self.quick_triangle or self.found.reduced
+        design = self.scoring.design
+        triangle = self.quick_triangle or self.found.reduced
         if not isinstance(triangle, Triangle):
             triangle = self.source.fold(partial(self.scoring.measure, self.at, "qr"), joined).reduced
         assert isinstance(triangle, Triangle)
@@ -216,7 +246,9 @@ class _Approximation:
 
 
 def maximise_likelihood(scoring: Scoring, source: RowSource) -> Ending:
-    """Raises `Diverged` where there is no maximum, or none is found."""
+    """Find the coefficients of greatest likelihood, or raise `Diverged` where there are none or none are
+    found.
+    """
 
     def approximation(at: Floats | None, reduction: Reduction) -> _Approximation:
         return _Approximation(
@@ -234,7 +266,7 @@ def maximise_likelihood(scoring: Scoring, source: RowSource) -> Ending:
         there = approximation(np.array([coefficients, step]), reduction)
         seems_separated = there.reach > 0.1 and there.found.harm <= NEGLIGIBLE / 10 * there.reach
         if seems_separated and can_diverge:
-            # So far it might be one wild value, beside which all other rows seem to stand still.
+            # So far it might be one outlier, beside which all other rows seem to stand still.
             pulls = _pulls(step, sizes)
             test = partial(scoring.separated_rows, np.where(pulls > 0, step, 0), there.reach)
             is_harmless, separated = source.fold(test, _all_separated)
@@ -280,7 +312,9 @@ def _iterate(
 
 
 def _is_still(there: _Approximation, last_loss: float) -> bool:
-    """R's test passes under separation, and whenever tiny weights make the loss far less than its 0.1.
+    """Say whether the rows have stopped moving.
+
+    R's own test passes under separation, and whenever tiny weights make the loss far less than its 0.1.
 
     A full step that moves no linear predictor by 1 proves that the likelihood has a finite maximum.
     """
@@ -290,7 +324,8 @@ def _is_still(there: _Approximation, last_loss: float) -> bool:
 def divergence_refusal(scoring: Scoring, source: RowSource, diverged: Diverged) -> NearfitError:
     if diverged.is_separated:
         scoring, diverged = _smallest_separated(scoring, source, diverged)
-    design, suspects = scoring.design, _suspects(scoring, diverged)
+    design = scoring.design
+    suspects = _suspects(scoring, diverged)
     if diverged.is_separated and not suspects:
         return NearfitError(
             f"{design.response_label} has the same outcome in every row, so no finite estimate fits it. "
@@ -321,7 +356,10 @@ def _suspects(scoring: Scoring, diverged: Diverged) -> list[int]:
 
 
 def _smallest_separated(scoring: Scoring, source: RowSource, diverged: Diverged) -> tuple[Scoring, Diverged]:
-    """Once all rows are separated, innocent coefficients run away too. So fewer terms are tried."""
+    """Find few terms that are enough to separate the rows.
+
+    Once all rows are separated, innocent coefficients run away too.
+    """
     suspects = _suspects(scoring, diverged)
     trials = [[], *([term] for term in suspects[:SUSPECTS_TRIED]), suspects[:2], suspects[:3]]
     for terms in trials:

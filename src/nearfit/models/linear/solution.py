@@ -47,7 +47,10 @@ def triangle_of(matrix: Floats, shift: Floats, weights: Floats | None) -> Triang
 
 @np.errstate(all="ignore")
 def triangle_of_products(products: Floats, n: int) -> Triangle | None:
-    """By Cholesky's method, which is far quicker than QR but squares the condition: None if that matters."""
+    """Factor cross products by Cholesky's method, or return None if they are ill-conditioned.
+
+    It is far quicker than QR, but squares the condition number.
+    """
     norms = np.sqrt(products.diagonal())
     if not ((norms > 1e-100) & (norms < 1e100)).all():
         return None
@@ -64,7 +67,8 @@ def merge(triangles: Iterable[Triangle]) -> Triangle:
         waiting.append(triangle)
         fan_in = 8 if triangle.r.shape[1] < NARROW else 2
         while count % fan_in == 0:
-            waiting[-fan_in:], count = [_stacked(waiting[-fan_in:])], count // fan_in
+            waiting[-fan_in:] = [_stacked(waiting[-fan_in:])]
+            count = count // fan_in
     return _stacked(waiting) if len(waiting) > 1 else waiting[0]
 
 
@@ -82,7 +86,10 @@ def _r_factor(matrix: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """With an intercept, each column is shifted by a typical value, which keeps the digits of timestamps."""
+    """The least-squares solution.
+
+    With an intercept, each column is shifted by a typical value, which keeps the digits of timestamps.
+    """
 
     estimates: Floats  # for the columns as they are, not shifted; NaN where aliased
     r: Floats  # (rank, coefficients + 1): Q' times the shifted, weighted matrix and response
@@ -110,7 +117,7 @@ class Solution:
 
     @property
     def effects(self) -> Floats:
-        """The square of each is what its column takes off the residual sum of squares."""
+        """The effects Q'y. The square of each is what its column takes off the residual sum of squares."""
         return self.r[:, -1]
 
     @cached_property
@@ -123,7 +130,7 @@ class Solution:
 
     @cached_property
     def covariance_root(self) -> Floats:
-        """Times its own transpose and σ², the covariance of the estimates that are kept."""
+        """The matrix that, times its own transpose and σ², is the covariance of the kept estimates."""
         root = self.inverse.copy()
         root[:1] -= self.shift[self.kept] @ self.inverse
         return root
@@ -139,7 +146,7 @@ class Solution:
 
     @property
     def coefficients(self) -> Floats:
-        """Those of the shifted columns, with 0 where aliased."""
+        """The coefficients of the shifted columns, with 0 where aliased."""
         return np.nan_to_num(self.spread_out(self._shifted_estimates))
 
     @property
@@ -172,7 +179,7 @@ class Solution:
         return np.setdiff1d(self.kept, eliminate(self.r, self.shift, self.rank, R_TOLERANCE)[1])
 
     def spread_out(self, values: Floats | float) -> Floats:
-        """From one value for each kept column to one for each column, NaN where aliased."""
+        """Spread one value for each kept column over all the columns, with NaN where aliased."""
         spread = np.full(len(self.estimates), np.nan)
         spread[self.kept] = values
         return spread
@@ -181,18 +188,21 @@ class Solution:
         return shifted[-1] - self._shifted_estimates @ shifted[self.kept]
 
     def rotated(self, shifted: Floats) -> Floats:
-        """A block in the orthonormal basis."""
+        """Express a block in the orthonormal basis."""
         return solve_triangular(self.factor, shifted[self.kept], trans="T", check_finite=False)
 
     @np.errstate(over="ignore")  # far enough from the training rows, it is infinite
     def leverage(self, shifted: Floats) -> Floats:
-        """The variance of each row's fitted value as a multiple of σ², which is its leverage at weight 1."""
+        """Return the variance of each row's fitted value as a multiple of σ², which is its leverage at weight
+        1.
+        """
         return np.square(self.rotated(shifted)).sum(axis=0)
 
     def not_estimable(self, shifted: Floats) -> Bools:
-        """The rows of a block that break a dependency between columns which held in training."""
+        """Mark the rows of a block that break a dependency between columns which held in training."""
         aliased = np.flatnonzero(np.isnan(self.estimates))
-        combinations, kept = (self.inverse @ self.r[:, aliased]).T, shifted[self.kept]
+        combinations = (self.inverse @ self.r[:, aliased]).T
+        kept = shifted[self.kept]
         typical = column_norms(self.r[:, aliased]) / math.sqrt(self.n) + np.abs(self.shift[aliased])
         allowed = 1e-6 * (np.abs(combinations) @ np.abs(kept) + typical[:, None])
         return (np.abs(shifted[aliased] - combinations @ kept) > allowed).any(axis=0)
@@ -225,7 +235,10 @@ class Solution:
 
 
 def solve(triangle: Triangle, shift: Floats, intercept: bool, labels: Sequence[str]) -> Solution:
-    """`labels` names the columns and then the response, for refusals."""
+    """Solve the least-squares problem that a triangle holds.
+
+    `labels` names the columns and then the response, for refusals.
+    """
     _check_range(triangle.r, shift, labels)
     r, kept = eliminate(triangle.r, shift, triangle.n, ALIASING_TOLERANCE)
     r, unexplained = r[: len(kept)], r[len(kept) :, -1]
@@ -243,7 +256,7 @@ def normal_log_likelihood(rss: float, n: int, log_weights: float) -> float:
 
 
 def ratio(top: float, bottom: float) -> float:
-    """Division as in R: by zero it gives infinity or NaN."""
+    """Divide as R does: by zero, it gives infinity or NaN."""
     return top / bottom if bottom else top * math.inf
 
 
@@ -257,7 +270,7 @@ def _check_range(r: Floats, shift: Floats, labels: Sequence[str]) -> None:
 
 
 def unshifted(r: Floats, shift: Floats) -> Floats:
-    """The R factor of the columns as they were before `shift` times the intercept was taken from them."""
+    """Return the R factor of the columns before `shift` times the intercept was taken from them."""
     r = r.copy()
     r[:1] += r[:1, :1] * shift
     return r
@@ -288,7 +301,7 @@ def eliminate(r: Floats, shift: Floats, max_rank: int, tolerance: float) -> tupl
 
 
 def _rounding_noise(r: Floats, kept: list[int], column: int, norms: Floats) -> float:
-    """What rounding alone would leave of a column that is an exact combination of the kept ones.
+    """Return what rounding alone would leave of a column that is an exact combination of the kept ones.
 
     It matters when a small column is the difference of large ones, as a duration is of two timestamps.
     """
@@ -297,7 +310,7 @@ def _rounding_noise(r: Floats, kept: list[int], column: int, norms: Floats) -> f
 
 
 def _reflect(rows: Floats, size: float) -> None:
-    """The Householder step that leaves only the top entry of the first column."""
+    """Apply the Householder reflection that leaves only the top entry of the first column."""
     normal = rows[:, 0] / size
     normal[0] += np.copysign(1.0, normal[0])
     rows -= np.outer(normal / abs(normal[0]), normal @ rows)

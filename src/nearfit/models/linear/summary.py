@@ -15,7 +15,8 @@ from nearfit.models.linear.solution import Solution
 from nearfit.tables.columns import level_text
 from nearfit.tables.formatting import align, format_number, format_numbers, harmless
 
-DIGITS, ANOVA_DIGITS = 4, 5
+DIGITS = 4
+ANOVA_DIGITS = 5
 QUARTILES = ("Min", "1Q", "Median", "3Q", "Max")
 RESIDUALS_PER_LINE = 10
 
@@ -62,7 +63,7 @@ def dropped_lines(count: int) -> list[str]:
 
 
 def notes(model: LinearModel, errors: Errors | None = None) -> list[str]:
-    """What a reader of R's summary would not expect."""
+    """List what a reader of R's summary of a linear model would not expect."""
     found = []
     if names := [model.design.names[column] for column in model.solution.nearly_collinear]:
         verb, them = ("is", "it") if len(names) == 1 else ("are", "them")
@@ -101,8 +102,10 @@ def _residual_lines(model: LinearModel) -> list[str]:
 
 
 def coefficient_lines(model: LinearModel, errors: Errors | None) -> list[str]:
-    table, test = coefficient_table(model, errors), "t" if model.has_dispersion else "z"
-    count, aliased = len(table["term"]), np.isnan(table["estimate"])
+    table = coefficient_table(model, errors)
+    test = "t" if model.has_dispersion else "z"
+    count = len(table["term"])
+    aliased = np.isnan(table["estimate"])
     if not count:
         return ["No Coefficients"]
     shared = format_estimates(np.concatenate([table["estimate"], table["se"]]), DIGITS)
@@ -154,7 +157,7 @@ def nested_anova_text(table: Columns) -> str:
 
 
 def model_lines(formulas: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The heading of a table of several models, and the labels of its rows."""
+    """Return the heading of a table of several models, and the labels of its rows."""
     numbers = [str(number) for number in range(1, len(formulas) + 1)]
     return [f"Model {number}: {formula}" for number, formula in zip(numbers, formulas)], numbers
 
@@ -186,7 +189,8 @@ def _anova_cells(key: str, values: Floats) -> list[str]:
 def generalized_summary_text(
     model: GeneralizedModel, errors: Errors, more_notes: tuple[str, ...] = ()
 ) -> str:
-    family, dispersion = model.family.name, format_number(model.dispersion, 7)
+    family = model.family.name
+    dispersion = format_number(model.dispersion, 7)
     deviances = zip(
         ("Null deviance:", "Residual deviance:"),
         format_numbers([model.null_deviance, model.deviance], DEVIANCE_DIGITS),
@@ -206,7 +210,7 @@ def generalized_summary_text(
 
 
 def generalized_notes(model: GeneralizedModel, errors: Errors | None = None) -> list[str]:
-    """What R's summary leaves unsaid, or gives as a warning."""
+    """List what R's summary of a generalised model leaves unsaid, or gives as a warning."""
     found = perfect_fit_notes(model)
     if model.response.classes and model.response.classes != (False, True):
         failure, success = map(level_text, model.response.classes)
@@ -238,14 +242,14 @@ def _deviance_text(heading: list[str], labels: list[str], table: Columns) -> str
 
 
 def starred_table(labels: Sequence[str], cells: Mapping[str, Sequence[str]], p: Floats) -> list[str]:
-    """Labelled rows, with stars and their legend if any p-value earns one."""
+    """Lay out labelled rows, with stars and their legend if any p-value earns one."""
     stars = [next((mark for limit, mark in _STARS if value <= limit), "") for value in p]
     lines = align([["", *cells, ""], *zip(labels, *cells.values(), stars)], left=(0, len(cells) + 1))
     return lines + _LEGEND if any(stars) else lines
 
 
 def format_estimates(values: Floats, digits: int) -> list[str]:
-    """Estimates and their errors share their decimals, with `digits` digits for the smallest."""
+    """Write estimates and their errors with shared decimals, which give `digits` digits for the smallest."""
     sizes = np.abs(values[np.isfinite(values) & (values != 0)])
     whole_digits = 1 + math.floor(math.log10(sizes.min())) if len(sizes) else 1
     return format_rounded(values, max(1, digits - whole_digits), digits)
@@ -256,14 +260,17 @@ def format_rounded(values: Floats, decimals: int, digits: int) -> list[str]:
 
 
 def format_zapped(values: Floats, zap_digits: int, digits: int) -> list[str]:
-    """R's `zapsmall`: round away what is negligible beside the largest value."""
+    """Write numbers without what is negligible beside the largest, as R's `zapsmall` does."""
     largest = np.abs(values[np.isfinite(values)]).max(initial=0)
     decimals = max(0, math.floor(zap_digits - math.log10(largest) + 0.5)) if largest else zap_digits
     return format_rounded(values, decimals, digits)
 
 
 def format_p_values(p: Floats, digits: int) -> list[str]:
-    """Small and large values are formatted apart, and those below the precision are shown as a bound."""
+    """Write p-values as R does.
+
+    Small and large values are formatted apart, and those below the precision are shown as a bound.
+    """
     cells = np.full(len(p), "NaN", object)
     for group in (p >= 1e-4, (p >= EPSILON) & (p < 1e-4)):
         cells[group] = format_numbers(p[group], digits)

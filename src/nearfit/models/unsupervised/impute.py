@@ -69,14 +69,20 @@ class DonorColumn(NamedTuple):
 
 
 class Imputer:
-    """A gap's kind is its column, among those of the user's table that have a value to give."""
+    """The imputer of one set of reference rows.
+
+    A gap's kind is its column, among those of the user's table that have a value to give.
+    """
 
     def __init__(self, reference: Reference) -> None:
-        encoder, transform = reference.encoder, reference.transform
+        encoder = reference.encoder
+        transform = reference.transform
         if transform.metric.name not in _METRICS:
             fault = f"cannot measure between rows with gaps. To impute, choose from {', '.join(_METRICS)}."
             raise bad_value("metric", transform.metric.name, fault)
-        self._reference, self._norm, width = reference, transform.norm, len(encoder.owners)
+        self._reference = reference
+        self._norm = transform.norm
+        width = len(encoder.owners)
         # The matrix's flags for gaps play no part.
         self._kept = np.r_[: len(encoder.numbers), width - len(encoder.coded) : width]
         self._terms = reference.encoder.terms_of_columns[self._kept]
@@ -85,7 +91,8 @@ class Imputer:
         self._points = self._with_gaps(reference.table, reference.matrix)[order]
         columns = {name: reference.table.any_column(name).take(order) for name in encoder.sources}
         columns = {name: column for name, column in columns.items() if not column.missing.all()}
-        self._names, self._can_fill = [*columns], np.array([~column.missing for column in columns.values()])
+        self._names = [*columns]
+        self._can_fill = np.array([~column.missing for column in columns.values()])
         self._pools = [DonorColumn.of(name, column, encoder) for name, column in columns.items()]
         self._influences = [self._influences_in(pool) for pool in self._pools]
 
@@ -108,7 +115,10 @@ class Imputer:
         }
 
     def _filled(self, points: Floats, lacks: Bools, k: int, weights: DonorWeights) -> list[Floats]:
-        """For each kind, a value for each query. Where no donor is found, it stays the usual one."""
+        """Return, for each kind, a value for each query.
+
+        Where no donor is found, it is the column's usual value.
+        """
         singles = np.empty(lacks.T.shape)
         found = [
             row if usual.ndim == 0 else np.empty((len(points), len(usual)))
@@ -116,7 +126,8 @@ class Imputer:
         ]
         for values, usual in zip(found, self._usual):
             values[:] = usual
-        searcher, is_learned = self._searcher, self._reference.scale == "auto"
+        searcher = self._searcher
+        is_learned = self._reference.scale == "auto"
         relevances, unshared_cost = (self._relevance, self._unshared_cost) if is_learned else (None, 0.0)
 
         def fill(start: int, stop: int) -> None:
@@ -135,12 +146,15 @@ class Imputer:
         step = _BLOCK // points.shape[1] + 1
         with stage("Filling gaps", len(points)) as advance:
             for at in range(0, len(points), step):
-                in_chunks(fill, count := min(step, len(points) - at), self._points.size / 10 + 1000)
+                count = min(step, len(points) - at)
+                in_chunks(fill, count, ns_each=self._points.size / 10 + 1000)
                 advance(count)
         return found
 
     def _pooled(self, near: Donors, kinds: Ints, mass: Floats) -> Iterator[tuple[Ints, Floats]]:
-        """Gaps and their values: all the means of single values at once, all the votes, and each vector."""
+        """Yield gaps and their values: all the means of single values at once, all the votes, and each
+        vector.
+        """
         cells, influences, batches = self._cells
         for batch in np.unique(batches):
             entries = np.flatnonzero((batches[kinds] == batch) & (mass > 0))
@@ -169,19 +183,25 @@ class Imputer:
         return Fences.of(matrix).pulled_in(matrix) if self._reference.is_fenced else matrix
 
     def _with_gaps(self, table: Table, matrix: Floats) -> Floats:
-        """With NaN in place of what the encoder put in the gaps."""
+        """Return the encoded rows with NaN in place of what the encoder put in the gaps."""
         encoder = self._reference.encoder
         is_gap = encoder.unknown_cells(table)[1][:, encoder.owners[self._kept]]
         return np.ascontiguousarray(np.where(is_gap, np.nan, matrix[:, self._kept]))
 
     def _queries(self, points: Floats, by_term: Floats | None, unshared_cost: float) -> Queries:
-        scale, sizes = self._norm.scale[self._kept], np.bincount(self._terms)
-        weights = ~np.isnan(points) * (scale > 0) * (1.0 if by_term is None else by_term[:, self._terms])
+        """Weigh each query's known columns, by the relevance of their terms if `by_term` gives it."""
+        scale = self._norm.scale[self._kept]
+        columns_in_term = np.bincount(self._terms)
+        n_terms = len(columns_in_term)
+        relevances = 1.0 if by_term is None else by_term[:, self._terms]
+        weights = ~np.isnan(points) * (scale > 0) * relevances
         # The mean over shared terms, times the number of all: a distance between whole rows is unchanged.
-        scales, shares = scale * weights ** (1 / self._norm.power), weights / sizes[self._terms] / len(sizes)
-        size = np.nansum((np.abs(points) * scale)[:, : self._n_numbers], axis=1)
+        scales = scale * weights ** (1 / self._norm.power)
+        shares = weights / columns_in_term[self._terms] / n_terms
+        magnitudes = np.nansum((np.abs(points) * scale)[:, : self._n_numbers], axis=1)
+        rounding = 4 * EPSILON * n_terms * magnitudes
         points, scales, shares = map(np.ascontiguousarray, (points, scales, shares))
-        return Queries(points, scales, shares, 4 * EPSILON * len(sizes) * size, unshared_cost)
+        return Queries(points, scales, shares, rounding, unshared_cost)
 
     @cached_property
     def _searcher(self) -> PartialSearcher:
@@ -219,7 +239,7 @@ class Imputer:
 
     @cached_property
     def _unshared_cost(self) -> float:
-        """What a row pays for sharing no column. Otherwise one that shares few is often near by chance."""
+        """The cost of sharing no column. Without it, a row that shares few is often near by chance."""
         points = self._sample
         partners = np.roll(points, len(points) // 2, axis=0)
         differences = np.abs(points - partners)
@@ -230,7 +250,10 @@ class Imputer:
 
     @cached_property
     def _relevance(self) -> Floats:
-        """(kind, term). A kind's add up to 1 over the other terms, so that each gap has an equal say."""
+        """The relevances, as (kind, term).
+
+        A kind's add up to 1 over the other terms, so that each gap has an equal say.
+        """
         encoder = self._reference.encoder
         is_coded = np.arange(len(self._kept)) >= len(encoder.numbers)
         terms = []
@@ -258,7 +281,10 @@ class Imputer:
 
 
 def _summed(lacks: Bools, relevances: Floats) -> Floats:
-    """Over each query's gaps. Not by BLAS, whose rounding depends on a row's place in the batch."""
+    """Add up the relevances over each query's gaps.
+
+    BLAS is not used, since its rounding depends on a row's place in the batch.
+    """
     sums = np.zeros((len(lacks), relevances.shape[1]))
     for is_gap, by_term in zip(lacks.T, relevances):
         sums[is_gap] += by_term
@@ -266,7 +292,7 @@ def _summed(lacks: Bools, relevances: Floats) -> Floats:
 
 
 def _longitudes(degrees: Floats) -> DonorColumn:
-    """As directions: 179° and −179° must not give 0°."""
+    """Average longitudes as directions, since 179° and −179° must not give 0°."""
 
     def column(directions: Floats) -> Numbers:
         angles = np.degrees(np.arctan2(*directions.T)).round(11)
@@ -278,7 +304,7 @@ def _longitudes(degrees: Floats) -> DonorColumn:
 
 
 def _donor_weights(near: Donors, weights: DonorWeights, rounding: Floats) -> Floats | float:
-    """By distance, exact matches share all the weight."""
+    """Weigh each donor as the user asked. By distance, exact matches share all the weight."""
     if weights == "uniform" or not len(near.gaps):
         return 1.0
     starts, which = _runs(near.gaps)
@@ -314,7 +340,7 @@ def _fenced_means(values: Floats, gaps: Ints, mass: Floats, influences: Floats) 
 
 
 def _weighted_means(values: Floats, gaps: Ints, mass: Floats) -> Floats:
-    """One for each gap, from entries that are in order of their gaps."""
+    """Return a weighted mean for each gap, from entries that are in order of their gaps."""
     starts, which = _runs(gaps)
     first = values[starts]  # measured from one of them, equal values stay exact
     shares = mass / np.add.reduceat(mass, starts)[which]
@@ -322,37 +348,45 @@ def _weighted_means(values: Floats, gaps: Ints, mass: Floats) -> Floats:
 
 
 def _votes(codes: Floats, gaps: Ints, mass: Floats, distances: Floats) -> Floats:
-    """A tied vote goes to the closer level, and then to the first. Rounding must not decide it."""
+    """Return the winning level for each gap.
+
+    A tied vote goes to the closer level, and then to the first. Rounding must not decide it.
+    """
     n_codes = int(codes.max()) + 1
     keys, which = np.unique(gaps * n_codes + codes.astype(np.int64), return_inverse=True)
     owners, levels = np.divmod(keys, n_codes)
-    totals, remoteness = np.bincount(which, mass), np.bincount(which, mass * np.minimum(distances, 1e290))
+    totals = np.bincount(which, mass)
+    remoteness = np.bincount(which, mass * np.minimum(distances, 1e290))
     order = np.lexsort((levels, _coarse(remoteness), -_coarse(totals), owners))
     return 1.0 * levels[order[_runs(owners)[0]]]
 
 
 def _runs(ascending: Ints) -> tuple[Ints, Ints]:
-    """Where each run of equal numbers starts, and the run that each is in."""
+    """Find where each run of equal numbers starts, and the run that each number is in."""
     is_first = np.diff(ascending, prepend=-1) > 0
     return np.flatnonzero(is_first), np.cumsum(is_first) - 1
 
 
 def _coarse(values: np.ndarray) -> Ints:
-    """In the same order, but equal where they agree to about ten digits."""
+    """Return keys in the values' order, which are equal where those agree to about ten digits."""
     return (values.view(np.int64) + 2**19) >> 20
 
 
 def _squared_correlations(targets: Sequence[Floats], terms: Sequence[Floats]) -> Floats:
-    """(target, term), from 0 to 1: squared correlations over the rows that have both, less what chance gives.
+    """Return squared correlations, as (target, term), over the rows that have both, less what chance gives.
 
     Each is given as (row, part), with NaN for gaps.
     """
-    (y, y_has, y_starts), (x, x_has, x_starts) = _standardised(targets), _standardised(terms)
+    (y, y_has, y_starts) = _standardised(targets)
+    (x, x_has, x_starts) = _standardised(terms)
     with blas_threads_for(x.shape[1]), np.errstate(all="ignore"):
         counts = y_has.T @ x_has
-        y_sums, x_sums = y.T @ x_has, y_has.T @ x
+        y_sums = y.T @ x_has
+        x_sums = y_has.T @ x
         products = y.T @ x - y_sums * x_sums / counts
-        spreads = ((y * y).T @ x_has - y_sums**2 / counts) * (y_has.T @ (x * x) - x_sums**2 / counts)
+        y_squares = (y * y).T @ x_has - y_sums**2 / counts
+        x_squares = y_has.T @ (x * x) - x_sums**2 / counts
+        spreads = y_squares * x_squares
         squares = np.where(spreads > 1e-9, products**2 / spreads - 1 / counts, 0)
     explained = np.add.reduceat(squares, x_starts, axis=1).clip(0, 1)
     sizes = np.diff(y_starts, append=y.shape[1])
@@ -360,7 +394,7 @@ def _squared_correlations(targets: Sequence[Floats], terms: Sequence[Floats]) ->
 
 
 def _indicators(codes: Floats) -> Floats:
-    """Of the commonest levels, or of one level where there are two."""
+    """Return 0/1 columns for the commonest levels, or for one level where there are two."""
     is_known = ~np.isnan(codes)
     levels, counts = np.unique(codes[is_known], return_counts=True)
     if not len(levels):
@@ -370,7 +404,7 @@ def _indicators(codes: Floats) -> Floats:
 
 
 def _standardised(blocks: Sequence[Floats]) -> tuple[Floats, Floats, list[int]]:
-    """Side by side, with 0 for gaps; 1 where there is a value; and where each block starts."""
+    """Return the blocks side by side with 0 for gaps, a 1 for each value, and where each block starts."""
     values = np.hstack(blocks)
     has = ~np.isnan(values)
     values = np.where(has, values, 0)

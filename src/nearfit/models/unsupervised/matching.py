@@ -36,7 +36,7 @@ BALANCE_COLUMNS = (
 
 
 class Matches(NamedTuple):
-    """One entry for each pair, by treated row and then by distance."""
+    """Pairs of a treated row and a control, ordered by treated row and then by distance."""
 
     treated: Ints
     controls: Ints
@@ -137,8 +137,12 @@ def _refuse_treatment_as_term(reference: Reference, is_treated: Bools) -> None:
 
 
 def _find_pairs(controls: Reference, treated: Floats, k: int, caliper: float, replace: bool) -> Matches:
-    """A treated row gets fewer than k controls where the caliper, or their number, allows no more."""
-    k, caliper = min(as_k(k), len(controls)), caliper * RADIUS_SLACK
+    """Pair the treated rows with controls.
+
+    A treated row gets fewer than k controls where the caliper, or their number, allows no more.
+    """
+    k = min(as_k(k), len(controls))
+    caliper = caliper * RADIUS_SLACK
     if replace:
         distances, rows = find_nearest(controls, treated, k)
         is_near = distances <= caliper
@@ -162,7 +166,9 @@ def _after_copies(controls: Reference, treated: Floats, k: int, caliper: float) 
         return None
     points = find_copies(np.vstack([controls.matrix, treated])).point_of_row
     owners = np.arange(len(treated)).repeat(k)
-    _, taken, served = np.intersect1d(_numbered(points[:n]), _numbered(points[n:][owners]), True, True)
+    control_keys = _numbered(points[:n])
+    treated_keys = _numbered(points[n:][owners])
+    _, taken, served = np.intersect1d(control_keys, treated_keys, assume_unique=True, return_indices=True)
     waiting = np.delete(owners, served)
     if not len(served) or (len(waiting) and caliper < np.inf):
         return None
@@ -179,26 +185,31 @@ def _joined(parts: list[Matches]) -> Matches:
 
 
 def _numbered(points: Ints) -> Ints:
-    """A key for the first row at each point, another for the second, and so on."""
-    order, keys = np.argsort(points, kind="stable"), points << 32
+    """Give one key to the first row at each point, another to the second, and so on."""
+    order = np.argsort(points, kind="stable")
+    keys = points << 32
     keys[order] += np.arange(len(points)) - np.searchsorted(points[order], points[order])
     return keys
 
 
 def _optimal(controls: Reference, treated: Floats, k: int, caliper: float) -> Matches:
-    """As many pairs as can be, with the least total distance, and without measuring every pair.
+    """Make as many pairs as can be, with the least total distance, and without measuring every pair.
 
     Each treated row lists its nearest controls, and may instead take a stand-in at the cost of the last.
     No unlisted control costs less, so a best matching that takes no stand-in is the best of all.
     Until then, the rows that took one, and those that they lost to, list more.
     """
-    n, nothing = len(controls), np.empty(0, np.int64)
-    listed, bounds = Matches(nothing, nothing, np.empty(0)), np.empty(len(treated))
-    sizes, growing = np.full(len(treated), min(n, k + _FIRST_LISTED)), np.ones(len(treated), bool)
+    n = len(controls)
+    nothing = np.empty(0, np.int64)
+    listed = Matches(nothing, nothing, np.empty(0))
+    bounds = np.empty(len(treated))
+    sizes = np.full(len(treated), min(n, k + _FIRST_LISTED))
+    growing = np.ones(len(treated), bool)
     ranks = np.argsort(controls.rows.content_order.rows)
     while True:
         if len(treated) * n < _DENSE * sizes.sum() and k * len(treated) * n <= _MOST_DENSE:
-            sizes[:], growing[:] = n, True
+            sizes[:] = n
+            growing[:] = True
         remedy = "Give a narrow caliper, match with replacement, or match within groups of rows."
         check_room(None, k * (len(listed.treated) + sizes[growing].sum()), remedy, _PAIR_BYTES)
         parts = [listed.take(~growing[listed.treated])]
@@ -222,14 +233,19 @@ def _optimal(controls: Reference, treated: Floats, k: int, caliper: float) -> Ma
 
 
 def _assigned(listed: Matches, bounds: Floats, k: int, ranks: Ints) -> Matches:
-    """The best matching among these pairs. A row whose bound is infinite has listed all that it may take."""
+    """Return the best matching among these pairs.
+
+    A row whose bound is infinite has listed all that it may take.
+    """
     if not len(listed.treated):
         return listed
-    n_treated, unit = len(bounds), min(listed.distances.max(), 1e300) or 1.0
+    n_treated = len(bounds)
+    unit = min(listed.distances.max(), 1e300) or 1.0
     # A treated row has k places. Leaving one empty costs more than any total distance, and its first most.
     empty = np.repeat(np.arange(k, 0, -1), n_treated) * (k * n_treated + 1.0)
     stand_ins = np.minimum(np.tile(bounds, k) / unit * RADIUS_SLACK + 1e-14, empty)
-    places, columns = (listed.treated + n_treated * np.arange(k)[:, None]).ravel(), ranks[listed.controls]
+    places = (listed.treated + n_treated * np.arange(k)[:, None]).ravel()
+    columns = ranks[listed.controls]
     costs = np.tile(np.minimum(listed.distances / unit, 1), k)
     solve = _solve_dense if n_treated * len(ranks) < 4 * len(columns) else _solve_sparse
     filled, taken = solve(costs, places, np.tile(columns, k), stand_ins, len(ranks))
@@ -239,14 +255,22 @@ def _assigned(listed: Matches, bounds: Floats, k: int, ranks: Ints) -> Matches:
 
 
 def _solve_sparse(costs: Floats, places: Ints, columns: Ints, stand_ins: Floats, n: int) -> tuple[Ints, Ints]:
-    """The places that are filled, and by which of the n columns."""
+    """Solve the assignment on a sparse graph.
+
+    Return the places that are filled, and by which of the n columns.
+    """
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
-    every, offset = np.arange(len(stand_ins)), max(np.median(costs), 1e-6)  # SciPy takes 0 for no pair
-    graph = csr_array((np.r_[costs, stand_ins] + offset, (np.r_[places, every], np.r_[columns, n + every])))
-    filled, taken = min_weight_full_bipartite_matching(graph)
-    return filled[taken < n], taken[taken < n]
+    # Each place has a stand-in of its own, in a column after the n controls.
+    every_place = np.arange(len(stand_ins))
+    edge_places = np.concatenate([places, every_place])
+    edge_columns = np.concatenate([columns, n + every_place])
+    offset = max(np.median(costs), 1e-6)  # SciPy takes a cost of 0 for no pair
+    edge_costs = np.concatenate([costs, stand_ins]) + offset
+    filled, taken = min_weight_full_bipartite_matching(csr_array((edge_costs, (edge_places, edge_columns))))
+    is_control = taken < n
+    return filled[is_control], taken[is_control]
 
 
 def _solve_dense(costs: Floats, places: Ints, columns: Ints, stand_ins: Floats, n: int) -> tuple[Ints, Ints]:
@@ -260,7 +284,7 @@ def _solve_dense(costs: Floats, places: Ints, columns: Ints, stand_ins: Floats, 
 
 
 def _balance(encoder: Encoder, treated: Floats, controls: Floats, found: Matches) -> dict[str, list | Floats]:
-    """Means, and their difference in standard deviations of all the treated rows, for each number and level.
+    """Return each term's means, and their difference in standard deviations of all the treated rows.
 
     After matching, a treated row counts once, and its controls count once between them.
     """
@@ -293,7 +317,7 @@ def _balance(encoder: Encoder, treated: Floats, controls: Floats, found: Matches
 
 
 def _balance_lines(encoder: Encoder) -> Iterator[tuple[int, list[str], bool]]:
-    """Those of the matrix, in the formula's order, each with the labels of its lines."""
+    """Yield the matrix's columns in the formula's order, each with the labels of its lines."""
     part = 0
     for j in np.argsort(encoder.owners, kind="stable").tolist():
         feature = encoder.features[encoder.owners[j]]
@@ -307,7 +331,7 @@ def _balance_lines(encoder: Encoder) -> Iterator[tuple[int, list[str], bool]]:
 
 
 def _group_means(values: Floats, mass: Floats, n_levels: int) -> Floats:
-    """The mean, or each level's share."""
+    """Return the mean, or each level's share."""
     if not n_levels:
         return np.array([values[0] + (values - values[0]) @ mass / mass.sum()])
     is_seen = values >= 0

@@ -23,23 +23,32 @@ _TINY, _HUGE = 1e-150, 1e150  # bounds on a reach, within which every ratio is f
 
 @dataclass(frozen=True, eq=False)
 class Densities:
-    """Of the reference rows. The reach to a neighbour is its distance, or its own radius if larger."""
+    """The densities of the reference rows.
+
+    The reach to a neighbour is its distance, or its own radius if that is larger.
+    """
 
     radii: Floats  # to the k-th neighbour
     reaches: Floats  # the mean over the neighbours
 
     @classmethod
     def learn(cls, reference: Reference, k: int) -> tuple["Densities", list[Shares]]:
-        """And each row's neighbours, which take far more memory."""
+        """Measure the densities.
+
+        Each row's neighbours, which take far more memory, are returned beside them.
+        """
         check_size(reference, None, k)
-        blocks, radii = reference.shares(None, int(k)), np.empty(len(reference))
+        blocks = reference.shares(None, int(k))
+        radii = np.empty(len(reference))
         each(lambda block: _find_radii(block, radii), blocks)
         if len(crowded := np.flatnonzero(radii == 0)):
             radii[crowded] = _distinct_radii(reference, crowded, k)
         return cls(radii, _means(blocks, radii, are_radii=True)), blocks
 
     def factors(self, blocks: list[Shares]) -> Floats:
-        """How many times farther each query must reach than its neighbours do: about 1, or more if odd."""
+        """Return how many times farther each query must reach than its neighbours do: about 1, or more if it
+        is odd.
+        """
         return _means(blocks, self.radii, are_radii=True) * _means(blocks, 1 / self.reaches, are_radii=False)
 
 
@@ -64,7 +73,7 @@ def find_outliers(
 
 
 def _means(blocks: list[Shares], values: Floats, are_radii: bool) -> Floats:
-    """Over each query's neighbours: of their values, or of the reaches that their radii give."""
+    """Average, over each query's neighbours, their values or the reaches that their radii give."""
     means = np.empty(sum(len(block.positions) for block in blocks))
     each(lambda block: _average(block, values, are_radii, means), blocks)
     return means
@@ -91,7 +100,7 @@ def _find_radii(block: Shares, radii: Floats) -> None:
 
 
 def _distinct_radii(reference: Reference, rows: Ints, k: int) -> Floats:
-    """With k copies or more, a radius of 0 would make the rows nearby infinitely odd.
+    """Return radii for rows with k copies or more, where 0 would make the rows nearby infinitely odd.
 
     The paper's remedy is the distance to the k-th distinct row. With fewer, it is cut in proportion.
     """
@@ -105,8 +114,9 @@ def _distinct_radii(reference: Reference, rows: Ints, k: int) -> Floats:
 def _columns_to_blame(
     reference: Reference, queries: Floats, blocks: list[Shares], is_odd: Bools
 ) -> Categories:
-    """For each odd query, the terms in which it differs most from its neighbours, as in "mass, sex"."""
-    labels, transform = [*map(term_label, reference.encoder.terms)], reference.transform
+    """Name, for each odd query, the terms in which it differs most from its neighbours, as in "mass, sex"."""
+    labels = [*map(term_label, reference.encoder.terms)]
+    transform = reference.transform
     norm = transform.norm if reference.is_by_column else Euclidean().norm(transform)
     by_label = np.argsort(labels)  # which settles a tie between columns
     places = np.argsort(by_label)[reference.encoder.terms_of_columns]
@@ -114,15 +124,19 @@ def _columns_to_blame(
 
     def name(block: Shares) -> None:
         own = np.flatnonzero(is_odd[block.positions])
-        asked, parts = block.positions[own], np.zeros((len(own), len(labels)))
+        asked = block.positions[own]
+        parts = np.zeros((len(own), len(labels)))
         neighbors = reference.matrix, block.rows[own], block.shares[own]
         _add_parts(queries[asked], *neighbors, norm.scale, norm.n_numbers, places, parts)
         parts = np.minimum(parts, 1e300)
         parts = (parts / np.maximum(parts.max(axis=1, keepdims=True), 1e-300)).round(9)
         leading = np.argsort(-parts, axis=1, kind="stable")[:, :_MOST_NAMED]
-        named[asked] = np.where(np.take_along_axis(parts, leading, 1) >= _LEAST_PART, by_label[leading], -1)
+        is_named = np.take_along_axis(parts, leading, axis=1) >= _LEAST_PART
+        named[asked] = np.where(is_named, by_label[leading], -1)
 
     each(name, blocks)
+
+    # Each distinct list of terms becomes one level, and key 0 is the empty list.
     keys = np.ravel_multi_index(tuple(named.T + 1), (len(labels) + 1,) * named.shape[1])
     _, firsts, codes = np.unique(keys, return_index=True, return_inverse=True)
     texts = tuple(", ".join(labels[term] for term in terms if term >= 0) for terms in named[firsts].tolist())
@@ -140,7 +154,7 @@ def _add_parts(
     places: Ints,
     parts: Floats,
 ) -> None:
-    """Each term's mean squared difference."""
+    """Add each term's mean squared difference from a query's neighbours to `parts`."""
     for q in range(len(queries)):
         for j in range(len(scale)):
             total = 0.0

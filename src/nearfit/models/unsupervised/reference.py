@@ -87,7 +87,7 @@ class Reference:
         return not self.encoder.sparse_width and self.transform.points(first := self.matrix[:1]) is first
 
     def take(self, rows: Ints) -> "Reference":
-        """Some rows, numbered afresh, on the scale of all."""
+        """Return some rows, numbered afresh, on the scale of all."""
         return replace(self, rows=replace(self.rows.take(rows), numbers=np.arange(len(rows))))
 
     def distinct(self) -> "Reference":
@@ -103,7 +103,10 @@ class Reference:
         return starts, self.transform.distances(norms), self.rows.content_order.rows.take(places)
 
     def shares(self, queries: Floats | None, k: int) -> list[Shares]:
-        """Without `queries`, of each row's others. Rows that tie for the last place share it."""
+        """Find the neighbours of each query, or of each row among the others.
+
+        Rows that tie for the last place share it.
+        """
         rule = LocalRule(k)
 
         def shares_in(hood: Neighborhood) -> Shares:
@@ -119,7 +122,7 @@ class Reference:
 
     @cached_property
     def _columns(self) -> Ints | None:
-        """An order to add them up in, so that the table's own does not decide ties by rounding."""
+        """The order in which to add up the columns, lest the table's own decide ties by rounding."""
         if not self.is_by_column:
             return None
         order = self.rows.content_order.columns
@@ -142,10 +145,15 @@ class Reference:
 
 
 def _counting_constants(transform: ScaledTransform, encoder: Encoder) -> ScaledTransform:
-    """Predicting can ignore a column that never varied, but a new row that differs in it is odd, and far."""
+    """Give constant columns a scale.
+
+    Predicting can ignore a column that never varied, but a new row that differs in it is odd, and far.
+    """
     if transform.scale.all():
         return transform
-    scale, terms, n_numbers = transform.scale.copy(), encoder.terms_of_columns, len(encoder.numbers)
+    scale = transform.scale.copy()
+    terms = encoder.terms_of_columns
+    n_numbers = len(encoder.numbers)
     for j in np.flatnonzero(scale == 0):
         if not encoder.features[encoder.owners[j]].is_empty:  # the part of a vector takes the others' scale
             scale[j] = transform.scale[:n_numbers].max(initial=0, where=terms[:n_numbers] == terms[j]) or 1
@@ -153,7 +161,10 @@ def _counting_constants(transform: ScaledTransform, encoder: Encoder) -> ScaledT
 
 
 class Pairs(NamedTuple):
-    """Query i has the places from `starts[i]` up to `starts[i + 1]`, nearest first."""
+    """Pairs of a query and a row.
+
+    Query i has the places from `starts[i]` up to `starts[i + 1]`, nearest first.
+    """
 
     starts: Ints
     distances: Floats
@@ -168,7 +179,10 @@ class Pairs(NamedTuple):
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
 
     def graph(self, n_rows: int, mode: str) -> Any:
-        """Copies are stored zeros, and entries stay nearest first, as scikit-learn wants them."""
+        """Return the pairs as a CSR matrix.
+
+        Copies are stored zeros, and entries stay nearest first, as scikit-learn wants them.
+        """
         from scipy.sparse import csr_matrix
 
         has_distances = choose("mode", mode, {"distance": True, "connectivity": False})

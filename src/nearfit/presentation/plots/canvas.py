@@ -27,7 +27,9 @@ from nearfit.tables.formatting import harmless
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
 POINTS, ACCENT = PALETTE[:2]
-INK, MUTED, GRID = "#222222", "#777777", "#E8E8E8"
+INK = "#222222"
+MUTED = "#777777"
+GRID = "#E8E8E8"
 
 FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "webp")
 MAX_POINTS = 5_000
@@ -39,7 +41,7 @@ _POINTS_A_LETTER, _POINTS_A_LINE = 5.2, 24  # at the labels' size of 8
 
 
 class NotebookFigure(Figure):
-    """Shows itself in Jupyter, which a figure made without pyplot otherwise does not."""
+    """A figure that shows itself in Jupyter, which one made without pyplot otherwise does not."""
 
     def _repr_png_(self) -> bytes:
         picture = io.BytesIO()
@@ -50,7 +52,7 @@ class NotebookFigure(Figure):
 def new_figure(
     rows: int = 1, columns: int = 1, size: tuple[float, float] = (7, 4.5), constrained: bool = True
 ) -> tuple[Figure, Any]:
-    """A figure of `size` inches, and its styled axes as a (rows, columns) array."""
+    """Return a figure of `size` inches, and its styled axes as a (rows, columns) array."""
     figure = NotebookFigure(
         figsize=size, dpi=110, layout="constrained" if constrained else None, facecolor="white"
     )
@@ -69,7 +71,7 @@ def new_figure(
 
 
 def new_panels(count: int, per_row: int = 3, size: tuple[float, float] = PANEL) -> tuple[Figure, list[Axes]]:
-    """A figure with `count` axes of `size` inches each, in rows of at most `per_row`."""
+    """Return a figure with `count` axes of `size` inches each, in rows of at most `per_row`."""
     rows = -(-count // per_row)
     columns = -(-count // rows)
     figure, grid = new_figure(rows, columns, (size[0] * columns, size[1] * rows))
@@ -92,7 +94,7 @@ def finish(figure: Figure, path: FilePath | None) -> Figure:
 
 
 def plain(text: object, limit: int = 40) -> str:
-    """A user's text as a label: shortened, and never read as mathematics."""
+    """Make a user's text a label, which is shortened and never read as mathematics."""
     text = harmless(str(text))
     return (text if len(text) <= limit else text[: limit - 1] + "…").replace("$", r"\$")
 
@@ -104,13 +106,16 @@ def describe(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:
 
 
 def legend(axes: Axes, entries: Sequence[tuple[Any, str]], **placement: Any) -> None:
-    """From artists and their labels. Left to find them, matplotlib skips a label that starts with _."""
+    """Draw a legend of artists and their labels.
+
+    Left to find them, matplotlib skips a label that starts with _.
+    """
     style = {"fontsize": 8, "framealpha": 0.85, "edgecolor": "#CCCCCC", "labelcolor": INK}
     axes.legend(*zip(*entries), **style, **placement)
 
 
 def name_ticks(axis: Axis, names: Sequence[str]) -> None:
-    """Users' names at 0, 1, 2 and so on, slanted if they would collide."""
+    """Put users' names at 0, 1, 2 and so on, slanted if they would collide."""
     names = [plain(name, 16) for name in names]
     slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     is_crowded = isinstance(axis, XAxis) and len(names) * max(map(len, names)) > 36
@@ -118,7 +123,7 @@ def name_ticks(axis: Axis, names: Sequence[str]) -> None:
 
 
 def log_axis(axes: Axes) -> None:
-    """A logarithmic x axis with ticks such as 2, 5 and 10, in plain digits."""
+    """Make the x axis logarithmic, with ticks such as 2, 5 and 10 in plain digits."""
     axes.set_xscale("log")
     low, high = axes.dataLim.intervalx
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low <= 300 else (1,)))
@@ -127,13 +132,15 @@ def log_axis(axes: Axes) -> None:
 
 
 def scatter(axes: Axes, x: Floats, y: Floats, size: float = 14, cells: int = 130) -> None:
-    """Points, or when they are too many to tell apart, a grid shaded by count in which a lone row shows."""
+    """Draw points, or for too many to tell apart, a grid shaded by count in which a lone row shows."""
     if not (present := np.isfinite(x) & np.isfinite(y)).all():
-        x, y = x[present], y[present]
+        x = x[present]
+        y = y[present]
     if len(x) <= MAX_POINTS:
         axes.scatter(x, y, s=size, color=POINTS, alpha=0.7 if len(x) < 500 else 0.35, linewidths=0)
         return
-    (column, left, right), (row, bottom, top) = cell_numbers(x, cells), cell_numbers(y, cells)
+    (column, left, right) = cell_numbers(x, cells)
+    (row, bottom, top) = cell_numbers(y, cells)
     counts = np.bincount(row * cells + column, minlength=cells**2).reshape(cells, cells)
     axes.use_sticky_edges = False
     axes.imshow(
@@ -150,10 +157,12 @@ def scatter(axes: Axes, x: Floats, y: Floats, size: float = 14, cells: int = 130
 
 
 def cell_numbers(values: Floats, cells: int) -> tuple[Ints, float, float]:
-    """Which of equal cells each value is in, and the cells' outer edges."""
-    low, high = float(values.min()), float(values.max())
+    """Return which of equal cells each value is in, and the cells' outer edges."""
+    low = float(values.min())
+    high = float(values.max())
     if low == high:
-        low, high = low - (abs(low) or 1) / 20, high + (abs(high) or 1) / 20
+        low = low - (abs(low) or 1) / 20
+        high = high + (abs(high) or 1) / 20
     return np.minimum(((values - low) * (cells / (high - low))).astype(np.int64), cells - 1), low, high
 
 
@@ -163,13 +172,13 @@ def number_ticks(axis: Axis, most: int = 8, is_whole: bool = False) -> None:
 
 
 def date_ticks(axis: Axis) -> None:
-    """For days since 1970."""
+    """Label an axis of days since 1970 with dates."""
     axis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
     axis.set_major_formatter(ConciseDateFormatter(locator))
 
 
 def tick_labels(values: Sequence[float]) -> list[str]:
-    """All in one unit and with equally many decimals, such as 0, 0.5M, 1.0M."""
+    """Write ticks in one unit and with equally many decimals, such as 0, 0.5M, 1.0M."""
     ticks = np.asarray(values, float)
     largest = float(np.abs(ticks).max(initial=0))
     if not 0 < largest < math.inf:
@@ -179,7 +188,8 @@ def tick_labels(values: Sequence[float]) -> list[str]:
         digits = math.ceil(math.log10(largest / step)) + 2
         return [f"{tick:.{digits}g}".replace("e+", "e") if abs(tick) > step / 1e6 else "0" for tick in ticks]
     power = next((p for p in _SUFFIXES if largest >= max(10**p, 1e4) and step >= 10 ** (p - 2)), 0)
-    scaled, unit = ticks / 10.0**power, step / 10.0**power
+    scaled = ticks / 10.0**power
+    unit = step / 10.0**power
     decimals = next((d for d in range(17) if np.abs(scaled.round(d) - scaled).max() < unit / 1e3), 17)
     comma = "," if largest >= 1e4 else ""  # a year takes none
     texts = [f"{tick:z{comma}.{decimals}f}{_SUFFIXES.get(power, '')}" for tick in scaled]
@@ -195,7 +205,7 @@ class _Short(Formatter):
 
 
 class _Roomy(MaxNLocator):
-    """As many round numbers as there is room to write."""
+    """A locator that places as many round numbers as there is room to write."""
 
     def __init__(self, most: int, is_whole: bool) -> None:
         super().__init__(most, steps=[1, 2, 5, 10], integer=is_whole)

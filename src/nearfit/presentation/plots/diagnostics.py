@@ -80,7 +80,7 @@ def _draw_quantiles(axes: Axes, panel: Panel) -> None:
 
 
 def _draw_contours(axes: Axes, contours: dict[float, Curve]) -> None:
-    """Only those that come into view, which the rows alone decide."""
+    """Draw the contours of Cook's distance that come into view, which the rows alone decide."""
     axes.set(xlim=(0, axes.get_xlim()[1]), ylim=axes.get_ylim())
     reach = max(map(abs, axes.get_ylim()))
     for (level, (hat, residual)), style in zip(contours.items(), ("--", "-.")):
@@ -92,7 +92,10 @@ def _draw_contours(axes: Axes, contours: dict[float, Curve]) -> None:
 
 
 def _label_extremes(axes: Axes, panel: Panel) -> None:
-    """Labels go on the side that faces the middle. Those of close rows stack, clear of all of them."""
+    """Label the most extreme rows.
+
+    Labels go on the side that faces the middle. Those of close rows stack, clear of all of them.
+    """
     axes.autoscale_view()
     extremes = sorted(panel.extremes.items(), key=lambda item: -item[1][1])
     places = axes.transLimits.transform([point for _, point in extremes])

@@ -26,13 +26,15 @@ from nearfit.presentation.plots.canvas import (
 )
 from nearfit.validation.correlations import NumericColumns
 
-MAX_WRITTEN, MAX_NAMED = 16, 50
+MAX_WRITTEN = 16
+MAX_NAMED = 50
 _DIVERGING = LinearSegmentedColormap.from_list("correlation", [ACCENT, "#FAFAFA", POINTS]).with_extremes(
     bad=GRID
 )
 
 MAX_PAIRED = 15
-PANEL_INCHES, MARGIN_INCHES = 1.35, 0.85
+PANEL_INCHES = 1.35
+MARGIN_INCHES = 0.85
 BARS = 20
 
 
@@ -56,7 +58,7 @@ def plot_correlations(names: Sequence[str], matrix: Floats, path: FilePath | Non
 
 
 def correlation_colours(value: float) -> tuple[Any, str]:
-    """A cell's colour, and that of text which can be read on it."""
+    """Return a cell's colour, and that of text which can be read on it."""
     return _DIVERGING((value + 1) / 2), "white" if abs(value) > 0.75 else INK
 
 
@@ -65,7 +67,7 @@ def correlation_text(value: float) -> str:
 
 
 def plot_pairs(columns: NumericColumns, correlations: Floats, path: FilePath | None) -> Figure:
-    """Scatter plots below the diagonal, histograms on it, and correlations above."""
+    """Draw scatter plots below the diagonal, histograms on it, and correlations above."""
     count = len(columns.names)
     side = max(5.0, count * PANEL_INCHES) + MARGIN_INCHES
     # Fixed margins: a constrained layout would measure every one of up to 225 panels.
@@ -102,7 +104,8 @@ def _limits(values: Floats) -> tuple[float, float]:
 def _draw_histogram(axes: Axes, values: Floats) -> None:
     if len(present := values[~np.isnan(values)]):
         bars, low, high = cell_numbers(present, BARS)
-        counts, edges = np.bincount(bars, minlength=BARS), np.linspace(low, high, BARS + 1)
+        counts = np.bincount(bars, minlength=BARS)
+        edges = np.linspace(low, high, BARS + 1)
         axes.stairs(counts, edges, fill=True, color=POINTS, alpha=0.55)
 
 

@@ -33,7 +33,8 @@ from nearfit.validation.effects import Effect, Effects
 
 MAX_BARS = 20
 
-MAX_PANELS, MAX_LEVELS = 9, 12
+MAX_PANELS = 9
+MAX_LEVELS = 12
 
 
 def plot_tuning(curve: KCurve, k_in_use: int | None, path: FilePath | None) -> Figure:
@@ -99,7 +100,8 @@ def draw_effects(panels: Sequence[Axes], effects: Effects) -> None:
 
 
 def _draw_curve(axes: Axes, effect: Effect) -> list:
-    steps, values = effect.steps, effect.values[:, : len(PALETTE)]
+    steps = effect.steps
+    values = effect.values[:, : len(PALETTE)]
     assert isinstance(steps, Numbers)
     places = steps.values / (SECONDS_PER_DAY if steps.kind == "datetime" else 1)
     lines = axes.plot(places, values, ".-" if len(places) <= MAX_LEVELS else "-", linewidth=1.8)
@@ -118,7 +120,8 @@ def _draw_curve(axes: Axes, effect: Effect) -> list:
 
 
 def _draw_levels(axes: Axes, effect: Effect) -> list:
-    shown, labels = np.sort(np.argsort(-effect.counts, kind="stable")[:MAX_LEVELS]), effect.labels
+    shown = np.sort(np.argsort(-effect.counts, kind="stable")[:MAX_LEVELS])
+    labels = effect.labels
     if effect.steps.kind == "text" and effect.values.shape[1] == 1:
         shown = shown[np.argsort(effect.values[shown, 0], kind="stable")]
     name_ticks(axes.xaxis, [labels[i] for i in shown])

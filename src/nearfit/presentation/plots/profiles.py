@@ -31,7 +31,8 @@ _COLOURS = to_rgba_array([*PALETTE[:7], "#BBBBBB"])  # the last is shared by the
 
 
 def plot_profile(profile: Profile, path: FilePath | None) -> Figure:
-    notes, first = [], profile.slices[0]
+    notes = []
+    first = profile.slices[0]
     colours = _colour_numbers(profile)
     if len(first.rulers) == 2:
         figure, ((axes,),) = new_figure(size=(7, 5))
@@ -59,7 +60,8 @@ def plot_profile(profile: Profile, path: FilePath | None) -> Figure:
 
 def _draw_sweep(axes: Axes, profile: Profile, sweep: Slice, target: int, colours: Ints) -> None:
     (ruler,) = sweep.rulers
-    x, style = ruler.training_places, "o" if ruler.levels else "-"
+    x = ruler.training_places
+    style = "o" if ruler.levels else "-"
     if ruler.levels:
         x = x + np.random.default_rng(0).uniform(-0.25, 0.25, len(x))
     if profile.classes:
@@ -81,7 +83,8 @@ def _draw_sweep(axes: Axes, profile: Profile, sweep: Slice, target: int, colours
 def _draw_map(axes: Axes, profile: Profile, surface: Slice, colours: Ints) -> None:
     across, up = surface.rulers
     rows = _overlaid_rows(profile)
-    points, actual = (across.training_places[rows], up.training_places[rows]), profile.actual[rows, 0]
+    points = (across.training_places[rows], up.training_places[rows])
+    actual = profile.actual[rows, 0]
     grid = surface.predictions.swapaxes(0, 1)
     placing: dict = {"extent": (*_edges(across.places), *_edges(up.places)), "origin": "lower"}
     placing |= {"aspect": "auto", "interpolation": "nearest"}
@@ -110,7 +113,7 @@ def _mark(axis: Axis, ruler: Ruler) -> None:
 
 
 def _colour_numbers(profile: Profile) -> Ints:
-    """For each class, a position in `_COLOURS`."""
+    """Give each class a position in `_COLOURS`."""
     numbers = np.full(len(profile.classes), len(_COLOURS) - 1)
     if profile.classes:
         sizes = np.bincount(profile.actual[:, 0].astype(np.int64), minlength=len(numbers))
@@ -120,7 +123,8 @@ def _colour_numbers(profile: Profile) -> Ints:
 
 
 def _name_classes(figure: Figure, profile: Profile, colours: Ints) -> None:
-    keys, names = [], []
+    keys = []
+    names = []
     for colour in np.unique(colours):
         first, *more = np.flatnonzero(colours == colour)
         keys.append(Patch(color=_COLOURS[colour]))

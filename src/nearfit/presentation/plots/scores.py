@@ -32,7 +32,9 @@ from nearfit.validation.metrics import ClassScores, NumberScores, Scores
 from nearfit.validation.ranking import LEVEL, Ranking
 from nearfit.validation.smoothing import Curve
 
-MAX_TARGETS, MAX_CLASSES, MAX_WRITTEN = 9, 25, 12
+MAX_TARGETS = 9
+MAX_CLASSES = 25
+MAX_WRITTEN = 12
 _CHANCE: dict = {"color": MUTED, "linewidth": 0.8, "linestyle": ":"}
 _SHARES = LinearSegmentedColormap.from_list("shares", ["#FAFAFA", POINTS])
 
@@ -52,7 +54,8 @@ def plot_scores(scores: Scores, path: FilePath | None) -> Figure:
 
 
 def draw_predictions(axes: Axes, scores: NumberScores, title: str, target: int = 0) -> None:
-    actual, predicted = scores.actual[:, target], scores.predicted[:, target]
+    actual = scores.actual[:, target]
+    predicted = scores.predicted[:, target]
     name = plain(scores.targets[target])
     scatter(axes, actual, predicted)
     limits = (*axes.get_xlim(), *axes.get_ylim())
@@ -63,7 +66,10 @@ def draw_predictions(axes: Axes, scores: NumberScores, title: str, target: int =
 
 
 def draw_confusion(axes: Axes, scores: ClassScores, title: str) -> None:
-    """Cells are shaded by their share of the actual class, so that rare classes show too."""
+    """Draw the confusion matrix.
+
+    Cells are shaded by their share of the actual class, so that rare classes show too.
+    """
     shown = _commonest(scores, MAX_CLASSES)
     counts = scores.confusion[np.ix_(shown, shown)]
     shares = counts / np.maximum(scores.confusion.sum(axis=1)[shown, None], 1)
@@ -114,7 +120,7 @@ def draw_calibration(axes: Axes, scores: ClassScores, title: str) -> None:
 def _draw_curves(
     axes: Axes, scores: ClassScores, curves: dict[Label, Curve], area: str, loc: str, style: str = "default"
 ) -> None:
-    """The positive class's, or else those of the commonest."""
+    """Draw the positive class's curve, or else those of the commonest classes."""
     drawn = _commonest(scores, len(PALETTE)).tolist()
     if scores.positive is not None:
         drawn = [scores.classes.index(scores.positive)]
@@ -136,7 +142,8 @@ def plot_comparison(ranking: Ranking, verdict: str, path: FilePath | None) -> Fi
     figure, (errors, *panels) = new_panels(3, size=(4.3, 4.1))
     figure.suptitle(verdict, fontsize=11, color=INK)
     draw_errors(errors, ranking)
-    scores, measure = ranking.scores[ranking.best], ranking.measure
+    scores = ranking.scores[ranking.best]
+    measure = ranking.measure
     # If one of two classes is rare, a confusion matrix shows only that it is hardly ever predicted.
     is_by_chances = isinstance(scores, ClassScores) and scores.positive is not None and not measure.is_percent
     draw_chances = draw_roc if measure.is_gain else draw_calibration
@@ -174,7 +181,7 @@ def draw_finalists(
             draw_predictions(axes, scores, title_of(model))
     ends = [end for axes in two_axes for end in axes.get_xlim()]
     spans = [abs(axes.get_xlim()[1] - axes.get_xlim()[0]) for axes in two_axes]
-    # One scale makes the two comparable, unless a wild prediction would then hide both.
+    # One scale makes the two comparable, unless an outlying prediction would then hide both.
     if not ranking.measure.is_for_classes and max(spans) < 2 * min(spans):
         for axes in two_axes:
             axes.set(xlim=(min(ends), max(ends)), ylim=(min(ends), max(ends)))
