@@ -12,6 +12,7 @@ TABLE = {"k=3": [1.0, 2, 3], "y": [1.5, 2, 3]}
     [
         ("k", 5, "-k 5"),
         ("task", "regression", "--task regression"),
+        ("skip_rows", [2, range(5, 90), range(-40, 0)], "--skip-rows 2,5-89,-40:-1"),
         ("header_row", ..., "--header-row"),
         ("text", ["zip code", "id"], "--text 'zip code' --text id"),
     ],

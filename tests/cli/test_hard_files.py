@@ -115,6 +115,23 @@ def test_flags_read_a_bare_file_with_its_own_missing_marker(nearfit, refusal):
     )
 
 
+def test_the_skip_rows_that_refusals_name_work(nearfit, refusal):
+    Path("d.csv").write_text(f"y,x\nkg,m\n{ROWS}\nSource: us\nPrinted today\n")
+    assert "--skip-rows 2. " in refusal("fit d.csv y")
+    assert "--skip-rows 2,-2,-1. " in refusal("fit d.csv y --skip-rows 2")
+    nearfit("fit d.csv y -k 1 -o m.nf --skip-rows 2,-2,-1")
+    outcome = nearfit("predict m.nf d.csv --skip-rows -2:-1 --skip-rows 2-3")
+    assert len(outcome.out.splitlines()) == ROWS.count("\n")
+    assert "Reading: skipped lines -2 to -1, 2 to 3 as asked." in outcome.err
+    assert "--skip-rows 0 must list" in refusal("fit d.csv y --skip-rows 0")
+
+
+def test_the_flags_that_a_refusal_names_work(nearfit, refusal):
+    Path("d.csv").write_text(f"y,x\n{ROWS}9.5,810 b\n8.5,:\n")
+    assert "--flags b and --missing :" in refusal("fit d.csv y")
+    nearfit("fit d.csv y -k 1 --flags b --missing :")
+
+
 def test_predict_says_what_it_left_out(fitted, nearfit):
     fitted(f"y,x\n{ROWS}")
     Path("new.csv").write_text("Offers,,\nid,x,town\na,$4,b\n")

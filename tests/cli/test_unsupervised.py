@@ -33,6 +33,21 @@ def test_impute_from_another_file_brings_in_no_formula(nearfit):
     assert nearfit("impute new.csv --from known.csv -k 1").out == "kind,body_mass\n'=1+1,1\nb,9\n"
 
 
+@pytest.mark.parametrize("dtype", [None, pl.String, pl.Categorical])
+def test_impute_fills_in_no_formula_from_the_file_itself(nearfit, dtype):
+    Path("d").write_text("x,kind\n1,=cmd|'/c calc'!A0\n2,\n9,b\n")
+    if dtype:
+        nf.read_table("d").cast({"kind": dtype}).write_parquet("d")
+    lines = nearfit("impute d -k 1").out.splitlines()
+    assert lines == ["x,kind", "1,=cmd|'/c calc'!A0", "2,'=cmd|'/c calc'!A0", "9,b"]
+    assert nearfit("impute d -k 1 --json").json[1]["kind"] == "=cmd|'/c calc'!A0"
+
+
+def test_impute_writes_a_duration_that_reads_again(nearfit):
+    Path("d.csv").write_text("x,took\n1,30:00:00\n2,\n9,0:00:05\n")
+    assert nearfit("impute d.csv -k 1").out.splitlines()[2] == "2,30:00:00"
+
+
 def test_outliers_follow_the_rows_of_a_pipe(nearfit, small_batches, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(Path("auto.csv").read_bytes())))
     outcome = nearfit("outliers - -k 9")

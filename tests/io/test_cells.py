@@ -33,6 +33,18 @@ def column(file):
         (["3-Feb-45", "3-Feb-05"], [dt.date(1945, 2, 3), dt.date(2005, 2, 3)]),
         (["2021-01", "2021-02", ""], [dt.date(2021, 1, 1), dt.date(2021, 2, 1), None]),
         (["Sep 2021", "9/2021", "2021M09"], [dt.date(2021, 9, 1)] * 3),
+        (["Jan-98", "Feb-98", "Dec-05"], [dt.date(1998, 1, 1), dt.date(1998, 2, 1), dt.date(2005, 12, 1)]),
+        (["Jan-01", "Feb-01", "Sep '02"], [dt.date(2001, 1, 1), dt.date(2001, 2, 1), dt.date(2002, 9, 1)]),
+        (["Jan-01", "Jan-15", "Mar-31"], ["Jan-01", "Jan-15", "Mar-31"]),
+        (
+            [
+                "2024/05/19 2:09:45 PM GMT+2",
+                "2024/05/19 6:39:45 AM GMT-5:30",
+                "Sun, 19 May 2024 12:09:45 GMT",
+            ],
+            [dt.datetime(2024, 5, 19, 12, 9, 45)] * 3,
+        ),
+        (["20240101T0000", "20240101T000000Z", "20240101T0130+0130"], [dt.datetime(2024, 1, 1)] * 3),
         (["2021Q1", "2021-Q4"], [dt.date(2021, 1, 1), dt.date(2021, 10, 1)]),
         (["2009-10", "2010-11", "2012-13"], ["2009-10", "2010-11", "2012-13"]),
         (["25:30:00", "0:00:01.5"], [dt.timedelta(hours=25.5), dt.timedelta(seconds=1.5)]),
@@ -125,3 +137,25 @@ def test_the_encoding_that_failed_is_not_advised(file):
         read_table(file(b"a,b\n\x81,1\n"), encoding="cp1252")
     assert "encoding='utf-8'" in str(refusal.value)
     assert "encoding='cp1252'" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("cells", "flags", "values"),
+    [
+        (["810 b", "920", ":"], ["b"], [810, 920, None]),
+        (["810 b", "920 ", ": c", "1.5 ep", ": "], ["b", "c", "ep"], [810, 920, None, 1.5, None]),
+        (["1 p", "2 p", "3 e", "4 e", "5"], ["p", "e"], [1, 2, 3, 4, 5]),
+        ([":", ":", ":", ":", "7 p", "8"], ["p"], [None, None, None, None, 7, 8]),
+        (["12*", "13", "14 (p)", "15 [r]", "16", "17"], ["*", "(p)", "[r]"], [12, 13, 14, 15, 16, 17]),
+    ],
+)
+def test_flags_are_named_with_the_remedy_that_keeps_the_numbers(column, remedied, cells, flags, values):
+    named, table = remedied(column(cells), "flags")
+    assert (named["flags"], table["x"].to_list()) == (flags, values)
+
+
+def test_one_remedy_covers_the_flags_of_all_columns_and_spares_text(file, remedied):
+    path = file("geo,2019,2020\nFlat b,810 b,5 e\nBE,920,6\nCZ,:,7\nDK,930,8\n")
+    named, table = remedied(path, "flags")
+    assert named == {"flags": ["b", "e"], "missing": [":"]}
+    assert table.row(0) == ("Flat b", 810, 5)

@@ -75,3 +75,38 @@ def test_durations_may_pass_a_day(tmp_path):
         sheet.write_column(0, 1, ["took", *days], book.add_format({"num_format": "[h]:mm:ss"}))
     assert read_table(tmp_path / "book.xlsx")["took"].to_list() == durations
     assert read_table(tmp_path / "book.xlsx", types={"took": "duration"})["took"].to_list() == durations
+
+
+@pytest.mark.parametrize("date_1904", [False, True])
+def test_a_cells_format_tells_dates_times_and_durations_apart(tmp_path, date_1904):
+    first_day = dt.date(1904, 1, 2) if date_1904 else dt.date(1900, 1, 1)
+    hours, days = dt.timedelta(hours=1), dt.timedelta(days=1)
+    columns = {
+        "early": ("yyyy-mm-dd", [5, 40, None], [first_day + 4 * days, first_day + 39 * days, None]),
+        "long": ("[h]:mm", [None, "?", 800], [None, None, 800 * days]),
+        "short": ("[h]:mm", [0.25, 0.5, "?"], [6 * hours, 12 * hours, None]),
+        "signed": ("[h]:mm", [-0.25, 60.5, 0], [-6 * hours, 60.5 * days, 0 * days]),
+        "clock": ("h:mm", [0.25, 0, 0.75], [dt.time(6), dt.time(0), dt.time(18)]),
+        "overrun": ("h:mm", [0.75, 1.25, None], [18 * hours, 30 * hours, None]),
+    }
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx", {"date_1904": date_1904}) as book:
+        sheet = book.add_worksheet()
+        for position, (name, (number_format, cells, _)) in enumerate(columns.items()):
+            sheet.write_column(
+                2, position + 3, [name, *cells], book.add_format({"num_format": number_format})
+            )
+    expected = {name: values for name, (_, _, values) in columns.items()}
+    assert read_table(tmp_path / "book.xlsx").to_dict(as_series=False) == expected
+
+
+@pytest.mark.filterwarnings("ignore:.*2 sheets")
+def test_a_refusal_of_a_table_of_contents_names_the_other_sheets(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        contents = book.add_worksheet("Contents")
+        for row, cells in enumerate([["Table", "Title"], [1, "Births"], [2, "Deaths"], ["2a", "By age"]]):
+            contents.write_row(row, 0, cells)
+        book.add_worksheet("Births").write_row(0, 0, ["x", "y"])
+    for options in ({}, {"columns": ["x"]}):
+        with pytest.raises(NearfitError, match="its sheet 'Contents'; for another, give sheet='Births'"):
+            read_table(tmp_path / "book.xlsx", **options)
+    assert read_table(tmp_path / "book.xlsx", sheet="Births").columns == ["x", "y"]

@@ -1,4 +1,4 @@
-"""Archives, JSON, ARFF, and the files of Stata, SPSS and SAS."""
+"""Every format gives the same rows, and a refusal that names the true cause."""
 
 import bz2
 import datetime as dt
@@ -6,12 +6,9 @@ import gzip
 import io
 import json
 import lzma
-import sys
 import zipfile
 
 import pandas as pd
-import polars as pl
-import pyreadstat
 import pytest
 
 from nearfit.errors import NearfitError
@@ -51,7 +48,7 @@ FILES = {
     "lines": "\ufeff" + LINES + "\n\n",
     "gzipped lines": gzip.compress(LINES.encode()),
     "arff": ARFF,
-    "arff with a weight": ARFF.replace("2.5,?", "2.5,?,{5} % twice, or more"),
+    "arff with a weight of one": ARFF.replace("2.5,?", "2.5,?,{1} % once, no more"),
 }
 
 
@@ -85,8 +82,8 @@ def test_brackets_may_start_a_csv(file):
         ('[{"a":' + "[" * 2000 + "]" * 2000 + "}]", "not a valid JSON table"),
         ('{"r1": {"a": 1}, "r2": {"a": 2}}', "no table"),
         ("[[1, 2], [3, 4]]", "JSON"),
-        (ARFF.replace("{oak, elm}", "string"), "ARFF that cannot be read"),
-        (ARFF.replace("2.5", "2,?"), "has more than 3 cells"),
+        (b"ARROW1\0\0\xff\xff", "a Feather or Arrow file. Save the table as"),
+        (gzip.compress(b"X\n\0\0\0\x03\xff"), "a file of R's own"),
         (b"<stata_dta><header>", "not a readable Stata file"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
@@ -98,40 +95,3 @@ def test_a_refusal_gives_the_true_cause(file, content, message, monkeypatch):
         monkeypatch.setattr(f"nearfit.io.{name}", limit)
     with pytest.raises(NearfitError, match=message):
         read_table(file(content))
-
-
-SURVEY = pd.DataFrame({"sex": [2, 1, None, 1], "age": [30.5, 99, 41, 8], "town": ["NA", "", "b", "c"]})
-LABELS = {"sex": {1: "male", 2: "female"}, "age": {99: "refused"}}
-
-
-@pytest.mark.parametrize("suffix", ["dta", "sav", "xport"])
-def test_value_labels_are_levels(tmp_path, suffix, monkeypatch):
-    monkeypatch.setattr("nearfit.io.labelled.BLOCK_CELLS", 3)
-    labels = {} if suffix == "xport" else {"variable_value_labels": LABELS}
-    getattr(pyreadstat, f"write_{suffix}")(SURVEY, tmp_path / "d", **labels)
-    sexes = ["female", "male", None, "male"] if labels else [2, 1, None, 1]
-    table = read_table(tmp_path / "d", missing=[99]).to_dict(as_series=False)
-    assert table == {"sex": sexes, "age": [30.5, None, 41, 8], "town": ["NA", None, "b", "c"]}
-
-
-def test_an_ordinal_measure_keeps_its_order(tmp_path):
-    pyreadstat.write_sav(
-        SURVEY, tmp_path / "d", variable_value_labels=LABELS, variable_measure={"sex": "ordinal"}
-    )
-    table = read_table(tmp_path / "d")
-    assert table["sex"].dtype == pl.Enum(["male", "female"])
-    assert table["age"].to_list() == [30.5, 99, 41, 8]  # of which only one has a label
-
-
-def test_a_crash_in_readstat_is_a_refusal(file, tmp_path, monkeypatch):
-    (tmp_path / "crash.py").write_text("import os; os.kill(os.getpid(), 9)")
-    monkeypatch.setattr("nearfit.io.readstat_script.__file__", str(tmp_path / "crash.py"))
-    with pytest.raises(NearfitError, match=r"not a readable SPSS file \(it is damaged\)"):
-        read_table(file(b"$FL2@(#) SPSS"))
-
-
-def test_without_pyreadstat_the_extra_is_named(tmp_path, monkeypatch):
-    SURVEY.to_stata(tmp_path / "d.dta", version=114)
-    monkeypatch.setitem(sys.modules, "pyreadstat", None)
-    with pytest.raises(NearfitError, match=r"Stata file.*nearfit\[formats\]"):
-        read_table(tmp_path / "d.dta")

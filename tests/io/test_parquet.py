@@ -106,3 +106,11 @@ def test_arrow_types_that_polars_lacks_are_read(tmp_path):
 def test_a_file_without_rows_keeps_its_columns(tmp_path):
     FRAME.clear().write_parquet(tmp_path / "d.parquet")
     assert_frame_equal(read_table(tmp_path / "d.parquet"), FRAME.clear())
+
+
+def test_an_unordered_category_keeps_its_baseline(tmp_path):
+    frame = pd.DataFrame({"fate": pd.Categorical(["Died", "Survived"], ["Survived", "Died"])})
+    frame.to_parquet(tmp_path / "d.parquet")
+    for data in (frame, tmp_path / "d.parquet", read_table(tmp_path / "d.parquet")):
+        column = as_table(data)["fate"]
+        assert (column.levels, column.kind) == (("Survived", "Died"), "category")

@@ -1,6 +1,8 @@
-"""The command line: arguments in, text out.
+"""This package is the command line, which turns arguments into calls of the library and prints the results.
 
 The modules that declare commands and flags import nothing heavy at the top, so that `--help` is instant.
+They are `app`, `flags`, `fitting`, `saved_models` and `unsupervised`. A command that streams rows imports
+the module that does its work when it runs: `predictions`, `explanations` or `searching`.
 """
 
 import gc
@@ -12,7 +14,7 @@ from nearfit.cli.app import run
 
 
 def main() -> None:
-    """The `nearfit` program. What only a whole process may do is here; tests call `run`."""
+    """Run the `nearfit` program. What only a whole process may do is here; tests call `run`."""
     # Python would die on the spot, and leave its temporary files behind.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -29,8 +29,10 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def flat(**flags: Any) -> None:
-        built = {name: groups[name](**{field: flags.pop(field) for field in fields[name]}) for name in groups}
-        command(**flags, **built)
+        for name, group in groups.items():
+            values = {field: flags.pop(field) for field in fields[name]}
+            flags[name] = group(**values)
+        command(**flags)
 
     parameters = [
         flag.replace(kind=inspect.Parameter.KEYWORD_ONLY)
@@ -43,7 +45,7 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 
 class SectionedCommand(TyperCommand):
-    """Plain help that honours `rich_help_panel`."""
+    """This command prints plain help, with its flags under the headings that `rich_help_panel` gives."""
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return [piece.strip("{}") for piece in super().collect_usage_pieces(ctx)]
@@ -130,7 +132,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _dispatch(arguments: Sequence[str]) -> None:
-    """A command is called directly: parsing --version loads pydantic, which doubles the time to its help."""
+    """Call a command directly if one is named: parsing --version loads pydantic, which slows its help."""
     program: Any = typer.main.get_command(app)
     if arguments and arguments[0] in program.commands:
         program.commands[arguments[0]].main(arguments[1:], prog_name=f"nearfit {arguments[0]}")

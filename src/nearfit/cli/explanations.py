@@ -1,4 +1,4 @@
-"""The work of `nearfit explain`."""
+"""This module does the work of `nearfit explain`."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -21,10 +21,12 @@ _NEIGHBORS_AT_ONCE = 2**18
 _HEADINGS = 5  # row, distance, weight, target and adjusted, which stay however narrow the terminal is
 
 Run = tuple[int, Table]
-"""Consecutive rows to explain, and the number of the first."""
+"""A run is the number of a row, and the consecutive rows to explain that start with it."""
 
 
 class Request(NamedTuple):
+    """A request holds the flags that say what to explain."""
+
     rows: Sequence[range] | None
     top: int | None
     adjustments: bool
@@ -44,6 +46,7 @@ def write_sheet(model: KNNModel, source: Input, path: str, request: Request, lev
 
 
 def explain_file(model: KNNModel, source: Input, output: Output, request: Request) -> None:
+    """Write the neighbours of the requested rows as a table, or print a paragraph for each row."""
     wanted = request.rows
     limit = SHOWN_ROWS if wanted is None and not output.is_chosen else None
     with source.opened(model.kinds, "Explaining") as batches:
@@ -65,10 +68,11 @@ def explain_file(model: KNNModel, source: Input, output: Output, request: Reques
 
 
 class _Selection:
-    """The rows to explain, in runs short enough that their neighbours fit in memory."""
+    """A selection yields the rows to explain, in runs short enough that their neighbours fit in memory."""
 
     def __init__(self, wanted: Sequence[range] | None, limit: int | None, longest: int) -> None:
-        self._wanted, self._longest = wanted, longest
+        self._wanted = wanted
+        self._longest = longest
         self._ranges = wanted or [range(limit or 2**62)]
         self.n_rows = 0
 
@@ -91,6 +95,7 @@ def _check_rows(wanted: Sequence[range] | None, n_rows: int) -> None:
 
 
 def _among(ranges: Sequence[range], first_row: int, count: int) -> Ints:
+    """Return the positions, in a batch of `count` rows from `first_row`, of the rows in `ranges`."""
     is_wanted = np.zeros(count, bool)
     for each in ranges:
         is_wanted[max(each.start - first_row, 0) : max(each.stop - first_row, 0)] = True
@@ -106,7 +111,8 @@ def _neighbors(model: KNNModel, run: Run, request: Request) -> pl.DataFrame:
 
 def _paragraphs(model: KNNModel, run: Run, request: Request) -> Iterator[str]:
     first_row, table = run
-    neighbors, answers = _neighbors(model, run, request), model.predict_table(table).iter_rows(named=True)
+    neighbors = _neighbors(model, run, request)
+    answers = model.predict_table(table).iter_rows(named=True)
     for position, (own, answer) in enumerate(zip(neighbors.partition_by("query"), answers)):
         said = [f"{key} {cell_text(value)}" for key, value in answer.items() if key.startswith("prediction")]
         said += ["unfamiliar"] * answer["unfamiliar"]

@@ -55,8 +55,9 @@ def fit(
     with busy("Fitting"):
         model = nearfit.knn(formula, reading.file(data), keep=keep or (), n_jobs=jobs, **neighbors.keywords())
         if plot:  # first, because a refusal here must not leave a model behind
-            part = {"k": "tuning", "weights": "column_weights"}.get(plot_kind or "fit")
-            (getattr(model, part) if part else model).plot(plot)
+            attribute = {"k": "tuning", "weights": "column_weights"}.get(plot_kind or "fit")
+            drawn = getattr(model, attribute) if attribute else model
+            drawn.plot(plot)
         if output:
             model.save(output)
     show_result(model, as_json)
@@ -111,7 +112,8 @@ def lm(
             nearfit.glm(formula, table, family, weights) if family else nearfit.lm(formula, table, weights)
         )
         model.missing = tuple(file.options.missing)
-        summary, variances = model.summary(se, cluster), [model.anova()] if anova else []
+        summary = model.summary(se, cluster)
+        variances = [model.anova()] if anova else []
         if plot:
             model.plot(plot)
         if output:

@@ -22,6 +22,14 @@ if TYPE_CHECKING:
     from nearfit.api.predictor import Predictor
     from nearfit.io import DataFile
 
+MAX_CHOICES_OF_K = 100_000
+
+SCALES: dict[str, bool | str] = {"auto": "auto", "standard": True, "none": False}
+SCALES |= {"robust": "robust", "range": "range", "true": True, "false": False}
+
+# The flags that are not named as their Python options are.
+_FLAGS = {"k": "-k", "random_state": "--seed", "n_jobs": "--jobs", "level": "--interval"}
+
 # Paths stay text: `Path` would turn `./-` into standard input.
 Data = Annotated[
     str,
@@ -66,6 +74,8 @@ _reading = partial(Option, rich_help_panel="Reading the data (a refusal names th
 
 @dataclass(frozen=True)
 class Reading:
+    """These flags say how to read a file. They are the fields of `ReadOptions`, as they were typed."""
+
     separator: Annotated[str | None, _reading(metavar="CHAR", help="Between cells: a character, or tab.")] = (
         None
     )
@@ -76,12 +86,19 @@ class Reading:
     header_row: Annotated[
         int | None, _reading(metavar="N", help="The line of column names, or 0 if none.")
     ] = None
+    skip_rows: Annotated[
+        list[str] | None, _reading(metavar="LIST", help="Lines to leave out: 2-3, or -1 for the last.")
+    ] = None
     text: Annotated[list[str] | None, _reading(metavar="COLUMN", help="Read it as text. Repeatable.")] = None
     missing: Annotated[list[str] | None, _reading(metavar="CELL", help="It means missing. Repeatable.")] = (
         None
     )
+    flags: Annotated[
+        list[str] | None, _reading(metavar="MARK", help="Drop it after numbers, as b in 810 b. Repeatable.")
+    ] = None
 
     def file(self, path: str, model: "Predictor | None" = None) -> "DataFile":
+        """Return a path with these options, and with the spellings of missing that `model` keeps."""
         from nearfit.io import DataFile, ReadOptions
 
         file = DataFile(path, ReadOptions(**given(**vars(self))))
@@ -104,7 +121,7 @@ _METRICS = _default_first(MetricName, "minkowski:3")
 
 @dataclass(frozen=True)
 class Neighbors:
-    """The options that `nearfit.knn` and `nearfit.compare` share, as they were typed."""
+    """These are the options that `nearfit.knn` and `nearfit.compare` share, as they were typed."""
 
     k: Annotated[
         str | None,
@@ -141,6 +158,7 @@ class Neighbors:
     seed: Annotated[int | None, _problem(metavar="N", help="For all that is random. Default: 0.")] = None
 
     def keywords(self) -> dict[str, Any]:
+        """Return the keywords of `nearfit.knn` for the flags that were typed."""
         keywords = vars(self).copy()
         if keywords.pop("no_time"):
             if self.time is not None:
@@ -156,6 +174,8 @@ _distance = partial(Option, rich_help_panel="The distance")
 
 @dataclass(frozen=True)
 class Search:
+    """These are the flags that `impute`, `outliers`, `neighbors` and `match` share."""
+
     among: Annotated[
         str | None,
         Option(
@@ -172,7 +192,7 @@ class Search:
 
 
 def given(**flags: Any) -> dict[str, Any]:
-    """The library's value for each flag that was typed. The defaults of the rest stay the library's."""
+    """Return the library's value for each flag that was typed. The rest keep the library's defaults."""
     return {
         name: READERS[name](value) if name in READERS else value
         for name, value in flags.items()
@@ -180,19 +200,18 @@ def given(**flags: Any) -> dict[str, Any]:
     }
 
 
-MAX_CHOICES_OF_K = 100_000
-
-SCALES: dict[str, bool | str] = {"auto": "auto", "standard": True, "none": False}
-SCALES |= {"robust": "robust", "range": "range", "true": True, "false": False}
-
-
-def read_ranges(flag: str, text: str) -> list[range]:
-    """`1,5,10-20`, with both ends included."""
-    parts = [re.fullmatch(r"\s*(\d{1,18})(?:[-:](\d{1,18}))?\s*", part) for part in text.split(",")]
+def read_ranges(flag: str, text: str, allows_negative: bool = False) -> list[range]:
+    """Parse a list such as `1,5,10-20` into ranges that include both ends."""
+    number = r"-?\d{1,18}" if allows_negative else r"\d{1,18}"
+    parts = [re.fullmatch(rf"\s*({number})(?:[-:]({number}))?\s*", part) for part in text.split(",")]
     ranges = [range(int(part[1]), int(part[2] or part[1]) + 1) for part in parts if part]
     if len(ranges) < len(parts) or not all(ranges):
         raise NearfitError(f"{flag} {text!r} is not a whole number or a list of them. Write 5, or 1,5,10-20.")
     return ranges
+
+
+def _read_skip_rows(texts: Sequence[str]) -> list[range]:
+    return [lines for text in texts for lines in read_ranges("--skip-rows", text, allows_negative=True)]
 
 
 def _read_k(text: str) -> str | list[int]:
@@ -205,7 +224,7 @@ def _read_k(text: str) -> str | list[int]:
 
 
 def _read_choice(option: str, text: str) -> Any:
-    """`median`, `quantile:0.75` or `local:degree=2,ridge=0`."""
+    """Parse a name with its settings, such as `median`, `quantile:0.75` or `local:degree=2,ridge=0`."""
     from nearfit.models.settings import CHOICES
 
     name, _, settings = text.partition(":")
@@ -243,7 +262,7 @@ def _read_class_weight(text: str) -> str | dict[Any, float]:
 
 
 def _read_costs(text: str) -> dict[tuple[Any, Any], float]:
-    """`bad:good=9,good:bad=1`, each with the actual class first."""
+    """Parse costs such as `bad:good=9,good:bad=1`, each with the actual class first."""
     try:
         items = [part.rsplit("=", 1) for part in next(csv.reader([text]))]
         pairs = [(next(csv.reader([pair], delimiter=":", quotechar="'")), cost) for pair, cost in items]
@@ -254,7 +273,7 @@ def _read_costs(text: str) -> dict[tuple[Any, Any], float]:
 
 
 def _label(text: str) -> Any:
-    """A class, typed as its column would be: `1` is a number, but `01` and `'1'` are text."""
+    """Return a class typed as its column would be: `1` is a number, but `01` and `'1'` are text."""
     if re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", text):
         return _number(text)
     if re.fullmatch("'.*'", text):
@@ -262,8 +281,10 @@ def _label(text: str) -> Any:
     return {"true": True, "false": False}.get(text.lower(), text)
 
 
+# For each flag whose text is not its value, the function that parses it.
 READERS: dict[str, Callable[[Any], Any]] = {
     "k": _read_k,
+    "skip_rows": _read_skip_rows,
     "aggregate": lambda text: _read_choice("aggregate", text),
     "metric": lambda text: _read_choice("metric", text),
     "scale": lambda text: choose("scale", text.lower(), SCALES),
@@ -272,19 +293,30 @@ READERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-_FLAGS = {"k": "-k", "random_state": "--seed", "n_jobs": "--jobs", "level": "--interval"}
-
-
 def as_flag(option: str, value: object) -> str:
-    """`task='regression'` is typed as `--task regression`."""
+    """Spell an option as a flag, such as `--task regression` for `task='regression'`."""
     if value is False:
         return f"--no-{option.replace('_', '-')}"
     flag = _FLAGS.get(option, f"--{option.replace('_', '-')}")
-    values = [] if value is ... else value if isinstance(value, list) else [value]
+    if value is ...:
+        return flag
+    values = value if isinstance(value, list) else [value]
+    if option == "skip_rows":
+        values = [",".join(map(_as_range_text, values))]
     return " ".join(f"{flag} {shlex.quote(str(each))}" for each in values) or flag
 
 
+def _as_range_text(lines: object) -> str:
+    """Write a number or a range as `read_ranges` parses it."""
+    if not isinstance(lines, range) or not lines:
+        return str(lines)
+    if lines.stop == lines.start + 1:
+        return str(lines.start)
+    return f"{lines[0]}{':' if lines[0] < 0 else '-'}{lines[-1]}"
+
+
 def check_outputs(inputs: Sequence[str], *files: str | None, plot: str | None = None) -> None:
+    """Refuse a bad output path before the work, and not after it."""
     from nearfit.io import check_not_an_input, check_writable
 
     paths = [path for path in (*files, plot) if path is not None]

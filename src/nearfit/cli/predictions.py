@@ -1,4 +1,4 @@
-"""The work of `nearfit predict`."""
+"""This module does the work of `nearfit predict`."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -21,7 +21,9 @@ FIRST_PART_ROWS = 512  # whose answers show how many bytes a row takes
 def predict_file(
     model: Any, source: Input, output: Output, level: float | None, is_for_mean: bool, **options: Any
 ) -> None:
-    answer, tally = _answerer(model, level, is_for_mean, options), Counter(rows=0, unfamiliar=0, missing=0)
+    """Write every row of the input with its prediction, and say how many are doubtful."""
+    answer = _predictor(model, level, is_for_mean, options)
+    tally = Counter(rows=0, unfamiliar=0, missing=0)
     deliver(source, model.kinds, "Predicting", partial(_answered, answer=answer, tally=tally), output, tally)
     if tally["unfamiliar"] and not output.as_json:
         note(
@@ -32,9 +34,10 @@ def predict_file(
         note(f"No prediction for {counted(tally['missing'], 'row')}: a linear model needs every predictor.")
 
 
-def _answerer(
+def _predictor(
     model: Any, level: float | None, is_for_mean: bool, options: dict[str, Any]
 ) -> Callable[[Table], pl.DataFrame]:
+    """Return the function that gives the new columns for a table of rows."""
     is_linear = not hasattr(model, "unfamiliar")  # isinstance would import the other family
     if is_for_mean and not (is_linear and level is not None):
         raise NearfitError("--confidence needs a linear model and --interval. Leave it out, or give both.")
@@ -55,7 +58,7 @@ def _linear_table(fit: Any, level: float | None, kind: str, table: Table, **scal
 def _answered(
     batches: Batches, answer: Callable[[Table], pl.DataFrame], tally: Counter[str]
 ) -> Iterator[Batch]:
-    """In parts of about PART_BYTES: with thousands of classes, the answers dwarf the rows."""
+    """Answer the rows in parts of about PART_BYTES: with thousands of classes, answers dwarf the rows."""
     part_rows = FIRST_PART_ROWS
     for batch, table in batches:
         start = 0

@@ -76,7 +76,7 @@ def predict(
 
 @dataclass(frozen=True)
 class _Reading(Reading):
-    """Here `--sheet` has two meanings, which the suffix tells apart."""
+    """These are the reading flags of `explain`, where the suffix tells two meanings of `--sheet` apart."""
 
     sheet: Annotated[
         list[str] | None,
@@ -87,6 +87,7 @@ class _Reading(Reading):
     ] = None  # type: ignore[assignment]
 
     def split(self) -> tuple[Reading, str | None]:
+        """Return the flags for reading, and the path of the page to write, if there is one."""
         pages = [each for each in self.sheet or () if each.lower().endswith((".html", ".htm"))]
         others = [each for each in self.sheet or () if each not in pages]
         if len(pages) > 1 or len(others) > 1:
@@ -204,12 +205,19 @@ def info(model: Model, *, as_json: Json = False) -> None:
     loaded = nearfit.load(model)
     needs = {name: {None: "any", "verbatim": "text"}.get(kind, kind) for name, kind in loaded.kinds.items()}
     if as_json:
-        family = "knn" if hasattr(loaded, "explain") else "glm" if hasattr(loaded, "family") else "lm"
-        family = family if hasattr(loaded, "predict") else "neighbors"
-        show_json({"type": family, **loaded.to_dict(), "needs": needs})
+        show_json({"type": _model_type(loaded), **loaded.to_dict(), "needs": needs})
         return
     columns = align([(name, str(kind)) for name, kind in needs.items()], left=(0, 1), gap=2) or ["(none)"]
     print("\n  ".join([f"{loaded!r}\nColumns that new rows need", *columns]), flush=True)
+
+
+def _model_type(model: object) -> str:
+    """Name a model's type by what it can do, because isinstance would import every family."""
+    if not hasattr(model, "predict"):
+        return "neighbors"
+    if hasattr(model, "explain"):
+        return "knn"
+    return "glm" if hasattr(model, "family") else "lm"
 
 
 def update(
@@ -248,6 +256,7 @@ def update(
 
 
 def load_model(path: str) -> Any:
+    """Load a model for a command that needs it to have a response."""
     if not hasattr(model := nearfit.load(path), "predict"):
         raise NearfitError(
             f"{path} holds rows without a response. It is for the --from of neighbors, impute and the like."

@@ -12,6 +12,7 @@ import polars as pl
 
 import nearfit
 from nearfit.api.neighbors import Neighbors
+from nearfit.arrays import Ints
 from nearfit.cli.flags import Reading, Search, given
 from nearfit.cli.streaming import PREVIEW_ROWS, Batches, Input, Output, deliver, table_lines
 from nearfit.cli.terminal import busy, note, show_result
@@ -19,15 +20,19 @@ from nearfit.errors import NearfitError, rows_counted_from
 from nearfit.formula import read_formula
 from nearfit.formula.syntax import TYPESET, quote_name
 from nearfit.io import Batch
+from nearfit.io.dates import durations_as_text
 from nearfit.io.inputs import as_table
 from nearfit.io.numbers import usual_unit, with_unit
 from nearfit.io.reading import rereadable
-from nearfit.io.writing import holds_types, inert
+from nearfit.io.source import holds_text
+from nearfit.io.writing import escape_formulas, holds_types
 from nearfit.runtime.threads import using_threads
-from nearfit.tables.columns import Column, Numbers, Vectors
+from nearfit.tables.columns import Column, Vectors
 from nearfit.tables.formatting import counted
 from nearfit.tables.frames import filled_series, suited, to_series
 from nearfit.tables.table import Table
+
+_STYLE_SAMPLE = 200  # cells that show how a column is written
 
 
 def output_of(data: str, search: Search) -> Output:
@@ -38,7 +43,7 @@ def output_of(data: str, search: Search) -> Output:
 
 @contextmanager
 def opened(data: str, formula: str, search: Search, reading: Reading) -> Iterator[tuple[Neighbors, Input]]:
-    """The rows to search, and DATA, to be streamed. Where those are one, a pipe is first copied to a file."""
+    """Yield the rows to search, and DATA to stream. Where those are one, a pipe is first copied to a file."""
     with ExitStack() as stack, using_threads(search.jobs):
         is_piped = search.among is None and (data == "-" or Path(data).is_fifo())
         path = str(stack.enter_context(rereadable(data))) if is_piped else data
@@ -53,6 +58,7 @@ def opened(data: str, formula: str, search: Search, reading: Reading) -> Iterato
 
 
 def _reference(rows: Any, formula: str, search: Search) -> Neighbors:
+    """Return the rows to search, from a table or from a saved `Neighbors`."""
     options = given(metric=search.metric, scale=search.scale)
     if not (search.among or "").lower().endswith(".nf"):
         return Neighbors(rows, formula, **options)
@@ -75,7 +81,8 @@ def neighbors_file(
 ) -> None:
     if k is not None and radius is not None:
         raise NearfitError("--radius takes the place of -k. Give only one of them.")
-    output, tally = output_of(data, search), Counter(rows=0)
+    output = output_of(data, search)
+    tally = Counter(rows=0)
 
     def pairs_of(table: Table | None) -> Any:
         return near.query(table, 5 if k is None else k) if radius is None else near.within(table, radius)
@@ -95,7 +102,8 @@ def neighbors_file(
 
 
 def outliers_file(data: str, formula: str, search: Search, reading: Reading, k: int) -> None:
-    output, tally = output_of(data, search), Counter(rows=0, outliers=0)
+    output = output_of(data, search)
+    tally = Counter(rows=0, outliers=0)
 
     def answered(batches: Batches) -> Iterator[Batch]:
         own: Any = None if search.among else near.outliers(k=k)
@@ -122,17 +130,18 @@ def match_file(
         if search.among:
             near = _reference(reading.file(search.among), formula, search)
         else:
-            formula, treated = _split(formula, table := as_table(treated))
+            table = as_table(treated)
+            formula, treated = _split(formula, table)
             near = _reference(table, formula, search)
         matching = near.match(treated, k, caliper, replace)
     pairs: Any = matching.pairs
-    if output.is_for_the_eye:
+    if output.is_preview:
         print("\n".join(table_lines(pairs.head(PREVIEW_ROWS), kept=slice(None))), end="\n\n", flush=True)
         n_shown = min(len(pairs), PREVIEW_ROWS)
         note(f"Showing {n_shown} of {counted(len(pairs), 'pair')}. For all, add -o FILE.")
     else:
         output.write([pairs])
-    if output.path or output.is_for_the_eye:
+    if output.path or output.is_preview:
         show_result(matching, output.as_json)
     else:  # standard output has the pairs
         note(repr(matching))
@@ -140,7 +149,7 @@ def match_file(
 
 
 def _split(formula: str, table: Table) -> tuple[str, object]:
-    """`treated ~ a + b` as the formula of its right side, and the values of its left."""
+    """Split `treated ~ a + b` into the formula of its right side and the values of its left."""
     if formula.translate(TYPESET).lstrip().startswith("~"):
         raise NearfitError(
             'Name the column that marks the treated rows, as in "treated ~ a + b", or give --from CONTROLS.'
@@ -154,32 +163,37 @@ def _split(formula: str, table: Table) -> tuple[str, object]:
     return right + others, treatment.learn(table).evaluate(table)[0][1]
 
 
-_SAMPLE = 200  # cells that show how a column is written
-
-
 def impute_file(data: str, formula: str, search: Search, reading: Reading, k: int, weights: Any) -> None:
-    output, tally = output_of(data, search), Counter(rows=0, filled=0, unfilled=0)
-    is_typed = holds_types(output.path) if output.path else output.as_json
+    """Write the table with its gaps filled. In text, a value is written as its column's cells are."""
+    output = output_of(data, search)
+    tally = Counter(rows=0, filled=0, unfilled=0)
+    writes_types = holds_types(output.path) if output.path else output.as_json
     styles: dict[str, _Style] = {}
+
+    def filled(batch: Batch, name: str, rows: Ints, values: Column | Vectors) -> pl.Series:
+        cells = batch.cells[batch.origins[name]]
+        typed = batch.typed[name]
+        if not writes_types and holds_text(cells):
+            cells = cells.cast(pl.String)
+            style = styles.setdefault(name, _Style(batch.dialect.decimal))
+            style.learn(cells, typed)
+            return cells.clone().scatter(rows, style.written(values))
+        column = typed if cells.dtype == pl.String else cells
+        if near.kinds[name] == "real" and column.dtype.is_integer():  # in every batch alike
+            column = column.cast(pl.Float64)
+        return filled_series(column, rows, values) if len(rows) else column
 
     def answered(batches: Batches) -> Iterator[Batch]:
         for batch, table in batches:
             with rows_counted_from(batch.first_row):
-                fills, columns = near._imputer.fills(table, k, weights), []
+                fills = near._imputer.fills(table, k, weights)
+            columns = []
             for name, origin in batch.origins.items():
-                own, column, typed = table.any_column(name), batch.cells[origin], batch.typed[name]
-                rows, values = fills.get(name, (np.empty(0, np.int64), own.take(slice(0))))
-                if column.dtype == pl.String and not is_typed:
-                    style = styles.setdefault(name, _Style(batch.dialect.decimal, bool(search.among)))
-                    style.learn(column, typed)
-                    column = column.clone().scatter(rows, style.written(suited(values, own)))
-                else:
-                    column = typed if column.dtype == pl.String else column
-                    if near.kinds[name] == "real" and column.dtype.is_integer():  # in every batch alike
-                        column = column.cast(pl.Float64)
-                    column = filled_series(column, rows, suited(values, own)) if len(rows) else column
+                own = table.any_column(name)
+                no_fills = (np.empty(0, np.int64), own.take(slice(0)))
+                rows, values = fills.get(name, no_fills)
+                columns.append(filled(batch, name, rows, suited(values, own)).alias(origin))
                 tally.update(filled=len(rows), unfilled=int(own.missing.sum()) - len(rows))
-                columns.append(column.alias(origin))
             tally.update(rows=table.n_rows)
             yield replace(batch, cells=batch.cells.with_columns(columns))
 
@@ -187,38 +201,31 @@ def impute_file(data: str, formula: str, search: Search, reading: Reading, k: in
         deliver(source, near.kinds, "Imputing", answered, output, tally)
     if not output.as_json:
         left = f" Left {tally['unfilled']:,}, in columns with no value to fill them with."
-        note(f"Filled {counted(tally['filled'], 'gap')}.{left * bool(tally['unfilled'])}")
+        note(f"Filled {counted(tally['filled'], 'gap')}.{left if tally['unfilled'] else ''}")
 
 
 @dataclass
 class _Style:
-    """How one column of a text file writes its values."""
+    """A style says how one column of a text file writes its values, so that the filled file reads again."""
 
     decimal: str
-    is_foreign: bool  # whether values come from another file, whose text a spreadsheet must not run
     unit: str | None = None
-    logicals: dict[str, str] = field(default_factory=dict)
+    logicals: dict[str, str] = field(default_factory=dict)  # the column's spellings of true and false
 
     def learn(self, cells: pl.Series, typed: pl.Series) -> None:
         is_known = typed.is_not_null()
         if typed.dtype == pl.Boolean and len(self.logicals) < 2:
             self.logicals |= zip(typed.filter(is_known).cast(pl.String), cells.filter(is_known))
         if typed.dtype.is_numeric() and self.unit is None and is_known.any():
-            self.unit = usual_unit(cells.filter(is_known).head(_SAMPLE).str.strip_chars())
+            self.unit = usual_unit(cells.filter(is_known).head(_STYLE_SAMPLE).str.strip_chars())
 
     def written(self, values: Column | Vectors) -> pl.Series:
-        if isinstance(values, Numbers) and values.kind == "duration":
-            return pl.Series([*map(_clock, values.values.tolist())], dtype=pl.String)
         series = to_series(values)
+        if series.dtype == pl.Duration:
+            return durations_as_text(series)
         if series.dtype.is_numeric():
             series = series.round_sig_figs(12) if series.dtype.is_float() else series  # the rest is rounding
             digits = series.cast(pl.String).str.replace(".", self.decimal, literal=True)
             return with_unit(digits, self.unit or "")
-        text = series.cast(pl.String).replace(self.logicals)
-        return inert(text) if self.is_foreign and series.dtype == pl.String else text
-
-
-def _clock(seconds: float) -> str:
-    minutes, rest = divmod(round(abs(seconds), 6), 60)
-    clock = f"{'-' * (seconds < 0)}{minutes // 60:.0f}:{minutes % 60:02.0f}:{rest:09.6f}"
-    return clock.removesuffix(".000000")
+        # A filled cell is text that nearfit adds, which a spreadsheet must not run.
+        return escape_formulas(series.cast(pl.String).replace(self.logicals))

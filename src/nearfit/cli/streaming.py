@@ -28,17 +28,23 @@ from nearfit.tables.formatting import align, counted, format_number, format_numb
 from nearfit.tables.table import Table
 
 PREVIEW_ROWS = 40
+_DIGITS = 4  # of a number in a preview
+_LONGEST_CELL = 30
+_GAP = 2  # spaces between the columns of a preview
+
 Batches = Iterator[tuple[Batch, Table]]
 
 
 @dataclass(frozen=True)
 class Input:
+    """The input is the file whose rows a command answers, with the number of threads to do it with."""
+
     file: DataFile
     n_jobs: int | None
 
     @contextmanager
     def opened(self, kinds: Mapping[str, ReadKind | None], title: str) -> Iterator[Batches]:
-        """Each batch, with the columns that a model reads from it."""
+        """Yield an iterator of the batches, each with the columns that a model reads from it."""
         with (
             using_threads(self.n_jobs),
             busy(title),
@@ -62,11 +68,14 @@ class Input:
                 following = reader.submit(copy_context().run, read_next)  # while this is answered
                 yield batch, replace(as_table(batch.typed), n_rows=len(batch.cells))
                 advance(batch.share_read - done)
-                done, batch = batch.share_read, following.result()
+                done = batch.share_read
+                batch = following.result()
 
 
 @dataclass(frozen=True)
 class Output:
+    """The output says where a command's table goes, and in which form."""
+
     path: str | None  # None is standard output
     as_json: bool
     is_chosen: bool  # by -o or --json
@@ -78,7 +87,8 @@ class Output:
         return cls(file, as_json, path is not None or as_json)
 
     @property
-    def is_for_the_eye(self) -> bool:
+    def is_preview(self) -> bool:
+        """Return whether a terminal should show the first rows, in place of the whole table."""
         return not self.is_chosen and sys.stdout.isatty()
 
     def write(self, batches: Iterable[Batch | pl.DataFrame]) -> int:
@@ -103,13 +113,13 @@ def deliver(
 
     with source.opened(kinds, title) as batches:
         answered = answer(noted(batches))
-        if output.is_for_the_eye:
+        if output.is_preview:
             first = next(answered)
             for _ in answered:  # a fault further down, and the counts, are still worth knowing
                 pass
         else:
             output.write(answered)
-    if output.is_for_the_eye:
+    if output.is_preview:
         head = first.joined().head(PREVIEW_ROWS)
         print("\n".join(table_lines(head, kept=slice(first.cells.width, None))), flush=True)
         note(f"Showing {len(head)} of {counted(tally['rows'], 'row')}. For the whole table, add -o FILE.")
@@ -132,13 +142,8 @@ def _require_columns(batch: Batch, kinds: Mapping[str, ReadKind | None]) -> None
         )
 
 
-_DIGITS = 4
-_LONGEST_CELL = 30
-_GAP = 2
-
-
 def table_lines(frame: pl.DataFrame, kept: slice, indent: int = 0) -> list[str]:
-    """On a terminal, the columns outside `kept` give way from the right until the lines fit."""
+    """Lay out a table. On a terminal, the columns outside `kept` give way from the right until it fits."""
     columns = [[_shortened(harmless(text)) for text in (column.name, *_cells(column))] for column in frame]
     shown = list(range(frame.width))
     spare = [position for position in shown if position not in range(frame.width)[kept]]
@@ -150,13 +155,17 @@ def table_lines(frame: pl.DataFrame, kept: slice, indent: int = 0) -> list[str]:
     words = [place for place, position in enumerate(shown) if frame.dtypes[position] == pl.String]
     lines = align(list(zip(*(columns[position] for position in shown))), left=words, gap=_GAP)
     hidden = frame.width - len(shown)
-    return lines + [f"({hidden} more column{'s' * (hidden > 1)}, for which there is no room)"] * (hidden > 0)
+    if hidden:
+        lines.append(f"({counted(hidden, 'more column')}, for which there is no room)")
+    return lines
 
 
 def cell_text(value: Any) -> str:
     if isinstance(value, float):
         return format_number(value, _DIGITS)
-    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else str(value)
 
 
 def _cells(column: pl.Series) -> list[str]:

@@ -1,4 +1,4 @@
-"""Results go to standard output; notes, progress and errors go to standard error."""
+"""This module prints results to standard output, and notes, progress and errors to standard error."""
 
 import json
 import sys
@@ -36,7 +36,7 @@ def note(text: str) -> None:
 
 @contextmanager
 def busy(title: str) -> Iterator[None]:
-    """Progress bars, if someone is there to watch them."""
+    """Show progress bars, if someone is there to watch them."""
     from nearfit.runtime.progress import progress_bars
 
     with progress_bars(title) if sys.stderr.isatty() else nullcontext():
@@ -45,6 +45,8 @@ def busy(title: str) -> Iterator[None]:
 
 @contextmanager
 def announcing_compilation() -> Iterator[None]:
+    """Say why a first run is slow, if Numba starts to compile."""
+
     @cache  # once, however many kernels there are
     def announce() -> None:
         note("Compiling for this processor. It takes some seconds, and later runs reuse the result.")

@@ -1,4 +1,4 @@
-"""The commands that need no response: `impute`, `outliers`, `neighbors` and `match`."""
+"""The commands `impute`, `outliers`, `neighbors` and `match` need no response."""
 
 from typing import Annotated
 

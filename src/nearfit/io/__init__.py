@@ -1,7 +1,8 @@
-"""Reading and writing tables.
+"""This package reads and writes tables.
 
-`opening` tells a file's format and opens it as a `Source` of blocks of cells, and `cells` gives the columns
-their types. A whole table and a stream of batches both take that one road.
+`reading` tells a file's format from its content, and that format's module opens it as a `Source` of blocks
+of cells. In text files and sheets, `layout` finds the header and refuses footers. `cells` then gives the
+columns their types. A whole table and a stream of batches both take these same steps.
 """
 
 from nearfit.io.options import ReadOptions

@@ -1,4 +1,4 @@
-"""Dates and times as people write them."""
+"""This module parses dates, times of day and durations as people write them."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -7,7 +7,7 @@ import polars as pl
 
 from nearfit.io.options import DateOrder
 
-FIRST_YEAR = 1940  # of the hundred that two digits can mean
+FIRST_YEAR = 1940  # the first of the hundred that two digits can mean
 _NEAR_YEARS = 10
 
 _YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|[0-3]\d\.[01]\d\.\d\d"
@@ -16,20 +16,31 @@ _DAY = (
     rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|{_YEAR_LAST}"
     rf"|\d\d?[- ]{_MONTH}[- ](?:\d{{4}}|\d\d)|{_MONTH} \d\d?,? \d{{4}}"
 ).replace(r"\d", "[0-9]")
-_SHORT_YEAR = rf"(?i)^\s*(?:\d\d?[/.]\d\d?[/.]|\d\d?[- ]{_MONTH}[- ])([0-9]{{2}})(?:\D|$)"
+_SHORT_MONTH = rf"({_MONTH})(?:[-/]| ?['’])([0-9]{{2}})"  # Jan-98, as Excel shows a month
+_SHORT_YEAR = (
+    rf"(?i)^\s*(?:\d\d?[/.]\d\d?[/.]|\d\d?[- ]{_MONTH}[- ]|{_MONTH}(?:[-/]| ?['’]))([0-9]{{2}})(?:\D|$)"
+)
 _YEAR = "(?:1[5-9]|2[01])[0-9]{2}"
 _MONTH_NUMBER = "(?:0[1-9]|1[0-2])"
-# A month or a quarter, and its first day.
-_PERIODS = {
+_COMPACT_MINUTE = rf"({_YEAR})({_MONTH_NUMBER})([0-3][0-9])[T :]([0-2][0-9]):?([0-5][0-9])"
+_REST = r"((?:[-+ Z].*)?)"  # a zone, if there is one
+# Other ways to write a date, and how each is rewritten. A month or a quarter becomes its first day.
+_REWRITES = {
     rf"^({_YEAR})[-/M]({_MONTH_NUMBER})$": "${1}-${2}-01",
     rf"^({_MONTH_NUMBER}|[1-9])/({_YEAR})$": "${2}-${1}-01",
     rf"(?i)^({_MONTH})[- ]({_YEAR})$": "1 ${1} ${2}",
+    rf"(?i)^{_SHORT_MONTH}$": "1 ${1} ${2}",
+    # The compact form of ISO 8601, with and without seconds.
+    rf"^{_COMPACT_MINUTE}:?([0-5][0-9](?:[.,][0-9]+)?){_REST}$": "${1}-${2}-${3}T${4}:${5}:${6}${7}",
+    rf"^{_COMPACT_MINUTE}{_REST}$": "${1}-${2}-${3}T${4}:${5}${6}",
+    rf"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? (.*{_MONTH}.* {_YEAR}\b.*)$": "${1}",
     **{rf"^({_YEAR})[- ]?Q{quarter + 1}$": f"${{1}}-{3 * quarter + 1}-01" for quarter in range(4)},
 }
+_ANY_REWRITE = "|".join(f"(?:{pattern})" for pattern in _REWRITES)
 _MINUTES = r"(?<minute>[0-5][0-9])(?::(?<second>[0-5][0-9](?:[.,][0-9]+)?))?"  # and perhaps seconds
-_DURATION = rf"^(?<sign>-)?(?<hour>[0-9]{{1,6}}):{_MINUTES}$"
+_DURATION = rf"^(?<sign>-)?(?<hour>[0-9]{{1,9}}):{_MINUTES}$"
 _CLOCK = rf"(?<hour>[0-9][0-9]?):{_MINUTES}\s?(?<half>[ap]m)?"
-_ZONE = r"z|utc|(?<sign>[-+])(?<zone_hour>[01][0-9]):?(?<zone_minute>[0-5][0-9])?"
+_ZONE = r"z|utc|gmt|(?:utc|gmt)? ?(?<sign>[-+])(?<zone_hour>[01]?[0-9]):?(?<zone_minute>[0-5][0-9])?"
 _MOMENT = rf"(?i)^(?<day>{_DAY})(?:(?:t|,? +){_CLOCK} ?(?:{_ZONE})?)?$"
 _TIME = rf"(?i)^{_CLOCK}$"
 
@@ -43,16 +54,33 @@ _FORMATS = {
 
 
 def are_dates(cells: pl.Series) -> bool:
-    """Whether most cells are. `2010-11` beside `2011-12` is a season, not a month."""
+    """Return whether most cells are dates."""
+    if _are_seasons(cells) or _are_days_without_a_year(cells):
+        return False
+    return 2 * _rewritten(cells).str.contains(_MOMENT).sum() > len(cells)
+
+
+def _are_seasons(cells: pl.Series) -> bool:
+    """Return whether all cells are like `2010-11` and `2011-12`, which are then no months."""
     parts = cells.str.extract_groups(r"^[0-9]{2}([0-9]{2})[-/]([0-9]{2})$")
     start, end = parts.struct.unnest().cast(pl.Int16)
-    if cells.n_unique() > 1 and ((start + 1) % 100 == end).fill_null(False).all():
+    return cells.n_unique() > 1 and ((start + 1) % 100 == end).fill_null(False).all()
+
+
+def _are_days_without_a_year(cells: pl.Series) -> bool:
+    """Return whether cells like `Jan-15` count through a month from its first day, and so hold no years."""
+    parts = cells.str.extract_groups(rf"(?i)^{_SHORT_MONTH}$").struct.unnest().drop_nulls()
+    months, numbers = parts.to_series(0), parts.to_series(1).cast(pl.Int8)
+    if not ((numbers == 1).any() and numbers.is_between(1, 31).all()):
         return False
-    return 2 * _with_first_days(cells).str.contains(_MOMENT).sum() > len(cells)
+    return (numbers >= 28).any() or (months.n_unique() == 1 and numbers.n_unique() > 1)
 
 
 def clock_kind(cells: pl.Series) -> Literal["time", "duration"] | None:
-    """For cells with colons. Past 24 hours, only seconds tell `25:30:00` from a score or a lap time."""
+    """Return whether cells with colons are times of day, durations or neither.
+
+    Past 24 hours, only seconds tell `25:30:00` from a score or a lap time.
+    """
     cells = cells.drop_nulls().unique()
     if not parse_times(cells).has_nulls():
         return "time"
@@ -61,16 +89,17 @@ def clock_kind(cells: pl.Series) -> Literal["time", "duration"] | None:
 
 
 def short_years(cells: pl.Series) -> pl.Series:
-    """The years that have two digits, and null elsewhere."""
+    """Return the years that have two digits, and null elsewhere."""
     return cells.str.extract(_SHORT_YEAR).cast(pl.Int16)
 
 
 def are_near_the_cut(years: pl.Series) -> pl.Series:
+    """Return whether each two-digit year is close to that of `FIRST_YEAR`, where the century changes."""
     return (years - FIRST_YEAR % 100).is_between(-_NEAR_YEARS, _NEAR_YEARS, closed="left").fill_null(False)
 
 
 def cross_the_cut(columns: Iterable[pl.Series]) -> bool:
-    """Whether there are two-digit years both just before the first that they can mean, and just after."""
+    """Return whether there are two-digit years both just before and just after that of `FIRST_YEAR`."""
     sides: set[bool] = set()
     for years in map(short_years, columns):
         sides.update((years.filter(are_near_the_cut(years)) < FIRST_YEAR % 100).unique())
@@ -78,13 +107,13 @@ def cross_the_cut(columns: Iterable[pl.Series]) -> bool:
 
 
 def needs_order(cells: pl.Series) -> pl.Series:
-    """Whether each cell has a day and a month that differ, of which either could come first."""
+    """Return whether each cell has a day and a month that differ, of which either could come first."""
     first, second = _leading_numbers(cells)
     return ((first != second) & (first <= 12) & (second <= 12)).fill_null(False)
 
 
 def find_order(columns: Iterable[pl.Series]) -> DateOrder | None:
-    """The order of the first date that allows only one."""
+    """Return the order of day and month in the first date that allows only one."""
     for cells in columns:
         first, second = _leading_numbers(cells.str.strip_chars())
         day_first = (first > 12).filter((first > 12) != (second > 12))
@@ -98,13 +127,13 @@ def is_year_last(cells: pl.Series) -> pl.Series:
 
 
 def parse_moments(cells: pl.Series, order: DateOrder) -> pl.Series:
-    """Dates, or datetimes if any cell has a time, in UTC if it has a zone. Null where a cell is neither."""
+    """Return dates, or datetimes in UTC if any cell has a time. A cell that is neither gives null."""
     if cells.str.contains(r"^\d{4}-\d\d-\d\d$").all():
         return cells.str.to_date("%Y-%m-%d", strict=False)
     if cells.str.contains(r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d$").all():
         spaced = cells.str.replace("T", " ", literal=True)
         return spaced.str.to_datetime("%Y-%m-%d %H:%M:%S", time_unit="us", strict=False)
-    parts = _with_first_days(cells).str.extract_groups(_MOMENT).struct.unnest()
+    parts = _rewritten(cells).str.extract_groups(_MOMENT).struct.unnest()
     days = _days(parts["day"], order)
     if parts["hour"].is_null().all():
         return days
@@ -115,24 +144,35 @@ def parse_moments(cells: pl.Series, order: DateOrder) -> pl.Series:
 
 
 def parse_times(cells: pl.Series) -> pl.Series:
-    """Times of day. Null where a cell is none."""
+    """Return times of day, with null for any other cell."""
     parts = cells.str.extract_groups(_TIME).struct.unnest()
     nanoseconds = pl.when(pl.col("hour").is_not_null()).then((_seconds() * 1e9).round().cast(pl.Int64))
     return parts.select(nanoseconds.cast(pl.Time, strict=False)).to_series()
 
 
 def parse_durations(cells: pl.Series) -> pl.Series:
-    """Hours, minutes and perhaps seconds. Null where a cell is none."""
+    """Return the durations written as hours, minutes and perhaps seconds, with null for any other cell."""
     seconds = _number("hour") * 3600 + _number("minute") * 60 + _number("second")
     signed = pl.when(pl.col("sign") == "-").then(-seconds).when(pl.col("hour").is_not_null()).then(seconds)
     parts = cells.str.extract_groups(_DURATION).struct.unnest()
     return parts.select((signed * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))).to_series()
 
 
-def _with_first_days(cells: pl.Series) -> pl.Series:
-    if cells.str.contains("|".join(f"(?:{period})" for period in _PERIODS)).any():
-        for period, first_day in _PERIODS.items():
-            cells = cells.str.replace(period, first_day)
+def durations_as_text(durations: pl.Series) -> pl.Series:
+    """Write durations as `parse_durations` reads them, like `30:00:00` or `-00:00:01.500`."""
+    microseconds = pl.lit(durations).dt.total_microseconds()
+    per_hour = 3600 * 10**6
+    sign = pl.when(microseconds < 0).then(pl.lit("-")).otherwise(pl.lit(""))
+    hours = (microseconds.abs() // per_hour).cast(pl.String).str.zfill(2)
+    rest = (microseconds.abs() % per_hour * 1000).cast(pl.Time).dt.to_string(":%M:%S%.f")
+    return pl.select(sign + hours + rest).to_series().alias(durations.name)
+
+
+def _rewritten(cells: pl.Series) -> pl.Series:
+    """Rewrite the dates that `_MOMENT` would not match as they are."""
+    if cells.str.contains(_ANY_REWRITE).any():
+        for pattern, replacement in _REWRITES.items():
+            cells = cells.str.replace(pattern, replacement)
     return cells
 
 
@@ -160,6 +200,8 @@ def _number(part: str) -> pl.Expr:
 
 
 def _seconds() -> pl.Expr:
-    hour, half = _number("hour"), pl.col("half").str.to_lowercase()
+    """Return the seconds since midnight of the parts that `_CLOCK` extracts."""
+    hour = _number("hour")
+    half = pl.col("half").str.to_lowercase()
     on_24 = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
     return pl.when(hour < 24).then(on_24 * 3600 + _number("minute") * 60 + _number("second"))

@@ -8,7 +8,6 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -19,68 +18,90 @@ from nearfit.errors import NearfitError, typed
 from nearfit.io import text as texts
 from nearfit.io.layout import (
     HEAD_ROWS,
-    Below,
+    Head,
     Record,
     check_header,
     check_width,
     column_names,
     find_header,
+    has_values,
     is_comment,
+    lines_of,
     usual_width,
-    without_comments,
+    without_header,
 )
 from nearfit.io.options import ReadOptions
+from nearfit.io.separators import Splitting, find_splitting, head_records
 from nearfit.io.source import Block, Notes, Source
 from nearfit.io.text import BOM, Text
+from nearfit.tables.formatting import counted
 
 QUOTE, NEWLINE = b'"\n'
 
+_LINES_NAMED = 30  # in one refusal
 _HASH_LINE = re.compile(r"^#.*", re.MULTILINE)
 _QUOTED_NA = "\0NA"  # stands for it while the cells lose their quotes
 
 
 def open_delimited(text: Text, options: ReadOptions) -> Source:
-    first_line, notes = options.header_row or 1, Notes()
-    with text.opened(first_line) as reader:
-        head = reader.next_lines(texts.HEAD_CHARS)
-    has_bom, head = head.startswith(BOM), head.removeprefix(BOM)
-    if "\0" in head.lstrip().partition("\n")[0]:
+    """Judge a text file's layout by its first lines, and return the source that reads its rows."""
+    notes = Notes()
+    first_position = text.skipped.position_of(options.header_row or 0) or 1
+    with text.opened(first_position) as reader:
+        start = reader.next_lines(texts.HEAD_CHARS)
+    has_bom = start.startswith(BOM)
+    start = start.removeprefix(BOM)
+    if "\0" in start.lstrip().partition("\n")[0]:
         raise text.undecodable()
-    separator = options.separator or likeliest_separator(head)
-    is_aligned = separator == " " and not has_empty_cells(head)
-    head = squeezed(head) if is_aligned else head
-    if not (records := head_records(head, separator, first_line)):
-        where = f" from line {first_line} on" if options.header_row else ""
+    splitting, start = find_splitting(start, options.separator, text.name)
+    separator = splitting.separator
+    if not (records := _numbered_records(start, separator, text, first_position)):
+        where = f" from line {options.header_row} on" if options.header_row else ""
+        where += f", but for {typed('skip_rows')}" if text.skipped else ""
         raise NearfitError(
             f"{text.name} is empty{where}. It needs a line of column names, and then the rows."
         )
     check_width(len(records[0].cells), text.name)
-    header, rows = find_header(records, options, notes)
-    body_line = header.line + 1 + sum(cell.count("\n") for cell in header.cells)
-    top = "\n".join(head.split("\n", body_line - first_line)[body_line - first_line :])
-    header = header._replace(cells=_fitted_to_rows(header, rows, separator, top.startswith('"')))
-    check_header(header, rows, text.name, options)
+    titles, header, rows = find_header(records, options, notes)
+
+    body_position = text.skipped.position_of(header.line) + header.n_lines
+    n_lines_above = body_position - first_position
+    first_rows = "\n".join(start.split("\n", n_lines_above)[n_lines_above:])
+    header = header._replace(cells=_fitted_to_rows(header, rows, separator, first_rows.startswith('"')))
+    head = Head(titles, header, rows)
+    check_header(head, text.name, options, text.skipped)
     names = column_names(header.cells, text.name)
+
     least_width = _least_width(rows, len(names.all), separator)
     if omitted := names.all[least_width:]:
         notes.add("read rows that end early as having no", *omitted)
-    quotes_only_text = _has_bare_cells(top, separator)
-    body = _Body(text, separator, names.all, body_line, notes, is_aligned, least_width, quotes_only_text)
+    quotes_only_text = _has_bare_cells(first_rows, separator)
+    body = _Body(text, splitting, names.all, body_position, notes, least_width, quotes_only_text)
+    body.check_fits(head)
     return Source(
         text.name,
         body.blocks,
         "line",
         names.unnamed,
         names.row_labels,
-        separator,
+        " " if splitting.align else separator,
         has_bom,
-        quotes_na=quotes_only_text and '"NA"' in top,
+        quotes_na=quotes_only_text and '"NA"' in first_rows,
+        skipped=text.skipped,
         notes=notes,
     )
 
 
+def _numbered_records(lines: str, separator: str, text: Text, first_position: int) -> list[Record]:
+    """Return the first records of the lines that start at `first_position`, numbered as in the file."""
+    return [
+        record._replace(line=text.skipped.line_at(first_position + record.line - 1))
+        for record in head_records(lines, separator)
+    ]
+
+
 def _fitted_to_rows(header: Record, rows: Sequence[Record], separator: str, is_quoted: bool) -> Sequence[str]:
-    """The header's cells, allowing for a last separator on it or on the rows, and for R's row labels."""
+    """Return the header's cells, allowing for a last separator on it or the rows, and for R's row labels."""
     if len({len(row.cells) for row in rows}) != 1:
         return header.cells
     width = len(rows[0].cells)
@@ -96,68 +117,105 @@ def _fitted_to_rows(header: Record, rows: Sequence[Record], separator: str, is_q
 
 
 def _least_width(rows: Sequence[Record], n_names: int, separator: str) -> int:
-    """Some programs omit empty last cells. Rows that another separator would split are not taken for such."""
+    """Return the number of cells after which a row may end, because some programs omit empty last cells.
+
+    Rows that another separator would split are not taken for such.
+    """
     if not rows or (width := len(rows[0].cells)) != usual_width(rows)[0]:
         return n_names
     is_unsplit = width == 1 and any(re.search(r"[\t;,| ]", row.cells[0]) for row in rows)
-    return width if width < n_names <= 2 * width and separator != " " and not is_unsplit else n_names
+    ends_early = width < n_names <= 2 * width and separator != " " and not is_unsplit
+    return width if ends_early else n_names
 
 
 def _has_bare_cells(rows: str, separator: str) -> bool:
-    """A file that quotes every cell quotes its missing values too."""
+    """Return whether any cell lacks quotes. A file that quotes every cell quotes missing values too."""
     return bool("".join(rows.split('"')[::2]).strip(f"{separator}\n "))
 
 
 def _quotes_enclose_cells(octets: np.ndarray, quotes: np.ndarray, separator: int) -> bool:
-    """Whether every quote opens a cell, closes it or is doubled. polars would drop any other unannounced."""
+    """Return whether every quote opens a cell, closes it or is doubled. polars would drop any other."""
     outside = np.concatenate([octets[quotes[::2] - 1], octets[quotes[1::2] + 1]])
     return len(quotes) % 2 == 0 and bool(np.isin(outside, [separator, NEWLINE, QUOTE]).all())
 
 
 @dataclass(frozen=True)
 class _Body:
+    """The body of a text file is the lines below its header.
+
+    Until a block is yielded, its `lines` are positions, which do not count the skipped lines.
+    """
+
     text: Text
-    separator: str
+    splitting: Splitting
     names: Sequence[str]
-    first_line: int
+    first_position: int
     notes: Notes
-    is_aligned: bool  # by runs of spaces
     least_width: int  # a row may end after this many cells
     quotes_only_text: bool
 
+    @property
+    def separator(self) -> str:
+        return self.splitting.separator
+
     def blocks(self) -> Iterator[Block]:
-        line = self.first_line
-        with self.text.opened(line) as reader:
-            while (chunk := reader.next_block()) or line == self.first_line:
-                chunk = chunk.removeprefix(BOM) if line == 1 else chunk
-                chunk = squeezed(chunk) if self.is_aligned else chunk
+        position = self.first_position
+        with self.text.opened(position) as reader:
+            while (chunk := reader.next_block()) or position == self.first_position:
+                chunk = self._aligned(chunk.removeprefix(BOM) if position == 1 else chunk)
                 if has_quoted_na := self.quotes_only_text and '"NA"' in chunk:
                     bounds = f"[^\n{re.escape(self.separator)}]"
                     chunk = re.sub(f'"NA"(?<!{bounds}"NA")(?!{bounds})', f'"{_QUOTED_NA}"', chunk)
-                block, line = self._split(chunk, reader.lines(), line)
+                block, position = self._split(chunk, reader.lines(), position)
+                lines = self.text.skipped.line_at(block.lines)
+                block = replace(block, lines=lines, share_read=reader.share_read)
                 block = block.with_quoted_na(_QUOTED_NA) if has_quoted_na else block
-                yield replace(block, share_read=reader.share_read).without_empty_rows()
+                yield block.without_empty_rows()
 
-    def _split(self, chunk: str, rest: Iterable[str], line: int) -> tuple[Block, int]:
-        """The block and the next line's number."""
+    def check_fits(self, head: Head) -> None:
+        """Refuse a header that has another number of cells than the first row and most others."""
+        titles, header, rows = head
+        if not rows or self._fits(rows[0]):
+            return
+        width, count = usual_width(rows)
+        if width == len(rows[0].cells) and 2 * count > len(rows) and (count > 1 or has_values(rows[0])):
+            raise NearfitError(
+                f"{self._describe_misfit(rows[0])} Correct the header, or do without its names: give "
+                f"{without_header([*titles, header], self.text.skipped)}. "
+                f"If the cells were split wrongly, give {typed('separator')}.",
+                option="skip_rows",
+            )
+
+    def _aligned(self, lines: str) -> str:
+        return self.splitting.align(lines) if self.splitting.align else lines
+
+    def _fits(self, record: Record) -> bool:
+        return self.least_width <= len(record.cells) <= len(self.names)
+
+    def _split(self, chunk: str, rest: Iterable[str], position: int) -> tuple[Block, int]:
+        """Return a chunk of lines as a block, and the position of the next line."""
         has_comments = "#" in chunk and any(map(self._is_comment, _HASH_LINE.findall(chunk)))
         cells = None if has_comments else self._split_regular(chunk, self.names[: self.least_width])
         if cells is None:
-            return self._split_irregular(chunk, rest, line)
+            return self._split_irregular(chunk, rest, position)
         if omitted := self.names[self.least_width :]:
             cells = cells.with_columns(pl.lit(None, pl.String).alias(name) for name in omitted)
-        return Block(cells, np.arange(line, line + len(cells))), line + len(cells)
+        return Block(cells, np.arange(position, position + len(cells))), position + len(cells)
 
     def _is_comment(self, line: str) -> bool:
-        if not line.startswith("#") or (self.is_aligned and line.startswith("# ")):
-            return line.startswith("#")
+        if not line.startswith("#"):
+            return False
+        if self.splitting.align and line.startswith("# "):
+            return True
         cells = re.sub('"[^"]*"', "", line).split(self.separator)
-        return is_comment(cells, min(max(len(cells), self.least_width), len(self.names)))
+        expected_width = min(max(len(cells), self.least_width), len(self.names))
+        return is_comment(cells, expected_width)
 
     def _split_regular(self, chunk: str, names: Sequence[str]) -> pl.DataFrame | None:
-        """The cells, or None unless every line is one record of the right length."""
+        """Split lines with polars, or return None unless each is one record of the right length."""
         data = f"\n{chunk}\n".encode()  # or polars would take a first cell such as `x^2` for zlib's mark
-        octets, separator = np.frombuffer(data, np.uint8), ord(self.separator)
+        octets = np.frombuffer(data, np.uint8)
+        separator = ord(self.separator)
         quotes = np.flatnonzero(octets == QUOTE) if QUOTE in data else np.empty(0, np.int64)
         if not chunk or not _quotes_enclose_cells(octets, quotes, separator):
             return None
@@ -174,15 +232,17 @@ class _Body:
                 return None
         return cells
 
-    def _split_irregular(self, chunk: str, rest: Iterable[str], first_line: int) -> tuple[Block, int]:
-        """A quoted cell that is still open goes on into `rest`."""
+    def _split_irregular(self, chunk: str, rest: Iterable[str], first_position: int) -> tuple[Block, int]:
+        """Split lines with the `csv` module. A quoted cell that is still open goes on into `rest`."""
         lines = io.StringIO(chunk + "\n").readlines()
-        unread, padded = chain(lines, rest), self.separator != " " and f'{self.separator} "' in chunk
-        reader = csv.reader(unread, delimiter=self.separator, skipinitialspace=padded, strict=True)
-        rows, starts, n_comments = [], [], 0
-        while (position := reader.line_num + n_comments) < len(lines):
-            line = first_line + position
-            if self._is_comment(lines[position]):
+        unread = chain(lines, rest)
+        pads_quotes = self.separator != " " and f'{self.separator} "' in chunk
+        reader = csv.reader(unread, delimiter=self.separator, skipinitialspace=pads_quotes, strict=True)
+        rows, starts = [], []
+        n_comments = 0
+        while (n_done := reader.line_num + n_comments) < len(lines):
+            position = first_position + n_done
+            if self._is_comment(lines[n_done]):
                 self.notes.add("skipped comments among the rows")
                 next(unread)
                 n_comments += 1
@@ -190,108 +250,54 @@ class _Body:
             try:
                 cells = next(reader)
             except csv.Error as error:
-                raise NearfitError(
-                    f"{self.text.name}, line {line}: a quotation mark is out of place or never closed "
-                    f"({error}). Put the whole cell in quotes, and double any that are inside it."
-                ) from None
+                raise self._stray_quote_refusal(position, error) from None
             if len(cells) >= self.least_width:
                 cells += [""] * (len(self.names) - len(cells))
             if len(cells) == len(self.names) or (chunk and not cells and len(self.names) == 1):
                 rows.append(cells or [""])
-                starts.append(line)
+                starts.append(position)
             elif "".join(cells).strip():
-                raise self._ragged(cells, line)
+                raise self._misfit_refusal(cells, position)
         frame = pl.DataFrame(rows, dict.fromkeys(self.names, pl.String), orient="row")
         frame = frame.select(pl.all().replace("", None))
-        return Block(frame, np.array(starts, np.int64)), first_line + position
+        return Block(frame, np.array(starts, np.int64)), first_position + n_done
 
-    def _ragged(self, cells: Sequence[str], line: int) -> NearfitError:
+    def _stray_quote_refusal(self, position: int, error: csv.Error) -> NearfitError:
+        line = self.text.skipped.line_at(position)
         return NearfitError(
-            f"{self.text.name}, line {line}: {self.separator.join(cells)[:60]!r} has {len(cells)} "
-            f"cell{'s' * (len(cells) != 1)}, but the header has {len(self.names)}. Correct or delete it. "
-            f"If the file's layout was misjudged, give {typed('separator')} or {typed('header_row')}."
+            f"{self.text.name}, line {line}: a quotation mark is out of place or never closed ({error}). "
+            "Put the whole cell in quotes, and double any that are inside it. "
+            f"If the line is no row of the table, leave it out with {self.text.skipped.remedy([line])}."
         )
 
+    def _misfit_refusal(self, cells: Sequence[str], position: int) -> NearfitError:
+        """Refuse a record of the wrong length, and name it with those like it in the lines that follow."""
+        skipped = self.text.skipped
+        with self.text.opened(max(position - 1, 1)) as reader:
+            follows_empty_line = position > 1 and not next(reader.lines()).strip()
+            ahead = self._aligned(reader.next_lines(texts.HEAD_CHARS))
+            is_at_end = not reader.next_lines(1).strip()
+        records = _numbered_records(ahead, self.separator, self.text, position)
+        is_at_end &= len(records) < HEAD_ROWS
+        records = [record for record in records if not self._is_comment(self.separator.join(record.cells))]
+        fitting = [record for record in records if self._fits(record)]
 
-SEPARATORS = "\t;,|"  # a tie goes to the earlier: commas also stand inside numbers
+        # A note may have as many commas as a row by chance, but then it has no number between them.
+        is_footer = not fitting or (follows_empty_line and not any(map(has_values, fitting)))
+        line = skipped.line_at(position)
+        if is_at_end and is_footer:
+            remedy = f"If the table ends above it, give {skipped.remedy(footer_start=line)}."
+        else:
+            lines = lines_of(record for record in records if not self._fits(record))
+            remedy = f"To leave out such lines, give {skipped.remedy([line, *lines[:_LINES_NAMED]])}."
+        return NearfitError(
+            f"{self._describe_misfit(Record(line, cells))} Correct it. {remedy} "
+            f"If the file's layout was misjudged, give {typed('separator')} or {typed('header_row')}.",
+            option="skip_rows",
+        )
 
-_GAP = re.compile(r"[ \t]{2,}|\t")
-_COMMENT = re.compile(r"^ *# .*", re.MULTILINE)
-
-
-def head_records(head: str, separator: str, first_line: int = 1) -> list[Record]:
-    """The first records that are not empty."""
-    lines = io.StringIO(_comments_unquoted(head))
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
-    records, line = list[Record](), first_line
-    with suppress(csv.Error):  # the wrong separator, or a fault that is reported when the rows are read
-        for cells in reader:
-            if any(map(str.strip, cells)):
-                records.append(Record(line, cells))
-            if len(records) == HEAD_ROWS:
-                break
-            line = first_line + reader.line_num
-    return records
-
-
-def squeezed(lines: str) -> str:
-    """Aligned text with one space between its cells, and none around them. Quoted cells stay as they are."""
-    pieces = _comments_unquoted(lines).split('"')
-    outside = _GAP.sub(" ", '"'.join(pieces[::2])).replace(" \n", "\n").replace("\n ", "\n").strip(" ")
-    pieces[::2] = outside.split('"')
-    return '"'.join(pieces)
-
-
-def _comments_unquoted(lines: str) -> str:
-    """A lone quote in a comment would take the lines after it for one cell."""
-    if '"' not in lines or "# " not in lines:
-        return lines
-    return _COMMENT.sub(lambda line: line[0].replace('"', "'") if line[0].count('"') % 2 else line[0], lines)
-
-
-def likeliest_separator(head: str) -> str:
-    """The one that splits the most records into equally many cells."""
-    support = {}
-    for separator in SEPARATORS:
-        if separator in head and (records := without_comments(head_records(head, separator))):
-            width, count = usual_width(records)
-            if width > 1 or len(records[0].cells) > 1:
-                support[separator] = count if width > 1 else 0
-    likeliest = max(support, key=support.__getitem__, default=",")
-    return " " if _is_split_by_spaces(head, likeliest) else likeliest
-
-
-def has_empty_cells(head: str) -> bool:
-    """Whether two spaces stand for an empty cell between them, as pandas writes it, and do not align."""
-    single, aligned = (
-        {len(record.cells) for record in without_comments(head_records(text, " "))}
-        for text in (head, squeezed(head))
-    )
-    return len(single) == 1 and len(aligned) > 1
-
-
-def _is_split_by_spaces(head: str, rival: str) -> bool:
-    """Text has spaces too, so they must give a regular table, with numbers or quotes, where `rival` fails."""
-    lines = head.split("\n", HEAD_ROWS)[:HEAD_ROWS]
-    is_padded = 2 * sum("  " in line.rstrip() for line in lines) >= sum(map(bool, lines))
-    if " " not in head or (rival == "\t" and not is_padded and "\t" in lines[0]):
-        return False
-    if not (records := without_comments(head_records(squeezed("\n".join(lines)), " "))):
-        return False
-    width, _ = usual_width(records[1:] or records)
-    start = next(i for i, record in enumerate(records) if len(record.cells) in (width, width - 1))
-    header, rows = records[start], records[start + 1 :]
-    is_regular = rows and 5 * sum(len(row.cells) == width for row in rows) >= 4 * len(rows)
-    if len(header.cells) < 2 or not is_regular or (start and not is_padded):
-        return False
-    rivals = head_records("\n".join(lines[header.line - 1 :]), rival)
-    n_numeric = _count_numeric(rows, range(width - len(header.cells), width))
-    if rivals and (n_rival := len(rivals[0].cells)) > 1:  # which a tab between aligned columns may do
-        is_candidate = rival == "\t" and len(header.cells) == width
-        return is_candidate and n_numeric > _count_numeric(rivals[1:], range(n_rival))
-    are_counted = len(header.cells) < width and [row.cells[0] for row in rows[:2]] == ["1", "2"]  # R's labels
-    return n_numeric > 0 or are_counted or is_padded or '" "' in lines[header.line - 1]
-
-
-def _count_numeric(rows: Sequence[Record], positions: range) -> int:
-    return sum(Below(rows, position).look == "number" for position in positions)
+    def _describe_misfit(self, record: Record) -> str:
+        shown = self.separator.join(record.cells)[:60]
+        n_cells = counted(len(record.cells), "cell")
+        place = f"{self.text.name}, line {record.line}"
+        return f"{place}: {shown!r} has {n_cells}, but the header has {len(self.names)}."

@@ -1,4 +1,4 @@
-"""Whatever a user passes as data, as a `Table`."""
+"""This module turns whatever a user passes as data into a `Table`."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -10,7 +10,8 @@ import polars as pl
 
 from nearfit.errors import NearfitError
 from nearfit.io.reading import DataFile, FileColumns
-from nearfit.tables.columns import ReadKind
+from nearfit.io.source import level_order_of
+from nearfit.tables.columns import Column, ReadKind, Vectors, as_categories
 from nearfit.tables.convert import library_of, may_hold_dates, to_any_column
 from nearfit.tables.forks import require_polars_threads
 from nearfit.tables.table import LazyColumns, Library, Table
@@ -54,7 +55,7 @@ def as_table(data: Any, kinds: Mapping[str, ReadKind | None] | None = None) -> T
 
 
 def _is_row(series: Any) -> bool:
-    """Whether a Series is labelled by the names of columns, as `frame.iloc[0]` is."""
+    """Return whether a Series is labelled by the names of columns, as `frame.iloc[0]` is."""
     return hasattr(series, "iloc") and any(isinstance(label, str) for label in series.index)
 
 
@@ -62,7 +63,7 @@ def _from_file(file: FileColumns) -> Table:
     names = file.names
     columns = LazyColumns(
         len(names),
-        lambda i: to_any_column(file.read(names[i]), names[i]),
+        lambda i: _to_column(file.read(names[i]), names[i]),
         file.notes,
         lambda i: file.may_hold_dates(names[i]),
     )
@@ -73,10 +74,21 @@ def _lazy(labels: Iterable[Any], read: Callable[[int], Any], n_rows: int, librar
     names = tuple(map(str, labels))
     columns = LazyColumns(
         len(names),
-        lambda i: to_any_column(read(i), names[i]),
+        lambda i: _to_column(read(i), names[i]),
         may_hold_dates=lambda i: may_hold_dates(read(i)),
     )
     return Table(names, columns, n_rows, library)
+
+
+def _to_column(values: Any, name: str) -> Column | Vectors:
+    """Convert a column, with its levels in the order that its file listed them, if it came from one."""
+    listed = level_order_of(values.dtype) if isinstance(values, pl.Series) else None
+    if listed is None:
+        return to_any_column(values, name)
+    column = as_categories(to_any_column(values.cast(pl.String).cast(pl.Categorical), name))
+    ranks: dict[object, int] = {level: rank for rank, level in enumerate(dict.fromkeys(listed))}
+    level_ranks = [ranks.get(level, len(ranks)) for level in column.levels]
+    return column.with_levels_at(np.argsort(level_ranks, kind="stable").tolist())
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> Table:
@@ -91,7 +103,7 @@ def _from_mapping(data: Mapping[Any, Any]) -> Table:
 
 
 def _as_rows(value: Any) -> Any:
-    """A lone value stands for a column of one row."""
+    """Return a column's values, where a lone value stands for a column of one row."""
     if hasattr(value, "tocsr"):
         raise NearfitError("A sparse matrix cannot be a table's column. Give it to an estimator, as X.")
     if isinstance(value, np.ndarray):

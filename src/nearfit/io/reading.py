@@ -16,15 +16,15 @@ from typing import IO, Unpack
 
 import polars as pl
 
-from nearfit.errors import NearfitError, choose, suggest, typed
+from nearfit.errors import NearfitError, bad_value, choose, suggest, typed
 from nearfit.io import arff, json_rows, labelled
 from nearfit.io.cells import CellReader, sample_of
 from nearfit.io.dates import are_dates
 from nearfit.io.delimited import open_delimited
 from nearfit.io.excel import open_excel
-from nearfit.io.layout import refusing_totals
+from nearfit.io.layout import refusing_footers
 from nearfit.io.options import Decimal, Options, ReadOptions
-from nearfit.io.source import Block, Source, is_blank
+from nearfit.io.source import Block, SkippedLines, Source, is_blank
 from nearfit.io.text import Text, unpacker
 from nearfit.options import FilePath
 from nearfit.tables.columns import READ_KINDS, ReadKind
@@ -33,6 +33,26 @@ from nearfit.tables.table import unique_name
 
 Types = Mapping[str, ReadKind | None]  # None for a column that is wanted, whatever it holds
 DEFAULTS = ReadOptions()
+
+_PARQUET = re.compile(rb"PAR1[\x00-\x08\x0e-\x1f]")  # not a column named PAR1
+_WORKBOOK = re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0")
+_SIGNATURE_CHARS = 2**17  # ARFF may start with pages of comments
+# How the files start that people take for tables, and that would otherwise be blamed for their encoding.
+_UNREADABLE = {
+    rb"ARROW1\0\0|FEA1\0": "a Feather or Arrow file",
+    rb"RD[XAB][23]\n|X\n\0\0\0[\x02\x03]": "a file of R's own",
+    rb"SQLite format 3\0": "an SQLite database",
+    rb"\x89HDF\r\n": "an HDF5 file",
+    rb"\x93NUMPY": "a NumPy array",
+    rb"\x80[\x04\x05]\x95": "a Python pickle",
+    rb"MATLAB \d\.\d MAT-file": "a MATLAB file",
+    rb"%PDF-\d": "a PDF document",
+    rb"\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a": "an archive of a kind that must be unpacked first",
+}
+
+_WORD_BREAK = re.compile(r"(?<!\d)[\s._]+|[\s._]+(?!\d)")
+_MAX_LEVELS = 1000  # in a column that is checked for stray spellings
+_RARITY = 4  # how many times commoner the usual spelling of a level is than a stray one
 
 
 def read_table(
@@ -67,10 +87,15 @@ def read_table(
         A sheet's name, or its position from 1.
     header_row : int, optional
         The line that names the columns, from 1. With 0 there is none, and they are `column_1` and so on.
+    skip_rows : list of int, optional
+        Lines of a text file or a sheet to leave out, such as units or a footer. They count from 1, as for
+        `header_row`, or from -1 for the last line that is not empty. A `range` may stand for many.
     text : list of str, optional
         Columns that are text whatever they look like, even `NA`.
     missing : list of str or numbers, optional
         More spellings of a missing value, in any column.
+    flags : list of str, optional
+        Marks to drop from behind numbers, such as `"b"` for `810 b`.
 
     Returns
     -------
@@ -82,6 +107,8 @@ def read_table(
     5
     >>> nf.read_table("examples/auto.csv", missing=[3])["cylinders"].null_count()
     4
+    >>> len(nf.read_table("examples/iris.csv", skip_rows=[2, 3, -1]))  # of 150 rows
+    147
     """
     if unknown := options.keys() - vars(DEFAULTS).keys():
         raise NearfitError(f"There is no option {min(unknown)!r}. {suggest(min(unknown), vars(DEFAULTS))}")
@@ -95,20 +122,21 @@ def read_table(
 
 @dataclass(frozen=True)
 class DataFile:
-    """A path with its options, for code that takes a path and knows best which types it wants."""
+    """A data file is a path with its reading options, for code that knows best which types it wants."""
 
     path: FilePath
     options: ReadOptions = DEFAULTS
 
 
 class FileColumns:
-    """A file's cells, typed a column at a time, so that a typo matters only in a column that is used."""
+    """This holds a file's cells, and types a column only when it is read, so unused ones may be faulty."""
 
     def __init__(self, path: FilePath, types: Types | None = None, options: ReadOptions = DEFAULTS) -> None:
         with opened(path, options) as source:
             self._source = source.in_memory()
         self._block = next(self._source.blocks())
-        self._reader, self._types = CellReader(self._source, options), types or {}
+        self._reader = CellReader(self._source, options)
+        self._types = types or {}
         cells = self._block.cells
         renamed = {old: new for new, old in _match(self._types, self._source, cells, options).items()}
         self._columns: dict[str, str] = {}  # the file's name for each of ours
@@ -116,7 +144,9 @@ class FileColumns:
             if column.name in renamed or not self._is_left_out(column):
                 name = renamed.get(column.name) or _name_of(column.name, position, self._source)
                 self._columns[name if name == column.name else unique_name(name, self._columns)] = column.name
-        self.names, self.n_rows, self.notes = tuple(self._columns), len(cells), self._source.notes.phrases
+        self.names = tuple(self._columns)
+        self.n_rows = len(cells)
+        self.notes = self._source.notes.phrases
 
     def read(self, name: str) -> pl.Series:
         if name not in self._columns:
@@ -129,11 +159,11 @@ class FileColumns:
         return column
 
     def may_hold_dates(self, name: str) -> bool:
-        """By its type or a sample, without typing it."""
+        """Return whether a column looks like dates, by its type or a sample, without typing it."""
         return _look_like_dates(self._block.cells[self._columns[name]])
 
     def _is_left_out(self, column: pl.Series) -> bool:
-        """Row labels are, unless they are dates, and so is the nothing that follows a last separator."""
+        """Return whether a column has no name and is either empty, or row labels that are no dates."""
         if column.name not in self._source.unnamed:
             return False
         if column.dtype == pl.String and is_blank(column).all():
@@ -162,7 +192,7 @@ def _read(reader: CellReader, block: Block, column: str, name: str, types: Types
 
 @dataclass(frozen=True)
 class Dialect:
-    """How a text file writes its cells."""
+    """A dialect says how a text file writes its cells."""
 
     separator: str = ","
     decimal: Decimal = "."
@@ -171,7 +201,7 @@ class Dialect:
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Consecutive rows of a file."""
+    """A batch holds consecutive rows of a file."""
 
     cells: pl.DataFrame  # every column, as the user wrote it
     typed: pl.DataFrame  # those named in `types` that the file has
@@ -183,15 +213,16 @@ class Batch:
     origins: Mapping[str, str] = field(default_factory=dict)  # the column of `cells` behind each typed one
 
     def with_added(self, columns: pl.DataFrame) -> "Batch":
-        """The batch with results, which `write_batches` puts after the user's own columns."""
+        """Return the batch with results, which `write_batches` puts after the user's own columns."""
         return replace(self, added=columns)
 
     def rows(self, start: int, stop: int) -> "Batch":
-        cells, typed = self.cells[start:stop], self.typed[start:stop]
+        cells = self.cells[start:stop]
+        typed = self.typed[start:stop]
         return replace(self, cells=cells, typed=typed, first_row=self.first_row + start)
 
     def joined(self) -> pl.DataFrame:
-        """Side by side. Where the user already has a `prediction`, ours becomes `prediction_2`."""
+        """Put the added columns after the user's. If those have a `prediction`, ours is `prediction_2`."""
         columns = {column.name: column for column in self.cells}
         for column in self.added:
             columns[unique_name(column.name, columns)] = column
@@ -199,9 +230,10 @@ class Batch:
 
 
 def read_batches(path: FilePath, types: Types, options: ReadOptions = DEFAULTS) -> Generator[Batch]:
-    """A file in batches of a few megabytes. There is always one, though it may have no rows."""
+    """Yield a file in batches of a few megabytes. There is always one, though it may have no rows."""
     with opened(path, options) as source:
-        reader, first_row = CellReader(source, options), 0
+        reader = CellReader(source, options)
+        first_row = 0
         decimal = (options.decimal or ".") if source.separator == "," else reader.decimal
         separator = (source.separator or "").strip(" ") or (";" if decimal == "," else ",")
         dialect = Dialect(separator, decimal, source.has_bom)
@@ -221,7 +253,7 @@ def read_batches(path: FilePath, types: Types, options: ReadOptions = DEFAULTS) 
 
 
 def _match(types: Types, source: Source, cells: pl.DataFrame, options: ReadOptions) -> dict[str, str]:
-    """The file's column for each name in `types`: its namesake, or else the only one spelt alike."""
+    """Return the file's column for each name in `types`: its namesake, or the only one spelt alike."""
     present = dict.fromkeys(cells.columns)
     if absent := [name for name in options.text if name not in present]:
         raise NearfitError(
@@ -239,55 +271,63 @@ def _match(types: Types, source: Source, cells: pl.DataFrame, options: ReadOptio
     return matches
 
 
-_PARQUET = re.compile(rb"PAR1[\x00-\x08\x0e-\x1f]")  # not a column named PAR1
-_WORKBOOK = re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0")
-_SIGNATURE_CHARS = 2**17  # ARFF may start with pages of comments
-
-
 @contextmanager
 def opened(path: FilePath, options: ReadOptions) -> Iterator[Source]:
+    """Open a path as a source, by what the file holds rather than by what it is called."""
     if not isinstance(path, str | os.PathLike):
         raise NearfitError(f"Cannot read a {type(path).__name__}. Give a file's path.")
     name = "standard input" if path == "-" else str(path)
     require_polars_threads(f"read {name}")
     try:
         with rereadable(path) as file:
-            yield _open_source(file, name, options)
+            source = _open_source(file, name, options)
+            if options.skip_rows:
+                source.notes.add(SkippedLines(options.skip_rows).note())
+            yield source
     except OSError as error:
         remedy = "Download it first." if "://" in name else "Check the path."
         raise NearfitError(f"Cannot read {name}: {error.strerror or error}. {remedy}") from None
 
 
 def _open_source(file: Path, name: str, options: ReadOptions) -> Source:
-    text = Text(file, name, options.encoding)
+    text = Text(file, name, options.encoding, skip_rows=options.skip_rows)
     start = text.first_bytes
     if unpack := unpacker(file, name, start):
         text = replace(text, unpack=unpack)
         if any(mark.match(text.first_bytes) for mark in (_PARQUET, _WORKBOOK, labelled.START)):
             raise NearfitError(f"{name} holds a file that is not text. Unpack it, and give that file's path.")
+    elif options.skip_rows and (_PARQUET.match(start) or labelled.START.match(start)):
+        fault = f"is for text files and sheets, and {name} has no lines. Leave it out."
+        raise bad_value("skip_rows", ..., fault)
     elif _PARQUET.match(start):
         from nearfit.io.parquet import open_parquet  # only these files pay for pyarrow
 
         return open_parquet(file, name)
     elif _WORKBOOK.match(start):
-        return _without_totals(open_excel(file, name, options), options)
+        return _without_footer(open_excel(file, name, options), options)
     elif labelled.START.match(start):
         return labelled.open_labelled(file, name, start, options.encoding)
+    for signature, what in _UNREADABLE.items():
+        if re.match(signature, text.first_bytes):
+            raise NearfitError(f"{name} is {what}. Save the table as CSV or Parquet.")
     head = text.start(_SIGNATURE_CHARS)
     if json_rows.START.match(head):
         return json_rows.open_json(text)
     if arff.START.match(head):
         return arff.open_arff(text)
-    return _without_totals(open_delimited(text, options), options)
+    return _without_footer(open_delimited(text, options), options)
 
 
-def _without_totals(source: Source, options: ReadOptions) -> Source:
-    return replace(source, blocks=lambda: refusing_totals(source, options.text))
+def _without_footer(source: Source, options: ReadOptions) -> Source:
+    return replace(source, blocks=lambda: refusing_footers(source, options.text))
 
 
 @contextmanager
 def rereadable(path: FilePath) -> Iterator[Path]:
-    """A pipe is copied to disk, because its last date may be the one that shows how to read the first."""
+    """Yield a file that can be read again and again, which for a pipe is a temporary copy.
+
+    The last date of a column may be the one that shows how to read the first.
+    """
     file = Path(os.path.expanduser(path))  # noqa: PTH111 - Path.expanduser raises on a file named ~x
     if path == "-" and sys.stdin is None:
         raise NearfitError("Standard input is closed. Pipe a table in, or give a file's path.")
@@ -310,18 +350,13 @@ def _spooled(pipe: IO[bytes]) -> Iterator[Path]:
         yield file
 
 
-_WORD_BREAK = re.compile(r"(?<!\d)[\s._]+|[\s._]+(?!\d)")
-_MAX_LEVELS = 1000
-_RARITY = 4
-
-
 def spelling(text: str) -> str:
-    """What `Body mass`, `body_mass` and R's `body.mass` have in common. `x1.5` stays apart from `x15`."""
+    """Return what `Body mass`, `body_mass` and `body.mass` have in common. `x1.5` stays apart from `x15`."""
     return _WORD_BREAK.sub("", unicodedata.normalize("NFKC", text)).casefold()
 
 
 def warn_of_stray_spellings(text: pl.Series, file_name: str) -> None:
-    """A rare `good` among many `Good` is probably a slip. They are not merged, because `mW` is not `MW`."""
+    """Warn of a rare `good` among many `Good`. They are not merged, because `mW` is not `MW`."""
     counts = text.drop_nulls().alias("level").value_counts()
     usual: dict[str, tuple[str, int]] = {}
     if len(counts) > _MAX_LEVELS:

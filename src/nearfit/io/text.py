@@ -11,17 +11,20 @@ import lzma
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from gzip import BadGzipFile
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
+import numpy as np
+
 from nearfit.errors import NearfitError, typed
+from nearfit.io.source import SkippedLines
 
 HEAD_CHARS = 2**20
 BLOCK_CHARS = 2**22
@@ -32,13 +35,54 @@ BOM = "\ufeff"
 
 Unpack = Callable[[IO[bytes]], Any]
 
+ZIP = b"PK\x03\x04"
+LARGE_BYTES, MAX_RATIO = 2**30, 200  # past both, a zip is more likely a trap than a table
+
+_STREAMS: dict[bytes, Unpack] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh\d1AY&SY": bz2.open,
+    rb"\xfd7zXZ\0": lzma.open,
+}
+_WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "mimetype"}
+
+
+class _SkippingStream:
+    """This stream of text gives all but the skipped lines of another."""
+
+    def __init__(self, stream: IO[str], skipped: SkippedLines) -> None:
+        self._stream = stream
+        self._skipped = skipped
+        self._line = 1  # the line of the next character
+
+    def read(self, n_chars: int) -> str:
+        parts = []
+        while n_chars > 0 and (piece := self._stream.read(max(n_chars, io.DEFAULT_BUFFER_SIZE))):
+            parts.append(self._kept(piece))
+            n_chars -= len(parts[-1])
+        return "".join(parts)
+
+    def readline(self, n_chars: int) -> str:
+        while piece := self._stream.readline(n_chars):
+            if kept := self._kept(piece):
+                return kept
+        return ""
+
+    def _kept(self, piece: str) -> str:
+        """Drop the skipped lines from the next piece of text, which may start or end within a line."""
+        first = self._line
+        self._line += piece.count("\n")
+        is_skipped = self._skipped.contain(np.arange(first, self._line + 1))
+        if not is_skipped.any():
+            return piece
+        return "".join(compress(io.StringIO(piece), ~is_skipped))
+
 
 @dataclass(frozen=True)
 class Reader:
-    """An open text, read in whole lines of limited length."""
+    """A reader takes whole lines of limited length from an open text."""
 
     name: str
-    stream: IO[str]
+    stream: IO[str] | _SkippingStream
     on_disk: IO[bytes]
 
     def lines(self) -> Iterator[str]:
@@ -50,7 +94,7 @@ class Reader:
             yield line
 
     def next_lines(self, n_chars: int) -> str:
-        """About `n_chars` of whole lines, of which the last is empty only at the end of the file."""
+        """Read about `n_chars` of whole lines, of which the last is empty only at the end of the file."""
         parts = [self.stream.read(n_chars)]
         for line in self.lines():
             parts.append(line)
@@ -72,10 +116,17 @@ class Reader:
 
 @dataclass(frozen=True)
 class Text:
+    """A text is a file that can be opened as characters, any number of times."""
+
     file: Path
     name: str
     given_encoding: str | None = None
     unpack: Unpack = lambda stream: stream
+    skip_rows: Sequence[range] = ()
+
+    @cached_property
+    def skipped(self) -> SkippedLines:
+        return SkippedLines(self.skip_rows, self._count_lines)
 
     @cached_property
     def first_bytes(self) -> bytes:
@@ -84,16 +135,18 @@ class Text:
 
     @property
     def encoding(self) -> str:
-        """Excel's Unicode Text and PowerShell's output say in their first bytes that they are UTF-16."""
+        # Excel's Unicode Text and PowerShell's output say in their first bytes that they are UTF-16.
         is_marked = self.first_bytes.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         return self.given_encoding or ("utf-16" if is_marked else "utf-8")
 
     @contextmanager
-    def opened(self, first_line: int = 1) -> Iterator[Reader]:
+    def opened(self, first_position: int = 1) -> Iterator[Reader]:
+        """Open the lines that are not skipped, from the one at `first_position` among them."""
         try:
             with self._unpacked() as (stream, on_disk), io.TextIOWrapper(stream, self.encoding) as characters:
-                reader = Reader(self.name, characters, on_disk)
-                for _ in islice(reader.lines(), first_line - 1):
+                kept = _SkippingStream(characters, self.skipped) if self.skipped else characters
+                reader = Reader(self.name, kept, on_disk)
+                for _ in islice(reader.lines(), first_position - 1):
                     pass
                 yield reader
         except UnicodeError:
@@ -104,7 +157,7 @@ class Text:
             return reader.stream.read(n_chars).removeprefix(BOM)
 
     def whole(self, remedy: str) -> str:
-        """For a format that cannot be read in parts."""
+        """Return all the text, for a format that cannot be read in parts."""
         if len(content := self.start(MAX_WHOLE_CHARS + 1)) > MAX_WHOLE_CHARS:
             raise NearfitError(f"{self.name} has over {MAX_WHOLE_CHARS:,} characters. {remedy}")
         return content
@@ -119,6 +172,16 @@ class Text:
             advice = f"Name another, such as {typed('encoding', first)} or {typed('encoding', last)}."
         return NearfitError(f"{self.name} is not {self.encoding} text. {advice}", option="encoding")
 
+    def _count_lines(self) -> int:
+        """Return the number of the last line that holds more than white space."""
+        last_filled = n_breaks = 0
+        with replace(self, skip_rows=()).opened() as reader:
+            while piece := reader.stream.read(BLOCK_CHARS):
+                n_breaks += piece.count("\n")
+                if filled := piece.rstrip():
+                    last_filled = n_breaks - piece.count("\n", len(filled)) + 1
+        return last_filled
+
     @contextmanager
     def _unpacked(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
         try:
@@ -128,19 +191,8 @@ class Text:
             raise NearfitError(f"{self.name} is a damaged or incomplete archive. Copy it again.") from None
 
 
-ZIP = b"PK\x03\x04"
-LARGE_BYTES, MAX_RATIO = 2**30, 200  # past both, a zip is more likely a trap than a table
-
-_STREAMS: dict[bytes, Unpack] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh\d1AY&SY": bz2.open,
-    rb"\xfd7zXZ\0": lzma.open,
-}
-_WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "mimetype"}
-
-
 def unpacker(file: Path, name: str, start: bytes) -> Unpack | None:
-    """None if the file is no archive. A workbook is a zip too, but has its own reader."""
+    """Return the function that unpacks an archive, or None for any other file, such as a workbook."""
     if not start.startswith(ZIP):
         return next((unpack for mark, unpack in _STREAMS.items() if re.match(mark, start)), None)
     members = _members(file, name)
@@ -180,5 +232,5 @@ def _members(file: Path, name: str) -> list[ZipInfo]:
 
 
 def _is_clutter(member: ZipInfo) -> bool:
-    """Folders, and the hidden files that macOS adds."""
+    """Return whether a member is a folder, or one of the hidden files that macOS adds."""
     return member.filename.endswith("/") or PurePosixPath(member.filename).name.startswith(".")

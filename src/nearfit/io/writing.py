@@ -20,13 +20,16 @@ from typing import Any
 import polars as pl
 
 from nearfit.errors import NearfitError
+from nearfit.io.dates import durations_as_text
 from nearfit.io.reading import Batch, Dialect
+from nearfit.io.source import holds_text
 from nearfit.options import FilePath
 
 _PARQUET = (".parquet", ".pq")
 _JSON = ".json"
 _COLUMN_BYTES, _GROUP_BYTES = 2**15, 2**27
 _TEXT = (".csv", ".tsv", ".tab", ".txt", "")
+_OPEN_DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 _FORMULA = r"^\s*[-+=@]"
 _HARMLESS = r"^([-+]+|[-+][0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?)$"
 
@@ -51,12 +54,15 @@ def write_batches(
 
 
 def holds_types(path: FilePath | None) -> bool:
+    """Return whether the format that a path names stores types, as Parquet and JSON do."""
     return _format(path)[0] not in _TEXT
 
 
 def _format(path: FilePath | None) -> tuple[str, bool]:
+    """Return the suffix that names the format, and whether `.gz` follows it."""
     name = Path(path or "").name.lower()
-    suffix, is_gzipped = Path(name.removesuffix(".gz")).suffix, name.endswith(".gz")
+    suffix = Path(name.removesuffix(".gz")).suffix
+    is_gzipped = name.endswith(".gz")
     if suffix not in _TEXT and (suffix not in (*_PARQUET, _JSON) or is_gzipped):
         raise NearfitError(
             f"Cannot write {path} in the format that its name asks for. "
@@ -71,7 +77,7 @@ def _all_added(frame: pl.DataFrame) -> Batch:
 
 @contextmanager
 def _to_standard_output() -> Iterator[Path]:
-    """Held back until it is whole: the next program in a pipe cannot tell that rows are missing."""
+    """Yield a file that is printed once it is whole: the next program cannot tell that rows are missing."""
     with tempfile.TemporaryDirectory(prefix="nearfit-") as folder:
         file = Path(folder, "output")
         with written_whole(file) as temporary:
@@ -83,12 +89,13 @@ def _to_standard_output() -> Iterator[Path]:
 
 
 def _write_parquet(batches: Iterator[Batch], file: Path) -> int:
-    """polars cannot append, and hides a full disk in an error of its own."""
+    """Write with pyarrow, because polars cannot append, and hides a full disk in an error of its own."""
     from pyarrow import concat_tables
     from pyarrow.parquet import ParquetWriter
 
     tables = (batch.joined().to_arrow() for batch in batches)
-    first, n_rows = next(tables, pl.DataFrame().to_arrow()), 0
+    first = next(tables, pl.DataFrame().to_arrow())
+    n_rows = 0
     # The writer holds each column's statistics for every row group until it closes.
     with (
         file.open("wb") as stream,
@@ -101,7 +108,7 @@ def _write_parquet(batches: Iterator[Batch], file: Path) -> int:
 
 
 def _row_groups(tables: Iterable[Any]) -> Iterator[list]:
-    """The writer keeps a kilobyte for each column of each group, so a wide table needs large groups."""
+    """Gather tables into row groups, larger for wide ones: the writer keeps 1 kB for each column of each."""
     group = []
     for table in tables:
         group.append(table)
@@ -114,7 +121,7 @@ def _row_groups(tables: Iterable[Any]) -> Iterator[list]:
 
 
 def _write_json(batches: Iterable[Batch], file: Path) -> int:
-    """One array, with an object for each row on a line of its own."""
+    """Write one array, with an object for each row on a line of its own."""
     n_rows = 0
     with file.open("wb") as stream:
         stream.write(b"[")
@@ -137,7 +144,8 @@ def _write_text(batches: Iterable[Batch], file: Path, suffix: str, is_gzipped: b
         gzip.GzipFile("", "wb", 3, raw, mtime=0) if is_gzipped else nullcontext(raw) as stream,
     ):
         for position, batch in enumerate(batches):
-            frame = batch.with_added(pl.DataFrame(list(map(inert, batch.added)))).joined()
+            added = pl.DataFrame([escape_formulas(column) for column in batch.added])
+            frame = batch.with_added(added).joined()
             stream.write(_as_text(frame, _suited(batch.dialect, suffix), is_first=position == 0))
             n_rows += len(frame)
     return n_rows
@@ -152,6 +160,8 @@ def _suited(dialect: Dialect, suffix: str) -> Dialect:
 
 
 def _as_text(frame: pl.DataFrame, dialect: Dialect, is_first: bool) -> memoryview:
+    # polars cannot write durations as text.
+    frame = frame.with_columns(map(durations_as_text, frame.select(pl.selectors.duration())))
     buffer = io.BytesIO()
     with _refusing_odd_columns():
         frame.write_csv(
@@ -173,9 +183,9 @@ def _refusing_odd_columns() -> Iterator[None]:
         raise NearfitError(f"A column cannot be written as text ({cause}). Write a .parquet file.") from None
 
 
-def inert(column: pl.Series) -> pl.Series:
-    """Text that a spreadsheet would run as a formula gets an apostrophe, be it a value or the name."""
-    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+def escape_formulas(column: pl.Series) -> pl.Series:
+    """Put an apostrophe before any value, or the name, that a spreadsheet would run as a formula."""
+    if holds_text(column):
         column = _with_apostrophes(column.cast(pl.String))
     if re.match(_FORMULA, column.name) and not re.match(_HARMLESS, column.name):
         return column.alias(f"'{column.name}")
@@ -187,9 +197,6 @@ def _with_apostrophes(text: pl.Series) -> pl.Series:
     if not is_formula.any():
         return text
     return ("'" + text).zip_with(is_formula & ~text.str.contains(_HARMLESS), text).alias(text.name)
-
-
-_OPEN_DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 
 
 @contextmanager
@@ -223,7 +230,7 @@ def check_writable(path: FilePath) -> None:
 
 
 class _Rehearsed(Exception):
-    pass
+    """This ends a trial write before the temporary file takes the place of the real one."""
 
 
 def check_not_an_input(output: FilePath | None, inputs: Iterable[FilePath]) -> None:
