@@ -60,7 +60,8 @@ def open_parquet(file: Path, name: str) -> Source:
             if done != n_rows:
                 raise OSError(f"it breaks off at row {done}")
             if not done:
-                yield Block(frame(pa.RecordBatch.from_pylist([], schema)), np.arange(0))
+                no_rows = pa.record_batch([pa.nulls(0, field.type) for field in schema], schema=schema)
+                yield Block(frame(no_rows), np.arange(0))
 
     return Source(name, blocks, "row", row_labels, row_labels, has_types=True)
 
