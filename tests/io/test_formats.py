@@ -45,6 +45,8 @@ FILES = {
     "wrapped list": json.dumps({"count": 2, "data": OBJECTS}),
     "columns": json.dumps({name: [row.get(name) for row in OBJECTS] for name in TYPES}),
     "pandas": pd.DataFrame(OBJECTS).to_json(),
+    "pandas without nulls": pd.DataFrame(OBJECTS).to_json().replace(',"1":null', ""),
+    "split": pd.DataFrame(OBJECTS).to_json(orient="split", index=False),
     "lines": "\ufeff" + LINES + "\n\n",
     "gzipped lines": gzip.compress(LINES.encode()),
     "arff": ARFF,
@@ -62,6 +64,13 @@ def test_every_form_gives_the_same_rows(file, form, tiny_blocks):
 def test_a_late_line_may_bring_a_key_or_a_type(file, tiny_blocks):
     path = file('{"a": 1}\n{"a": 2}\n{"a": "?", "b": true}\n')
     assert read_table(path).rows() == [(1, None), (2, None), (None, True)]
+
+
+@pytest.mark.parametrize(("around", "lines"), [("// trees\n{}", [1]), ("```json\n{}\n```\n", [1, -1])])
+@pytest.mark.parametrize("form", ["list", "pandas"])
+def test_lines_around_json_are_refused_and_then_skipped(file, remedied, form, around, lines):
+    named, table = remedied(file(around.format(FILES[form])))
+    assert (named, table.rows()) == ({"skip_rows": lines}, ROWS)
 
 
 def test_brackets_may_start_a_csv(file):

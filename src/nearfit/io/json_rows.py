@@ -26,6 +26,7 @@ MAX_CELLS_PER_CHAR, FEW_CELLS = 20, 2**24
 _KEY = r'"(?:[^"\\]|\\.)*"\s*:'
 _FIRST_LIST = re.compile(rf"\s*\{{\s*{_KEY}\s*\[")
 _SPLIT_KEYS = {"columns", "data"}  # and perhaps "index", in pandas' orient='split'
+_PREAMBLE = re.compile(r"(?:\s*+(?://|#|```).*\n)++")
 _ROW_LABEL = re.compile(r"-?\d+")
 _ADVICE = "Write a list of objects, one for each row, as pandas' orient='records' does."
 
@@ -49,6 +50,19 @@ def open_json(text: Text) -> Source:
     column_names(cells.columns, text.name)
     block = _block(cells, 0)
     return Source(text.name, lambda: iter([block]), "row", notes=notes)
+
+
+def check_no_preamble(head: str, text: Text) -> None:
+    """Refuse JSON below comments or a code fence, which would be taken for faulty CSV."""
+    preamble = _PREAMBLE.match(head)
+    if preamble and START.match(head, preamble.end()):
+        lines = text.skipped.line_at(np.arange(preamble[0].count("\n")) + 1).tolist()
+        closing_fence = text.skipped.count_lines() if "```" in preamble[0] else None
+        raise NearfitError(
+            f"{text.name} is JSON among lines that are none. "
+            f"Leave them out with {text.skipped.remedy(lines, footer_start=closing_fence)}.",
+            option="skip_rows",
+        )
 
 
 def _has_a_row_on_each_line(head: str) -> bool:
@@ -92,13 +106,15 @@ def _refusing_bad_json(name: str) -> Iterator[None]:
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, *faults) as error:
         cause = str(error).partition("\n")[0][:200]
         raise NearfitError(
-            f"{name} is not a valid JSON table ({cause}). Correct it: a missing value is null, not NaN."
+            f"{name} is not a valid JSON table ({cause}). "
+            "Correct it: JSON has null in place of NaN, and no comma after a last item."
         ) from None
 
 
 def _all_keys(content: str, name: str) -> list[str]:
     """Return the distinct keys of all objects, in the order in which they first appear."""
     written = pl.Series([content]).str.extract_all(_KEY)[0].unique(maintain_order=True)
+    check_width(len(written), name)
     _check_keys_are_shared(len(written), content.count("{"), len(content), name)
     keys = []
     for key in written:
@@ -132,7 +148,6 @@ def _object_of_lists(content: str, name: str) -> pl.DataFrame | None:
 
 def _check_keys_are_shared(n_keys: int, n_objects: int, n_chars: int, name: str) -> None:
     """Refuse objects that each have keys of their own, before every key becomes a column of full length."""
-    check_width(n_keys, name)
     if n_keys * n_objects > max(FEW_CELLS, MAX_CELLS_PER_CHAR * n_chars):
         raise NearfitError(f"{name} has {n_keys:,} keys, which its objects do not share. {_ADVICE}")
 
@@ -150,6 +165,7 @@ def _table_in_object(whole: dict[str, Any], n_chars: int, name: str, notes: Note
     if len(lists_of_rows) == 1:  # as a web service gives it, or pandas' orient='table'
         rows = lists_of_rows[0]
         keys = dict.fromkeys(key for row in rows for key in row)
+        check_width(len(keys), name)
         _check_keys_are_shared(len(keys), len(rows), n_chars, name)
         return _frame({key: [dict.get(row, key) for row in rows] for key in keys})
     if not any(isinstance(each, list | dict) for each in values):  # one row
@@ -157,14 +173,11 @@ def _table_in_object(whole: dict[str, Any], n_chars: int, name: str, notes: Note
     if all(isinstance(each, list) for each in values):
         return _from_split(whole, name, notes) if _is_split(whole) else _frame(whole)
     if all(isinstance(each, dict) for each in values):  # pandas' default, an object for each column
-        labels = values[0].keys()
-        if (
-            labels
-            and all(map(_ROW_LABEL.fullmatch, labels))
-            and all(each.keys() == labels for each in values)
-        ):
+        labels = dict.fromkeys(label for cells in values for label in cells)
+        if labels and all(map(_ROW_LABEL.fullmatch, labels)):
+            _check_keys_are_shared(len(labels), len(values), n_chars, name)
             _note_row_labels(list(labels), notes)
-            return _frame({key: [cells[label] for label in labels] for key, cells in whole.items()})
+            return _frame({key: list(map(cells.get, labels)) for key, cells in whole.items()})
     return pl.DataFrame()
 
 

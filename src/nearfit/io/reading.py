@@ -313,6 +313,7 @@ def _open_source(file: Path, name: str, options: ReadOptions) -> Source:
     head = text.start(_SIGNATURE_CHARS)
     if json_rows.START.match(head):
         return json_rows.open_json(text)
+    json_rows.check_no_preamble(head, text)
     if arff.START.match(head):
         return arff.open_arff(text)
     return _without_footer(open_delimited(text, options), options)
