@@ -108,15 +108,12 @@ def test_rounding_adds_no_copies_where_rows_repeat_anyway():
     assert nf.knn("y", table, 3).to_dict()["n_copies"] <= table.duplicated().sum()
 
 
-def test_a_fill_value_in_a_useful_column_of_new_rows_is_a_blank(clean, tmp_path):
-    filled, blank = TEST.assign(a=-999.0), TEST.assign(a=np.nan)
+def test_a_fill_value_in_a_useful_column_of_new_rows_is_flagged_and_covered(clean, tmp_path):
+    filled = TEST.assign(a=-999.0)
     clean.save(tmp_path / "model.nf")
     for model in (clean, nf.load(tmp_path / "model.nf")):
-        assert_allclose(model.predict_interval(filled), model.predict_interval(blank))
         assert coverage(model, filled) >= 0.87 and model.unfamiliar(filled).all()
-    assert (clean.predict(TEST.assign(a=-998.0)) < clean.predict(blank)).all()  # which is held at the edge
-    grown = clean.add(TEST[:100].assign(a=-999.0))
-    assert (grown.predict(filled) != grown.predict(blank)).all()
+    assert_allclose(clean.predict(filled), clean.predict(TEST.assign(a=-998.0)))  # both are held at the edge
 
 
 def test_copied_rows_do_not_flatter_a_comparison():
@@ -257,9 +254,10 @@ def test_rare_large_targets_that_a_column_explains_are_not_wild(large):
     assert nf.knn("y ~ .", table, k=5).to_dict()["wild_rows"] == []
 
 
-def test_a_fill_value_is_wild_in_many_rows_too():
+def test_a_far_target_that_many_rows_share_is_no_outlier_but_is_reported():
     table = TRAIN.assign(y=TRAIN["y"].mask(np.arange(1500) < 150, -999))
-    assert nf.knn("y ~ .", table, k=5).to_dict()["wild_rows"] == list(range(150))
+    facts = nf.knn("y ~ .", table, k=5).to_dict()
+    assert (facts["wild_rows"], facts["far_targets"]) == ([], [{"value": -999, "n_rows": 150}])
 
 
 def test_a_long_run_of_numbers_counts_the_rows_wherever_it_starts():

@@ -7,7 +7,7 @@ import pytest
 from scipy.signal import lfilter
 from sklearn.metrics import roc_auc_score
 
-from nearfit.data.folds import periods
+from nearfit.data.splitter import periods
 from nearfit.validation.comparison import PERIODS, HeldOutPredictions
 from nearfit.validation.metrics import MEASURES, Entry
 from nearfit.validation.ranking import rank_models

@@ -269,8 +269,7 @@ class KNNModel(Predictor):
         table = self._table(new)
         undoing = answers.inverses(self.core, scale)
         with working(self.n_jobs, progress):
-            queries = core.encoder.encode(table)
-            limits = core.intervals(table, queries, core.forecast(queries).values, level)
+            limits = core.intervals(core.forecast(table), level)
         return _per_target(answers.rescaled(limits, undoing))
 
     @lazy_on_dask
@@ -298,7 +297,7 @@ class KNNModel(Predictor):
         self._require("classification", "predict_set")
         table = self._table(new)
         with working(self.n_jobs, progress):
-            return self.core.sets(table, self.core.predict(table), level, by_class)
+            return self.core.sets(self.core.forecast(table), level, by_class)
 
     @lazy_on_dask
     def predict_table(
@@ -334,18 +333,37 @@ class KNNModel(Predictor):
 
     @lazy_on_dask
     def unfamiliar(self, new: Data) -> Bools:
-        """Flag the rows that are far from all training rows, or have a level or a blank that those lack.
+        """Flag the rows that lie beyond what the training rows cover. `why_unfamiliar` says how.
 
         Examples
         --------
         >>> nf.knn("mpg ~ weight", "examples/auto.csv", k=5).unfamiliar({"weight": [2800, 28000]})
         array([False,  True])
         """
-        core = self.core
+        return self.why_unfamiliar(new).astype(bool)
+
+    @lazy_on_dask
+    def why_unfamiliar(self, new: Data) -> np.ndarray:
+        """Say why each unfamiliar row is so, naming the column that is most to blame.
+
+        Parameters
+        ----------
+        new : table or path
+
+        Returns
+        -------
+        array of str or None, (n_rows,)
+            None stands for a row that is familiar.
+
+        Examples
+        --------
+        >>> model = nf.knn("mpg ~ weight", "examples/auto.csv", k=5)
+        >>> model.why_unfamiliar({"weight": [2800, 28000]}).tolist()
+        [None, 'weight is outside its training range']
+        """
         table = self._table(new)
         with working(self.n_jobs):
-            queries = core.encoder.encode(table)
-            return core.is_unfamiliar(table, queries, core.forecast(queries))
+            return self.core.why_unfamiliar(self.core.forecast(table))
 
     def explain(
         self, new: Data, top: int | None = None, adjustments: bool = False, *, of_class: Label | None = None
@@ -420,8 +438,8 @@ class KNNModel(Predictor):
     def add(self, rows: Data) -> "KNNModel":
         """Give a new model that has these training rows too, with the same k, scales and all else it learned.
 
-        A textbook model calibrates its intervals afresh. An automatic one keeps its calibration, so fit it
-        again once many rows have changed. It does that itself for a new class, or many rows of new levels.
+        A textbook model calibrates its intervals afresh. An automatic one learns afresh if the new rows call
+        for it, as when they are many or it predicts them badly, and its printout then says why.
 
         Parameters
         ----------
@@ -445,7 +463,9 @@ class KNNModel(Predictor):
             return KNNModel(with_rows(self.core, table), self.n_jobs)._read_like(self)
 
     def remove(self, rows: ArrayLike) -> "KNNModel":
-        """Give a new model without these training rows, which its file will not hold. See also `add`.
+        """Give a new model without these training rows. Its file holds no value that only they had.
+
+        An automatic model learns afresh if it held such a value, and its printout then says so.
 
         Parameters
         ----------
@@ -562,6 +582,7 @@ class KNNModel(Predictor):
             "predict_interval": [*chain(*zip(names("lower"), names("upper")))],
             "predict_table": None,
             "unfamiliar": "unfamiliar",
+            "why_unfamiliar": "why_unfamiliar",
         }
         gives_objects = (
             method in ("predict", "predict_table") and core.classes and self.classes.dtype == object
@@ -570,8 +591,9 @@ class KNNModel(Predictor):
         meta = question.meta(self, frame)
         if isinstance(core.source, InMemory):
             return lazy_answers(question, frame, meta, self)
-        if method in ("predict_interval", "predict_set") or options.get("level") is not None:
-            core.probed(range(len(core.encoder.features)))  # a partition will have too few rows to do it
+        has_level = method in ("predict_interval", "predict_set") or options.get("level") is not None
+        if has_level or method not in ("predict", "predict_proba"):
+            core.probe_all(has_level)  # a partition will have too few rows to do it
         return lazy_answers_from_shards(question, frame, meta, core, partial(KNNModel, n_jobs=self.n_jobs))
 
     def _policy(self, positive: Label | None, costs: Costs | None, threshold: float | None) -> Policy:

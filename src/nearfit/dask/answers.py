@@ -149,7 +149,7 @@ def _answer_among(
 
 
 def _encoded(parcel: Parcel, queries: pd.DataFrame) -> Floats:
-    return parcel.open().encoder.encode(as_table(queries))
+    return parcel.open().encode(as_table(queries))
 
 
 @lru_cache(maxsize=2)

@@ -19,7 +19,7 @@ from dask.delayed import Delayed
 
 from nearfit.arrays import Floats, Ints
 from nearfit.dask.partitions import Partitions, folded, size_of, task
-from nearfit.data.identifiers import why_identifier
+from nearfit.data.source import Judge
 from nearfit.errors import NearfitError
 from nearfit.formula import Variable
 from nearfit.formula.values import Lesson, check_any_present, finite_values, numeric
@@ -144,7 +144,7 @@ def _next_lesson(variable: Variable, table: Table) -> Lesson:
 
 
 class Extent(NamedTuple):
-    """An extent is what `why_identifier` needs to know of a column, in some of the partitions."""
+    """An extent is what a `Judge` needs to know of a column, in some of the partitions."""
 
     kinds: frozenset[Kind]  # partitions may differ
     low: float = np.inf
@@ -152,8 +152,8 @@ class Extent(NamedTuple):
     max_distinct: int = 0  # partitions may share values, so the true count may be lower
 
 
-def identifiers(partitions: Partitions, names: Sequence[str]) -> dict[str, str]:
-    """Return, for each of these columns that merely identifies the rows, a phrase that says why."""
+def judge_columns(partitions: Partitions, names: Sequence[str], judge: Judge) -> dict[str, str]:
+    """Return what `judge` says of each of these columns, as `RowSource.judge_columns` does."""
     frame = partitions.frame
     label_by_name = {str(label): label for label in frame.columns}
     labels = [label_by_name[name] for name in names]
@@ -163,7 +163,7 @@ def identifiers(partitions: Partitions, names: Sequence[str]) -> dict[str, str]:
 
     reasons = {}
     for name, label, extent in zip(names, labels, extents):
-        why = partial(why_identifier, name, _common_kind(extent.kinds), n_rows, (extent.low, extent.high))
+        why = partial(judge, name, _common_kind(extent.kinds), n_rows, (extent.low, extent.high))
         # The exact count of distinct values takes a shuffle, and the bound clears most columns without one.
         if not why(partial(int, extent.max_distinct)):
             continue

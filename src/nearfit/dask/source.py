@@ -13,10 +13,10 @@ from dask.delayed import Delayed
 from nearfit.arrays import Floats, Ints
 from nearfit.dask import summaries
 from nearfit.dask.candidates import blocks, candidate_rows
-from nearfit.dask.columns import examples, identifiers, learn_variable, one_of_each
+from nearfit.dask.columns import examples, judge_columns, learn_variable, one_of_each
 from nearfit.dask.partitions import Partitions, fold, shared, size_of, task
 from nearfit.data.dataset import Dataset
-from nearfit.data.source import InMemory, Labelled, Pick, RowSource
+from nearfit.data.source import InMemory, Judge, Labelled, Pick, RowSource
 from nearfit.errors import NearfitError
 from nearfit.formula import Variable
 from nearfit.io.inputs import as_table
@@ -138,8 +138,8 @@ class UnreadShards(Shards):
         read = self._read
         return learn_variable(self._partitions, variable, lambda table: read(table).numbers)
 
-    def identifiers(self, names: Sequence[str]) -> dict[str, str]:
-        return identifiers(self._partitions, names) if names else {}
+    def judge_columns(self, names: Sequence[str], judge: Judge) -> dict[str, str]:
+        return judge_columns(self._partitions, names, judge) if names else {}
 
     def _computed(self, result: Delayed | None) -> Any:
         """Compute a delayed result. The first pass also counts the rows that the changes leave."""

@@ -50,8 +50,6 @@ from nearfit.tables.table import MatrixColumns, Table
 Term = tuple[Variable, ...]
 FeatureKind = Kind | Literal["vector"]
 LARGEST = 1e300  # the largest size of a value in the matrix, which leaves room for sums and differences
-FILL_VALUES = 10.0 ** np.arange(2, 13) - 1  # 99, 999 and so on, which people write for a gap
-_FILL_SPANS = 5
 
 
 @dataclass(frozen=True)
@@ -278,16 +276,11 @@ class Encoder:
     verbatim: tuple[str, ...] = ()  # the source columns that the matrix holds as they are
     sparse_width: int = 0  # the width of the only column, if that is a sparse matrix
     medians: Medians = field(default_factory=lambda: Medians(np.empty(0)))
-    fill_limits: Floats | None = None  # (low or high, number): beyond these, a new row's fill value is a gap
 
     def encode(self, table: Table) -> Floats:
         """Return the matrix of new rows, with their missing values filled."""
-        matrix, has_gaps = self._matrix(table)
-        if self.fill_limits is not None and (is_fill := self._fill_cells(matrix)).any():
-            matrix, has_gaps, n = matrix.copy(), True, len(self.numbers)
-            matrix[:, :n][is_fill[:, self.numbers]] = np.nan
-            matrix[:, n : n + len(self.flagged)][is_fill[:, self.flagged]] = 1
-        return self.filled(matrix) if has_gaps else matrix
+        matrix, has_missing = self._matrix(table)
+        return self.filled(matrix) if has_missing else matrix
 
     def encoded(self, rows: Dataset) -> Dataset:
         """Return training rows with their matrix, in which missing numbers are still NaN.
@@ -320,23 +313,22 @@ class Encoder:
         """Return two (row, feature) masks: the cells like nothing in training, and the missing ones."""
         pairs = [(f.is_unknown(c), c.missing) for f, c in zip(self.features, self._columns(table))]
         unknown, missing = np.array(pairs).transpose(1, 2, 0)
-        is_fill = self.fill_limits is not None and self._fill_cells(self._matrix(table)[0])
-        return unknown | is_fill, missing | is_fill
+        return unknown, missing
 
-    def with_fill_limits(self, extremes: Floats) -> "Encoder":
-        """Far beyond the `extremes` of the training matrix, since 99 may well be an age."""
-        low, high = extremes[:, : len(self.numbers)]
-        is_amount = np.array([self.features[i].kind in ("real", "integer") for i in self.numbers], bool)
-        margin = np.where(is_amount & (low < high), _FILL_SPANS * (high - low), np.inf)
-        return replace(self, fill_limits=np.array([low - margin, high + margin]))
+    def is_missing(self, matrix: Floats) -> Bools:
+        """Return which (row, feature) cells of encoded training rows were missing."""
+        is_missing = np.zeros((len(matrix), len(self.features)), bool)
+        flags, codes = np.hsplit(matrix[:, len(self.numbers) :], [len(self.flagged)])
+        is_missing[:, self.flagged] = flags > 0
+        is_missing[:, self.coded] = codes == [len(self.features[i].levels) for i in self.coded]
+        return is_missing
 
-    def _fill_cells(self, matrix: Floats) -> Bools:
-        """(row, feature)."""
-        assert self.fill_limits is not None
-        numbers, is_fill = matrix[:, : len(self.numbers)], np.zeros((len(matrix), len(self.features)), bool)
-        if (is_far := (numbers < self.fill_limits[0]) | (numbers > self.fill_limits[1])).any():
-            is_fill[:, self.numbers] = is_far & np.isin(np.abs(numbers), FILL_VALUES)
-        return is_fill
+    @cached_property
+    def timeline(self) -> int | None:
+        """The timeline is this column of the matrix, if it is a predictor as it stands."""
+        names = [bare_name(self.terms[self.features[i].term]) for i in self.numbers]
+        name = self.response.time_column
+        return names.index(name) if name is not None and name in names else None
 
     @cached_property
     def sources(self) -> tuple[str, ...]:

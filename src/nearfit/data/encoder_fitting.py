@@ -38,6 +38,7 @@ from nearfit.data.response import (
     has_many_values,
     rows_of_few_values,
 )
+from nearfit.data.screening import identifiers
 from nearfit.data.source import RowSource
 from nearfit.errors import NearfitError, bad_value
 from nearfit.formula import Terms, read_formula
@@ -91,7 +92,7 @@ def draft_encoder(terms: Terms, source: RowSource, response: Response, kept: Seq
     if not len(source.example):
         raise NearfitError("The table has no rows. Pass one with at least one row to learn from.")
     reached_by_dot = [name for name in source_columns(terms.terms) if name not in terms.named]
-    left_out = source.identifiers(reached_by_dot)
+    left_out = identifiers(source, reached_by_dot)
     used = tuple(term for term in terms.terms if left_out.keys().isdisjoint(source_columns([term])))
     if not used:
         raise NearfitError(

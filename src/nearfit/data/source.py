@@ -9,14 +9,15 @@ import numpy as np
 
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.data.dataset import Dataset, evenly
-from nearfit.data.identifiers import identifies_rows
 from nearfit.formula import Variable
 from nearfit.runtime.threads import in_chunks
-from nearfit.tables.columns import Column
+from nearfit.tables.columns import Categories, Column, Kind
 from nearfit.tables.table import Table
 
 T = TypeVar("T")
 Labelled = Callable[[Table], Sequence[tuple[str, Column]]]  # gives some columns of a table, with their labels
+# It gets a column's name, kind and length, its least and greatest number, and a way to count its values.
+Judge = Callable[[str, Kind, int, tuple[float, float], Callable[[], int]], str | None]
 Pick = Callable[[Dataset], Ints]  # gives the positions of some rows
 
 _ROWS_TO_GLANCE_AT = 64  # most columns that vary do so within this many rows
@@ -88,10 +89,14 @@ class RowSource(ABC):
         """Return the variable frozen with what it learns from all the rows, such as a spline's knots."""
         return variable.learn(self.rows.table)
 
-    def identifiers(self, names: Sequence[str]) -> dict[str, str]:
-        """Return, for each of these columns that merely identifies the rows, a phrase that says why."""
-        table = self.rows.table
-        reasons = {name: identifies_rows(name, table.any_column(name)) for name in names}
+    def judge_columns(self, names: Sequence[str], judge: Judge) -> dict[str, str]:
+        """Return what `judge` says of each of these columns, leaving out those of which it says nothing."""
+        reasons = {}
+        for name in names:
+            column = self.rows.table.any_column(name)
+            if isinstance(column, Column):
+                ends = (column.values.min(), column.values.max()) if column.kind == "integer" else (0, 0)
+                reasons[name] = judge(name, column.kind, len(column), ends, partial(_count_distinct, column))
         return {name: reason for name, reason in reasons.items() if reason}
 
     # Summaries.
@@ -213,6 +218,12 @@ def tallied(parts: Sequence[tuple[Any, Any]]) -> tuple[Ints, Ints]:
     keys, counts = map(np.concatenate, zip(*parts))
     distinct, key_codes = np.unique(keys, return_inverse=True)
     return distinct, np.bincount(key_codes, counts).astype(np.int64)
+
+
+def _count_distinct(column: Column) -> int:
+    if isinstance(column, Categories):
+        return len(column.without_empty_levels().levels)
+    return len(np.unique(column.values))
 
 
 def _extremes(matrix: Floats) -> Floats:

@@ -1,25 +1,25 @@
-"""Which rows may not see which. Tuning, calibration and `compare` all ask here."""
+"""Which rows may not see which. Tuning, calibration and `compare` all ask here.
 
+A row's near twin makes any model look better than it is. So a row is held out together with its group and
+its copies, and where the rows have times, together with all later rows.
+"""
+
+import heapq
 import math
-from dataclasses import replace
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from nearfit.arrays import Bools, Floats, Ints
-from nearfit.data.copies import Coarsening, are_copied, coarsenings, regrouped
-from nearfit.data.dataset import Dataset, evenly
-from nearfit.data.folds import make_folds
-from nearfit.data.ordering import row_keys
+from nearfit.arrays import Codes, Floats, Ints
+from nearfit.data.dataset import Dataset
+from nearfit.data.screening import Screening
 from nearfit.data.source import RowSource
-from nearfit.data.wild import is_tame, tame_limits
 
 TIME_BLOCKS = 4
-_ENOUGH_GROUPS = 100
-_CELLS_FOR_TWINS, _FEWEST_FOR_TWINS = 2**18, 128
-_NEAR = 0.2  # of the rows. Columns that imply one another make fewer seem to be copies.
+_LATER_SHARE = 0.5  # of the rows, which the blocks in time divide among them
+_ENOUGH_GROUPS = 100  # for a comparison's estimate to be steady
 
 
 class Trial(NamedTuple):
@@ -31,129 +31,92 @@ class Trial(NamedTuple):
 
 
 class Split(NamedTuple):
-    """Positions of rows to learn from, and of others to predict."""
+    """The positions of rows to learn from, and of others to predict."""
 
     learned: Ints
     scored: Ints
 
 
-class _Copies(NamedTuple):
-    distinct: Dataset
-    counts: Ints
-    is_copied: Bools
-    blur: Coarsening | None  # which makes them equal
-
-    @property
-    def share(self) -> float:
-        """Of the rows: those beyond the first of each that was copied."""
-        return (self.counts[self.is_copied] - 1).sum() / self.counts.sum()
-
-
 class Splitter:
-    """A row is held out with its group or its copies, or where rows have times, with all later ones."""
+    """Ways to hold some encoded rows out."""
 
     def __init__(self, source: RowSource) -> None:
         self.source = source
-
-    @cached_property
-    def grouped(self) -> RowSource:
-        """The rows, with all the copies of each in one group."""
-        if not self._copies.share:
-            return self.source
-        distinct, counts, is_copied, blur = self._copies
-        keys = partial(_copy_keys, blur, row_keys(distinct)[(counts > 1) & ~is_copied])
-        if self.source.example.groups is not None:
-            return regrouped(self.source, keys)
-        return self.source.map(lambda rows: replace(rows, groups=keys(rows))).held()
-
-    @cached_property
-    def tame(self) -> RowSource:
-        """The same without the rows whose target is wild, which would decide every choice by themselves."""
-        is_whole = self.wild is None
-        return self.grouped if is_whole else self.grouped.where(partial(is_tame, self._tame_limits)).held()
-
-    @cached_property
-    def wild(self) -> Dataset | None:
-        if np.isinf(self._tame_limits).all():
-            return None
-        return (
-            self.source.where(lambda rows: ~is_tame(self._tame_limits, rows)).held().sample(len(self.source))
-        )
-
-    @property
-    def target_range(self) -> Floats:
-        """The least and the greatest targets that are no outliers, as (low or high, target)."""
-        return self.tame.range_of(lambda rows: rows.targets)
-
-    @property
-    def n_copies(self) -> int:
-        """The rows beyond the first of each that was copied; estimated, for a large Dask frame."""
-        are_within_groups = self.source.example.groups is not None and self.grouped is self.source
-        return 0 if are_within_groups else round(self._copies.share * len(self.source))
+        self.screening = Screening(source)
 
     @cached_property
     def cutoffs(self) -> Floats:
-        """The times at which the held-out blocks start; none if the rows have no order in time."""
-        return self._cutoffs(TIME_BLOCKS, 0.5)
+        """The times at which the held-out blocks start. There are none if the rows have no order in time."""
+        return self._cutoffs(TIME_BLOCKS, _LATER_SHARE)
+
+    @cached_property
+    def time_range(self) -> Floats:
+        """The first and the last time that a row has."""
+        return self.screening.inliers.quantiles(_known_times, [0, 1])[:, 0]
 
     def trials(self, count: int) -> list[Trial]:
-        """For up to `count` rows in all."""
+        """Return up to `count` rows to predict, each with the rows that it may be predicted from."""
+        inliers = self.screening.inliers
         if not len(self.cutoffs):
-            return [Trial(self.tame, scored := self.tame.sample(count), scored)]
-        blocks = [(start, self._during(start, stop)) for start, stop in pairwise([*self.cutoffs, np.inf])]
-        each = -(-count // len(blocks))
-        return [
-            Trial(self._during(-np.inf, start), block.sample(each)) for start, block in blocks if len(block)
-        ]
+            scored = inliers.sample(count)
+            return [Trial(inliers, scored, own=scored)]
+        per_block = math.ceil(count / len(self.cutoffs))
+        trials = []
+        for start, stop in pairwise([*self.cutoffs, np.inf]):
+            block = self._during(start, stop)
+            if len(block):
+                trials.append(Trial(self._during(-np.inf, start), block.sample(per_block)))
+        return trials
 
     @cached_property
     def fewest_seen(self) -> int:
         """The fewest rows that a trial has to predict from."""
+        inliers = self.screening.inliers
         if len(self.cutoffs):
             first = self.cutoffs[0]
-            return self.tame.count(lambda rows: _times(rows) < first)
-        return len(self.tame) - self.tame.largest_group()
+            return inliers.count(lambda rows: _times(rows) < first)
+        return len(inliers) - inliers.largest_group()
 
     def folds(self, n_folds: int, seed: int = 0) -> list[Split]:
-        """Of rows in memory: no more than there are rows, groups or times."""
+        """Split rows in memory into folds, but into no more than there are rows, groups or times."""
         if len(self.cutoffs):
-            return self._by_time(self._cutoffs(n_folds, 0.5))
+            return self._by_time(self._cutoffs(n_folds, _LATER_SHARE))
         order, fold_of_row = self._deal(min(n_folds, self.n_units), seed)
         by_fold = order[np.argsort(fold_of_row, kind="stable")]
-        return [self._without(rows) for rows in np.split(by_fold, np.cumsum(np.bincount(fold_of_row))[:-1])]
+        ends = np.cumsum(np.bincount(fold_of_row))
+        return [self._without(rows) for rows in np.split(by_fold, ends[:-1])]
 
     def hold_out(self, share: float, seed: int = 0) -> Split:
-        """That share of the rows in memory: the latest, or of each class alike, or else of the groups."""
+        """Hold out that share of the rows in memory: the latest, or of each class alike, or of the groups."""
         if len(self.cutoffs):
             cutoff = self._cutoffs(1, share)
             return self._by_time(cutoff if len(cutoff) else self.cutoffs[:1])[0]
-        count = self.n_units
-        order, ranks = self._deal(count, seed)  # by class, or by the size of the group
-        n_chosen = max(1, round(count * share))
-        return self._without(
-            order[np.isin(ranks, ((np.arange(n_chosen) + 0.5) * count / n_chosen).astype(int))]
-        )
+        order, ranks = self._deal(self.n_units, seed)  # by class, or by the size of the group
+        n_chosen = max(1, round(self.n_units * share))
+        chosen = ((np.arange(n_chosen) + 0.5) * self.n_units / n_chosen).astype(int)
+        return self._without(order[np.isin(ranks, chosen)])
 
     def worth_scoring(self, splits: list[Split], limit: int | None) -> list[Split]:
-        """The first `limit` rows, and so the first folds; with few groups or in time, some of every fold."""
+        """Keep `limit` rows to predict: the first folds, or with few groups or in time, some of each fold."""
         n_scored = sum(len(split.scored) for split in splits)
         if limit is None or n_scored <= limit:
             return splits
-        if len(self.cutoffs) or self.grouped.rows.groups is not None:
+        if len(self.cutoffs) or self.screening.grouped.rows.groups is not None:
             wanted = 1 if len(self.cutoffs) else max(_ENOUGH_GROUPS / self.n_units, limit / n_scored)
             splits = splits[: math.ceil(wanted * len(splits))]
-            return [Split(learned, scored[: math.ceil(limit / len(splits))]) for learned, scored in splits]
-        starts = np.cumsum([0, *(len(split.scored) for split in splits)])
-        return [
-            Split(learned, scored[: limit - at])
-            for (learned, scored), at in zip(splits, starts)
-            if at < limit
-        ]
+            per_split = math.ceil(limit / len(splits))
+            return [Split(learned, scored[:per_split]) for learned, scored in splits]
+        kept = []
+        for learned, scored in splits:
+            if limit > 0:
+                kept.append(Split(learned, scored[:limit]))
+            limit -= len(scored)
+        return kept
 
     @cached_property
     def units(self) -> Ints:
         """For each row in memory, a number that it shares with the rows that it is held out with."""
-        codes = self.grouped.rows.group_codes
+        codes = self.screening.grouped.rows.group_codes
         return np.arange(len(self.source)) if codes is None else codes.astype(np.int64)
 
     @property
@@ -161,8 +124,8 @@ class Splitter:
         return int(self.units.max()) + 1
 
     def _deal(self, n_folds: int, seed: int) -> tuple[Ints, Ints]:
-        """The rows in their content's order, and the fold of each."""
-        rows = self.grouped.rows
+        """Return the rows in their content's order, and the fold of each."""
+        rows = self.screening.grouped.rows
         order = rows.content_order.rows
         labels = rows.labels[order] if rows.n_classes else None
         groups = None if rows.group_codes is None else rows.group_codes[order]
@@ -173,60 +136,83 @@ class Splitter:
 
     def _by_time(self, cutoffs: Floats) -> list[Split]:
         order = self.source.rows.content_order.rows
-        times = _times(self.source.rows)[order, 0]
-        blocks = pairwise([*cutoffs, np.inf])
-        return [Split(np.sort(order[times < a]), order[(a <= times) & (times < b)]) for a, b in blocks]
+        times = _times(self.source.rows)[order]
+        return [
+            Split(np.sort(order[times < start]), order[(start <= times) & (times < stop)])
+            for start, stop in pairwise([*cutoffs, np.inf])
+        ]
 
     def _cutoffs(self, n_blocks: int, share: float) -> Floats:
-        """Of blocks that share the latest rows equally. Rows of one time stay together."""
+        """Divide the latest `share` of the rows into equal blocks. Rows of one time stay together."""
         if self.source.example.times is None:
             return np.empty(0)
+        inliers = self.screening.inliers
         earliest = max(2 / max(len(self.source), 2), min(0.1, (1 - share) / 2))
         levels = [earliest, *(1 - share + share * np.arange(n_blocks) / n_blocks)]
-        first, *marks = self.tame.quantiles(_dated, levels)[:, 0]
+        first, *starts = inliers.quantiles(_known_times, levels)[:, 0]
         # Each moves up to a time that some row has, and past the earliest rows, which must be learned from.
-        later = np.maximum(marks, np.nextafter(first, np.inf))
-        cutoffs = self.tame.fold(partial(_next_times, later), partial(np.min, axis=0))
+        later = np.maximum(starts, np.nextafter(first, np.inf))
+        cutoffs = inliers.fold(partial(_next_times, later), partial(np.min, axis=0))
         return np.unique(cutoffs[np.isfinite(cutoffs)])
 
     def _during(self, start: float, stop: float) -> RowSource:
-        return self.tame.where(lambda rows: (start <= (times := _times(rows)[:, 0])) & (times < stop)).held()
-
-    @cached_property
-    def _copies(self) -> _Copies:
-        exact = self._copies_after(None)
-        rows = exact.distinct
-        count = max(_FEWEST_FOR_TWINS, _CELLS_FOR_TWINS // max(rows.cells.shape[1], 1))
-        sample = rows.take(rows.content_order.rows[evenly(len(rows), count)])
-        # Where many rows are equal as they are, rounding makes more so by chance.
-        may_be_rounded = len(rows) > (1 - _NEAR) * exact.counts.sum()
-        near = map(self._copies_after, coarsenings(sample, may_be_rounded))
-        return max([exact, *(each for each in near if each.share >= _NEAR)], key=lambda each: each.share)
-
-    def _copies_after(self, blur: Coarsening | None) -> _Copies:
-        source = self.source.map(blur) if blur else self.source
-        distinct, counts = source.distinct()
-        return _Copies(distinct, counts, are_copied(distinct, counts, len(source)), blur)
-
-    @cached_property
-    def _tame_limits(self) -> Floats:
-        return np.array([[-np.inf], [np.inf]]) if self.source.example.n_classes else tame_limits(self.source)
+        return self.screening.inliers.where(
+            lambda rows: (start <= _times(rows)) & (_times(rows) < stop)
+        ).held()
 
 
-def _copy_keys(blur: Coarsening | None, chance_repeats: Ints, rows: Dataset) -> Ints:
-    keys = row_keys(blur(rows) if blur else rows)
-    return np.where(np.isin(keys, chance_repeats), rows.numbers, keys)
+def make_folds(
+    n_rows: int, n_folds: int, labels: Ints | None = None, groups: Codes | None = None, seed: int = 0
+) -> Ints:
+    """Return the fold of each row. A group stays whole; otherwise each label is spread evenly.
+
+    The folds depend on the order of the rows, but not on how labels or groups are numbered.
+    """
+    shuffled = np.random.default_rng(seed).permutation(n_rows)
+    folds = np.empty(n_rows, np.int64)
+    if groups is not None:
+        folds[shuffled] = _deal_groups(by_first_appearance(groups[shuffled]), n_folds)
+        return folds
+    if labels is not None:
+        shuffled = shuffled[np.argsort(by_first_appearance(labels[shuffled]), kind="stable")]
+    folds[shuffled] = np.arange(n_rows) % n_folds
+    return folds
+
+
+def periods(times: Floats, count: int) -> Ints:
+    """Divide the rows into `count` periods of about equally many rows, and return each row's period."""
+    return np.searchsorted(np.sort(times), times) * count // len(times)
+
+
+def by_first_appearance(values: Ints | Codes) -> Ints:
+    """Number the distinct values from 0, in the order in which they first appear."""
+    _, first_rows, codes = np.unique(values, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first_rows))[codes]
+
+
+def _deal_groups(groups: Ints, n_folds: int) -> Ints:
+    """Give each group, the largest first, to the fold that has fewest rows."""
+    sizes = np.bincount(groups)
+    fold_of_group = np.empty(len(sizes), np.int64)
+    smallest_first = [(0, fold) for fold in range(n_folds)]
+    for group in np.argsort(-sizes, kind="stable").tolist():
+        size, fold = smallest_first[0]
+        fold_of_group[group] = fold
+        heapq.heapreplace(smallest_first, (size + int(sizes[group]), fold))
+    return fold_of_group[groups]
 
 
 def _times(rows: Dataset) -> Floats:
-    """A row with no time counts as earlier than all."""
+    """Return the rows' times, in which a missing one is −∞."""
     assert rows.times is not None
-    return rows.times[:, None]
+    return rows.times
 
 
-def _dated(rows: Dataset) -> Floats:
-    return np.where(np.isfinite(_times(rows)), _times(rows), np.nan)
+def _known_times(rows: Dataset) -> Floats:
+    return np.where(np.isfinite(_times(rows)), _times(rows), np.nan)[:, None]
 
 
-def _next_times(marks: Floats, rows: Dataset) -> Floats:
-    return np.array([np.min(_times(rows), where=_times(rows) >= mark, initial=np.inf) for mark in marks])
+def _next_times(starts: Floats, rows: Dataset) -> Floats:
+    """Return the first time that some row has from each of the `starts` on."""
+    times = _times(rows)
+    return np.array([np.min(times, where=times >= start, initial=np.inf) for start in starts])

@@ -1,136 +1,179 @@
-"""Intervals and sets that cover as often as they say, from predictions that never saw their own row."""
+"""Intervals and sets that cover as often as they say, from predictions that never saw their own row.
+
+Each of n calibration rows gets a *score* for how wrong its prediction was. A new row's score is as likely to
+take one rank among them as another, so with probability `level` it is no higher than the
+⌈(n + 1) × level⌉-th lowest. An interval or a set holds every answer whose score would be that low.
+
+    for a number   score = |target − prediction| / the local spread (see `spread.py`)
+    for a class    score = minus its probability; if classes are ordered, the probability on the median's side
+
+That holds for new rows like the calibration rows. `doubt.py` widens the answer for those that are not.
+"""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from functools import cached_property
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from nearfit.arrays import Floats
+from nearfit.arrays import Bools, Floats, Ints
 from nearfit.data.dataset import Dataset
-from nearfit.data.folds import periods
-from nearfit.data.source import InMemory
-from nearfit.data.splitter import Splitter
+from nearfit.data.splitter import Splitter, periods
 from nearfit.errors import NearfitError, bad_value, typed
-from nearfit.models.textbook import TextbookMethod
+from nearfit.models.decisions import ROUNDING, median_class
+from nearfit.models.spread import Spread
 from nearfit.models.tuning import tie_width
 from nearfit.neighbors.method import Method
-from nearfit.neighbors.metrics import Euclidean
-from nearfit.neighbors.rules import LocalRule
-from nearfit.neighbors.transform import ScaledTransform, Transform
+from nearfit.neighbors.transform import Transform
 
 CALIBRATION_ROWS = 4000
 FEWEST_ROWS = 3
-_SPREAD_FLOOR = 0.05  # of the mean error, so that a lucky patch does not get intervals of no width
-_ROUNDING = 2.0**-46  # of a prediction: the mean of equal targets is not quite their value
-_SPREAD_ROWS = 30
-_SPELLS, _CAUTION = 8, 2.0  # stretches of time, and standard errors
-
-_FEWEST_CALIBRATION_ROWS = 500
+_FEWEST_IF_DEAR = 500  # calibration rows, where ties make each prediction dear
 _CALIBRATION_SLOTS = 5e6  # equal rows that cannot be merged are all weighed afresh for each row
+_PREDICTION_ROUNDING = 2.0**-46  # of a prediction: the mean of equal targets is not quite their value
+_PERIODS, _STANDARD_ERRORS = 8, 2.0  # for the allowance for misses that cluster in time
+_STEP = 1e-6  # the score of one more class away from the median
+_LEAST_SURE = 0.25  # the share of rows, with the lowest top probability, that must be covered by themselves
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """Predictions, or class probabilities, for some training rows that were held out.
+    """The predictions, or class probabilities, for some training rows that were held out.
 
-    An error is judged against the local spread: the mean error among these rows that are near the query
-    under `transform`, averaged with that among those which have a like prediction.
+    The rows come in an order that their content fixes, since the spread deals them into folds by it.
     """
 
     rows: Dataset
     predictions: Floats
-    transform: Transform
+    transform: Transform | None = None  # under which near rows are taken to have like errors
+    by_columns: bool = True  # whether the spread has an effect for each column; before format 3 it had not
 
     def margins(self, queries: Floats, predictions: Floats, level: float) -> Floats:
-        """(query, target): how far from its prediction the truth may be."""
-        place = self.place(level)
+        """Return how far from its prediction the truth may be, as (query, target)."""
+        rank = self.rank(level)
         if self.rows.times is not None:
-            place = min(len(self.rows) - 1, place + self._allowance_for_time(place))
-        limit = np.partition(self._scaled_errors, place, axis=0)[place]
-        return self._spread(queries, predictions) * limit + _ROUNDING * np.abs(predictions)
+            rank = min(len(self.rows) - 1, rank + self._allowance_for_time(rank))
+        limit = np.partition(self._number_scores, rank, axis=0)[rank]
+        return self._spread.at(queries, predictions) * limit + _PREDICTION_ROUNDING * np.abs(predictions)
 
-    def place(self, level: float) -> int:
-        return _place(level, len(self.rows))
+    def highest_scores(
+        self, probabilities: Floats, order: Sequence[int], level: float, by_class: bool
+    ) -> Floats:
+        """Return the highest score that a set admits, as (query, class)."""
+        labels = self.rows.labels
+        scores = true_class_scores(labels, order, self.predictions)[:, 0]
+        overall = np.sort(scores)[self.rank(level)]
+        if not by_class:
+            return np.full(probabilities.shape, overall)
 
-    def _allowance_for_time(self, place: int) -> int:
-        """Misses come in spells, so that the next spell is less certain than so many rows would suggest."""
-        times, scores = np.asarray(self.rows.times), self._scaled_errors
-        spells = periods(times, _SPELLS)
-        misses = (scores > np.partition(scores, place, axis=0)[place]).mean(axis=1)
-        misses -= misses.mean()
-        excess = (np.bincount(spells, misses) ** 2).sum() - misses @ misses
-        return int(min(_CAUTION * math.sqrt(max(excess, 0)), 0.8 * (len(times) - 1 - place)))
+        # Classes with too few rows for a limit of their own share one.
+        sizes = np.bincount(labels, minlength=self.predictions.shape[1])
+        is_rare = np.array([conformal_rank(level, size) >= size for size in sizes.tolist()])
+        by_label = np.full(len(sizes), _limit(scores[is_rare[labels]], level, overall))
+        for label in np.flatnonzero(~is_rare):
+            by_label[label] = _limit(scores[labels == label], level, overall)
 
-    @cached_property
-    def _errors(self) -> Floats:
-        return np.abs(self.rows.targets - self.predictions)
-
-    @cached_property
-    def _scaled_errors(self) -> Floats:
-        spread = self._spread(self.rows.matrix, self.predictions, is_own=True)
-        return np.divide(self._errors, spread, out=np.zeros_like(spread), where=spread > 0)
-
-    def _spread(self, queries: Floats, predictions: Floats, is_own: bool = False) -> Floats:
-        asked = [queries, *(self._coarse(predictions, t) for t in range(self.rows.n_outputs))]
-        by_place, *alike = (
-            blend.predict(source, matrix, source.rows if is_own else None).values
-            for (blend, source), matrix in zip(self._smoothers, asked)
+        # On average, the sure rows would make up for the misses among the least sure.
+        sureness = self.predictions.max(axis=1)
+        unsure = np.quantile(sureness, _LEAST_SURE) + ROUNDING
+        if_unsure = _limit(scores[sureness <= unsure], level, overall)
+        return np.maximum(
+            by_label, np.where(probabilities.max(axis=1) <= unsure, if_unsure, -np.inf)[:, None]
         )
-        return (by_place + np.hstack(alike)) / 2 + _SPREAD_FLOOR * self._errors.mean(axis=0)
+
+    def rank(self, level: Any) -> int:
+        """Return which of the sorted scores is the limit, or refuse a level that the rows cannot support."""
+        if not (isinstance(level, Real) and 0 < float(level) < 1):
+            raise bad_value("level", level, "is not a probability. Choose one between 0 and 1, such as 0.9.")
+        share, n = float(level), len(self.rows)
+        needed = max(FEWEST_ROWS, math.ceil(share / (1 - share) - 1e-6))
+        if n < needed:
+            raise NearfitError(
+                f"{typed('level', share)} needs at least {needed:,} rows to calibrate on, and this model has "
+                f"{n:,}. Choose a lower level, or supply more rows.",
+                option="level",
+            )
+        return min(conformal_rank(share, n), n - 1)
+
+    def _allowance_for_time(self, rank: int) -> int:
+        """Return how many ranks to add because misses cluster in time.
+
+        The next period is then less certain than so many independent rows would suggest.
+        """
+        times, scores = np.asarray(self.rows.times), self._number_scores
+        misses = (scores > np.partition(scores, rank, axis=0)[rank]).mean(axis=1)
+        misses -= misses.mean()
+        excess_variance = (np.bincount(periods(times, _PERIODS), misses) ** 2).sum() - misses @ misses
+        return int(min(_STANDARD_ERRORS * math.sqrt(max(excess_variance, 0)), 0.8 * (len(times) - 1 - rank)))
 
     @cached_property
-    def _smoothers(self) -> list[tuple[Method, InMemory]]:
-        rows, rules = self.rows, (LocalRule(min(len(self.rows) - 1, _SPREAD_ROWS)),)
-        groups = rows.groups if rows.groups is not None and len(np.unique(rows.groups)) > 1 else None
+    def _spread(self) -> Spread:
+        return Spread(self.rows, self.predictions, self.transform, self.by_columns)
 
-        def smoother(matrix: Floats, errors: Floats, transform: Any) -> tuple[Method, InMemory]:
-            source = InMemory(replace(Dataset.of_arrays(matrix, errors), groups=groups))
-            return TextbookMethod(transform, rules[0]), source
+    @cached_property
+    def _number_scores(self) -> Floats:
+        errors, spread = self._spread.errors, self._spread.of_rows
+        return np.divide(errors, spread, out=np.zeros_like(spread), where=spread > 0)
 
-        line, targets = ScaledTransform.plain(Euclidean(), 1), range(rows.n_outputs)
-        alike = (smoother(self._coarse(self.predictions, t), self._errors[:, [t]], line) for t in targets)
-        return [smoother(rows.matrix, self._errors, self.transform), *alike]
-
-    def _coarse(self, predictions: Floats, target: int) -> Floats:
-        """Predictions that differ only by the order of a sum must tie, even near 0."""
-        size = np.frexp(np.abs(self.rows.targets[:, target]).max())[1]
-        return np.round(np.ldexp(predictions[:, target, None], 36 - size))
-
-    def __reduce__(self) -> tuple:
-        return Calibration, (self.rows, self.predictions, self.transform)
+    def __getstate__(self) -> dict:
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # without what is cached
 
 
 def calibrate(method: Method, splitter: Splitter) -> Calibration:
-    """For a blend that has learned too little from any one row for leaving it out to flatter."""
+    """Calibrate by leaving rows out, which suits a method that learned next to nothing from any one row."""
     source = splitter.source
     if len(source) < FEWEST_ROWS:  # too few for any level
         rows = source.sample(FEWEST_ROWS)
         return Calibration(rows, rows.outcomes, method.transform)
     affordable = _CALIBRATION_SLOTS / tie_width(source, method.reach)
-    trials = splitter.trials(int(np.clip(affordable, _FEWEST_CALIBRATION_ROWS, CALIBRATION_ROWS)))
+    trials = splitter.trials(int(np.clip(affordable, _FEWEST_IF_DEAR, CALIBRATION_ROWS)))
     predictions = [method.predict(others, scored.matrix, own).values for others, scored, own in trials]
-    return Calibration(
-        Dataset.joined([trial.scored for trial in trials]), np.concatenate(predictions), method.transform
-    )
+    rows = Dataset.joined([trial.scored for trial in trials])
+    order = rows.content_order.rows
+    return Calibration(rows.take(order), np.concatenate(predictions)[order], method.transform)
 
 
-def _place(level: Any, n: int) -> int:
-    if not (isinstance(level, Real) and 0 < float(level) < 1):
-        raise bad_value("level", level, "is not a probability. Choose one between 0 and 1, such as 0.9.")
-    share = float(level)
-    needed = max(FEWEST_ROWS, math.ceil(share / (1 - share) - 1e-6))
-    if n < needed:
-        raise NearfitError(
-            f"{typed('level', share)} needs at least {needed:,} rows to calibrate on, and this model has "
-            f"{n:,}. Choose a lower level, or supply more rows.",
-            option="level",
-        )
-    return min(conformal_place(share, n), n - 1)
-
-
-def conformal_place(level: float, n: int) -> int:
-    """Which of n sorted scores a new one stays within, with probability `level`. With too few, it is n."""
+def conformal_rank(level: float, n: int) -> int:
+    """Return which of n sorted scores a new one stays within with probability `level`, or n if none is."""
     return max(math.ceil((n + 1) * level - 1e-9), 1) - 1
+
+
+def class_scores(probabilities: Floats, order: Sequence[int]) -> Floats:
+    """Return the score that each class would have if it were the true one."""
+    if not order:
+        return -probabilities
+    ranked = probabilities[:, order]
+    up_to = ranked.cumsum(axis=1)
+    ranks = np.argsort(order)
+    steps = np.arange(len(order)) - ranks[median_class(probabilities, order), None]
+    on_medians_side = np.where(steps > 0, up_to - ranked, (1 - up_to) * (steps < 0))
+    return (on_medians_side + _STEP * np.abs(steps))[:, ranks]
+
+
+def true_class_scores(labels: Ints, order: Sequence[int], probabilities: Floats) -> Floats:
+    """Return the score of each row's true class, as one column."""
+    return np.take_along_axis(class_scores(probabilities, order), labels[:, None], axis=1)
+
+
+def sets_within(probabilities: Floats, order: Sequence[int], highest: Floats) -> Bools:
+    """Return the classes that score no higher than `highest`, and always the predicted one.
+
+    Ordered classes make a run, with no class missing in between.
+    """
+    scores = class_scores(probabilities, order)
+    members = scores <= np.maximum(highest + ROUNDING, scores.min(axis=1, keepdims=True))
+    if order:
+        ranked = members[:, order]
+        has_lower = ranked.cumsum(axis=1) > 0
+        has_higher = ranked[:, ::-1].cumsum(axis=1)[:, ::-1] > 0
+        members[:, order] = has_lower & has_higher
+    return members
+
+
+def _limit(scores: Floats, level: float, overall: float) -> float:
+    """Return the conformal limit. With too few scores, it admits them all and is no less than `overall`."""
+    rank = conformal_rank(level, len(scores))
+    return np.sort(scores)[rank] if rank < len(scores) else scores.max(initial=overall)

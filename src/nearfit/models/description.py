@@ -1,10 +1,11 @@
-"""What a model learned, as plain facts."""
+"""What a model learned, as plain facts. `model.to_dict()` gives them, and the printout words them."""
 
 import math
 from typing import Any, cast
 
 import numpy as np
 
+from nearfit.arrays import Floats
 from nearfit.models.knn import NeighborModel
 from nearfit.models.textbook import TextbookMethod, rule_settings
 from nearfit.neighbors.metrics import Euclidean
@@ -12,10 +13,12 @@ from nearfit.neighbors.scaling import learn_transform
 
 
 def describe(model: NeighborModel) -> dict[str, Any]:
+    """Return the rows and columns that a model uses, what was screened out, and its settings."""
     encoder, method, splitter = model.encoder, model.method, model.splitter
     response, omissions, features = encoder.response, encoder.omissions, encoder.features
     labels = list(dict.fromkeys(feature.label for feature in features))  # a vector's parts share one
     varying = {features[i].label for i in encoder.owners[~model.source.is_constant]}
+    findings = splitter.screening.findings(omissions, method.limits)
     facts = {
         "model": "automatic" if model.is_automatic else "textbook",
         "task": "classification" if model.classes else "regression",
@@ -23,12 +26,13 @@ def describe(model: NeighborModel) -> dict[str, Any]:
         "n_rows": len(model.source),
         "n_without_response": omissions.n_without_response,
         "n_weightless": omissions.n_weightless,
-        "n_copies": splitter.n_copies,
-        "wild_rows": [] if splitter.wild is None else sorted(splitter.wild.numbers.tolist()),
+        "n_copies": findings.n_copies,
+        "wild_rows": findings.outliers,
+        "far_targets": [{"value": value, "n_rows": count} for value, count in findings.far_heaps],
         "columns": labels,
         "constant": [label for label in labels if label not in varying],
         "imputed": [features[i].label for i in encoder.flagged if not features[i].is_empty],
-        "left_out": dict(omissions.columns),
+        "left_out": findings.identifiers,
         "reading": omissions.in_reading,
         "kept": encoder.kept,
         "classes": model.classes,
@@ -37,31 +41,37 @@ def describe(model: NeighborModel) -> dict[str, Any]:
         "time": response.time_column if len(splitter.cutoffs) else None,
     }
     if model.is_automatic or not isinstance(method, TextbookMethod):
-        n_comparables = method.reach.k
         return facts | {
             "column_weights": column_weights(model),
             "blend": method.settings(),
-            "n_comparables": n_comparables,
+            "n_comparables": method.reach.k,
+            "refitted": model.updates.why_refitted or None,
         }
-    chosen = {"metric": str(method.transform.metric), "scale": model.scaling}
-    return facts | rule_settings(method.rule) | chosen | {"k_chosen_on": model.curve and model.curve.n_scored}
+    return facts | {
+        **rule_settings(method.rule),
+        "metric": str(method.transform.metric),
+        "scale": model.scaling,
+        "k_chosen_on": model.curve and model.curve.n_scored,
+    }
 
 
 def column_weights(model: NeighborModel) -> dict[str, float]:
-    """How much each column counts, the largest first and equal to 1."""
-    encoder, weights = model.encoder, model.column_weights
-    if weights is None:  # how much each is stretched after standardising
-        plain = learn_transform(model.source, encoder, "standard", Euclidean()).scale
-        weights = np.zeros(len(encoder.features))
-        np.maximum.at(
-            weights,
-            encoder.owners,
-            cast(TextbookMethod, model.method).transform.scale / np.where(plain > 0, plain, 1),
-        )
-        for parts in encoder.vectors:
-            weights[encoder.owners[parts]] /= math.sqrt(len(parts))
+    """Return how much each column counts, the largest first and equal to 1."""
+    weights = _stretches(model) if model.column_weights is None else model.column_weights
     by_label: dict[str, float] = {}
-    for feature, weight in zip(encoder.features, weights.tolist()):
+    for feature, weight in zip(model.encoder.features, weights.tolist()):
         by_label[feature.label] = math.hypot(by_label.get(feature.label, 0), weight)
     heaviest = max(by_label.values()) or 1
     return {label: weight / heaviest for label, weight in sorted(by_label.items(), key=lambda item: -item[1])}
+
+
+def _stretches(model: NeighborModel) -> Floats:
+    """Return how much the textbook method stretches each feature, against standardising it."""
+    encoder = model.encoder
+    scale = cast(TextbookMethod, model.method).transform.scale
+    standard = learn_transform(model.source, encoder, "standard", Euclidean()).scale
+    stretches = np.zeros(len(encoder.features))
+    np.maximum.at(stretches, encoder.owners, scale / np.where(standard > 0, standard, 1))
+    for parts in encoder.vectors:
+        stretches[encoder.owners[parts]] /= math.sqrt(len(parts))
+    return stretches

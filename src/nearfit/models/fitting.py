@@ -27,7 +27,6 @@ def fit(encoder: Encoder, source: RowSource, settings: Settings) -> NeighborMode
         from nearfit.models.automatic.fit import fit_automatic  # with SciPy, which only it needs
 
         encoder, source = with_calendar(encoder, source)
-        encoder = encoder.with_fill_limits(source.extremes)
         splitter = Splitter(source)
         method, column_weights, calibration = fit_automatic(encoder, splitter)
     else:

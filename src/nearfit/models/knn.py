@@ -1,8 +1,9 @@
-"""A fitted nearest-neighbour model."""
+"""A fitted nearest-neighbour model: an encoder, the training rows, and a method that predicts from them."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,11 +12,10 @@ from nearfit.data.encoder import Encoder
 from nearfit.data.source import InMemory, RowSource
 from nearfit.data.splitter import Splitter
 from nearfit.errors import NearfitError, bad_value, typed
-from nearfit.models import sets
-from nearfit.models.conformal import Calibration, calibrate
+from nearfit.models.conformal import Calibration, calibrate, sets_within
 from nearfit.models.decisions import USUAL, Policy, settle
-from nearfit.models.familiarity import familiar_distance
-from nearfit.models.gaps import Gaps, rarely_missing
+from nearfit.models.doubt import Probes
+from nearfit.models.support import CLUSTER, Doubt, Support, familiar_distance
 from nearfit.models.tuning import KCurve
 from nearfit.neighbors.index import NeighborIndex
 from nearfit.neighbors.method import Method, Predictions
@@ -24,10 +24,29 @@ from nearfit.options import TieBreak, check_k
 from nearfit.tables.columns import Label
 from nearfit.tables.table import Table
 
+TOO_FAR = "it is far from every training row"
+_CLUSTER_LEVEL, _CLUSTER_WIDENING = 0.8, 1.5  # a new cluster is unfamiliar if it widens that limit so much
+
+
+class Forecast(NamedTuple):
+    """Some new rows with their predictions, from which intervals, sets and flags all follow."""
+
+    table: Table
+    queries: Floats  # the encoded rows
+    values: Floats  # (row, output): predictions, or class probabilities
+    nearest: Floats  # the distance to the nearest training row
+
+
+class Updates(NamedTuple):
+    """What `add` and `remove` have done to a model since it last learned."""
+
+    first_added: int | None = None  # the number of the first row that was added
+    why_refitted: str = ""  # if the latest change made it learn afresh
+
 
 @dataclass(eq=False)
 class NeighborModel:
-    """The last four fields are learned when they are first needed, and then kept."""
+    """The model behind `KNNModel` and the estimators. Its fields from `calibration` on come on demand."""
 
     encoder: Encoder
     source: RowSource
@@ -39,75 +58,12 @@ class NeighborModel:
     column_weights: Floats | None = None  # by feature, if they were learned; and then the model is automatic
     sets_by_class: bool = True  # unless the caller says
     curve: KCurve | None = None  # if k was chosen
+    updates: Updates = Updates()  # noqa: RUF009
     calibration: Calibration | None = None
+    support: Support | None = None
     reach: float | None = None  # see `familiar_distance`
     lowest_targets: Floats | None = None
-    gaps: Gaps | None = None
-
-    def predict(self, table: Table) -> Floats:
-        """(row, output): predictions, or class probabilities."""
-        return self.forecast(self.encoder.encode(table)).values
-
-    def predict_left_out(self) -> Floats:
-        """The same for each training row, from the rows that are not itself, its copies or in its group."""
-        source, omitted = self.splitter.grouped, self.encoder.omissions.rows
-        if omitted:
-            raise NearfitError(
-                f"Not every training row can be predicted: the fit dropped {omitted}. Pass the rows."
-            )
-        check_k(
-            self.method.reach.fewest,
-            len(source) - 1,
-            " once a row is left out",
-        )
-        return self._settled(self.method.predict(source, source.rows.matrix, source.rows)).values
-
-    def forecast(self, queries: Floats) -> Predictions:
-        return self._settled(self.method.predict(self.source, queries))
-
-    def _settled(self, forecast: Predictions) -> Predictions:
-        if self.classes:
-            settle(forecast.values, forecast.class_distances, self.class_sizes, self.tie_break, self.seed)
-        return forecast
-
-    def intervals(self, table: Table, queries: Floats, predictions: Floats, level: float) -> Floats:
-        """(row, target, lower or upper). None reaches below 0 unless some training target does."""
-        margins = self.calibrated().margins(queries, predictions, level)
-        for rows, wider in self._scores_of_gaps(table, level):
-            margins[rows] = np.maximum(margins[rows], wider)
-        if self.lowest_targets is None:
-            self.lowest_targets = self.source.range_of(lambda rows: rows.targets)[0]
-        floor = np.where(self.lowest_targets >= 0, np.minimum(predictions, 0), -np.inf)
-        return np.stack([np.maximum(predictions - margins, floor), predictions + margins], axis=-1)
-
-    def sets(self, table: Table, probabilities: Floats, level: float, by_class: bool | None = None) -> Bools:
-        order, by_class = self.encoder.response.order, self.sets_by_class if by_class is None else by_class
-        highest = sets.limits(self.calibrated(), order, probabilities, level, by_class)
-        for rows, higher in self._scores_of_gaps(table, level):
-            highest[rows] = np.maximum(highest[rows], higher)
-        return sets.sets(probabilities, order, highest)
-
-    def decide(self, probabilities: Floats, policy: Policy = USUAL) -> Ints:
-        if policy.positive is not None and policy.threshold is None:
-            fault = f"says which class {typed('threshold')} is for. Give that too."
-            raise bad_value("positive", policy.positive, fault)
-        return policy.decide(probabilities, self.classes, self.class_sizes, self.encoder.response.order)
-
-    def is_unfamiliar(self, table: Table, queries: Floats, forecast: Predictions) -> Bools:
-        unknown, missing = self.encoder.unknown_cells(table)
-        radius = self.method.reach.radius
-        reach = self.familiar_distance() if radius is None else radius * RADIUS_SLACK
-        is_far = (forecast.nearest > reach) | _is_beyond(self.method, queries)
-        return is_far | unknown.any(axis=1) | missing.all(axis=1)
-
-    def nearest(self, table: Table | None, k: int) -> tuple[Floats, Ints]:
-        """Exactly k distances and rows for each row of `table`, or for each training row without itself."""
-        assert isinstance(self.source, InMemory)
-        index = NeighborIndex.of(self.source, self.method.transform)
-        numbers = self.source.rows.numbers
-        check_k(k, len(numbers) - (table is None))
-        distances, rows = index.nearest(None if table is None else self.encoder.encode(table), k)
-        return distances, rows if numbers[-1] == len(numbers) - 1 else numbers[rows]
+    probes: Probes | None = None
 
     @property
     def classes(self) -> tuple[Label, ...]:
@@ -121,37 +77,144 @@ class NeighborModel:
     def splitter(self) -> Splitter:
         return Splitter(self.source)
 
+    # Predicting.
+
+    def encode(self, table: Table) -> Floats:
+        """Return the matrix of new rows."""
+        return self.encoder.encode(table)
+
+    def predict(self, table: Table) -> Floats:
+        """Return the predictions, or the class probabilities, as (row, output)."""
+        return self.predict_encoded(self.encode(table)).values
+
+    def predict_encoded(self, queries: Floats) -> Predictions:
+        return self._settled(self.method.predict(self.source, queries))
+
+    def forecast(self, table: Table) -> Forecast:
+        queries = self.encode(table)
+        found = self.predict_encoded(queries)
+        return Forecast(table, queries, found.values, found.nearest)
+
+    def predict_left_out(self) -> Floats:
+        """Predict each training row from the rows that are not itself, its copies or in its group."""
+        if omitted := self.encoder.omissions.rows:
+            raise NearfitError(
+                f"Not every training row can be predicted: the fit dropped {omitted}. Pass the rows."
+            )
+        source = self.splitter.screening.grouped
+        check_k(self.method.reach.fewest, len(source) - 1, " once a row is left out")
+        return self._settled(self.method.predict(source, source.rows.matrix, source.rows)).values
+
+    def decide(self, probabilities: Floats, policy: Policy = USUAL) -> Ints:
+        """Return the position of the class that is predicted for each row."""
+        if policy.positive is not None and policy.threshold is None:
+            fault = f"says which class {typed('threshold')} is for. Give that too."
+            raise bad_value("positive", policy.positive, fault)
+        return policy.decide(probabilities, self.classes, self.class_sizes, self.encoder.response.order)
+
+    def nearest(self, table: Table | None, k: int) -> tuple[Floats, Ints]:
+        """Return k distances and row numbers for each row of `table`, or for each training row but itself."""
+        assert isinstance(self.source, InMemory)
+        numbers = self.source.rows.numbers
+        check_k(k, len(numbers) - (table is None))
+        index = NeighborIndex.of(self.source, self.method.transform)
+        distances, positions = index.nearest(None if table is None else self.encode(table), k)
+        return distances, positions if numbers[-1] == len(numbers) - 1 else numbers[positions]
+
+    def _settled(self, found: Predictions) -> Predictions:
+        if self.classes:
+            settle(found.values, found.class_distances, self.class_sizes, self.tie_break, self.seed)
+        return found
+
+    # Intervals, sets and unfamiliar rows.
+
+    def intervals(self, forecast: Forecast, level: float) -> Floats:
+        """Return (row, target, lower or upper). No interval reaches below 0 unless a training target does."""
+        predictions = forecast.values
+        margins = self.calibrated().margins(forecast.queries, predictions, level)
+        self._widen(margins, forecast, level)
+        if self.lowest_targets is None:
+            self.lowest_targets = self.source.range_of(lambda rows: rows.targets)[0]
+        floor = np.where(self.lowest_targets >= 0, np.minimum(predictions, 0), -np.inf)
+        return np.stack([np.maximum(predictions - margins, floor), predictions + margins], axis=-1)
+
+    def sets(self, forecast: Forecast, level: float, by_class: bool | None = None) -> Bools:
+        """Return which classes are in each row's set."""
+        order = self.encoder.response.order
+        by_class = self.sets_by_class if by_class is None else by_class
+        highest = self.calibrated().highest_scores(forecast.values, order, level, by_class)
+        self._widen(highest, forecast, level)
+        return sets_within(forecast.values, order, highest)
+
+    def why_unfamiliar(self, forecast: Forecast) -> np.ndarray:
+        """Return for each unfamiliar row a phrase that names what it is farthest in, and else None."""
+        reasons = np.where(self._is_far(forecast), TOO_FAR, None)  # type: ignore[call-overload]
+        farthest = np.full(len(reasons), -1.0)
+        # With a radius, the user has said how far a value may be.
+        by_value = self.method.reach.radius is None
+        doubts = self.supported().doubts(self.encoder, forecast.table, forecast.queries, by_value)
+        for doubt in sorted(doubts, key=lambda doubt: doubt.reason):
+            if doubt.reason and (doubt.cause != CLUSTER or self._clusters_matter()):
+                # Any one column is more to blame than a new cluster, which it may well be the cause of.
+                distances = doubt.distances * (doubt.cause != CLUSTER)
+                is_farthest = distances > farthest[doubt.queries]
+                reasons[doubt.queries[is_farthest]] = doubt.reason
+                farthest[doubt.queries[is_farthest]] = distances[is_farthest]
+        return reasons
+
     def calibrated(self) -> Calibration:
         self.calibration = self.calibration or calibrate(self.method, self.splitter)
         return self.calibration
+
+    def supported(self) -> Support:
+        self.support = self.support or Support.learn(self.encoder, self.splitter)
+        return self.support
 
     def familiar_distance(self) -> float:
         if self.reach is None:
             self.reach = familiar_distance(self.source, self.method.transform)
         return self.reach
 
-    def probed(self, features: Iterable[int]) -> Gaps:
-        self.gaps = self.gaps or Gaps(self.encoder, self.method, self.calibrated())
-        self.gaps.probe(features, lambda: self.splitter.tame)
-        return self.gaps
+    def probe_all(self, has_level: bool) -> None:
+        """Find now the shifts that a later question may need, for a copy that will not have all the rows."""
+        if not self.encoder.sparse_width:
+            features = range(len(self.encoder.features)) if has_level else ()
+            self._probed([*features, *([CLUSTER] if len(self._cluster_columns) else [])])
 
-    def _scores_of_gaps(self, table: Table, level: float) -> Iterable[tuple[Ints, Floats]]:
-        unknown, missing = self.encoder.unknown_cells(table)
-        if missing.any():
-            unknown |= missing & rarely_missing(self.encoder, self.calibrated().rows.matrix)
-        features = np.flatnonzero(unknown.any(axis=0)).tolist()
-        return self.probed(features).scores(unknown, level) if features else ()
+    @property
+    def _cluster_columns(self) -> Ints:
+        return self.supported().cluster_columns
+
+    def _probed(self, causes: Sequence[int]) -> Probes:
+        self.probes = self.probes or Probes(
+            self.encoder, self.method, self.calibrated(), self._cluster_columns
+        )
+        self.probes.find_shifts(causes, lambda: self.splitter.screening.inliers)
+        return self.probes
+
+    def _widen(self, limits: Floats, forecast: Forecast, level: float) -> None:
+        """Raise the margins, or the highest scores of a set, of the rows beyond the support, in place."""
+        doubts = self.supported().doubts(self.encoder, forecast.table, forecast.queries)
+        if not doubts:
+            return
+        rows, shifted, usual = self._probed([doubt.cause for doubt in doubts]).limits(doubts, level)
+        excess = np.maximum(shifted - usual, 0)
+        if self.classes:
+            limits[rows] += excess
+        else:  # by roots, since the squares could overflow
+            limits[rows] = np.hypot(limits[rows], np.sqrt(excess) * np.sqrt(shifted + usual))
+
+    def _is_far(self, forecast: Forecast) -> Bools:
+        radius = self.method.reach.radius
+        return forecast.nearest > (self.familiar_distance() if radius is None else radius * RADIUS_SLACK)
+
+    def _clusters_matter(self) -> bool:
+        """Return whether a row of a new cluster is much harder to predict than the calibration rows were."""
+        one_row = Doubt(CLUSTER, np.zeros(1, np.int64), np.ones(1), "")
+        _, shifted, usual = self._probed([CLUSTER]).limits([one_row], _CLUSTER_LEVEL)
+        if self.classes and not self.encoder.response.order:  # from minus the probability to its shortfall
+            shifted, usual = 1 + shifted, 1 + usual
+        return bool((shifted > _CLUSTER_WIDENING * usual + 1e-9 * np.abs(shifted)).any())
 
     def __getstate__(self) -> dict:
         return {field.name: getattr(self, field.name) for field in fields(self)}  # without what is cached
-
-
-def _is_beyond(method: Method, matrix: Floats) -> Bools:
-    """Mark the rows with a number that is well outside its column's knots."""
-    basis = getattr(method.transform, "basis", None)
-    if basis is None:
-        return np.zeros(len(matrix), bool)
-    is_number = ~basis.is_coded
-    low, high = basis.knots[basis.starts[:-1][is_number]], basis.knots[basis.starts[1:][is_number] - 1]
-    values, margin = matrix[:, basis.columns[is_number]], 0.25 * (high - low)
-    return np.asarray(((values < low - margin) | (values > high + margin)).any(axis=1))

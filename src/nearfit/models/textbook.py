@@ -58,7 +58,7 @@ class TextbookMethod(Method):
     def for_rows(self, splitter: Splitter) -> "TextbookMethod":
         n_rows = len(splitter.source)
         k = min(self.rule.k, n_rows) if self.rule.radius is None else n_rows
-        limits = None if self.limits is None else splitter.target_range
+        limits = None if self.limits is None else splitter.screening.target_range
         return replace(self, rule=replace(self.rule, k=k), limits=limits)
 
     def check_rows(self, rows: Dataset) -> None:

@@ -1,6 +1,6 @@
 """The comparables: the training rows behind each prediction, with their weights and adjusted targets.
 
-    prediction = Σ weight × (target + the adjustment for each column + the adjustment for the limits)
+    prediction = Σ weight × (target + an adjustment for each column + the method's others + one for limits)
 
 The last adjustment is whatever the method did after summing, such as keeping a number within its limits.
 """
@@ -32,7 +32,7 @@ class Comparables(NamedTuple):
     distances: Floats
     weights: Floats
     targets: Floats  # (entry, target)
-    adjustments: Floats  # (entry, column of the matrix and then the limits, target); empty if none adjusts
+    adjustments: Floats  # (entry, adjustment in the order above, target); none if the method adjusts nothing
 
 
 def comparables(

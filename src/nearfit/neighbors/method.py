@@ -71,6 +71,7 @@ class Method(ABC):
     def adjustments(self, hood: Neighborhood, weights: Floats, labels: Ints | None) -> Floats:
         """Return what each column of the matrix adds to each target, as (query, slot, column, target).
 
+        The `other_adjustments` follow the columns.
         For classes, `labels` has one for each query, and a target is 1 if the row is of it and otherwise 0.
         """
         raise NotImplementedError
@@ -86,6 +87,11 @@ class Method(ABC):
     @abstractmethod
     def check_rows(self, rows: Dataset) -> None:
         """Refuse a loaded method that does not suit its rows, since compiled loops check no bounds."""
+
+    @property
+    def other_adjustments(self) -> tuple[str, ...]:
+        """The names of any adjustments that follow those of the columns."""
+        return ()
 
     @property
     def is_mean(self) -> bool:
@@ -148,7 +154,9 @@ class Method(ABC):
         parts = NeighborIndex.of(source, self.transform).search(queries, reach, pairs_of)
         if not parts:
             nobody = np.empty(0, np.int64)
-            no_adjustments = np.empty((0, queries.shape[1] * self.adjusts, n_targets))
+            no_adjustments = np.empty(
+                (0, (queries.shape[1] + len(self.other_adjustments)) * self.adjusts, n_targets)
+            )
             return Pairs(nobody, nobody, np.empty(0), np.empty(0), no_adjustments)
         pairs = Pairs.joined(sorted(parts, key=lambda part: part.queries[:1].sum()))
         is_in_order = (pairs.queries[1:] >= pairs.queries[:-1]).all()

@@ -23,21 +23,20 @@ class Predictions(NamedTuple):
     values: Floats  # (row, target or class)
     limits: Floats | None  # (row, target, lower or upper), for numbers at a level
     in_set: Bools | None  # (row, class), for classes at a level
-    is_unfamiliar: Bools
+    why_unfamiliar: np.ndarray  # None for a familiar row
 
 
 def predictions(
     model: NeighborModel, table: Table, level: float | None, by_class: bool | None = None
 ) -> Predictions:
     """Predict the rows of `table`, with their intervals or sets if there is a `level`."""
-    queries = model.encoder.encode(table)
-    forecast = model.forecast(queries)
+    forecast = model.forecast(table)
     limits = in_set = None
     if level is not None and model.classes:
-        in_set = model.sets(table, forecast.values, level, by_class)
+        in_set = model.sets(forecast, level, by_class)
     elif level is not None:
-        limits = model.intervals(table, queries, forecast.values, level)
-    return Predictions(forecast.values, limits, in_set, model.is_unfamiliar(table, queries, forecast))
+        limits = model.intervals(forecast, level)
+    return Predictions(forecast.values, limits, in_set, model.why_unfamiliar(forecast))
 
 
 def names_by_target(model: NeighborModel, stem: str) -> list[str]:
@@ -65,7 +64,7 @@ def prediction_columns(
 ) -> Columns:
     """Return the columns of `predict_table`."""
     undoing = inverses(model, scale)
-    values, limits, in_set, is_unfamiliar = predictions(model, table, level, by_class)
+    values, limits, in_set, why_unfamiliar = predictions(model, table, level, by_class)
     columns = Columns()
     if model.classes:
         names = [level_text(label) for label in model.classes]
@@ -79,7 +78,7 @@ def prediction_columns(
             lower, upper = rescaled(limits, undoing).T
             columns |= zip(names_by_target(model, "lower"), lower)
             columns |= zip(names_by_target(model, "upper"), upper)
-    return columns | {"unfamiliar": is_unfamiliar}
+    return columns | {"unfamiliar": why_unfamiliar.astype(bool)}
 
 
 def find_comparables(
@@ -87,9 +86,9 @@ def find_comparables(
 ) -> Comparables:
     if top is not None and (not isinstance(top, int | np.integer) or top < 1):
         raise bad_value("top", top, "is not a number of rows. Choose a whole number, 1 or more.")
-    queries = model.encoder.encode(table)
+    queries = model.encode(table)
     is_needed = model.classes or model.method.adjusts
-    predicted = model.forecast(queries).values if is_needed else np.empty((len(queries), 0))
+    predicted = model.predict_encoded(queries).values if is_needed else np.empty((len(queries), 0))
     return comparables(
         model.method, model.source, queries, predicted, _labels(model, predicted, of_class), top
     )
@@ -102,6 +101,12 @@ def adjustments_by_term(model: NeighborModel, found: Comparables) -> dict[str, F
     for term, adjustments in zip(encoder.terms_of_columns, found.adjustments.swapaxes(0, 1)):
         sums[term] += adjustments
     return dict(zip(map(term_label, encoder.terms), sums))
+
+
+def other_adjustments(model: NeighborModel, found: Comparables) -> dict[str, Floats]:
+    """Return the adjustments that are for no column, by name, each as (entry, target)."""
+    names = (*model.method.other_adjustments, "limits") if model.method.adjusts else ()
+    return {name: found.adjustments[:, position] for position, name in enumerate(names, -len(names))}
 
 
 def explanation_columns(model: NeighborModel, found: Comparables, has_adjustments: bool) -> Columns:
@@ -122,8 +127,8 @@ def explanation_columns(model: NeighborModel, found: Comparables, has_adjustment
     columns |= zip(names_by_target(model, "adjusted"), adjusted.T)
     if has_adjustments:
         parts = adjustments_by_term(model, found)
-        if found.adjustments.shape[1]:
-            parts[unique_name("limits", parts)] = found.adjustments[:, -1]
+        for name, values in other_adjustments(model, found).items():
+            parts[unique_name(name, parts)] = values
         for label, values in parts.items():
             columns |= zip(names_by_target(model, f"adjust_{label}"), values.T)
     own = model.encoder.table_of(rows)

@@ -22,6 +22,7 @@ _NEGLIGIBLE_SHIFT = 100  # amounts of so many times the 1 of log1p change by per
 MAX_LINES = 14  # which fill a printed page
 _LONGEST_CELL = 60
 _MOST_DECIMALS = 6
+_OTHER_ADJUSTMENTS = {"discount": "Particular to that row", "limits": "Kept within range"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +55,13 @@ class Appraisal:
     number: int
     subject: Table
     answer: Estimate | Verdict
-    is_unfamiliar: bool
+    why_unfamiliar: str | None
     rows: Table
     row_numbers: Ints
     weights: Floats
     targets: Floats
-    adjustments: dict[tuple[str, ...], Floats]  # by the columns that a term reads; () is for the limits
+    adjustments: dict[tuple[str, ...], Floats]  # by the columns that a term reads
+    other_adjustments: dict[str, Floats]  # by the names in `_OTHER_ADJUSTMENTS`
 
 
 @dataclass(frozen=True)
@@ -187,8 +189,8 @@ def lay_out(appraisal: Appraisal, kept: tuple[str, ...], top: int) -> Grid:
     running = units.amounts(np.cumsum([targets, *adjustments], axis=0))
     steps = np.array([units.steps(column) for column in running.T]).T
     lines = [_line(appraisal, entry, parts, [*map(units.step, row)]) for entry, row in zip(entries, steps)]
-    if () in appraisal.adjustments and not any(cell.adjustment for cell in lines[-1].cells):
-        lines.pop()  # nothing had to be kept within range
+    n_columns = len(lines) - len(appraisal.other_adjustments)
+    lines[n_columns:] = [line for line in lines[n_columns:] if any(cell.adjustment for cell in line.cells)]
 
     shares = np.array([weights[part].sum() for part in parts])
     contributions = shares * running[-1]
@@ -233,17 +235,14 @@ def _entries(appraisal: Appraisal) -> list[_Entry]:
 
     The predictors that adjust most come first; the last of many are pooled.
     """
-    entries = [
-        _Entry(", ".join(names), names, each) for names, each in appraisal.adjustments.items() if names
-    ]
+    entries = [_Entry(", ".join(names), names, each) for names, each in appraisal.adjustments.items()]
     entries.sort(key=lambda entry: -float(f"{appraisal.weights @ np.abs(entry.values):.9g}"))
     if len(entries) > MAX_LINES:
         entries, rest = entries[: MAX_LINES - 1], entries[MAX_LINES - 1 :]
         summed = np.sum([entry.values for entry in rest], axis=0)
         entries.append(_Entry(counted(len(rest), "other column"), (), summed))
-    if () in appraisal.adjustments:
-        entries.append(_Entry("Kept within range", (), appraisal.adjustments[()]))
-    return entries
+    others = appraisal.other_adjustments.items()
+    return entries + [_Entry(_OTHER_ADJUSTMENTS[name], (), values) for name, values in others]
 
 
 def _line(appraisal: Appraisal, entry: _Entry, parts: list[Ints], adjustments: list[str]) -> Line:

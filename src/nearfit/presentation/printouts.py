@@ -49,12 +49,11 @@ def model_text(facts: Mapping[str, Any]) -> str:
         "Reading": "; ".join(facts["reading"]),
         "Copies": facts["n_copies"]
         and f"{facts['n_copies']:,} rows are copies of others, and are held out with them",
-        "Wild target": facts["wild_rows"]
-        and f"in {_listed(f'row {row}' for row in facts['wild_rows'])}, far from the rest; "
-        + ("not learned from" if facts["model"] == "automatic" else "a neighbour still, but not tuned on"),
+        "Outliers": facts["wild_rows"] and _outliers(facts),
+        "Far target": "; ".join(map(_far_target, facts["far_targets"])),
         "Classes": _listed(map(level_text, facts["classes"])),
         "Columns": _listed(facts["columns"]),
-        "Left out": _listed(f"{name} (it {why})" for name, why in facts["left_out"].items()),
+        "Left out": ", ".join(f"{name} (it {why})" for name, why in facts["left_out"].items()),
         "Constant": _listed(facts["constant"]),
         "Imputed": facts["imputed"] and f"{_listed(facts['imputed'])} (the median, and a flag)",
         "Kept": _listed(facts["kept"]),
@@ -74,12 +73,26 @@ def model_text(facts: Mapping[str, Any]) -> str:
         )
     else:
         lines["Comparables"] = f"the nearest {facts['n_comparables']:,}, each adjusted for how it differs"
+        lines["Updated"] = facts["refitted"] and f"it learned afresh, because {facts['refitted']}"
     text = [f"{facts['model'].capitalize()} KNN {facts['task']}: {harmless(facts['formula'])}"]
     text += _indented(align([(f"{name}:", line) for name, line in lines.items() if line], left=(0, 1)))
     if facts["model"] == "automatic":
         text += ["Column weights (how much each counts, against the heaviest)"]
         text += _indented(_weight_lines(facts["column_weights"]))
     return "\n".join(text)
+
+
+def _outliers(facts: Mapping[str, Any]) -> str:
+    rows = ", ".join(f"row {row}" for row in facts["wild_rows"])
+    fate = "not learned from" if facts["model"] == "automatic" else "a neighbour still, but not tuned on"
+    return f"the target in {rows}, far from the rest; {fate}"
+
+
+def _far_target(heap: Mapping[str, Any]) -> str:
+    return (
+        f"{heap['value']:g} in {heap['n_rows']:,} rows counts as given; "
+        "if it stands for a missing value, make it one"
+    )
 
 
 def _indented(lines: Iterable[str]) -> list[str]:

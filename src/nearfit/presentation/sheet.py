@@ -76,17 +76,19 @@ def _appraisals(
     )
     comparables = model.encoder.table_of(found.rows)
     adjustments = _by_columns(model, found)
+    others = answers.other_adjustments(model, found)
     for target, answer in enumerate(by_target):
         yield Appraisal(
             number=row,
             subject=subject,
             answer=answer,
-            is_unfamiliar=bool(predicted.is_unfamiliar[0]),
+            why_unfamiliar=predicted.why_unfamiliar[0],
             rows=comparables,
             row_numbers=found.rows.numbers,
             weights=found.weights,
             targets=found.targets[:, target],
             adjustments={columns: values[:, target] for columns, values in adjustments.items()},
+            other_adjustments={name: values[:, target] for name, values in others.items()},
         )
 
 
@@ -123,7 +125,7 @@ def _by_columns(model: NeighborModel, found: Comparables) -> dict[tuple[str, ...
     for term, values in zip(model.encoder.terms, answers.adjustments_by_term(model, found).values()):
         columns = source_columns([term])
         sums[columns] = sums.get(columns, np.zeros_like(values)) + values
-    return sums | ({(): found.adjustments[:, -1]} if found.adjustments.shape[1] else {})
+    return sums
 
 
 def _page(model: NeighborModel, appraisal: Appraisal, top: int) -> dict[str, Any]:
@@ -133,7 +135,7 @@ def _page(model: NeighborModel, appraisal: Appraisal, top: int) -> dict[str, Any
     return {
         "names": identity(appraisal.subject, kept, 0) or [f"New row {appraisal.number}"],
         "response": answer.inverse.column if isinstance(answer, Estimate) and answer.inverse else answer.name,
-        "is_unfamiliar": appraisal.is_unfamiliar,
+        "why_unfamiliar": appraisal.why_unfamiliar,
         "grid": grid,
         "targets": [*map(grid.units.text, grid.targets)],
         "adjusted": [*map(grid.units.text, grid.adjusted)],

@@ -175,7 +175,7 @@ def notes(held_out: HeldOutPredictions) -> list[str]:
         )
     if omissions.in_reading:
         lines.append(f"Reading: {'; '.join(omissions.in_reading)}.")
-    if n_copies := held_out.whole.splitter.n_copies:
+    if n_copies := held_out.whole.splitter.screening.n_copies:
         lines.append(f"{n_copies:,} rows are copies of others, and were held out with them.")
     if omissions.rows:
         lines.append(f"Rows dropped: {omissions.rows}.")

@@ -99,15 +99,26 @@ def _read_model(file: IO[bytes]) -> tuple[str, Any, tuple[str, ...]]:
     match manifest:
         case {"format": 1, "model": data}:
             return *upgraded(data, arrays), ()
-        case {"format": 2, "family": "knn", "missing": missing, "model": data}:
-            from nearfit.storage.format_2 import MODEL
-
-            return "knn", MODEL.read(data, arrays), many(TEXT).read(missing, arrays)
-        case {"format": 2 | 3, "family": str(family), "missing": missing, "model": data} if (
+        case {"format": 2 | 3 as version, "family": str(family), "missing": missing, "model": data} if (
             family in FAMILIES
         ):
-            return family, _schema(family).read(data, arrays), many(TEXT).read(missing, arrays)
+            model = (
+                _schema(family).read(data, arrays)
+                if version == FORMAT
+                else _of_format_2(family, data, arrays)
+            )
+            return family, model, many(TEXT).read(missing, arrays)
     raise _Unsupported(_NOT_A_MODEL)
+
+
+def _of_format_2(family: str, data: Any, arrays: Arrays) -> Any:
+    """Read a model of format 2. Only the nearest-neighbour models' files differ by more than one key."""
+    fill_limits = data["encoder"].pop("fill_limits", None) if "encoder" in data else None
+    if family != "knn":
+        return _schema(family).read(data, arrays)
+    from nearfit.storage.format_2 import MODEL
+
+    return MODEL.read(data | {"fill_limits": fill_limits}, arrays)
 
 
 def _read_manifest(archive: ZipFile) -> Any:

@@ -1,7 +1,4 @@
-"""The upgrade of a nearest-neighbour model from format 2, which stored every method as a blend of views.
-
-The other families of model are stored as they were.
-"""
+"""A nearest-neighbour model of format 2, which stored every method as a blend of views."""
 
 from types import SimpleNamespace as Stored
 from typing import Any
@@ -16,6 +13,7 @@ from nearfit.models.automatic.network import Embedding
 from nearfit.models.knn import NeighborModel
 from nearfit.neighbors.method import Method
 from nearfit.neighbors.rules import Aggregator, Kernel, LocalRule
+from nearfit.storage.earlier import EarlierModel
 from nearfit.storage.format_1.blend import View, method_of
 from nearfit.storage.knn import KNN_PARTS, put_together
 from nearfit.storage.methods import CURVE, ENSEMBLE, RULE_PARTS, SCALES, TRANSFORMS, choices
@@ -35,7 +33,7 @@ from nearfit.storage.schema import (
 
 
 def _model(blend: Method, **same: Any) -> NeighborModel:
-    return put_together(method=blend, **same)
+    return put_together(EarlierModel, method=blend, **same)
 
 
 def _method(views: tuple[Stored, ...], limits: Floats | None) -> Method:
@@ -68,7 +66,7 @@ def _number_head(mix: Floats, units: Floats) -> NumberHead:
 def _class_head(
     mix: Floats, rates: Floats, smoothing: float, sharpness: float, doubt: float, **_: Any
 ) -> ClassHead:
-    return ClassHead(mix, rates, smoothing, sharpness, doubt)
+    return ClassHead(mix, rates, smoothing, sharpness, doubt, np.arange(len(rates)))
 
 
 _EMBEDDING = record(
@@ -101,4 +99,6 @@ _VIEW = record(
     name=TEXT,
 )
 _BLEND = record(_method, views=many(_VIEW), limits=optional(MATRIX))
-MODEL = either("model", knn=(NeighborModel, record(_model, blend=_BLEND, **KNN_PARTS)))
+MODEL = either(
+    "model", knn=(NeighborModel, record(_model, blend=_BLEND, fill_limits=optional(MATRIX), **KNN_PARTS))
+)

@@ -1,6 +1,7 @@
 """The schema of a nearest-neighbour model. Rows are stored as the user gave them, with their encoder."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,12 @@ from nearfit.data.response import Response
 from nearfit.data.source import InMemory
 from nearfit.errors import require
 from nearfit.models.conformal import Calibration
-from nearfit.models.knn import NeighborModel
+from nearfit.models.knn import NeighborModel, Updates
+from nearfit.models.support import Support
+from nearfit.models.textbook import TextbookMethod
 from nearfit.models.tuning import KCurve
 from nearfit.neighbors.scaling import SCALINGS, check_transform
+from nearfit.storage.earlier import EarlierModel
 from nearfit.storage.methods import METHOD, TRANSFORM
 from nearfit.storage.schema import (
     FLAG,
@@ -77,7 +81,6 @@ ENCODER = record(
     kinds=many(pair(TEXT, optional(word(*NUMBER_KINDS, *CATEGORY_KINDS, "vector", "verbatim")))),
     verbatim=many(TEXT),
     sparse_width=WHOLE,
-    fill_limits=optional(MATRIX),
     medians=Part(
         lambda medians, arrays: FLOATS.write(medians.values, arrays),
         lambda *stored: Medians(FLOATS.read(*stored)),
@@ -94,7 +97,23 @@ ROWS = record(
     times=optional(FLOATS),
 )
 _CALIBRATION = record(
-    dict, dict, positions=INTS, groups=optional(INTS), predictions=MATRIX, transform=optional(TRANSFORM)
+    dict,
+    dict,
+    positions=INTS,
+    groups=optional(INTS),
+    predictions=MATRIX,
+    by_distance=FLAG,
+    transform=optional(TRANSFORM),  # if it is by distance, and that is not the method's own
+    by_columns=FLAG,
+)
+_SUPPORT = record(
+    Support,
+    n_rows=WHOLE,
+    pieces=MATRIX,
+    deviations=FLOATS,
+    blanks=FLOATS,
+    cluster_columns=INTS,
+    cluster_keys=INTS,
 )
 CURVE = record(
     KCurve, ks=INTS, losses=FLOATS, loss_name=word("mse", "mae", "pinball", "brier"), n_scored=WHOLE
@@ -102,41 +121,44 @@ CURVE = record(
 
 
 def _taken_apart(model: NeighborModel) -> dict[str, Any]:
+    """Return all that is stored, including what the model had yet to find on demand."""
     rows, calibration = model.source.rows, model.calibrated()
-    is_own = calibration.transform is not model.method.transform
     return vars(model) | {
         "rows": vars(rows) | {"table": model.encoder.table_of(rows)},
         "calibration": {
             "positions": rows.positions_of(calibration.rows.numbers),
             "groups": calibration.rows.groups,
             "predictions": calibration.predictions,
-            "transform": calibration.transform if is_own else None,
+            "by_distance": calibration.transform is not None,
+            "transform": None if calibration.transform is model.method.transform else calibration.transform,
+            "by_columns": calibration.by_columns,
         },
+        "support": None if isinstance(model, EarlierModel) else model.supported(),
         "reach": model.familiar_distance(),
     }
 
 
 def put_together(
-    encoder: Encoder, rows: dict | Dataset, calibration: dict | None, **fields: Any
+    kind: type[NeighborModel], encoder: Encoder, rows: dict | Dataset, calibration: dict | None, **fields: Any
 ) -> NeighborModel:
-    """And checked, so that no kernel is given parts that disagree."""
+    """Build a model of this `kind`, and check it, so that no compiled loop is given parts that disagree."""
     require(encoder.response.variables, "The targets")
     dataset = rows if isinstance(rows, Dataset) else encoded_rows(encoder, **rows)
-    model = NeighborModel(encoder, source := InMemory(dataset), class_sizes=class_sizes(source), **fields)
+    source = InMemory(dataset)
+    model = kind(encoder, source, class_sizes=class_sizes(source), **fields)
     model.method.check_rows(dataset)
-    limits = model.method.limits
-    require(limits is None or limits.shape == (2, dataset.targets.shape[1]), "The limits")
-    require(limits is None or np.isfinite(limits).all(), "The limits")
-    weights, curve = model.column_weights, model.curve
     require(model.seed >= 0 and (model.reach is None or model.reach >= 0), "The settings")
-    require(
-        weights is None
-        or (len(weights) == len(encoder.features) and ((weights >= 0) & (weights < np.inf)).all()),
-        "The column weights",
-    )
-    require(
-        curve is None or (0 < len(curve.ks) == len(curve.losses) and curve.ks.min() >= 1), "The tuning scores"
-    )
+    if (limits := model.method.limits) is not None:
+        require(limits.shape == (2, dataset.targets.shape[1]) and np.isfinite(limits).all(), "The limits")
+    if (weights := model.column_weights) is None:
+        require(isinstance(model.method, TextbookMethod), "The column weights")
+    else:
+        require(len(weights) == len(encoder.features), "The column weights")
+        require(((weights >= 0) & (weights < np.inf)).all(), "The column weights")
+    if curve := model.curve:
+        require(0 < len(curve.ks) == len(curve.losses) and curve.ks.min() >= 1, "The tuning scores")
+    if model.support:
+        model.support.check_encoder(encoder)
     model.calibration = _calibration(model, dataset, **calibration) if calibration else None
     return model
 
@@ -171,9 +193,6 @@ def encoded_rows(
         list(dict.fromkeys(feature.term for feature in features)) == list(range(len(encoder.terms))),
         "The columns",
     )
-    require(
-        encoder.fill_limits is None or encoder.fill_limits.shape == (2, len(encoder.numbers)), "The columns"
-    )
     rows = encoder.encoded(
         Dataset(numbers, np.empty((n, 0)), targets, weights, table, len(response.classes), (), groups, times)
     )
@@ -194,18 +213,18 @@ def _calibration(
     groups: Ints | None,
     predictions: Floats,
     transform: Any,
+    by_distance: bool = True,
+    by_columns: bool = False,
 ) -> Calibration:
     require(len(positions) and ((positions >= 0) & (positions < len(rows))).all(), "The calibration rows")
     require(groups is None or len(groups) == len(positions), "The calibration rows")
-    require(
-        predictions.shape == (len(positions), rows.n_outputs) and (np.abs(predictions) < 1e300).all(),
-        "The calibration scores",
-    )
+    require(predictions.shape == (len(positions), rows.n_outputs), "The calibration scores")
+    require((np.abs(predictions) < 1e300).all(), "The calibration scores")
     if transform:
         check_transform(transform, rows)
-    return Calibration(
-        replace(rows.take(positions), groups=groups), predictions, transform or model.method.transform
-    )
+    elif by_distance:
+        transform = model.method.transform
+    return Calibration(replace(rows.take(positions), groups=groups), predictions, transform, by_columns)
 
 
 KNN_PARTS = {
@@ -220,4 +239,19 @@ KNN_PARTS = {
     "calibration": _CALIBRATION,
     "reach": REAL,
 }
-MODEL = either("model", knn=(NeighborModel, record(put_together, _taken_apart, method=METHOD, **KNN_PARTS)))
+_KNN = record(
+    partial(put_together, NeighborModel),
+    _taken_apart,
+    method=METHOD,
+    updates=record(Updates, first_added=optional(WHOLE), why_refitted=TEXT),
+    support=_SUPPORT,
+    **KNN_PARTS,
+)
+_EARLIER = record(
+    partial(put_together, EarlierModel),
+    _taken_apart,
+    method=METHOD,
+    fill_limits=optional(MATRIX),
+    **KNN_PARTS,
+)
+MODEL = either("model", knn=(NeighborModel, _KNN), earlier_knn=(EarlierModel, _EARLIER))

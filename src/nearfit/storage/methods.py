@@ -5,8 +5,8 @@ from dataclasses import fields
 import numpy as np
 
 from nearfit.models.automatic.basis import Basis
-from nearfit.models.automatic.model import AutomaticModel, ClassHead, NumberHead
-from nearfit.models.automatic.network import Embedding, Ensemble
+from nearfit.models.automatic.model import AutomaticModel, ClassHead, Discount, NumberHead
+from nearfit.models.automatic.network import Embedding, Ensemble, RareLevels
 from nearfit.models.settings import CHOICES
 from nearfit.models.textbook import TextbookMethod
 from nearfit.neighbors.local_design import LocalTerms
@@ -66,20 +66,31 @@ _TEXTBOOK = record(
 # The automatic model.
 
 ENSEMBLE = record(Ensemble, table=array(np.float32, 3), bias=array(np.float32, 2), outer=array(np.float32, 3))
+_BASIS = record(Basis, columns=INTS, n_numbers=WHOLE, starts=INTS, knots=FLOATS, bins=INTS)
 _EMBEDDING = record(
     Embedding,
-    basis=record(Basis, columns=INTS, n_numbers=WHOLE, starts=INTS, knots=FLOATS, bins=INTS),
+    basis=_BASIS,
     ensemble=ENSEMBLE,
     n_estimates=WHOLE,
     axes=array(np.float32, 2),
     n_axes=WHOLE,
+    rare_levels=optional(record(RareLevels, basis=_BASIS, effects=MATRIX, member_weights=FLOATS)),
 )
+_DISCOUNT = record(Discount, shares=FLOATS, centres=FLOATS)
 _HEAD = either(
     "head",
-    numbers=(NumberHead, record(NumberHead, mix=MATRIX, target_scales=FLOATS)),
+    numbers=(NumberHead, record(NumberHead, mix=MATRIX, target_scales=FLOATS, discount=optional(_DISCOUNT))),
     classes=(
         ClassHead,
-        record(ClassHead, mix=MATRIX, rates=FLOATS, smoothing=REAL, power=REAL, prior_share=REAL),
+        record(
+            ClassHead,
+            mix=MATRIX,
+            rates=FLOATS,
+            smoothing=REAL,
+            power=REAL,
+            prior_share=REAL,
+            estimate_of_class=INTS,
+        ),
     ),
 )
 _AUTOMATIC = record(

@@ -16,10 +16,9 @@ from nearfit.arrays import Floats, Ints
 from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder, Term
 from nearfit.data.encoder_fitting import learn_encoder, learn_response, read_responses, weigh_classes
-from nearfit.data.folds import periods
 from nearfit.data.response import checked_weights, class_weights, names_of, read_times
 from nearfit.data.source import InMemory, RowSource
-from nearfit.data.splitter import Split, Splitter
+from nearfit.data.splitter import Split, Splitter, periods
 from nearfit.errors import NearfitError, bad_value
 from nearfit.formula import Terms, Variable
 from nearfit.io.inputs import as_table

@@ -51,8 +51,8 @@ def evaluate_neighbors(model: NeighborModel, test: Data, policy: Policy) -> tupl
     table = as_table(test, kinds_to_read(dict(model.encoder.kinds), response.variables, model.classes))
     require_responses(response.variables, table)
     truth = read_truth(response.variables, response.actual(table), model.classes)
-    queries = model.encoder.encode(table)[truth.rows]
-    predicted = model.forecast(queries).values
+    queries = model.encode(table)[truth.rows]
+    predicted = model.predict_encoded(queries).values
     decisions = None
     if model.classes:
         usual_positive = positive_class(model.classes, model.class_sizes)

@@ -21,11 +21,15 @@ from scipy.sparse import csr_array
 
 import nearfit as nf
 from nearfit.models.automatic import config
+from nearfit.models.automatic.additive import Additive
+from nearfit.models.automatic.additive_terms import as_scipy
+from nearfit.models.automatic.binning import Binning
 from nearfit.models.automatic.inputs import inputs_of
 from nearfit.models.automatic.losses import CorrectedOdds, SquaredError, Vote
 from nearfit.models.automatic.network import HIDDEN, SOFTNESS
 from nearfit.models.automatic.passes import Parameters, Workspace, forward
 from nearfit.models.automatic.rows import Fold, LearningRows
+from nearfit.models.automatic.selection import Selection
 from nearfit.models.automatic.sparse import STRIDE
 from nearfit.models.automatic.trainer import Trainer
 
@@ -75,11 +79,15 @@ def new_trainer(response, style, options, rng):
     """Return an untrained network, and the random additive model that it starts from."""
     core = nf.knn(f"{response} ~ size + flag + colour", small_table(), k=3, **options).core
     learning = LearningRows(core.source.sample(N_ROWS), core.encoder)
-    expanded = learning.basis.expand(learning.rows.matrix)
+    selection = Selection(learning.columns, {})
+    binning = Binning(learning, [selection])
+    expanded = binning.expanded
     fold = Fold(learned=learning.rows.numbers[:-20], scored=learning.rows.numbers[-20:])
-    additive = rng.normal(0, 0.5, (learning.basis.n_bins + 1, learning.n_estimates))
-    inputs = inputs_of(learning, expanded, additive[:-1], style)
-    return Trainer(learning, expanded, fold, additive, inputs, style, seed=1), additive
+    additive = rng.normal(0, 0.5, (binning.basis.n_bins + 1, learning.n_estimates))
+    inputs = inputs_of(learning, binning, selection, additive[:-1], style)
+    by_row = as_scipy(expanded, binning.basis.n_bins) @ additive[:-1] + additive[-1]
+    fitted = Additive(additive[:-1], additive[:0], additive[-1], by_row)
+    return Trainer(learning, expanded, fold, fitted, inputs, style, seed=1), additive
 
 
 @cache

@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nearfit as nf
-from nearfit.models.automatic.jumps import thresholds
 from nearfit.models.automatic.rows import pseudo_random
+from nearfit.models.automatic.selection import find_jumps
 
 
 def smooth(n, seed):
@@ -92,9 +92,9 @@ def test_a_linear_target_is_predicted_exactly_and_covered():
 
 def test_jumps_are_found_also_behind_other_jumps_but_not_on_a_slope():
     matrix = np.random.default_rng(0).random((2000, 3))
-    found = thresholds(matrix, [0, 1, 2], 1.0 * ((matrix[:, :1] < 0.1) & (matrix[:, 1:2] > 0.6)))
+    found = find_jumps(matrix, 1.0 * ((matrix[:, :1] < 0.1) & (matrix[:, 1:2] > 0.6)))
     assert_allclose([found[0][0], found[1][0]], [[0.1, 0.1], [0.6, 0.6]], atol=0.02)
-    assert 2 not in found and not thresholds(matrix, [0, 1, 2], matrix.sum(axis=1, keepdims=True))
+    assert 2 not in found and not find_jumps(matrix, matrix.sum(axis=1, keepdims=True))
 
 
 def test_drawn_numbers_have_mean_0_and_variance_1():

@@ -68,6 +68,13 @@ class Basis:
         np.add.at(out, (expanded.entry_rows, self.owners[expanded.columns]), parts)
         return out
 
+    def level_bins(self, column: int, codes: Floats) -> Ints:
+        """Return the bin of each of these codes, which are of that column of the matrix."""
+        span = self.spans[self.columns.tolist().index(column)]
+        knots = self.knots[span]
+        found = np.searchsorted(knots, codes)
+        return self.bins[span][np.where(knots[found] == codes, found, -1)]
+
     def simplified(self, matrix: Floats) -> Floats:
         """Return rows that are equal wherever their bins and shares are."""
         out = np.zeros_like(matrix)

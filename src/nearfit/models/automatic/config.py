@@ -23,7 +23,27 @@ FOLD_PARTS = 6
 TIME_GROUPS = 24
 """The stretches of time within which rows do not serve as each other's neighbours in training."""
 
-# The basis.
+MOST_ESTIMATES, FEWEST_OF_A_CLASS = 128, 10
+"""At most so many classes get log-odds of their own. Among many classes, one needs so many rows for that."""
+ESTIMATE_CELLS, FEWEST_ESTIMATES = 2**22, 32
+"""Beyond so many rows × classes fewer get their own, but no fewer than so many."""
+
+# Selection.
+
+FEWEST_SELECTED, ROWS_FOR_A_COLUMN = 64, 4
+"""A fold keeps its most promising columns: so many, or one for every so many rows if that is more."""
+CURVE_HANDICAP = 2.0
+"""In χ², by how much a column's parabola must beat its line in that ranking."""
+MOST_JUMPS, JUMP_DEPTH = 8, 5
+"""The jumps that a fold keeps, and how often it splits the rows to find them."""
+JUMP_CELLS, FEWEST_JUMP_ROWS = 400_000, 2000
+"""The search for jumps reads so many rows × columns × outcomes, but no fewer than so many rows."""
+JUMP_CERTAINTY = 5.0
+"""The standard errors by which the two sides of a cut must differ."""
+JUMP_WINDOW, JUMP_SUDDENNESS, JUMP_CLARITY = 0.15, 0.6, 0.1
+"""In this share of the smaller side, so much of the difference must show, and explain so much variance."""
+
+# The bins.
 
 KNOTS_IN_ALL = 2000
 """The knots that all the numeric columns share."""
@@ -31,6 +51,25 @@ MOST_KNOTS, MOST_KNOTS_IF_LONG, FEWEST_KNOTS = 32, 64, 4
 """The intervals between one column's knots."""
 LONG_TABLE = 5000
 """The rows beyond which a table can support more knots, and an input to the networks for each."""
+LATEST_SHARE = 0.05
+"""The share of the rows that come after a timeline's last knot."""
+FEWEST_OF_A_LEVEL, MOST_COMMON_LEVELS = 10, 500
+"""Past a category's `INPUT_LEVELS` commonest levels, a bin needs so many rows, up to so many bins."""
+
+# The additive model.
+
+MOST_LINES, RAMPS_IN_ALL, LEVELS_IN_ALL = 1000, 400, 300
+"""The columns, the ramps and the levels in its dense system, for one target. Classes get fewer."""
+ADDITIVE_ROUNDS = 7
+"""How often the variances are updated."""
+POOLING = 1.5
+"""ρ: the degrees of freedom that pull a block's variance towards that of its kind."""
+SELECTION_PRICE, WIDE_PER_ROW = 0.7, 4
+"""ν is this × log(columns / columns that matter). It fades where there are over so many rows to a column."""
+POOLING_POWER = 3
+"""There ρ also shrinks, as this power of the share of the columns that matter."""
+INITIAL_LOOSE_VARIANCE = 0.01
+"""The variance that a column with loose levels starts from."""
 
 # The networks.
 
@@ -103,6 +142,14 @@ SHARE_PENALTY, MIX_PENALTY = 0.3, 3.0
 """The pull towards the defaults, of the shares and of the estimates' mix, in units of log-likelihood."""
 STACKING_CELLS, FEWEST_STACKED = 40_000, 500
 """Stacking judges by so many held-out rows × outputs, but by no fewer than so many rows."""
+DISCOUNT_PENALTY = 0.5
+"""The pull of the discount towards 0, in the same units."""
+CENTRING_ROWS = 10_000
+"""The rows of a fold whose residuals are centred on 0."""
+PRIOR_ROWS = 0.2
+"""This over the number of rows is the share of each probability that is left to the classes' rates."""
+FITTED_ON_HELD_OUT = 3
+"""About how many free numbers stacking and stopping fit to the held-out rows. Calibration allows for them."""
 
 # Prediction.
 

@@ -17,8 +17,10 @@ import numpy as np
 
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.models.automatic import config
+from nearfit.models.automatic.binning import Binning, Knots
 from nearfit.models.automatic.config import Style
 from nearfit.models.automatic.rows import LearningRows, pseudo_random
+from nearfit.models.automatic.selection import Selection
 from nearfit.models.automatic.sparse import STRIDE, SparseRows
 from nearfit.search.duplicates import mixed
 
@@ -31,7 +33,7 @@ class Inputs(NamedTuple):
     """A network's inputs. Their values at the bins are the cumulative sum of `increments` down its rows."""
 
     increments: SparseRows  # (bin, input)
-    columns: Ints  # the column of the basis that each input is of
+    columns: Ints  # which of the selected columns each input is of
     seeds: Ints  # of each input's initial weights
     starts_random: Bools  # the other inputs' weights start at 0
     importance: Floats  # each column's spread in the additive model, against the largest
@@ -44,30 +46,35 @@ class _Block(NamedTuple):
     starts_random: bool = True
 
 
-def inputs_of(learning: LearningRows, expanded: SparseRows, additive: Floats, style: Style) -> Inputs:
-    """Return the inputs of a network of this style. `additive` is the additive model, as (bin, estimate)."""
-    basis, n_rows = learning.basis, len(learning.rows)
-    counts = np.bincount(expanded.columns, expanded.values, basis.n_bins).astype(float)
-    curves = [_main_curves(additive[span], counts[span] / n_rows) for span in basis.spans]
+def inputs_of(
+    learning: LearningRows, binning: Binning, selection: Selection, additive: Floats, style: Style
+) -> Inputs:
+    """Return the inputs of one fold's network. `additive` has that fold's effects, as (bin, estimate)."""
+    basis, n_rows = binning.basis, len(learning.rows)
+    counts = np.bincount(binning.expanded.columns, binning.expanded.values, basis.n_bins).astype(float)
+    chosen = np.flatnonzero(np.isin(basis.columns, selection.columns))
+    spans = [basis.spans[position] for position in chosen]
+    curves = [_main_curves(additive[span], counts[span] / n_rows) for span in spans]
     largest = max(spreads.max(initial=0) for _, spreads in curves) + 1e-9
 
-    entries, columns, seeds, starts_random = [], [], [], []
+    entries, seeds, starts_random = [], [], []
+    columns: list[Ints] = []
     n_inputs = 0
-    for j, span in enumerate(basis.spans):
-        curve, spreads = curves[j]
+    for j, span, (curve, spreads) in zip(basis.columns[chosen], spans, curves):
         size = config.CURVE_SIZE if style.n_ramps else 0
         blocks = [_Block(curve * size / (np.sqrt(spreads * largest) + 1e-9))]
-        if basis.is_coded[j]:
+        knots = binning.knots.get(j)
+        if knots is None:
             blocks.append(_level_inputs(counts[span]))
         else:
-            blocks += _number_inputs(learning, j, counts[span], style)
+            blocks += _number_inputs(knots, counts[span], selection.jumps.get(j), style)
 
         values = np.hstack([block.values for block in blocks])
         increments = np.diff(values, axis=0, prepend=0, append=0)
         bins, inputs = np.nonzero(np.abs(increments) > 1e-9)
         entries.append((span.start + bins, n_inputs + inputs, increments[bins, inputs]))
-        columns.append(np.full(values.shape[1], j))
-        seed = _column_seed(learning, j)
+        columns.append(np.full(values.shape[1], len(columns)))
+        seed = _column_seed(learning, j, knots)
         for position, block in enumerate(blocks):
             seeds.append(seed + (position << 16) + np.arange(block.values.shape[1]))
             starts_random.append(np.full(block.values.shape[1], block.starts_random))
@@ -117,11 +124,10 @@ def _main_curves(effects: Floats, shares: Floats) -> tuple[Floats, Floats]:
     return effects, np.sqrt(shares @ effects**2)
 
 
-def _number_inputs(learning: LearningRows, j: int, counts: Floats, style: Style) -> Iterator[_Block]:
-    knots = learning.basis.knots[learning.basis.spans[j]]
+def _number_inputs(knots: Knots, counts: Floats, jumps: Floats | None, style: Style) -> Iterator[_Block]:
     shares = counts / counts.sum()
-    positions = (knots - knots[0]) / (knots[-1] - knots[0])
-    if len(knots) == 2:
+    positions = knots.positions
+    if len(positions) == 2:
         yield _Block(config.FLAG_SIZE * (positions - shares[1])[:, None])
         return
 
@@ -131,14 +137,14 @@ def _number_inputs(learning: LearningRows, j: int, counts: Floats, style: Style)
     line /= np.sqrt(1 + (line / config.LINE_BOUND) ** 2)
     yield _Block(config.LINE_SIZE * (line - shares @ line)[:, None])
 
-    n_ramps = min(style.n_ramps, len(knots) - 1)
-    ramps = (learning.rungs(j)[:, None] * n_ramps - np.arange(n_ramps)).clip(0, 1)
+    n_ramps = min(style.n_ramps, len(positions) - 1)
+    ramps = (knots.ranks[:, None] * n_ramps - np.arange(n_ramps)).clip(0, 1)
     yield _Block(style.ramp_size * (ramps - shares @ ramps), starts_random=False)
-    if style.bump_size and len(learning.rows) > config.LONG_TABLE and len(knots) > _FEW_KNOTS:
-        yield _Block(style.bump_size * np.eye(len(knots)), starts_random=False)
+    if style.bump_size and counts.sum() > config.LONG_TABLE + 0.5 and len(positions) > _FEW_KNOTS:
+        yield _Block(style.bump_size * np.eye(len(positions)), starts_random=False)
     if style.has_l1_gates:
-        steps = learning.steps(j)
-        yield _Block(config.STEP_SIZE * (steps - counts @ steps / len(learning.rows)))
+        steps = knots.steps(jumps)
+        yield _Block(config.STEP_SIZE * (steps - shares @ steps))
 
 
 def _level_inputs(counts: Floats) -> _Block:
@@ -152,17 +158,13 @@ def _level_inputs(counts: Floats) -> _Block:
     return _Block((bins[:, None] == levels) * sizes[levels])
 
 
-def _column_seed(learning: LearningRows, j: int) -> Ints:
+def _column_seed(learning: LearningRows, j: int, knots: Knots | None) -> Ints:
     """Hash the first rows on either side of a column's middle, so that its name and position do not count."""
-    basis = learning.basis
-    values = learning.rows.matrix[:, basis.columns[j]]
-    knots = basis.knots[basis.spans[j]]
-    if basis.is_coded[j]:
+    values = learning.rows.matrix[:, j]
+    if knots is None:
         is_high = values == values[0]
-    elif len(knots) > _FEW_KNOTS:
-        is_high = values > knots[len(knots) // 2]
     else:
-        is_high = values > knots[0] / 2 + knots[-1] / 2
+        is_high = values > knots.values[np.abs(knots.ranks[:-1] - 0.499).argmin()]
     high = learning.hashes[is_high][:_SEED_ROWS]
     low = learning.hashes[~is_high][:_SEED_ROWS]
     return mixed(np.r_[high, mixed(low)]).sum(keepdims=True)

@@ -54,7 +54,8 @@ def soft_neighbours(embedded: Singles, batch: Batch, pool_embedded: Singles, poo
 class SquaredError:
     """For numbers: half the log of the squared error of  estimateᵢ + Σⱼ wᵢⱼ (targetⱼ − estimateⱼ).
 
-    The logarithm keeps the gradient's size steady as the error falls.
+    The logarithm keeps the gradient's size steady as the error falls. The estimates' own squared error is
+    added, divided by the same total, which counts as a constant there.
     """
 
     def held_out(

@@ -6,9 +6,10 @@ them by its own distance d, at several temperatures, and the weights are average
     wⱼ = Σ over members m and inverse temperatures β of  share(m, β) × softmaxⱼ(−β × dₘⱼ)
 
 The members' estimates are mixed into one estimate e for each row. For numbers, the comparables correct it
-by their residuals. That is the same as adjusting each one's target by how the estimates differ:
+by their residuals rⱼ = targetⱼ − e(rowⱼ), less a discount δ for the part of a residual that is mere noise.
+That is the same as adjusting each one's target:
 
-    prediction = e(query) + Σⱼ wⱼ (targetⱼ − e(rowⱼ)) = Σⱼ wⱼ (targetⱼ + e(query) − e(rowⱼ))
+    prediction = e(query) + (1 − δ) Σⱼ wⱼ rⱼ = Σⱼ wⱼ (targetⱼ + [e(query) − e(rowⱼ)] − δ rⱼ)
 
 For classes, e is log-odds, and the comparables correct it by their observed over their expected votes:
 
@@ -17,7 +18,8 @@ For classes, e is log-odds, and the comparables correct it by their observed ove
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -60,21 +62,35 @@ class Head(ABC):
         """Predict from the queries' estimates, and their comparables' weighted outcomes and `tallied`."""
 
 
+class Discount(NamedTuple):
+    """How much of a comparable's residual is taken to be its own, and not to carry over to the query."""
+
+    shares: Floats  # of each target, from 0 to 1
+    centres: Floats  # the training rows' mean of target minus estimate, which residuals are measured from
+
+
 @dataclass(frozen=True, eq=False)
 class NumberHead(Head):
     """Predicts the comparables' mean target, moved by how the query's estimate differs from theirs."""
 
     target_scales: Floats  # the estimates are standardised, and these are the targets' units
+    discount: Discount | None = None  # models fitted before format 3 have none
 
     def tallied(self, estimates: Floats) -> Floats:
         return estimates
 
     def predict(self, estimates: Floats, observed: Floats, expected: Floats) -> Floats:
-        return observed + self.target_scales * (estimates - expected)
+        return observed + self.target_scales * (estimates - expected) + self.discounts(observed, expected)
+
+    def discounts(self, targets: Floats, estimates: Floats) -> Floats | float:
+        """Return the adjustment that takes away the discounted share of these rows' residuals."""
+        if self.discount is None:
+            return 0.0
+        return self.discount.shares * (self.discount.centres + self.target_scales * estimates - targets)
 
     def check(self) -> None:
-        require(self.target_scales.shape == self.mix.shape[1:], "The adjustments")
-        require(np.isfinite(self.target_scales).all(), "The adjustments")
+        for part in (self.target_scales, *(self.discount or ())):
+            require(part.shape == self.mix.shape[1:] and np.isfinite(part).all(), "The adjustments")
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +101,7 @@ class ClassHead(Head):
     smoothing: float  # is added to both votes
     power: float  # calibrates the probabilities
     prior_share: float  # of the probability, which is left to the rates so that none is 0
+    estimate_of_class: Ints  # classes that share an estimate divide it by their rates
 
     def tallied(self, estimates: Floats) -> Floats:
         return softmax(estimates) if estimates.shape[-1] else estimates
@@ -93,16 +110,27 @@ class ClassHead(Head):
         return self.corrected(self.tallied(estimates), observed, expected)
 
     def corrected(self, prior: Floats, observed: Floats, expected: Floats) -> Floats:
-        """Correct the `prior` probabilities. Where there are no estimates, the rates stand in."""
-        if not self.mix.size:
-            prior = expected = self.rates
+        """Correct the `prior` probabilities, which like `expected` are by estimate and not yet by class."""
+        prior, expected = self._by_class(prior), self._by_class(expected)
         odds = (prior * (observed + self.smoothing) / (expected + self.smoothing)) ** self.power
         odds = (odds + 1e-300) * (self.rates > 0)
         return (1 - self.prior_share) * odds / _total(odds) + self.prior_share * self.rates
 
+    def _by_class(self, by_estimate: Floats) -> Floats:
+        """Share each estimate's probability among its classes. Without estimates, the rates stand in."""
+        if not self.mix.size:
+            return self.rates
+        return by_estimate[..., self.estimate_of_class] * self._shares_of_estimates
+
+    @cached_property
+    def _shares_of_estimates(self) -> Floats:
+        totals = np.bincount(self.estimate_of_class, self.rates)[self.estimate_of_class]
+        return self.rates / np.where(totals > 0, totals, 1)
+
     def check(self) -> None:
         rates, what = self.rates, "The adjustments"
-        require(self.mix.shape[1] in (0, len(rates)), what)
+        require(self.estimate_of_class.shape == rates.shape, what)
+        require(not self.mix.size or np.isin(self.estimate_of_class, range(self.mix.shape[1])).all(), what)
         require((rates >= 0).all() and abs(rates.sum() - 1) < 1e-9 and 0 < self.prior_share <= 1, what)
         require(1e-12 < self.smoothing < 1e6 and 0 < self.power < 10, what)
 
@@ -125,6 +153,10 @@ class AutomaticModel(Method):
         # A merged voter has the mean of its rows' targets, which would hide an outlier among them.
         return Reach(self.k, can_merge=not self.has_outliers, ns_per_slot=_NS_PER_SLOT)
 
+    @property
+    def other_adjustments(self) -> tuple[str, ...]:
+        return ("discount",) if isinstance(self.head, NumberHead) and self.head.discount else ()
+
     def weights(self, hood: Neighborhood) -> Floats:
         return hood.votes(self.k, "share", self._closeness(hood, self._mass(hood), 1)[0])
 
@@ -145,12 +177,18 @@ class AutomaticModel(Method):
             return self._class_adjustments(head, hood, weights, labels)[..., None]
         one_target = np.eye(len(head.target_scales))
         by_target = [self._by_column(hood, weights, np.tile(unit, (len(weights), 1))) for unit in one_target]
-        return head.target_scales * np.stack(by_target, axis=-1)
+        by_column = head.target_scales * np.stack(by_target, axis=-1)
+        if head.discount is None:
+            return by_column
+        discounts = np.asarray(head.discounts(hood.targets, self._estimates(hood)[1]))
+        return np.concatenate([by_column, discounts[:, :, None]], axis=2)
 
     def effects(self, matrix: Floats) -> Floats:
         """Return the additive model's effects as (row, column, output), in the targets' units or log-odds."""
         effects = self.transform.additive_effects(matrix)
-        return effects * self.head.target_scales if isinstance(self.head, NumberHead) else effects
+        if isinstance(self.head, NumberHead):
+            return effects * self.head.target_scales
+        return effects[..., self.head.estimate_of_class]
 
     def settings(self) -> list[dict[str, Any]]:
         aggregate = "adjusted mean" if isinstance(self.head, NumberHead) else "adjusted vote"
@@ -159,14 +197,16 @@ class AutomaticModel(Method):
 
     def for_rows(self, splitter: Splitter) -> "AutomaticModel":
         k = min(self.k, len(splitter.source))
-        return replace(self, k=k, limits=splitter.target_range, has_outliers=splitter.wild is not None)
+        screening = splitter.screening
+        return replace(self, k=k, limits=screening.target_range, has_outliers=screening.has_outliers)
 
     def check_rows(self, rows: Dataset) -> None:
-        embedding, head, basis = self.transform, self.head, self.transform.basis
+        embedding, head = self.transform, self.head
         require(isinstance(rows.matrix, np.ndarray) and 1 <= self.k <= len(rows), "The settings")
         width = rows.matrix.shape[1]
-        require(np.isin(basis.columns, range(width)).all(), "The basis's columns")
-        require(basis.n_numbers == width - len(rows.n_levels), "The basis's columns")
+        for basis in (embedding.basis, *([embedding.rare_levels.basis] if embedding.rare_levels else [])):
+            require(np.isin(basis.columns, range(width)).all(), "The basis's columns")
+            require(basis.n_numbers == width - len(rows.n_levels), "The basis's columns")
         require(self.shares.shape == (embedding.n_members, len(INVERSE_TEMPERATURES)), "The members' shares")
         require((self.shares >= 0).all() and abs(self.shares.sum() - 1) < 1e-9, "The members' shares")
         require(head.mix.shape == (embedding.n_members, embedding.n_estimates), "The adjustments")
@@ -215,7 +255,8 @@ class AutomaticModel(Method):
         # The slope of the asked class's probability in each log-odds, midway between the two.
         is_asked = labels[:, None] == np.arange(len(head.rates))
         midway = (if_alike + actual) / 2
-        slopes = head.power * midway[is_asked][:, None] * (is_asked - midway)
+        by_class = head.power * midway[is_asked][:, None] * (is_asked - midway)
+        slopes = by_class @ (head.estimate_of_class[:, None] == np.arange(estimates.shape[1]))
         parts = self._by_column(hood, weights, slopes)
 
         # A probability is not linear in the log-odds. What that leaves is shared out by the parts' sizes.

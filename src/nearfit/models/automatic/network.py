@@ -29,7 +29,8 @@ from nearfit.search.searcher import Norm
 
 HIDDEN = 64  # units in each network
 SOFTNESS = np.float32(0.5)  # how round the hinge's corner is; saved models depend on it
-_ROWS_AT_ONCE = 512
+_ROWS_AT_ONCE = 512  # in the cache
+_ROWS_IN_MEMORY = 2**15
 
 
 class Ensemble(NamedTuple):
@@ -43,6 +44,14 @@ class Ensemble(NamedTuple):
     def joined(parts: Sequence["Ensemble"]) -> "Ensemble":
         tables, biases, outers = zip(*parts)
         return Ensemble(np.concatenate(tables, axis=1), np.concatenate(biases), np.concatenate(outers))
+
+    @staticmethod
+    def plain(axes: Floats, effects: Floats, intercept: Floats) -> "Ensemble":
+        """Return a member without hidden units, from its embedding and its estimates at each bin."""
+        table = np.hstack([np.zeros((len(axes), HIDDEN)), axes, effects]).astype(np.float32)
+        bias = np.r_[np.zeros(HIDDEN + axes.shape[1]), intercept].astype(np.float32)
+        outer = np.zeros((HIDDEN, len(bias) - HIDDEN), np.float32)
+        return Ensemble(table[:, None], bias[None], outer[None])
 
     @property
     def flat_table(self) -> Singles:
@@ -59,6 +68,19 @@ class Ensemble(NamedTuple):
         return _dense_layer(self.first_layer(expanded, rows), self.outer, is_hidden=True)
 
 
+class RareLevels(NamedTuple):
+    """The additive effects of the levels that are too rare for the networks to have a bin for each."""
+
+    basis: Basis
+    effects: Floats  # (bin, estimate)
+    member_weights: Floats  # how much of the additive model each member's estimates include
+
+    def estimates(self, matrix: Floats) -> Floats:
+        """Return what they add to the estimates, as (row, member, estimate)."""
+        bins = self.basis.expand(matrix).columns.reshape(len(matrix), -1)
+        return sum(self.effects[column] for column in bins.T)[:, None] * self.member_weights[:, None]  # type: ignore[index]
+
+
 @dataclass(frozen=True, eq=False)
 class Embedding(Transform):
     """The automatic model's transform. Its points are the principal axes of all the members' embeddings."""
@@ -68,6 +90,7 @@ class Embedding(Transform):
     n_estimates: int  # the last so many of each member's outputs
     axes: Singles  # (member × output, axis), padded to a whole stride
     n_axes: int
+    rare_levels: RareLevels | None = None
 
     @property
     def n_members(self) -> int:
@@ -89,13 +112,27 @@ class Embedding(Transform):
         outputs = aligned((len(matrix), self.n_members, self.width + self.n_estimates), np.float32)
         return self._points(matrix, outputs), outputs
 
+    def estimates(self, matrix: Floats) -> Floats:
+        """Return the members' estimates, as (row, member, estimate)."""
+        blocks = np.array_split(matrix, len(matrix) // _ROWS_IN_MEMORY + 1)
+        return np.concatenate(
+            [self.points_and_outputs(block)[1][..., self.width :].astype(float) for block in blocks]
+        )
+
     def simplified(self, matrix: Floats) -> Floats:
-        return self.basis.simplified(matrix)
+        simplified = self.basis.simplified(matrix)
+        if self.rare_levels:
+            columns = self.rare_levels.basis.columns
+            simplified[:, columns] = matrix[:, columns]
+        return simplified
 
     def additive_effects(self, matrix: Floats) -> Floats:
         """Return what each column adds to the additive model, as (row, column, estimate)."""
         first = self.ensemble.bias.shape[1] - self.n_estimates
-        return self.basis.effects(matrix, self.ensemble.table[:, -1, first:].astype(np.float64))
+        effects = self.basis.effects(matrix, self.ensemble.table[:, -1, first:].astype(np.float64))
+        if self.rare_levels:
+            effects += self.rare_levels.basis.effects(matrix, self.rare_levels.effects)
+        return effects
 
     def differences(self, matrix: Floats, origins: Ints, ends: Ints, directions: Floats) -> Floats:
         """Split the change in the outputs between pairs of rows among the columns, as (pair, column).
@@ -120,7 +157,13 @@ class Embedding(Transform):
         before, after = np.zeros((2, len(origins), matrix.shape[1]))
         expanded.add_dots(ensemble.flat_table, origins, slopes, self.basis.owners, before)
         expanded.add_dots(ensemble.flat_table, ends, slopes, self.basis.owners, after)
-        return after - before
+        parts = after - before
+        if rare := self.rare_levels:
+            bins = rare.basis.expand(matrix).columns.reshape(len(matrix), -1)
+            changes = rare.effects[bins[ends]] - rare.effects[bins[origins]]
+            along = np.einsum("pme,m->pe", directions[..., self.width :], rare.member_weights)
+            parts[:, rare.basis.columns] += np.einsum("pce,pe->pc", changes, along)
+        return parts
 
     def check(self) -> None:
         """Refuse a loaded embedding whose parts disagree, since compiled loops check no bounds."""
@@ -132,6 +175,11 @@ class Embedding(Transform):
         require(bias.shape == (n_members, n_hidden + n_outputs) and 0 <= self.n_estimates < n_outputs, what)
         require(self.axes.shape == (n_members * n_outputs, STRIDE) and 0 < self.n_axes <= STRIDE, what)
         require(all((np.abs(part) < 1e6).all() for part in (*self.ensemble, self.axes)), what)
+        if rare := self.rare_levels:
+            require(rare.basis.n_bins and rare.basis.is_coded.all(), what)
+            require(rare.effects.shape == (rare.basis.n_bins, self.n_estimates), what)
+            require(rare.member_weights.shape == (n_members,), what)
+            require((np.abs(rare.effects) < 1e6).all() and (np.abs(rare.member_weights) < 1e6).all(), what)
 
     def _points(self, matrix: Floats, outputs: Singles | None) -> Floats:
         """Return the points, and fill in `outputs` if it is given."""
@@ -144,6 +192,8 @@ class Embedding(Transform):
                 projected = _dense_layer(found.reshape(len(found), 1, -1), self.axes[None], is_hidden=False)
                 points[part] = projected[:, 0, : self.n_axes]
                 if outputs is not None:
+                    if self.rare_levels:
+                        found[..., self.width :] += self.rare_levels.estimates(matrix[part])
                     outputs[part] = found
 
         ns_per_row = self.ensemble.bias.size * (len(self.basis.columns) + 20) / 20

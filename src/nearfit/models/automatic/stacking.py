@@ -30,11 +30,17 @@ from nearfit.neighbors.index import NeighborIndex
 from nearfit.neighbors.neighborhood import Neighborhood
 
 Head = NumberHead | ClassHead
+_ALTERNATIONS = 3
 
 
 class HeldOut(NamedTuple):
-    """Rows that one fold's members never saw, with their comparables."""
+    """Rows that one fold's members never saw, with their comparables.
 
+    Numbers and their estimates are measured from their means over the fold's training rows, so that the
+    residuals of every fold have mean 0.
+    """
+
+    centre: Floats  # what was taken from the targets
     scored: Dataset
     estimates: Floats  # (row, style, estimate)
     voters: Dataset
@@ -42,7 +48,7 @@ class HeldOut(NamedTuple):
     weights: list[scipy.sparse.csr_array]  # (row, voter), for each style and temperature
 
 
-def held_out(model: AutomaticModel, rows: Dataset, scored: Dataset) -> HeldOut:
+def held_out(model: AutomaticModel, rows: Dataset, scored: Dataset, learned: Dataset) -> HeldOut:
     """Find the comparables of the `scored` rows among `rows`, each without itself and its group."""
     searched: list = []
 
@@ -53,18 +59,24 @@ def held_out(model: AutomaticModel, rows: Dataset, scored: Dataset) -> HeldOut:
         return hood.positions[queries], hood.voters[queries, slots], weights[:, queries, slots].T
 
     found = NeighborIndex(rows, model.transform).search(scored.matrix, model.reach, entries, scored)
-    queries, voters, weights = map(np.concatenate, zip(*found))
+    queries, positions, weights = map(np.concatenate, zip(*found))
     order = np.argsort(queries, kind="stable")
-    used, columns = np.unique(voters[order], return_inverse=True)
+    used, columns = np.unique(positions[order], return_inverse=True)
     starts = np.searchsorted(queries[order], np.arange(len(scored) + 1))
     shape = (len(scored), len(used))
     matrices = [scipy.sparse.csr_array((part[order], columns, starts), shape) for part in weights.T]
 
     voter_rows, voter_outputs = searched
-    width = model.transform.width
-    estimates = model.transform.points_and_outputs(scored.matrix)[1][..., width:].astype(float)
+    voters = voter_rows.take(used)
+    estimates = model.transform.estimates(scored.matrix)
+    voter_estimates = voter_outputs[used][..., model.transform.width :].astype(float)
+    if scored.n_classes:
+        return HeldOut(np.zeros(1), scored, estimates, voters, voter_estimates, matrices)
+    centre = np.average(learned.targets, axis=0, weights=learned.weights)
+    mean_estimates = np.average(model.transform.estimates(learned.matrix), axis=0, weights=learned.weights)
+    scored, voters = (replace(part, targets=part.targets - centre) for part in (scored, voters))
     return HeldOut(
-        scored, estimates, voter_rows.take(used), voter_outputs[used][..., width:].astype(float), matrices
+        centre, scored, estimates - mean_estimates, voters, voter_estimates - mean_estimates, matrices
     )
 
 
@@ -74,6 +86,9 @@ class Stacker:
     def __init__(self, parts: Sequence[HeldOut], default: Head, groups: Ints | None) -> None:
         self._scored = Dataset.joined([part.scored for part in parts])
         self._voters = Dataset.joined([part.voters for part in parts])
+        self.centres = np.repeat(
+            [part.centre for part in parts], [len(part.scored) for part in parts], axis=0
+        )
         self._estimates = np.concatenate([part.estimates for part in parts])
         self._voter_estimates = np.concatenate([part.voter_estimates for part in parts])
         self._weights = [_block_diagonal(matrices) for matrices in zip(*(part.weights for part in parts))]
@@ -99,8 +114,9 @@ class Stacker:
         fit_head()
 
     def predictions(self) -> Floats:
-        """Return the prediction for each held-out row."""
-        return self._predicted(self.head, self._estimates, self._tallies(self.head, self._mixed_weights()))
+        """Return the prediction for each held-out row, less its entry of `centres`."""
+        tallies = self._tallies(self.head, self._mixed_weights())
+        return self._predicted(self.head, self._estimates, tallies)
 
     def _measure_design_effect(self, groups: Ints) -> float:
         """Return how many rows are worth one independent row, given that the rows of a group err alike."""
@@ -162,17 +178,40 @@ class Stacker:
         )
 
     def _fit_number_head(self) -> None:
-        """Fit the mix by ridge regression, since the prediction is linear in it."""
-        weights, rows, mix = self._mixed_weights(), self._scored, self._default.mix.copy()
-        roots = np.sqrt(rows.weights / rows.weights.mean())
+        """Fit the mix and the discount in turn, by ridge regression: the prediction is linear in each."""
+        weights, rows, default = self._mixed_weights(), self._scored, self._default
+        assert isinstance(default, NumberHead) and default.discount
+        mix, discounts = default.mix.copy(), default.discount.shares.copy()
+        roots = np.sqrt(rows.weights / rows.weights.mean())[:, None]
         for t in range(mix.shape[1]):
-            gaps = roots[:, None] * (self._estimates[..., t] - weights @ self._voter_estimates[..., t])
-            left = roots * (rows.targets[:, t] - weights @ self._voters.targets[:, t]) - gaps @ mix[:, t]
-            errors = left - gaps @ np.linalg.lstsq(gaps, left)[0]
-            noise = errors @ errors / (len(left) - len(mix)) if len(left) > 2 * len(mix) else 1.0
-            ridge = (4 * config.MIX_PENALTY * self._design_effect * noise + 1e-12) * np.eye(len(mix))
-            mix[:, t] += np.linalg.solve(gaps.T @ gaps + ridge, left @ gaps)
-        self.head = replace(self._default, mix=mix.clip(-2, 3))
+            targets = roots * rows.targets[:, [t]]
+            estimates = roots * self._estimates[..., t]
+            observed = roots * (weights @ self._voters.targets[:, [t]])
+            expected = roots * (weights @ self._voter_estimates[..., t])
+            for _ in range(_ALTERNATIONS):
+                kept = 1 - discounts[t]
+                mix[:, t] = self._ridge(
+                    estimates - kept * expected,
+                    targets - kept * observed,
+                    default.mix[:, t],
+                    config.MIX_PENALTY,
+                )
+                corrections = observed - expected @ mix[:, [t]]
+                left = targets - estimates @ mix[:, [t]]
+                kept = self._ridge(corrections, left, np.ones(1), config.DISCOUNT_PENALTY)[0]
+                discounts[t] = np.clip(1 - kept, 0, 1)
+        self.head = replace(
+            default, mix=mix.clip(-2, 3), discount=default.discount._replace(shares=discounts)
+        )
+
+    def _ridge(self, terms: Floats, targets: Floats, default: Floats, penalty: float) -> Floats:
+        """Return coefficients that are pulled towards `default`, and less so the better the terms fit."""
+        left = targets[:, 0] - terms @ default
+        errors = left - terms @ np.linalg.lstsq(terms, left)[0]
+        n_spare = len(left) - len(default)
+        noise = errors @ errors / n_spare if n_spare > len(default) else 1.0
+        ridge = (4 * penalty * self._design_effect * noise + 1e-12) * np.eye(len(default))
+        return default + np.linalg.solve(terms.T @ terms + ridge, left @ terms)
 
     def _fit_class_head(self) -> None:
         default, weights = self._default, self._mixed_weights()[self._judged]

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from nearfit.arrays import Floats, Ints, Singles
+from nearfit.arrays import Ints, Singles
 from nearfit.models.automatic import config
+from nearfit.models.automatic.additive import Additive
 from nearfit.models.automatic.config import Style
 from nearfit.models.automatic.inputs import Inputs
 from nearfit.models.automatic.losses import Batch, CorrectedOdds, Loss, SquaredError, Vote, soft_neighbours
@@ -37,12 +38,11 @@ class Trainer:
         learning: LearningRows,
         expanded: SparseRows,
         fold: Fold,
-        additive: Floats,
+        additive: Additive,
         inputs: Inputs,
         style: Style,
         seed: int,
     ) -> None:
-        """`additive` is (bin and then the intercept, estimate)."""
         self.learning = learning
         self.fold = fold
         self.style = style
@@ -52,17 +52,18 @@ class Trainer:
         self.n_steps = 0
         self._expanded = expanded
         self._inputs = inputs
-        self._additive = additive.astype(np.float32)
+        self._additive = additive
         rows, n_estimates = learning.rows, learning.n_estimates
+        targets: np.ndarray = rows.targets
+        if isinstance(self.loss, CorrectedOdds):
+            targets = learning.estimate_of_class[rows.labels, None]
         self._every_row = Batch(
-            *(np.asarray(part, np.float32) for part in (rows.targets, rows.weights, learning.groups))
+            *(np.asarray(part, np.float32) for part in (targets, rows.weights, learning.groups))
         )
 
-        n_bins, n_outputs = len(additive) - 1, output_count(n_estimates)
+        n_bins, n_outputs = len(additive.effects), output_count(n_estimates)
         self._width = n_outputs - n_estimates  # of the embedding
-        padded = np.zeros((n_bins, n_outputs), np.float32)
-        padded[:, self._width :] = additive[:-1]
-        self._row_additive = expanded.times(padded)[:, self._width :] + self._additive[-1]
+        self._row_additive = additive.row_estimates.astype(np.float32)
 
         output_scales = np.full(n_outputs, config.OUTPUT_SCALE, np.float32)
         output_scales[self._width :] *= self.has_estimates * (1 if rows.n_classes else config.NUMBER_SCALE)
@@ -147,6 +148,11 @@ class Trainer:
         """The network with its final parameters."""
         return self._network(self._viewed(self._final))
 
+    @property
+    def additive_weight(self) -> float:
+        """How much of the additive model the final network's estimates include."""
+        return float(self._viewed(self._final).additive_weight[0])
+
     def embedded(self, rows: Ints) -> Singles:
         """Return the present embedding of some training rows."""
         return self._network(self.parameters).outputs(self._expanded, rows)[:, 0, : self._width]
@@ -180,12 +186,14 @@ class Trainer:
         inverse_temperature = np.exp(parameters.log_inverse_temperature)
         table = self._first_layer(parameters)
         table[:, HIDDEN:first_estimate] *= inverse_temperature
-        table[:, first_estimate:] = parameters.additive_weight * self._additive[:-1]
+        table[:, first_estimate:] = parameters.additive_weight * self._additive.effects
         outer = parameters.outer * self.layout.output_scales
         outer[:, : self._width] *= inverse_temperature
         bias = np.zeros(table.shape[1], np.float32)
         bias[:HIDDEN] = parameters.hidden_bias
-        bias[first_estimate:] = parameters.additive_weight * self._additive[-1] + parameters.estimate_bias
+        bias[first_estimate:] = (
+            parameters.additive_weight * self._additive.intercept + parameters.estimate_bias
+        )
         return Ensemble(table[:, None], bias[None], outer[None])
 
     def _padded(self, rows: Ints) -> tuple[Ints, Batch]:
@@ -204,11 +212,16 @@ def _loss_for(learning: LearningRows, style: Style) -> Loss:
     """Choose a network's loss. One style learns classes by the vote alone.
 
     Where classes hardly overlap, estimates are soon sure of every training row, and the vote learns more.
+    Both styles do so where most rows are of classes that share one estimate.
     """
     if not learning.rows.n_classes:
         return SquaredError()
     smoothing = np.float32(vote_smoothing(learning.rows.n_classes))
-    return Vote(smoothing) if style.has_l1_gates or not learning.n_estimates else CorrectedOdds(smoothing)
+    estimate_of_class = learning.estimate_of_class
+    shares_its_estimate = np.bincount(estimate_of_class)[estimate_of_class] > 1
+    if style.has_l1_gates or shares_its_estimate[learning.rows.labels].mean() > 0.5:
+        return Vote(smoothing)
+    return CorrectedOdds(smoothing)
 
 
 @kernel

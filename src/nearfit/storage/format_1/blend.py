@@ -162,7 +162,7 @@ class Blend(Method):
         return sorted(every, key=lambda rule: -rule["share"])
 
     def for_rows(self, splitter: Splitter) -> "Blend":
-        return Blend(tuple(view.for_rows(splitter) for view in self.views), splitter.target_range)
+        return Blend(tuple(view.for_rows(splitter) for view in self.views), splitter.screening.target_range)
 
     def check_rows(self, rows: Dataset) -> None:
         shares = [share for view in self.views for share in view.shares]

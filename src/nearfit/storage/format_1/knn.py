@@ -17,6 +17,7 @@ from nearfit.models.knn import NeighborModel
 from nearfit.neighbors.metrics import Euclidean
 from nearfit.neighbors.scaling import SCALINGS, learn_transform
 from nearfit.neighbors.transform import ScaledTransform
+from nearfit.storage.earlier import EarlierModel
 from nearfit.storage.format_1.blend import View, method_of
 from nearfit.storage.knn import CURVE, encoded_rows, put_together
 from nearfit.storage.methods import METRIC, VIEW_RULE
@@ -57,12 +58,19 @@ def _model(
     method = method_of(upgraded, limits)
     held_out = None
     # With copies, each calibration row was predicted from its own copy. Such a model calibrates afresh.
-    if calibration and len(calibration.rows) and not Splitter(InMemory(rows)).n_copies:
+    if calibration and len(calibration.rows) and not Splitter(InMemory(rows)).screening.n_copies:
         held_out = {"positions": calibration.rows, "predictions": calibration.predictions, "transform": None}
         held_out["groups"] = None if groups is None else groups[calibration.rows]
     weights = _column_weights(encoder, rows, upgraded[0].transform) if is_automatic else None
     return put_together(
-        encoder, rows, held_out, method=method, column_weights=weights, sets_by_class=False, **same
+        EarlierModel,
+        encoder,
+        rows,
+        held_out,
+        method=method,
+        column_weights=weights,
+        sets_by_class=False,
+        **same,
     )
 
 
