@@ -7,14 +7,12 @@ from numpy.typing import ArrayLike
 
 from nearfit.arrays import Floats, Ints
 from nearfit.errors import NearfitError
+from nearfit.neighbors.index import NeighborIndex
 from nearfit.neighbors.metrics import Euclidean, as_metric
-from nearfit.neighbors.scaling import SparseTransform
-from nearfit.neighbors.transform import ScaledTransform
+from nearfit.neighbors.scaling import bare_transform
 from nearfit.options import Distance, as_distance, check_k
 from nearfit.runtime.threads import check_n_jobs, using_threads
 from nearfit.search.matrices import as_numbers, as_sparse, checked_floats, is_sparse, narrowed
-from nearfit.search.radius import largest_norm
-from nearfit.search.searcher import Searcher
 
 MAX_ROWS = 2**31 - 2
 
@@ -52,7 +50,7 @@ class Index:
             )
         self._shape = array.shape
         with using_threads(n_jobs):
-            self._searcher = self._sparse_searcher(array) if is_sparse(X) else self._dense_searcher(array)
+            self._index = self._index_of(array)
 
     def query(self, Q: ArrayLike, k: int = 1) -> tuple[Floats, Ints]:
         """Find the k nearest rows to each row of `Q`.
@@ -75,8 +73,7 @@ class Index:
         """
         check_k(k, self._shape[0])
         with using_threads(self.n_jobs):
-            norms, rows = self._searcher.nearest(self._points_of(Q), int(k))
-        return self._transform.distances(norms), rows
+            return self._index.nearest(self._queries(Q), int(k))
 
     def within(self, Q: ArrayLike, radius: float) -> tuple[Ints, Floats, Ints]:
         """Find every row no farther than `radius` from each row of `Q`.
@@ -102,32 +99,22 @@ class Index:
         [[0, 2, 2], [0.0, 1.0], [1, 0]]
         """
         with using_threads(self.n_jobs):
-            reach = largest_norm(self._transform.distances, as_distance("radius", radius))
-            starts, norms, rows = self._searcher.within(self._points_of(Q), reach)
-        return starts, self._transform.distances(norms), rows
+            return self._index.within(self._queries(Q), as_distance("radius", radius))
 
-    def _dense_searcher(self, array: np.ndarray) -> Searcher:
-        rows = _own_copy(self._in_order(array, None), may_narrow=isinstance(self.metric, Euclidean))
-        scaled = ScaledTransform.plain(self.metric, array.shape[1])
-        if self.metric.scaling == "range":  # the ranges are part of the metric's definition
-            spans = np.ptp(rows, axis=0)
-            np.divide(spans > 0, np.maximum(spans, 1e-300), out=scaled.scale)
-        self._transform = self.metric.fitted(scaled, rows)
-        return Searcher(self._transform.points(rows), self._transform.norm)
+    def _index_of(self, array: Any) -> NeighborIndex:
+        if not is_sparse(array):
+            array = _own_copy(self._in_order(array, None), may_narrow=isinstance(self.metric, Euclidean))
+        return NeighborIndex.of_matrix(array, bare_transform(self.metric, array))
 
-    def _sparse_searcher(self, matrix: Any) -> Searcher:
-        self._transform = SparseTransform.of(self.metric, matrix)
-        return self._transform.searcher(self._transform.points(matrix))
-
-    def _points_of(self, Q: Any) -> Any:
-        is_dense = isinstance(self._searcher, Searcher)
+    def _queries(self, Q: Any) -> Any:
+        is_dense = isinstance(self._index.rows.matrix, np.ndarray)
         array = as_numbers(Q, "Q") if is_dense and not is_sparse(Q) else as_sparse(Q, "Q")
         if array.shape[1] != (width := self._shape[1]):
             raise NearfitError(f"Q has {array.shape[1]} columns, but X has {width}. Pass the same columns.")
         if not is_dense:
-            return self._transform.points(array)
+            return array
         array = self._in_order(array.toarray() if is_sparse(array) else array, _names_of(Q))  # type: ignore[union-attr]
-        return self._transform.points(_finite(array, "Q", copy=False))
+        return _finite(array, "Q", copy=False)
 
     def _in_order(self, array: np.ndarray, names: list[Any] | None) -> np.ndarray:
         """Order the columns as the metric wants them. Without `names`, they are those of X."""
@@ -139,9 +126,6 @@ class Index:
                 raise NearfitError(f"Q has the columns {names}, but X has {self._names}. Give them the same.")
             order = [names.index(self._names[j]) for j in order]
         return array if order == sorted(order) else array[:, order]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_searcher": self._searcher.unbuilt()}
 
     def __repr__(self) -> str:
         n_rows = self._shape[0]

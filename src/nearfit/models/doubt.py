@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from nearfit.arrays import Floats, Ints
-from nearfit.data.dataset import Dataset, evenly
+from nearfit.data.dataset import evenly
 from nearfit.data.encoder import Encoder
 from nearfit.data.source import RowSource
 from nearfit.models.conformal import Calibration, conformal_rank, true_class_scores
@@ -123,7 +123,7 @@ class Probes:
         spans = np.where(is_coded[numbers_first], 1, np.ptp(clusters, axis=0))
         scale = 1 / np.maximum(spans, 1e-300)
         transform = ScaledTransform(Euclidean(), np.zeros(len(columns)), scale, (2,) * is_coded.sum())
-        index = NeighborIndex(Dataset.of_arrays(clusters, clusters[:, :0]), transform)
+        index = NeighborIndex.of_matrix(clusters, transform)
         asked = np.ascontiguousarray(self._rows.matrix[:, columns])
         nearest = index.nearest(asked, min(1 + _NEAREST_CLUSTERS, len(clusters)))[1]
         others = nearest[:, len(clusters) > 1 :]  # the nearest is the probe's own

@@ -1,4 +1,4 @@
-"""A user's options, checked."""
+"""A user's options for a nearest-neighbour model, checked."""
 
 import math
 from dataclasses import dataclass, replace
@@ -22,6 +22,8 @@ CHOICES: dict[str, type[Choice]] = {"weights": Kernel, "aggregate": Aggregator, 
 
 @dataclass(frozen=True)
 class Settings:
+    """How to fit a model. `read` builds it from what the user typed."""
+
     is_automatic: bool
     ks: tuple[int, ...]  # the k, or those to choose from; empty to search for it
     rule: LocalRule  # but for its k
@@ -46,14 +48,14 @@ class Settings:
         random_state: object = None,
         radius: object = None,
     ) -> "Settings":
-        """Automatic, unless one of the first four, or the last, is given."""
+        """Check the options of `nearfit.knn`, and tell from them which kind of model is asked for."""
         is_automatic = all(option is None for option in (k, weights, aggregate, metric, radius))
         distance = as_metric("euclidean" if metric is None else metric)
         aggregator = as_aggregator("mean" if aggregate is None else aggregate)
-        rule = LocalRule(
-            1, as_kernel("uniform" if weights is None else weights), aggregator, _among("ties", ties, Ties)
-        )
-        rule = rule if radius is None else _within(radius, rule, k)
+        kernel = as_kernel("uniform" if weights is None else weights)
+        rule = LocalRule(1, kernel, aggregator, _among("ties", ties, Ties))
+        if radius is not None:
+            rule = _within(radius, rule, k)
         scaling = as_scaling(scale, distance)
         if is_automatic and (scaling != "standard" or ties != "share"):
             raise NearfitError(
@@ -61,9 +63,16 @@ class Settings:
                 f"ask for the textbook method too, with {typed('k', 'auto')} or a number.",
                 option="scale" if ties == "share" else "ties",
             )
-        breaking, seed = _among("tie_break", tie_break, TieBreak), _seed(random_state)
         return cls(
-            is_automatic, _ks(k), rule, aggregate is not None, distance, scaling, breaking, seed, class_weight
+            is_automatic=is_automatic,
+            ks=_ks(k),
+            rule=rule,
+            is_aggregated=aggregate is not None,
+            metric=distance,
+            scaling=scaling,
+            tie_break=_among("tie_break", tie_break, TieBreak),
+            seed=_seed(random_state),
+            class_weight=class_weight,
         )
 
 

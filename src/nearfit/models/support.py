@@ -28,6 +28,7 @@ from nearfit.data.pieces import main_piece, wide_gaps
 from nearfit.data.source import RowSource
 from nearfit.data.splitter import Splitter
 from nearfit.errors import first_few, require
+from nearfit.neighbors.index import NeighborIndex
 from nearfit.neighbors.transform import Transform
 from nearfit.search.duplicates import find_copies, mixed
 from nearfit.tables.table import Table
@@ -196,21 +197,21 @@ def familiar_distance(source: RowSource, transform: Transform) -> float:
 
     A query whose nearest training row is farther is unfamiliar, though no one column may be to blame.
     """
-    nearest = partial(_nearest_distinct, transform, transform.points(source.sample(_DISTANCE_ROWS).matrix))
-    norms, _ = source.fold(
+    nearest = partial(_nearest_distinct, transform, source.sample(_DISTANCE_ROWS).matrix)
+    distances, _ = source.fold(
         lambda rows: nearest(rows.matrix), lambda parts: nearest(np.vstack([part[1] for part in parts]))
     )
-    return _DISTANCE_MARGIN * float(np.quantile(transform.distances(norms), 0.99, method="lower"))
+    return _DISTANCE_MARGIN * float(np.quantile(distances, 0.99, method="lower"))
 
 
-def _nearest_distinct(transform: Transform, points: Floats, matrix: Floats) -> tuple[Floats, Floats]:
-    """Return how far each point's last neighbour is, and the rows that are among any point's neighbours."""
+def _nearest_distinct(transform: Transform, queries: Floats, matrix: Floats) -> tuple[Floats, Floats]:
+    """Return how far each query's last neighbour is, and the rows that are among any query's neighbours."""
     distinct: Ints = find_copies(matrix).first_rows
     matrix = matrix if len(distinct) == len(matrix) else matrix[distinct]
-    norms, rows = transform.searcher(transform.points(matrix)).nearest(
-        points, min(len(matrix), 1 + _NEIGHBOUR)
+    distances, rows = NeighborIndex.of_matrix(matrix, transform).nearest(
+        queries, min(len(matrix), 1 + _NEIGHBOUR)
     )
-    return norms[:, -1], matrix[np.unique(rows)]
+    return distances[:, -1], matrix[np.unique(rows)]
 
 
 def _pieces(values: Floats, ends: Floats, n_excesses: float) -> tuple[Floats, float]:

@@ -72,6 +72,15 @@ class NeighborIndex:
             source.indexes[transform.token] = cls(source.rows, transform)
         return source.indexes[transform.token]
 
+    @classmethod
+    def of_matrix(cls, matrix: Floats, transform: Transform) -> "NeighborIndex":
+        """Return an index for `nearest` and `within` alone, which spends no memory on numbering the rows."""
+        n = matrix.shape[0]
+        nothing = np.ndarray(n, buffer=bytes(8), strides=0)
+        index = cls(Dataset(nothing, matrix, nothing, nothing, Table((), (), n)), transform)
+        _ = index.points_and_outputs  # so that rows which the metric cannot take are refused now
+        return index
+
     def nearest(self, queries: Floats | None, k: int) -> tuple[Floats, Ints]:
         """Return the distances and positions of exactly k rows for each query, nearest first.
 
@@ -79,13 +88,13 @@ class NeighborIndex:
         """
         if queries is None:
             return without_own(*self.nearest(self.rows.matrix, k + 1))
-        norms, found = self._searcher.nearest(self._query_points(queries), k)
+        norms, found = self._searcher.nearest(self.points_of(queries), k)
         return self.transform.distances(norms), self._positions(found)
 
     def within(self, queries: Floats, radius: float) -> tuple[Ints, Floats, Ints]:
         """Return starts, distances and positions: query i has those from `starts[i]` to `starts[i + 1]`."""
         largest = largest_norm(self.transform.distances, radius)
-        starts, norms, found = self._searcher.within(self._query_points(queries), largest)
+        starts, norms, found = self._searcher.within(self.points_of(queries), largest)
         return starts, self.transform.distances(norms), self._positions(found)
 
     def search(
@@ -187,7 +196,8 @@ class NeighborIndex:
         is_shared = (False, False) in self._voters
         return self.voters().searcher if is_shared else self.transform.searcher(self.points_and_outputs[0])
 
-    def _query_points(self, queries: Floats) -> Floats:
+    def points_of(self, queries: Floats) -> Floats:
+        """Return the queries' points, as `nearest` and `within` search for them."""
         return self.transform.points(queries)
 
     def _positions(self, found: Ints) -> Ints:
@@ -216,13 +226,13 @@ class ContentOrderedIndex(NeighborIndex):
 
     @cached_property
     def _searcher(self) -> Searcher:
-        points = self._query_points(self.rows.matrix.take(self.rows.content_order.rows, axis=0))
+        points = self.points_of(self.rows.matrix.take(self.rows.content_order.rows, axis=0))
         if self._columns is None:
             return self.transform.searcher(points)
         norm = self.transform.norm
         return Searcher(points, norm._replace(scale=norm.scale[self._columns]))
 
-    def _query_points(self, queries: Floats) -> Floats:
+    def points_of(self, queries: Floats) -> Floats:
         points = self.transform.points(queries)
         return points if self._columns is None else points.take(self._columns, axis=1)
 

@@ -131,6 +131,17 @@ def learn_transform(source: RowSource, encoder: Encoder, scaling: str, metric: M
     return fitted
 
 
+def bare_transform(metric: Metric, matrix: Any) -> ScaledTransform:
+    """Return the transform that scales no column, unless the metric is defined by their ranges."""
+    if is_sparse(matrix):
+        return SparseTransform.of(metric, matrix)
+    scaled = ScaledTransform.plain(metric, matrix.shape[1])
+    if metric.scaling == "range":
+        spans = np.ptp(matrix, axis=0)
+        np.divide(spans > 0, np.maximum(spans, 1e-300), out=scaled.scale)
+    return metric.fitted(scaled, matrix)
+
+
 def check_transform(transform: ScaledTransform, rows: Dataset) -> None:
     """Refuse a loaded transform that does not suit its rows."""
     require(is_sparse(rows.matrix) == isinstance(transform, SparseTransform), "The scales")

@@ -32,7 +32,7 @@ class Transform(ABC):
 
     def points_and_outputs(self, matrix: Floats) -> tuple[Floats, Singles]:
         """Return the points, and whatever else the transform computes for each row on the way."""
-        return self.points(matrix), np.empty((len(matrix), 0), np.float32)
+        return self.points(matrix), np.empty((matrix.shape[0], 0), np.float32)
 
     def simplified(self, matrix: Floats) -> Floats:
         """Return the rows without the differences that neither points nor outputs depend on."""

@@ -63,9 +63,6 @@ class Searcher:
         """Starts, distances and rows: query i has places `starts[i]` to `starts[i + 1]`, nearest first."""
         return rows_within(self, queries, radius, groups)
 
-    def unbuilt(self) -> "Searcher":
-        return Searcher(self.points, self.norm, self.groups)
-
     @cached_property
     def _plain(self) -> Planner:
         return self._planner(self.points, self.groups)

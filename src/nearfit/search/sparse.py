@@ -60,9 +60,6 @@ class SparseSearcher:
     def within(self, queries: Any, radius: float, groups: Codes | None = None) -> tuple[Ints, Floats, Ints]:
         return rows_within(self, queries, radius, groups)
 
-    def unbuilt(self) -> "SparseSearcher":
-        return SparseSearcher(self.points, self.groups)
-
     @cached_property
     def _used_columns(self) -> Ints | None:
         """Hashed features leave nearly all columns empty, and those are then given no memory."""

@@ -148,7 +148,7 @@ def _find_pairs(controls: Reference, treated: Floats, k: int, caliper: float, re
         is_near = distances <= caliper
         return Matches(np.nonzero(is_near)[0], rows[is_near], distances[is_near])
     # Of several equally good matchings, the solver's choice depends on the order in which it meets the rows.
-    order = np.lexsort(controls.points(treated).T)
+    order = np.lexsort(controls.index.points_of(treated).T)
     with stage("Matching", 1):
         ordered = treated[order]
         found = _after_copies(controls, ordered, k, caliper) or _optimal(controls, ordered, k, caliper)
@@ -215,7 +215,7 @@ def _optimal(controls: Reference, treated: Floats, k: int, caliper: float) -> Ma
         parts = [listed.take(~growing[listed.treated])]
         for size in np.unique(sizes[growing]):
             asked = np.flatnonzero(growing & (sizes == size))
-            distances, rows = controls.nearest(treated[asked], int(size))
+            distances, rows = controls.index.nearest(treated[asked], int(size))
             is_near = distances <= caliper
             parts.append(Matches(asked[np.nonzero(is_near)[0]], rows[is_near], distances[is_near]))
             bounds[asked] = np.where(is_near[:, -1] & (size < n), distances[:, -1], np.inf)

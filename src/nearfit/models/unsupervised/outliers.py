@@ -108,7 +108,7 @@ def _distinct_radii(reference: Reference, rows: Ints, k: int) -> Floats:
     n_others = min(k, len(distinct) - 1)
     if not n_others:
         return np.ones(len(rows))
-    return distinct.nearest(reference.matrix[rows], n_others + 1)[0][:, -1] * n_others / k
+    return distinct.index.nearest(reference.matrix[rows], n_others + 1)[0][:, -1] * n_others / k
 
 
 def _columns_to_blame(
@@ -117,7 +117,7 @@ def _columns_to_blame(
     """Name, for each odd query, the terms in which it differs most from its neighbours, as in "mass, sex"."""
     labels = [*map(term_label, reference.encoder.terms)]
     transform = reference.transform
-    norm = transform.norm if reference.is_by_column else Euclidean().norm(transform)
+    norm = transform.norm if reference.index.is_by_column else Euclidean().norm(transform)
     by_label = np.argsort(labels)  # which settles a tie between columns
     places = np.argsort(by_label)[reference.encoder.terms_of_columns]
     named = np.full((len(queries), min(_MOST_NAMED, len(labels))), -1)

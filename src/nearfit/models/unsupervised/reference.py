@@ -16,7 +16,7 @@ from nearfit.data.encoder_fitting import learn_encoder
 from nearfit.data.source import InMemory
 from nearfit.errors import NearfitError, choose
 from nearfit.models.fitting import in_metric_order
-from nearfit.neighbors.index import NeighborIndex, without_own
+from nearfit.neighbors.index import ContentOrderedIndex
 from nearfit.neighbors.metrics import as_metric
 from nearfit.neighbors.neighborhood import RADIUS_SLACK, Neighborhood
 from nearfit.neighbors.rules import LocalRule
@@ -25,8 +25,7 @@ from nearfit.neighbors.transform import ScaledTransform
 from nearfit.options import as_distance, as_k, check_k
 from nearfit.runtime.progress import stage
 from nearfit.search.duplicates import as_cells, find_copies
-from nearfit.search.radius import check_room, largest_norm
-from nearfit.search.searcher import Searcher
+from nearfit.search.radius import check_room
 from nearfit.tables.table import Table
 
 _PAIR_BYTES = 48  # as found, as renumbered, and in the answer
@@ -81,26 +80,16 @@ class Reference:
         """The user's own values, gaps included."""
         return self.encoder.table_of(self.rows)
 
-    @property
-    def is_by_column(self) -> bool:
-        """Whether distance is measured between the matrix's own columns, and not in some embedding."""
-        return not self.encoder.sparse_width and self.transform.points(first := self.matrix[:1]) is first
+    @cached_property
+    def index(self) -> ContentOrderedIndex:
+        return ContentOrderedIndex(self.rows, self.transform)
 
     def take(self, rows: Ints) -> "Reference":
         """Return some rows, numbered afresh, on the scale of all."""
         return replace(self, rows=replace(self.rows.take(rows), numbers=np.arange(len(rows))))
 
     def distinct(self) -> "Reference":
-        return self.take(find_copies(as_cells(self.points(self.matrix))).first_rows)
-
-    def nearest(self, queries: Floats, k: int) -> tuple[Floats, Ints]:
-        norms, places = self._searcher.nearest(self.points(queries), k)
-        return self.transform.distances(norms), self.rows.content_order.rows.take(places)
-
-    def within(self, queries: Floats, radius: float) -> tuple[Ints, Floats, Ints]:
-        reach = largest_norm(self.transform.distances, radius * RADIUS_SLACK)
-        starts, norms, places = self._searcher.within(self.points(queries), reach)
-        return starts, self.transform.distances(norms), self.rows.content_order.rows.take(places)
+        return self.take(find_copies(as_cells(self.index.points_of(self.matrix))).first_rows)
 
     def shares(self, queries: Floats | None, k: int) -> list[Shares]:
         """Find the neighbours of each query, or of each row among the others.
@@ -113,32 +102,8 @@ class Reference:
             return Shares(hood.positions, hood.rows.numbers[hood.voters], hood.distances, rule.weights(hood))
 
         if queries is None:
-            return self._index.search(self.matrix, rule.reach, shares_in, self.rows)
-        return self._index.search(queries, rule.reach, shares_in)
-
-    def points(self, queries: Floats) -> Floats:
-        points = self.transform.points(queries)
-        return points if self._columns is None else points.take(self._columns, axis=1)
-
-    @cached_property
-    def _columns(self) -> Ints | None:
-        """The order in which to add up the columns, lest the table's own decide ties by rounding."""
-        if not self.is_by_column:
-            return None
-        order = self.rows.content_order.columns
-        return order[np.argsort(order >= self.transform.n_numbers, kind="stable")]
-
-    @cached_property
-    def _searcher(self) -> Searcher:
-        norm = self.transform.norm
-        points = self.points(self.matrix.take(self.rows.content_order.rows, axis=0))
-        if self._columns is None:
-            return self.transform.searcher(points)
-        return Searcher(points, norm._replace(scale=norm.scale[self._columns]))
-
-    @cached_property
-    def _index(self) -> NeighborIndex:
-        return NeighborIndex(self.rows, self.transform)
+            return self.index.search(self.matrix, rule.reach, shares_in, self.rows)
+        return self.index.search(queries, rule.reach, shares_in)
 
     def __getstate__(self) -> dict:
         return {field.name: getattr(self, field.name) for field in fields(self)}  # without what is cached
@@ -203,16 +168,13 @@ def check_size(reference: Reference, queries: Floats | None, k: int) -> None:
 def find_nearest(reference: Reference, queries: Floats | None, k: int) -> tuple[Floats, Ints]:
     check_size(reference, queries, k)
     with stage("Finding neighbours", 1):
-        if queries is None:
-            return without_own(*reference.nearest(reference.matrix, int(k) + 1))
-        return reference.nearest(queries, int(k))
+        return reference.index.nearest(queries, int(k))
 
 
 def find_within(reference: Reference, queries: Floats | None, radius: float) -> Pairs:
+    radius = as_distance("radius", radius) * RADIUS_SLACK
     with stage("Finding neighbours", 1):
-        found = Pairs(
-            *reference.within(reference.matrix if queries is None else queries, as_distance("radius", radius))
-        )
+        found = Pairs(*reference.index.within(reference.matrix if queries is None else queries, radius))
     if queries is not None:
         return found
     is_other = found.rows != found.queries
