@@ -17,6 +17,7 @@ from nearfit.neighbors.scaling import as_scaling
 from nearfit.neighbors.transform import Metric
 from nearfit.options import Choice, TieBreak, Ties, as_k
 
+MAX_COMPARABLES = 1000
 CHOICES: dict[str, type[Choice]] = {"weights": Kernel, "aggregate": Aggregator, "metric": Metric}
 
 
@@ -33,6 +34,8 @@ class Settings:
     tie_break: TieBreak
     seed: int
     class_weight: object
+    comparables: int | None = None  # the rows that an automatic prediction rests on, if the user says
+    signs: tuple[tuple[str, int], ...] = ()  # columns whose adjustments must rise (1) or fall (−1) with them
 
     @classmethod
     def read(
@@ -47,6 +50,8 @@ class Settings:
         class_weight: object = None,
         random_state: object = None,
         radius: object = None,
+        comparables: object = None,
+        signs: object = None,
     ) -> "Settings":
         """Check the options of `nearfit.knn`, and tell from them which kind of model is asked for."""
         is_automatic = all(option is None for option in (k, weights, aggregate, metric, radius))
@@ -63,6 +68,10 @@ class Settings:
                 f"ask for the textbook method too, with {typed('k', 'auto')} or a number.",
                 option="scale" if ties == "share" else "ties",
             )
+        for option, value in (("comparables", comparables), ("signs", signs)):
+            if value is not None and not is_automatic:
+                fault = f"is for the automatic model. Leave it out, or leave out {typed('k')} and its kin."
+                raise bad_value(option, ..., fault)
         return cls(
             is_automatic=is_automatic,
             ks=_ks(k),
@@ -73,6 +82,8 @@ class Settings:
             tie_break=_among("tie_break", tie_break, TieBreak),
             seed=_seed(random_state),
             class_weight=class_weight,
+            comparables=_comparables(comparables),
+            signs=_signs(signs),
         )
 
 
@@ -96,6 +107,30 @@ def _ks(k: Any) -> tuple[int, ...]:
         return ()
     is_several = not isinstance(k, str) and np.iterable(k)
     return tuple(sorted({as_k(each) for each in (list(k) if is_several else []) or [k]}))
+
+
+def _comparables(count: Any) -> int | None:
+    if count is None:
+        return None
+    if not isinstance(count, Integral) or isinstance(count, bool) or not 1 <= int(count) <= MAX_COMPARABLES:
+        raise bad_value(
+            "comparables", count, f"is not a number of rows. Choose from 1 to {MAX_COMPARABLES:,}."
+        )
+    return int(count)
+
+
+def _signs(signs: Any) -> tuple[tuple[str, int], ...]:
+    if signs is None:
+        return ()
+    if not isinstance(signs, Mapping):
+        raise bad_value(
+            "signs", signs, "does not give columns their signs. Pass a dict such as {'area': +1}."
+        )
+    for name, sign in signs.items():
+        if not isinstance(sign, Real) or isinstance(sign, bool) or sign not in (1, -1):
+            fault = f"{typed('signs')} has {sign!r} for {name!r}. Give +1 if more of it adds, or -1 if it takes away."
+            raise NearfitError(fault, option="signs", column=str(name))
+    return tuple((str(name), int(sign)) for name, sign in signs.items())
 
 
 def _seed(random_state: Any) -> int:
