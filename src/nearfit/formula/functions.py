@@ -209,6 +209,11 @@ def _geo(_: Memory, lat: Column, lon: Column) -> list[Floats]:
                 f"row {row_number(faults[0])} has the {name} {degrees[faults[0]]:g}. "
                 "Give latitude and then longitude, both in degrees."
             )
+    return on_globe(latitude, longitude)
+
+
+def on_globe(latitude: Floats, longitude: Floats) -> list[Floats]:
+    """Return the three coordinates, in kilometres from the Earth's centre, of places given in degrees."""
     up = np.radians(np.where(np.isnan(longitude), np.nan, latitude))
     around = np.radians(longitude)
     direction = np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)

@@ -51,13 +51,23 @@ class Calibration:
     transform: Transform | None = None  # under which near rows are taken to have like errors
     by_columns: bool = True  # whether the spread has an effect for each column; before format 3 it had not
 
-    def margins(self, queries: Floats, predictions: Floats, level: float) -> Floats:
+    def margins(
+        self, queries: Floats, predictions: Floats, level: float, allows_for_time: bool = True
+    ) -> Floats:
         """Return how far from its prediction the truth may be, as (query, target)."""
         rank = self.rank(level)
-        if self.rows.times is not None:
+        if allows_for_time and self.rows.times is not None:
             rank = min(len(self.rows) - 1, rank + self._allowance_for_time(rank))
         limit = np.partition(self._number_scores, rank, axis=0)[rank]
         return self._spread.at(queries, predictions) * limit + _PREDICTION_ROUNDING * np.abs(predictions)
+
+    def offsets(self, queries: Floats, predictions: Floats, probabilities: Sequence[float]) -> Floats:
+        """Return what to add to a prediction for each of its quantiles, as (query, target, probability)."""
+        signs = np.sign(self.rows.targets - self.predictions)
+        ascending = np.sort(signs * self._number_scores, axis=0)
+        # A quantile in the lower half is ranked from the top, so that both tails err on the safe side.
+        ranks = [self.rank(p) if p >= 0.5 else len(ascending) - 1 - self.rank(1 - p) for p in probabilities]
+        return self._spread.at(queries, predictions)[..., None] * ascending[ranks].T
 
     def highest_scores(
         self, probabilities: Floats, order: Sequence[int], level: float, by_class: bool

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from nearfit.tables.columns import Label
 from nearfit.tables.table import Table
 
 TOO_FAR = "it is far from every training row"
+_QUANTILE_LEVEL = 0.8  # of the interval by whose widening quantiles are widened
 _CLUSTER_LEVEL, _CLUSTER_WIDENING = 0.8, 1.5  # a new cluster is unfamiliar if it widens that limit so much
 
 
@@ -133,10 +135,27 @@ class NeighborModel:
         predictions = forecast.values
         margins = self.calibrated().margins(forecast.queries, predictions, level)
         self._widen(margins, forecast, level)
+        return self._floored(predictions, np.stack([-margins, margins], axis=-1))
+
+    def quantiles(self, forecast: Forecast, probabilities: Sequence[float]) -> Floats:
+        """Return the quantiles of each row's target, as (row, target, probability)."""
+        calibration, predictions = self.calibrated(), forecast.values
+        offsets = calibration.offsets(forecast.queries, predictions, probabilities)
+        # Where an interval is widened, the quantiles move out too, as those of a normal distribution would.
+        level = min(_QUANTILE_LEVEL, len(calibration.rows) / (len(calibration.rows) + 1))
+        usual = calibration.margins(forecast.queries, predictions, level, allows_for_time=False)
+        widened = calibration.margins(forecast.queries, predictions, level)
+        self._widen(widened, forecast, level)
+        normal = NormalDist()
+        steps = np.array([normal.inv_cdf(p) for p in probabilities]) / normal.inv_cdf((1 + level) / 2)
+        return self._floored(predictions, offsets + (widened - usual)[..., None] * steps)
+
+    def _floored(self, predictions: Floats, offsets: Floats) -> Floats:
+        """Add (row, target, any) offsets to the predictions, but stay above 0 if all training targets do."""
         if self.lowest_targets is None:
             self.lowest_targets = self.source.range_of(lambda rows: rows.targets)[0]
         floor = np.where(self.lowest_targets >= 0, np.minimum(predictions, 0), -np.inf)
-        return np.stack([np.maximum(predictions - margins, floor), predictions + margins], axis=-1)
+        return np.maximum(predictions[..., None] + offsets, floor[..., None])
 
     def sets(self, forecast: Forecast, level: float, by_class: bool | None = None) -> Bools:
         """Return which classes are in each row's set."""

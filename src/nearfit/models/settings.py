@@ -1,6 +1,7 @@
 """A user's options for a nearest-neighbour model, checked."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, get_args
@@ -128,7 +129,7 @@ def _signs(signs: Any) -> tuple[tuple[str, int], ...]:
         )
     for name, sign in signs.items():
         if not isinstance(sign, Real) or isinstance(sign, bool) or sign not in (1, -1):
-            fault = f"{typed('signs')} has {sign!r} for {name!r}. Give +1 if more of it adds, or -1 if it takes away."
+            fault = f"{typed('signs')} has {sign!r} for {name!r}. Give +1 if more of it adds, and else -1."
             raise NearfitError(fault, option="signs", column=str(name))
     return tuple((str(name), int(sign)) for name, sign in signs.items())
 

@@ -205,6 +205,14 @@ def unique_name(name: str, taken: Container[str], numbered: bool = True) -> str:
 
 def latitude_first(names: Sequence[str]) -> list[int]:
     """Return the positions of the names in order, but with latitude first if they show that longitude is."""
-    words = [re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower() for name in names]
-    latitudes = [bool(_LATITUDE.search(name)) - bool(_LONGITUDE.search(name)) for name in words]
-    return sorted(range(len(names)), key=lambda position: -latitudes[position])
+    order = {"latitude": 0, None: 1, "longitude": 2}
+    return sorted(range(len(names)), key=lambda position: order[coordinate_named(names[position])])
+
+
+def coordinate_named(name: str) -> str | None:
+    """Return "latitude" or "longitude" if a column's name says that it is one of them."""
+    words = re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    is_latitude = bool(_LATITUDE.search(words))
+    return (
+        None if is_latitude == bool(_LONGITUDE.search(words)) else "latitude" if is_latitude else "longitude"
+    )
