@@ -38,7 +38,9 @@ def place_columns(encoder: Encoder) -> tuple[str, str] | None:
 
 def _place_terms(encoder: Encoder) -> list[int]:
     """Return the position of the one `geo` term, or those of the latitude and the longitude, or none."""
-    places, latitudes, longitudes = [], [], []
+    places: list[int] = []
+    latitudes: list[int] = []
+    longitudes: list[int] = []
     for j, position in enumerate(encoder.numbers):
         feature = encoder.features[position]
         term = encoder.terms[feature.term]
