@@ -2,6 +2,7 @@ import io
 from pathlib import Path
 
 import polars as pl
+import pyreadstat
 import pytest
 from polars.testing import assert_frame_equal
 
@@ -41,6 +42,13 @@ def test_impute_fills_in_no_formula_from_the_file_itself(nearfit, dtype):
     lines = nearfit("impute d -k 1").out.splitlines()
     assert lines == ["x,kind", "1,=cmd|'/c calc'!A0", "2,'=cmd|'/c calc'!A0", "9,b"]
     assert nearfit("impute d -k 1 --json").json[1]["kind"] == "=cmd|'/c calc'!A0"
+
+
+def test_impute_writes_a_labelled_column_as_labels_throughout(nearfit):
+    frame = pl.DataFrame({"x": [1.0, 2, 9], "area": [0.0, None, 1]})
+    pyreadstat.write_sav(frame, "d.sav", variable_value_labels={"area": {0: "West", 1: "East"}})
+    assert nearfit("impute d.sav -k 1").out.split() == ["x,area", "1.0,West", "2.0,West", "9.0,East"]
+    assert [row["area"] for row in nearfit("impute d.sav -k 1 --json").json] == ["West", "West", "East"]
 
 
 def test_impute_writes_a_duration_that_reads_again(nearfit):

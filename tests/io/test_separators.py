@@ -37,6 +37,21 @@ def test_names_and_row_labels_may_have_spaces(file):
     assert table.to_dict(as_series=False) == {"mpg": [21, 18.1], "Top speed": [110, 95]}
 
 
+def test_a_word_before_the_name_of_a_right_aligned_column_belongs_to_it(file):
+    table = read_table(file("state      trail  votes\nOhio       Paper      5\nIowa    No Paper      6\n"))
+    assert table.rows() == [("Ohio", "Paper", 5), ("Iowa", "No Paper", 6)]
+
+
+def test_a_word_midway_between_two_columns_is_refused(file):
+    with pytest.raises(NearfitError, match="looks like aligned text"):
+        read_table(file("id    wall     heat\n 1   brick hot air\n 2   stone hot oil\n"))
+
+
+def test_a_comma_in_every_aligned_row_is_no_separator(file):
+    table = read_table(file("city        n\nAmes, IA    5\nErie, PA    6\n"))
+    assert table.to_dict(as_series=False) == {"city": ["Ames, IA", "Erie, PA"], "n": [5, 6]}
+
+
 def test_a_note_across_the_columns_is_refused_and_then_skipped(file, remedied):
     named, table = remedied(file(HEADER + RED * 3 + "\nSource: the league's own tables\n"))
     assert (named, table.rows()) == ({"skip_rows": [-1]}, ROWS[:1] * 3)

@@ -173,6 +173,8 @@ def impute_file(data: str, formula: str, search: Search, reading: Reading, k: in
     def filled(batch: Batch, name: str, rows: Ints, values: Column | Vectors) -> pl.Series:
         cells = batch.cells[batch.origins[name]]
         typed = batch.typed[name]
+        if holds_text(typed) and not holds_text(cells):  # codes with labels, and labels fill the gaps
+            cells = typed
         if not writes_types and holds_text(cells):
             cells = cells.cast(pl.String)
             style = styles.setdefault(name, _Style(batch.dialect.decimal))

@@ -59,7 +59,7 @@ def check_no_preamble(head: str, text: Text) -> None:
         lines = text.skipped.line_at(np.arange(preamble[0].count("\n")) + 1).tolist()
         closing_fence = text.skipped.count_lines() if "```" in preamble[0] else None
         raise NearfitError(
-            f"{text.name} is JSON among lines that are none. "
+            f"{text.name} has lines around its JSON that are no part of it. "
             f"Leave them out with {text.skipped.remedy(lines, footer_start=closing_fence)}.",
             option="skip_rows",
         )

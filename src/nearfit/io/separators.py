@@ -38,13 +38,13 @@ def find_splitting(head: str, given: str | None, name: str) -> tuple[Splitting, 
     separator = given or _likeliest_separator(head)
     if separator == " " and _has_empty_cells(head):
         return Splitting(" "), head
-    is_unsplit = given is None and separator != " " and _is_one_column(head, separator)
+    is_unsplit = given is None and separator != " " and not _separates(head, separator)
     if (separator == " " or is_unsplit) and _has_spaces_in_aligned_cells(head):
         if fixed := _fixed_widths(head):
             return fixed
-        if is_unsplit:
+        if is_unsplit or _would_pass_for_row_labels(head):
             raise NearfitError(
-                f"{name} looks like aligned text, but no places are blank in all its lines. Save it as CSV, "
+                f"{name} looks like aligned text, but its columns cannot be told apart. Save it as CSV, "
                 f"or leave out the lines that cross the columns with {typed('skip_rows')}. "
                 f"If it has only one column, give {typed('separator', 'tab')}.",
                 option="separator",
@@ -93,9 +93,26 @@ def _first_lines(head: str) -> list[str]:
     return head.split("\n", HEAD_ROWS)[:HEAD_ROWS]
 
 
-def _is_one_column(head: str, separator: str) -> bool:
+def _separates(head: str, separator: str) -> bool:
+    """Return whether a separator stands between cells, and not just inside some aligned ones."""
     lines = [line for line in _first_lines(head) if line.strip()]
-    return 2 * sum(separator in line for line in lines) < len(lines)
+    if 2 * sum(separator in line for line in lines) < len(lines):
+        return False
+    if not lines or separator in lines[0] or not _PADDING.search(lines[0]):
+        return True
+    # The first line may be the header of aligned text, unless the padding mostly lies beside separators.
+    around_padding = re.findall(r"(\S)  +(?=(\S))", "\n".join(lines[1:]))
+    pads_separators = 2 * sum(separator in pair for pair in around_padding) >= len(around_padding)
+    return pads_separators or not _has_spaces_in_aligned_cells(head)
+
+
+def _would_pass_for_row_labels(head: str) -> bool:
+    """Return whether every row has one word more than the header, though its first stands under a name."""
+    header, *rows = (line for line in _first_lines(head) if line.strip() and not line.startswith("#"))
+    if any(len(row.split()) != len(header.split()) + 1 for row in rows):
+        return False
+    label = rows[0].split()[0]
+    return bool(header[: rows[0].index(label) + len(label)].strip())
 
 
 def _widths(head: str) -> set[int]:
@@ -184,17 +201,22 @@ def _cuts_between_columns(lines: Sequence[str]) -> list[int]:
     edges = np.flatnonzero(np.diff(is_filled.any(axis=0), prepend=False, append=False))
     spans = [slice(start, stop) for start, stop in edges.reshape(-1, 2).tolist()]
 
+    def is_column(places: slice) -> bool:
+        is_named = is_filled[0, places].any() or places.start == 0  # row labels need no name
+        return bool(is_named and is_filled[1:, places].any())
+
     cuts: list[int] = []
     for left, span in pairwise(spans):
-        is_named = is_filled[0, span].any()
-        column_so_far = slice(cuts[-1] if cuts else 0, left.stop)
-        both_have_cells = is_filled[1:, column_so_far].any() and is_filled[1:, span].any()
         # A name or a cell of several words may leave one place blank in all lines by chance.
-        if span.start == left.stop + 1 and not (is_named and both_have_cells):
-            continue
-        if not is_named:
-            return []
+        if span.start == left.stop + 1:
+            column_so_far = slice(cuts[-1] if cuts else 0, left.stop)
+            if not (is_column(column_so_far) and is_column(span)):
+                continue
+            if is_filled[0, column_so_far].any() and not is_filled[0, left].any():
+                return []  # the words without a name could belong to either neighbour
         cuts.append((left.stop + span.start) // 2)
+    if not all(is_filled[0, start:stop].any() for start, stop in pairwise([*cuts, width])):
+        return []
     table = _with_tabs_at(cuts, "\n".join(lines[:HEAD_ROWS]))
     has_merged_columns = any(_PADDING.search(cell) for cell in re.split("[\t\n]", table))
     return [] if has_merged_columns else cuts
