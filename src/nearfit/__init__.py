@@ -15,7 +15,7 @@ _HOMES = {
     "LocalPolynomial": "neighbors.local",
     "Quantile": "neighbors.aggregators",
     "TrimmedMean": "neighbors.aggregators",
-    "knn": "api.model",
+    "knn": "api.knn",
     "lm": "api.linear",
     "glm": "api.generalized",
     "anova": "api.linear",

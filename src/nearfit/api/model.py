@@ -1,6 +1,6 @@
-"""`knn`, and the nearest-neighbour model that users hold."""
+"""The nearest-neighbour model that users hold."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property, partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -9,34 +9,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nearfit.api.predictor import Predictor, lazy_on_dask
-from nearfit.api.rows import open_rows
 from nearfit.arrays import Bools, Floats
-from nearfit.data.encoder_fitting import learn_response, read_responses
 from nearfit.data.source import InMemory
 from nearfit.errors import NearfitError, typed
 from nearfit.formula.variable import ResponseScale
 from nearfit.io.inputs import as_table
 from nearfit.models.decisions import Policy
 from nearfit.models.description import describe
-from nearfit.models.fitting import encode_and_fit
 from nearfit.models.knn import NeighborModel
-from nearfit.models.settings import Settings
 from nearfit.options import (
-    Aggregate,
-    ClassWeight,
     Costs,
     Data,
-    Distance,
     FilePath,
     Frame,
-    K,
-    RandomState,
-    Scale,
     Task,
-    TieBreak,
-    Ties,
-    Time,
-    Weights,
 )
 from nearfit.presentation import answers
 from nearfit.presentation.printouts import model_text
@@ -51,96 +37,6 @@ if TYPE_CHECKING:
 
     from nearfit.api.evaluation import Evaluation
     from nearfit.api.inspection import ColumnWeights, Effects, Tuning
-
-
-def knn(
-    formula: str,
-    data: Data,
-    k: K | None = None,
-    *,
-    radius: float | None = None,
-    weights: "Weights | None" = None,
-    aggregate: "Aggregate | None" = None,
-    metric: "Distance | None" = None,
-    scale: Scale = "auto",
-    ties: Ties = "share",
-    tie_break: TieBreak = "nearest",
-    class_weight: ClassWeight | None = None,
-    random_state: "RandomState | None" = None,
-    sample_weight: str | None = None,
-    groups: str | None = None,
-    time: Time = None,
-    keep: str | Sequence[str] = (),
-    task: Task | None = None,
-    n_jobs: int | None = None,
-    progress: bool = False,
-) -> "KNNModel":
-    """Fit a nearest-neighbour model.
-
-    It tunes itself, unless `k`, `radius`, `weights`, `aggregate` or `metric` asks for the textbook method.
-
-    Parameters
-    ----------
-    formula : str
-        As in R: "y ~ a + b", or "y ~ . - name". A column's name alone means "name ~ .".
-    data : table or path
-        A pandas, polars, Arrow or Dask table, a dict of columns, or a file.
-    k : int, "auto" or list of int
-        The number of neighbours, or those to choose from. The textbook method's default is "auto".
-    radius : float, optional
-        In place of k: all rows within this scaled distance, or the nearest row if there is none.
-    weights : str or function
-        How distance makes a neighbour count: "uniform" (the default), "distance", "tricube" and more.
-    aggregate : str, Quantile, TrimmedMean, LocalPolynomial or function
-        How the targets become a prediction: "mean" (the default), "median", "mode" or "harmonic".
-    metric : str or Minkowski
-        "euclidean" (the default), "manhattan", "chebyshev", "cosine", "mahalanobis", "hamming", "gower" or
-        "haversine".
-    scale : "auto", bool, "robust" or "range"
-        What each numeric column is divided by, in the textbook method. "auto" suits the metric.
-    ties : "share", "all" or "first"
-        What rows that tie for the last place get, in the textbook method.
-    tie_break : "nearest" or "random"
-        Which class wins a tied vote.
-    class_weight : "balanced" or dict, optional
-        Multiplies the weight of each class's rows.
-    random_state : int, optional
-        The seed for `tie_break="random"`.
-    sample_weight : str, optional
-        A column of row weights.
-    groups : str, optional
-        A column whose rows are held out together, such as one patient's.
-    time : str or False, optional
-        The column that puts the rows in time order, so that later rows are held out from earlier ones.
-        The default is the table's date column, unless there are `groups`. False means no order.
-    keep : list of str
-        Columns to store and to show in explanations, such as an address. `.` does not make them predictors.
-    task : "regression" or "classification", optional
-        The default goes by the response.
-    n_jobs : int, optional
-        Threads. The default is all the cores that the process may use, and respects OMP_NUM_THREADS.
-    progress : bool
-        Show progress bars for long work.
-
-    Returns
-    -------
-    KNNModel
-
-    Examples
-    --------
-    >>> model = nf.knn("mpg ~ horsepower + weight", "examples/auto.csv", k=5)
-    >>> model.predict({"horsepower": 98, "weight": 2800}).round(1)
-    array([...])
-    """
-    settings = Settings.read(
-        k, weights, aggregate, metric, scale, ties, tie_break, class_weight, random_state, radius
-    )
-    with working(n_jobs, progress):
-        _, draft, source = open_rows(formula, data, sample_weight, groups, keep, time)
-        draft = learn_response(draft, source, task, settings.is_aggregated)
-        return KNNModel(
-            encode_and_fit(*read_responses(draft, source, class_weight), settings), n_jobs
-        )._read_like(data)
 
 
 class KNNModel(Predictor):

@@ -15,6 +15,7 @@ from nearfit.tables.table import Table, joined_tables
 
 if TYPE_CHECKING:
     from nearfit.data.ordering import ContentOrder
+    from nearfit.data.restrictions import Condition
 
 _BY_ROW = ("numbers", "matrix", "targets", "weights", "groups", "times")  # the arrays with an entry per row
 _MIN_RELATIVE_WEIGHT = 1e-150  # its square is still above 0
@@ -37,6 +38,7 @@ class Dataset:
     n_levels: tuple[int, ...] = ()  # of each of the last columns, which hold codes
     groups: Ints | None = None  # any integers, equal for the rows of one group
     times: Floats | None = None
+    conditions: tuple["Condition", ...] = ()  # that a row must meet, in any search, to be a query's neighbour
 
     @classmethod
     def of_table(cls, table: Table) -> "Dataset":

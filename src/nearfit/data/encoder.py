@@ -1,11 +1,12 @@
 """The frozen encoding from a table to the matrix in which neighbours are sought.
 
 Each *term* of the formula gives one or more *features*: one for `area` or `log(price)`, two for `poly(x, 2)`,
-and one for each part of a vector or a place. The matrix has a row for each row of the table, and three blocks
+and one for each part of a vector or a place. The matrix has a row for each row of the table, and four blocks
 of columns:
 
     numbers   one for each feature that is not coded. A missing value is filled with the training median.
     flags     one for each of those that had missing values in training: 1 where it is missing, or else 0.
+    keys      those that the restrictions compare (see `restrictions`). They are not predictors or features.
     codes     one for each coded feature, however many levels it has. Its values run from 0 to n_levels - 1.
 
 So `~ area + town + age`, where some ages are missing, gives the columns area, age, "age is missing" and town.
@@ -21,6 +22,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -28,6 +30,7 @@ import numpy as np
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.data.dataset import Dataset
 from nearfit.data.response import Response
+from nearfit.data.restrictions import Condition, Restriction, restricted_columns
 from nearfit.errors import NearfitError, row_number
 from nearfit.formula import Variable
 from nearfit.search.matrices import checked_floats, is_sparse, stacked
@@ -49,6 +52,7 @@ from nearfit.tables.table import MatrixColumns, Table
 
 Term = tuple[Variable, ...]
 FeatureKind = Kind | Literal["vector"]
+NO_OWNER = -1  # stands for the feature, or the term, of a key
 LARGEST = 1e300  # the largest size of a value in the matrix, which leaves room for sums and differences
 
 
@@ -263,7 +267,7 @@ class Omissions:
 class Encoder:
     """An encoder turns any table with the training table's columns into a matrix.
 
-    A draft has only the fields up to `omissions`. `encoder_fitting` learns the others from the rows.
+    A draft has only the fields up to `restrictions`. `encoder_fitting` learns the others from the rows.
     """
 
     formula: str
@@ -271,6 +275,7 @@ class Encoder:
     terms: tuple[Term, ...]
     kept: tuple[str, ...] = ()  # columns that are shown with the rows, and are no predictors
     omissions: Omissions = Omissions()
+    restrictions: tuple[Restriction, ...] = ()  # on which rows may be neighbours
     features: tuple[Feature, ...] = ()
     kinds: tuple[tuple[str, ReadKind | None], ...] = ()  # how to read each source column from a file
     verbatim: tuple[str, ...] = ()  # the source columns that the matrix holds as they are
@@ -289,7 +294,7 @@ class Encoder:
         """
         matrix, _ = self._matrix(rows.table, rows.numbers)
         rest = rows.table.snapshot(name for name in self.shown if name not in self._verbatim)
-        return replace(rows, matrix=matrix, table=rest, n_levels=self.n_levels)
+        return replace(rows, matrix=matrix, table=rest, n_levels=self.n_levels, conditions=self.conditions)
 
     def filled(self, matrix: Floats) -> Floats:
         """Return a copy of the matrix with each NaN replaced by the median of its column."""
@@ -318,7 +323,7 @@ class Encoder:
     def is_missing(self, matrix: Floats) -> Bools:
         """Return which (row, feature) cells of encoded training rows were missing."""
         is_missing = np.zeros((len(matrix), len(self.features)), bool)
-        flags, codes = np.hsplit(matrix[:, len(self.numbers) :], [len(self.flagged)])
+        _, flags, _, codes = np.hsplit(matrix, [len(self.numbers), self.keys.start, self.keys.stop])
         is_missing[:, self.flagged] = flags > 0
         is_missing[:, self.coded] = codes == [len(self.features[i].levels) for i in self.coded]
         return is_missing
@@ -332,8 +337,8 @@ class Encoder:
 
     @cached_property
     def sources(self) -> tuple[str, ...]:
-        """The sources are the columns of the table that the terms read."""
-        return source_columns(self.terms)
+        """The sources are the columns of the table that the terms or the restrictions read."""
+        return tuple(dict.fromkeys([*source_columns(self.terms), *restricted_columns(self.restrictions)]))
 
     @cached_property
     def shown(self) -> tuple[str, ...]:
@@ -355,6 +360,23 @@ class Encoder:
         """These positions in `features` are those of the matrix's block of codes."""
         return [i for i, feature in enumerate(self.features) if feature.is_coded]
 
+    @cached_property
+    def keys(self) -> range:
+        """These columns of the matrix are its block of keys."""
+        start = len(self.numbers) + len(self.flagged)
+        return range(start, start + sum(restriction.width for restriction in self.restrictions))
+
+    @cached_property
+    def conditions(self) -> tuple[Condition, ...]:
+        """The conditions are the restrictions in terms of the matrix."""
+        starts = accumulate((each.width for each in self.restrictions), initial=self.keys.start)
+        return tuple(each.condition(start) for each, start in zip(self.restrictions, starts))
+
+    @cached_property
+    def is_predictor(self) -> Bools:
+        """Every column of the matrix is a predictor, except for the keys."""
+        return self.owners != NO_OWNER
+
     @property
     def n_levels(self) -> tuple[int, ...]:
         """Each column of codes has this many levels. Missing, if training had it, is the last."""
@@ -362,13 +384,14 @@ class Encoder:
 
     @cached_property
     def owners(self) -> Ints:
-        """The owner of a column of the matrix is the position of the feature behind it."""
-        return np.array([*self.numbers, *self.flagged, *self.coded], np.int64)
+        """The owner of a column of the matrix is the position of the feature behind it, or `NO_OWNER`."""
+        return np.array([*self.numbers, *self.flagged, *[NO_OWNER] * len(self.keys), *self.coded], np.int64)
 
     @cached_property
     def terms_of_columns(self) -> Ints:
-        """Each column of the matrix comes from the term at this position in `terms`."""
-        return np.array([feature.term for feature in self.features])[self.owners]
+        """Each column of the matrix comes from the term at this position in `terms`, or has `NO_OWNER`."""
+        terms = np.array([feature.term for feature in self.features])
+        return np.where(self.is_predictor, terms[self.owners], NO_OWNER)
 
     @cached_property
     def vectors(self) -> list[Ints]:
@@ -393,7 +416,7 @@ class Encoder:
         """A float matrix of the columns with these names is its own encoding. None means that none is."""
         is_plain = all(feature.kind in _PLAIN_KINDS for feature in self.features) and not self.flagged
         is_bare = all(bare_name(term) is not None for term in self.terms)
-        return self.sources if is_plain and is_bare else None
+        return self.sources if is_plain and is_bare and not self.restrictions else None
 
     def _matrix(self, table: Table, numbers: Ints | None = None) -> tuple[Floats, bool]:
         """Return the matrix of a table, and whether NaN is left in it.
@@ -410,13 +433,14 @@ class Encoder:
         return matrix, not is_finite
 
     def _stacked(self, table: Table) -> Floats:
-        """Encode each feature, and lay out the three blocks of the matrix."""
+        """Encode each feature, and lay out the blocks of the matrix."""
         pairs = zip(self.features, self._columns(table), strict=True)
         values = [feature.values(column) for feature, column in pairs]
         numbers = [values[i] for i in self.numbers]
         flags = [np.isnan(values[i]) for i in self.flagged]
+        keys = [key for restriction in self.restrictions for key in restriction.values(table)]
         codes = [values[i] for i in self.coded]
-        return stacked([*numbers, *flags, *codes])
+        return stacked([*numbers, *flags, *keys, *codes])
 
     def _refuse_infinite(self, matrix: Floats, numbers: Ints | None) -> None:
         """Raise an error for the first value beyond ±`LARGEST`, if there is one."""
@@ -425,6 +449,9 @@ class Encoder:
             return
         row, column = infinite[0]
         label = self.features[self.owners[column]].label
+        if column in self.keys:
+            key_labels = [each.label for each in self.restrictions for _ in range(each.width)]
+            label = key_labels[column - self.keys.start]
         raise NearfitError(
             f"Column {label!r} is infinite, or beyond ±{LARGEST:g}, in row "
             f"{row_number(row) if numbers is None else numbers[row]}. "

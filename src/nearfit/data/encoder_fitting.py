@@ -38,6 +38,12 @@ from nearfit.data.response import (
     has_many_values,
     rows_of_few_values,
 )
+from nearfit.data.restrictions import (
+    Restriction,
+    refuse_restricted_response,
+    restricted_columns,
+    why_identifier,
+)
 from nearfit.data.screening import identifiers
 from nearfit.data.source import RowSource
 from nearfit.errors import NearfitError, bad_value
@@ -87,12 +93,21 @@ def check_predictors(terms: Terms, with_offsets: bool = False) -> None:
         )
 
 
-def draft_encoder(terms: Terms, source: RowSource, response: Response, kept: Sequence[str] = ()) -> Encoder:
+def draft_encoder(
+    terms: Terms,
+    source: RowSource,
+    response: Response,
+    kept: Sequence[str] = (),
+    restrictions: Sequence[Restriction] = (),
+) -> Encoder:
     """Return an encoder that has learned nothing yet, but is without the identifiers that `.` reached."""
     if not len(source.example):
         raise NearfitError("The table has no rows. Pass one with at least one row to learn from.")
     reached_by_dot = [name for name in source_columns(terms.terms) if name not in terms.named]
+    refuse_restricted_response(restrictions, terms.responses)
+    matched = {each.variable.name for each in restrictions if each.option in ("same", "different")}
     left_out = identifiers(source, reached_by_dot)
+    left_out |= source.judge_columns([name for name in reached_by_dot if name in matched], why_identifier)
     used = tuple(term for term in terms.terms if left_out.keys().isdisjoint(source_columns([term])))
     if not used:
         raise NearfitError(
@@ -101,7 +116,8 @@ def draft_encoder(terms: Terms, source: RowSource, response: Response, kept: Seq
             + ". Name the columns to use after the ~."
         )
     response = replace(response, variables=terms.responses)
-    return Encoder(terms.text, response, used, tuple(kept), Omissions(columns=tuple(left_out.items())))
+    omissions = Omissions(columns=tuple(left_out.items()))
+    return Encoder(terms.text, response, used, tuple(kept), omissions, tuple(restrictions))
 
 
 def learn_response(draft: Encoder, source: RowSource, task: object, is_aggregated: bool) -> Encoder:
@@ -193,12 +209,15 @@ def read_responses(
 def learn_encoder(draft: Encoder, source: RowSource) -> tuple[Encoder, RowSource]:
     """Return the finished encoder and the encoded rows, given what `read_responses` returned."""
     terms = tuple(tuple(map(source.learn, term)) for term in draft.terms)
+    restrictions = tuple(replace(each, variable=source.learn(each.variable)) for each in draft.restrictions)
 
     def labelled_columns(table: Table) -> list[tuple[str, Column]]:
-        return [labelled for term in terms for labelled in evaluate_term(term, table)]
+        predictors = [labelled for term in terms for labelled in evaluate_term(term, table)]
+        keys = [(each.label, column) for each in restrictions for column in each.columns(table)]
+        return [*predictors, *keys]
 
     examples = source.examples(labelled_columns).table
-    encoder = described(replace(draft, terms=terms), examples)
+    encoder = described(replace(draft, terms=terms, restrictions=restrictions), examples)
     encoder, source = encode_rows(encoder, source)
     if encoder.response.group_column is not None:
         _require_several_groups(source)
@@ -233,7 +252,8 @@ def described(encoder: Encoder, table: Table) -> Encoder:
         kinds: tuple[tuple[str, ReadKind], ...] = tuple((name, "real") for name in table.names)
         return replace(encoder, features=features, kinds=kinds, verbatim=table.names)
 
-    encoder = replace(encoder, features=describe_features(encoder.terms, table))
+    restrictions = tuple(restriction.learn(table) for restriction in encoder.restrictions)
+    encoder = replace(encoder, features=describe_features(encoder.terms, table), restrictions=restrictions)
     first_values: Any = getattr(table.any_column(encoder.sources[0]), "values", None)
     return replace(
         encoder,
@@ -245,7 +265,7 @@ def described(encoder: Encoder, table: Table) -> Encoder:
 
 def _is_plain_matrix(encoder: Encoder, table: Table) -> bool:
     """Return whether the table is a matrix of finite floats, whose columns are the terms as they are."""
-    if not isinstance(table.columns, MatrixColumns):
+    if not isinstance(table.columns, MatrixColumns) or encoder.restrictions:
         return False
     if tuple(map(bare_name, encoder.terms)) != table.names:
         return False
@@ -256,7 +276,7 @@ def _is_plain_matrix(encoder: Encoder, table: Table) -> bool:
 def _reading_kinds(encoder: Encoder, table: Table) -> tuple[tuple[str, ReadKind | None], ...]:
     """Return how to read each source column from a file, or None for one that only empty features use."""
     used_terms = [encoder.terms[feature.term] for feature in encoder.features if not feature.is_empty]
-    used_columns = set(source_columns(used_terms))
+    used_columns = {*source_columns(used_terms), *restricted_columns(encoder.restrictions)}
     sources = Table(encoder.sources, [table.any_column(name) for name in encoder.sources], table.n_rows)
     return tuple(
         (name, kind if name in used_columns else None) for name, kind in sources.reading_kinds.items()

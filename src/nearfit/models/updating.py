@@ -248,7 +248,8 @@ def _holds_values_of(model: NeighborModel, removed: Floats, kept: Floats) -> boo
 def _encoded_as_before(encoder: Encoder, rows: Dataset) -> tuple[Encoder, InMemory]:
     """Encode the rows with the codes that the model learned. A level that is gone keeps only its code."""
     features = []
-    for old, new in zip(encoder.features, described(encoder, rows.table).features, strict=True):
+    fresh = described(encoder, rows.table)
+    for old, new in zip(encoder.features, fresh.features, strict=True):
         present = set(new.levels if old.is_coded else old.levels)
         levels = (level if level in present else f"(removed {i})" for i, level in enumerate(old.levels))
         features.append(replace(old, levels=tuple(levels)))
@@ -256,7 +257,7 @@ def _encoded_as_before(encoder: Encoder, rows: Dataset) -> tuple[Encoder, InMemo
     verbatim = tuple(
         name for name, column in columns.items() if is_verbatim(column) and not column.missing.any()
     )
-    encoder = replace(encoder, features=tuple(features), verbatim=verbatim)
+    encoder = replace(encoder, features=tuple(features), verbatim=verbatim, restrictions=fresh.restrictions)
     rows = encoder.encoded(rows)
     # The old medians may be values of removed rows.
     encoder = replace(encoder, medians=Medians(partial(medians_of, InMemory(rows))))

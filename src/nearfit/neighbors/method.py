@@ -5,11 +5,11 @@ runs that over any number of queries, for training rows in memory or on Dask.
 """
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from nearfit.arrays import Floats, Ints
+from nearfit.arrays import Bools, Floats, Ints
 from nearfit.data.dataset import Dataset
 from nearfit.data.source import InMemory, RowSource
 from nearfit.data.splitter import Splitter
@@ -25,6 +25,7 @@ class Predictions(NamedTuple):
     values: Floats  # (query, output): numbers, or class probabilities before tied votes are settled
     class_distances: Floats  # (query, class): the weighted distance of each class's voters
     nearest: Floats  # the distance to the nearest row
+    is_unmatched: Bools  # no training row meets the restrictions
 
 
 class Pairs(NamedTuple):
@@ -49,6 +50,8 @@ class Method(ABC):
 
     transform: Transform
     limits: Floats | None = None  # (low or high, target), which predictions are kept within
+    # Whether a query for which no row qualifies still rests on its nearest rows. If not, `pairs` has none.
+    uses_rows_if_unmatched: ClassVar[bool] = True
 
     @property
     @abstractmethod
@@ -122,16 +125,18 @@ class Method(ABC):
         values = np.empty((len(queries), rows.n_outputs))
         class_distances = np.empty((len(queries), rows.n_classes))
         nearest = np.empty(len(queries))
+        is_unmatched = np.empty(len(queries), bool)
 
         def fill(hood: Neighborhood) -> None:
             weights = self.weights(hood)
             values[hood.positions] = self.combine(hood, weights)
             nearest[hood.positions] = hood.distances[:, 0]
+            is_unmatched[hood.positions] = hood.is_unmatched
             if rows.n_classes:
                 class_distances[hood.positions] = hood.tally(weights * hood.distances)
 
         NeighborIndex.of(source, self.transform).search(queries, self.reach, fill, own)
-        return Predictions(values, class_distances, nearest)
+        return Predictions(values, class_distances, nearest, is_unmatched)
 
     def pairs(self, source: InMemory, queries: Floats, labels: Ints | None) -> Pairs:
         """List every query's neighbours, by query and then nearest first."""
@@ -141,6 +146,8 @@ class Method(ABC):
         def pairs_of(hood: Neighborhood) -> Pairs:
             weights = self.weights(hood)
             is_voter = (hood.nearer < reach.k) & (hood.mass > 0)
+            if not self.uses_rows_if_unmatched:
+                is_voter[hood.is_unmatched] = False
             asked = np.repeat(hood.positions, is_voter.sum(axis=1))
             if self.adjusts:
                 wanted = None if labels is None else labels[hood.positions]

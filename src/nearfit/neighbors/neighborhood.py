@@ -23,6 +23,7 @@ from nearfit.search.space import EPSILON, NO_ROW
 
 RADIUS_SLACK = 1 + 1e-12  # 0.4 is within 0.3 of 0.1, though not in float64
 
+_BY_QUERY = ("positions", "queries", "outputs", "is_unmatched")
 _BY_SLOT = ("distances", "voters", "targets", "mass", "nearer", "tied")
 
 
@@ -61,6 +62,7 @@ class Neighborhood:
     transform: Any  # the `Transform` of the method that searched
     outputs: Singles  # of each query: see `Transform.points_and_outputs`
     row_outputs: Singles  # of each of `rows`
+    is_unmatched: Bools  # by query: no row meets the restrictions, so these are its nearest rows without them
     radius: float | None = None  # beyond which only the nearest rows have mass
 
     def votes(self, k: int, ties: Ties, strengths: Floats | float) -> Floats:
@@ -95,7 +97,7 @@ class Neighborhood:
 
     def take(self, is_kept: Bools) -> "Neighborhood":
         """Return the neighbourhood of some of the queries."""
-        return self._changed(("positions", "queries", "outputs", *_BY_SLOT), lambda values: values[is_kept])
+        return self._changed((*_BY_QUERY, *_BY_SLOT), lambda values: values[is_kept])
 
     def in_row_order(self) -> "Neighborhood":
         """Break every tie, so that of rows that are equally far, the one with the lower number is nearer."""

@@ -162,6 +162,7 @@ class Voters:
             transform,
             found.outputs,
             self.outputs,
+            np.zeros(len(voters), bool),
             reach.radius,
         )
         return hood.take(~is_open) if n_open else hood, is_open

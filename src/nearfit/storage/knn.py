@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder, Feature, Medians, Omissions
 from nearfit.data.encoder_fitting import class_sizes
 from nearfit.data.response import Response
+from nearfit.data.restrictions import Option, Restriction
 from nearfit.data.source import InMemory
 from nearfit.errors import require
 from nearfit.models.conformal import Calibration
@@ -70,6 +71,15 @@ _FEATURE = record(
     is_empty=FLAG,
     continues=FLAG,
 )
+_RESTRICTION = record(
+    Restriction,
+    option=word(*get_args(Option)),
+    variable=VARIABLE,
+    limit=REAL,
+    is_duration=FLAG,
+    kind=word(*NUMBER_KINDS),
+    levels=many(LABEL),
+)
 ENCODER = record(
     Encoder,
     formula=TEXT,
@@ -77,6 +87,7 @@ ENCODER = record(
     terms=TERMS,
     kept=many(TEXT),
     omissions=_OMISSIONS,
+    restrictions=many(_RESTRICTION),
     features=many(_FEATURE),
     kinds=many(pair(TEXT, optional(word(*NUMBER_KINDS, *CATEGORY_KINDS, "vector", "verbatim")))),
     verbatim=many(TEXT),

@@ -133,10 +133,12 @@ class Blend(Method):
         return tuple(search for view in self.views for search in view.searches)
 
     def combine_all(self, source: InMemory, queries: Floats, own: Dataset | None) -> Predictions:
-        values, class_distances, nearest = zip(
+        values, class_distances, nearest, is_unmatched = zip(
             *(view.combine_all(source, queries, own) for view in self.views)
         )
-        return Predictions(np.sum(values, axis=0), np.sum(class_distances, axis=0), nearest[0])
+        return Predictions(
+            np.sum(values, axis=0), np.sum(class_distances, axis=0), nearest[0], is_unmatched[0]
+        )
 
     def pairs(self, source: InMemory, queries: Floats, labels: Ints | None) -> Pairs:
         """List a row once though it is a neighbour in several views, at its distance in the first of them."""
