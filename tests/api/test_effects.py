@@ -33,6 +33,6 @@ def test_two_classes_get_the_log_odds_of_the_positive_one(data):
     assert effects.table().filter(pl.col("label") == "b")["effect"].item() > 0
 
 
-def test_a_textbook_model_says_that_it_has_no_trend(data):
+def test_a_textbook_model_says_that_it_has_no_additive_model(data):
     with pytest.raises(nf.NearfitError, match="Only the automatic model has one"):
         _ = nf.knn("y ~ .", data, k=3).effects

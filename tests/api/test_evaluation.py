@@ -28,7 +28,7 @@ def test_numbers_get_scikit_learns_metrics_on_the_scale_of_the_response(fit):
     for name, metric in expected.items():
         assert getattr(scores, name) == scores.to_dict()[name] == pytest.approx(metric(*pair))
     assert isinstance(scores.table(), pd.DataFrame)
-    assert "of log(mpg), except that MAPE is of mpg" in repr(scores)
+    assert "of log(mpg), except that MAPE and the ratios are of mpg" in repr(scores)
 
 
 def test_classes_get_scikit_learns_metrics():
@@ -180,3 +180,69 @@ def test_rows_that_are_alike_by_chance_are_not_training_rows():
     coins = pd.DataFrame(np.random.default_rng(0).integers(2, size=(400, 6)), columns=[*"abcdey"])
     model = nf.knn("y ~ .", coins[:200], k=5)
     assert (model.evaluate(coins[200:]).n_in_training, model.evaluate(coins[:200]).n_in_training) == (0, 200)
+
+
+# A model that predicts `value` for each sale, and sales whose ratios are 1.2, 1, 0.9 and 0.8.
+SALES = {"value": [120.0, 200, 360, 640], "price": [100.0, 200, 400, 800], "town": ["b", "a", "b", None]}
+VALUED = {"value": SALES["value"], "price": SALES["value"]}
+
+
+@pytest.mark.parametrize("scale", ["response", "original"])
+@pytest.mark.parametrize("fit", [nf.lm, lambda *given: nf.knn(*given, k=1)])
+def test_the_ratio_study_is_of_the_amounts_and_matches_a_calculation_by_hand(fit, scale):
+    scores = fit("log(price) ~ log(value)", VALUED).evaluate(SALES, scale=scale)
+    assert scores.median_ratio == pytest.approx(0.95)
+    assert scores.cod == pytest.approx(100 * (0.25 + 0.05 + 0.05 + 0.15) / 4 / 0.95)
+    assert scores.prd == pytest.approx(0.975 / (1320 / 1500))
+    values = [113.1579, 205.2632, 389.4737, 736.8421]  # half the price, and half the value over 0.95
+    slope = np.polyfit(np.log2(values), np.array([0.25, 0.05, -0.05, -0.15]) / 0.95, 1)[0]
+    assert scores.prb == scores.to_dict()["prb"] == pytest.approx(slope, rel=1e-5)
+    assert "13.2%" in repr(scores)
+    if scale == "original":
+        assert scores.mae == pytest.approx((20 + 0 + 40 + 160) / 4)
+        assert scores.table()["target"].to_list() == ["price"]
+
+
+def test_there_is_no_ratio_study_unless_all_targets_are_positive():
+    scores = nf.lm("z ~ x", LINE).evaluate(LINE, by="c")
+    assert np.isnan(scores.cod) and "cod" not in scores.table().columns and "COD" not in repr(scores)
+
+
+def test_each_level_is_scored_as_its_rows_alone_would_be(tmp_path):
+    model, sales = nf.lm("log(price) ~ log(value)", VALUED), pd.DataFrame(SALES)
+    sales.to_csv(tmp_path / "sales.csv", index=False)
+    scores = model.evaluate(tmp_path / "sales.csv", scale="original", by="town")
+    table = scores.table()
+    assert table["town", "n"].rows() == [("a", 1), ("b", 2), (None, 1)]
+    alone = model.evaluate(sales[sales.town == "b"], scale="original")
+    assert_allclose(table["rmse", "cod", "prd", "prb"].row(1), [alone.rmse, alone.cod, alone.prd, alone.prb])
+    assert scores.n == 4 and "(missing)" in repr(scores)
+    assert json.loads(json.dumps(scores.to_dict(), allow_nan=False))["rows"][0]["town"] == "a"
+
+
+@pytest.mark.parametrize(
+    "fit", [lambda *given: nf.glm(*given, "binomial"), lambda *given: nf.knn(*given, k=5)]
+)
+def test_classes_are_scored_by_level_too(fit):
+    cars = pd.read_csv(EXAMPLES / "mtcars.csv")
+    model = fit("am ~ wt", cars)
+    scores = model.evaluate(cars, by="cyl", threshold=0.3)
+    alone = model.evaluate(cars[cars.cyl == 8], threshold=0.3)
+    last = scores.table().iloc[-1]
+    assert (last.cyl, last.n, last.accuracy, last.recall) == (8, 14, alone.accuracy, alone.recall)
+    assert "cyl  Rows  Accuracy" in repr(scores)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("y ~ x", {"by": "town"}, "by='town' is no column"),
+        ("y ~ x", {"by": ["c"]}, "one column"),
+        ("y ~ x", {"scale": "dollars"}, "scale='dollars' is not known"),
+        ("I(1 / y) ~ x", {"scale": "original"}, "the response is"),
+        ("c ~ x", {"scale": "original"}, "is for numbers"),
+    ],
+)
+def test_a_wrong_scale_or_column_of_levels_is_refused(formula, options, message):
+    with pytest.raises(nf.NearfitError, match=message):
+        nf.knn(formula, LINE, k=1).evaluate(LINE, **options)

@@ -32,3 +32,11 @@ def test_info_describes_every_family(nearfit, file, family):
     model, facts = nf.load(file), nearfit(f"info {file} --json").json
     assert (facts["type"], facts["needs"]) == (family, model.kinds)
     assert nearfit(f"info {file}").out.startswith(f"{model!r}\nColumns that new rows need")
+
+
+def test_evaluate_takes_a_scale_and_a_column_of_levels(nearfit, refusal):
+    nearfit("fit auto.csv log(mpg)~weight -k 9 -o logs.nf")
+    rows = nearfit("evaluate logs.nf auto.csv --scale original --by origin --json").json["rows"]
+    expected = nf.load("logs.nf").evaluate("auto.csv", scale="original", by="origin")
+    assert rows == expected.table().to_dicts() and len(rows) == 3
+    assert "Did you mean 'origin'?" in refusal("evaluate logs.nf auto.csv --by orign")

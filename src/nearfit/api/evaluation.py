@@ -4,16 +4,22 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from nearfit.api.display import Result, records
+import numpy as np
+
+from nearfit.api.display import Result
 from nearfit.options import FilePath, Frame
 from nearfit.presentation import printouts
 from nearfit.tables.columns import level_text
 from nearfit.tables.frames import to_frame
-from nearfit.validation.evaluation import TestRows
-from nearfit.validation.metrics import ClassScores, NumberScores, Scores
+from nearfit.tables.table import unique_name
+from nearfit.validation.evaluation import Judged
+from nearfit.validation.metrics import ClassScores, NumberScores
+from nearfit.validation.ratios import RatioStudy
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_ERRORS = ("mse", "rmse", "mae", "r2", "mape")
 
 
 class Evaluation(Result):
@@ -35,23 +41,25 @@ class Evaluation(Result):
     task: str
     _METRICS: tuple[str, ...]
 
-    def __init__(self, scores: Scores, rows: TestRows) -> None:
+    def __init__(self, judged: Judged) -> None:
+        rows = judged.rows
         self.n = rows.n_scored
         self.n_in_training = rows.n_in_training
         self.n_without_response = rows.n_without_response
         self.n_without_prediction = rows.n_without_prediction
-        self._scores = scores
+        self._scores = judged.scores
         self._rows = rows
+        self._by = judged.by
 
     def table(self) -> Frame:
-        """Give the metrics, with a row for each target or class.
+        """Give the metrics, with a row for each target or class. With `by`, there is a row for each level.
 
         Examples
         --------
         >>> nf.lm("mpg ~ wt", "examples/mtcars.csv").evaluate({"wt": 2, "mpg": 27}).table().columns
-        ['target', 'mse', 'rmse', 'mae', 'r2', 'mape']
+        ['target', 'mse', 'rmse', 'mae', 'r2', 'mape', 'median_ratio', 'cod', 'prd', 'prb']
         """
-        return to_frame(self._columns(), self._rows.library)
+        return to_frame(self._table_columns(), self._rows.library)
 
     def plot(self, path: FilePath | None = None) -> "Figure":
         """Draw predicted against actual values; for classes, confusion, ROC, precision and calibration.
@@ -68,19 +76,41 @@ class Evaluation(Result):
     def _columns(self) -> dict[str, Any]: ...
 
     @abstractmethod
+    def _level_columns(self, scores: Any) -> dict[str, Any]:
+        """Return the lines of the table that one level's scores give."""
+
+    @abstractmethod
+    def _printed_metrics(self) -> tuple[str, ...]:
+        """Name the metrics that the printout shows for each level."""
+
+    @abstractmethod
     def _lines(self) -> list[str]: ...
 
     @abstractmethod
     def _notes(self) -> list[str]: ...
 
+    def _table_columns(self) -> dict[str, Any]:
+        if (by := self._by) is None:
+            return self._columns()
+        parts = [self._level_columns(scores) for scores in by.scores]
+        metrics = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        n_lines = len(next(iter(parts[0].values())))
+        level_of_line = np.repeat(np.arange(len(parts)), n_lines)
+        name = unique_name(by.name, {"n", *metrics}, numbered=False)
+        return {name: by.levels.take(level_of_line), "n": np.take(by.counts, level_of_line)} | metrics
+
     def _text(self) -> str:
-        return printouts.evaluation_text(self.task, self._rows, self._lines(), self._notes())
+        lines = self._lines()
+        if self._by is not None:
+            lines += ["", *printouts.level_score_lines(self._table_columns(), self._printed_metrics())]
+        return printouts.evaluation_text(self.task, self._rows, lines, self._notes())
 
     def _facts(self) -> Mapping[str, Any]:
         names = ("task", "n", "n_without_response", "n_without_prediction", "n_in_training", *self._METRICS)
         facts = {name: getattr(self, name) for name in names}
         return facts | {
-            "rows": records(self._columns()),
+            "by": self._by and self._by.name,
+            "rows": to_frame(self._table_columns(), "polars").to_dicts(),
             "notes": printouts.training_row_notes(self._rows) + self._notes(),
         }
 
@@ -91,9 +121,11 @@ class NumberEvaluation(Evaluation):
     Attributes
     ----------
     mse, rmse, mae, r2 : float, or an array for several targets
-        On the scale of the response, such as `log(y)`.
+        On the scale of the response, such as `log(y)`, or with `scale="original"` on that of `y`.
     mape : likewise
         A fraction, of the column's own amounts.
+    median_ratio, cod, prd, prb : likewise
+        The IAAO's ratio study of those amounts, with `cod` in percent. NaN unless all targets are positive.
 
     Examples
     --------
@@ -102,17 +134,30 @@ class NumberEvaluation(Evaluation):
     """
 
     task = "regression"
-    _METRICS = ("mse", "rmse", "mae", "r2", "mape")
+    _METRICS = (*_ERRORS, *RatioStudy._fields)
     _scores: NumberScores
 
-    def __init__(self, scores: NumberScores, rows: TestRows) -> None:
-        super().__init__(scores, rows)
-        each = (getattr(scores, name) for name in self._METRICS)
-        self.mse, self.rmse, self.mae, self.r2, self.mape = (v.item() if len(v) == 1 else v for v in each)
+    def __init__(self, judged: Judged) -> None:
+        super().__init__(judged)
+        self.mse, self.rmse, self.mae, self.r2, self.mape = map(self._metric, _ERRORS)
+        self.median_ratio, self.cod, self.prd, self.prb = map(self._metric, RatioStudy._fields)
+
+    def _metric(self, name: str) -> Any:
+        values = self._columns().get(name, np.full(len(self._scores.targets), np.nan))
+        return values.item() if len(values) == 1 else values
 
     def _columns(self) -> dict[str, Any]:
-        metrics = {name: getattr(self._scores, name).copy() for name in self._METRICS}
-        return {"target": list(self._scores.targets)} | metrics
+        return self._level_columns(self._scores)
+
+    def _level_columns(self, scores: NumberScores) -> dict[str, Any]:
+        metrics = {name: getattr(scores, name) for name in _ERRORS}
+        if self._scores.ratios and scores.ratios:
+            metrics |= scores.ratios._asdict()
+        return {"target": list(scores.targets)} | {name: values.copy() for name, values in metrics.items()}
+
+    def _printed_metrics(self) -> tuple[str, ...]:
+        target = ("target",) if len(self._scores.targets) > 1 else ()
+        return (*target, "rmse", "mae", *(RatioStudy._fields if self._scores.ratios else ("r2", "mape")))
 
     def _lines(self) -> list[str]:
         return printouts.number_score_lines(self._scores)
@@ -151,8 +196,9 @@ class ClassEvaluation(Evaluation):
     )
     _scores: ClassScores
 
-    def __init__(self, scores: ClassScores, rows: TestRows) -> None:
-        super().__init__(scores, rows)
+    def __init__(self, judged: Judged) -> None:
+        super().__init__(judged)
+        scores = self._scores
         self.accuracy = scores.accuracy
         self.classes = scores.classes
         self.confusion = scores.confusion
@@ -167,6 +213,14 @@ class ClassEvaluation(Evaluation):
         metrics = {name: values.copy() for name, values in self._scores.by_class.items()}
         return {"class": [level_text(c) for c in self.classes], **metrics, "n": self.confusion.sum(axis=1)}
 
+    def _level_columns(self, scores: ClassScores) -> dict[str, Any]:
+        metrics = {name: getattr(scores, name) for name in ("accuracy", "log_loss", "brier", "cost")}
+        return {name: [value] for name, value in (metrics | scores.overall).items()}
+
+    def _printed_metrics(self) -> tuple[str, ...]:
+        cost = () if self._scores.decisions.costs is None else ("cost",)
+        return ("accuracy", "brier", *cost, "precision", "recall", "auc")
+
     def _lines(self) -> list[str]:
         return printouts.class_score_lines(self._scores)
 
@@ -174,8 +228,6 @@ class ClassEvaluation(Evaluation):
         return printouts.class_score_notes(self._scores)
 
 
-def as_evaluation(scores: Scores, rows: TestRows) -> Evaluation:
+def as_evaluation(judged: Judged) -> Evaluation:
     """Wrap scores in the result that suits their task."""
-    if isinstance(scores, ClassScores):
-        return ClassEvaluation(scores, rows)
-    return NumberEvaluation(scores, rows)
+    return ClassEvaluation(judged) if isinstance(judged.scores, ClassScores) else NumberEvaluation(judged)

@@ -231,6 +231,7 @@ class GeneralizedFit(Fit[GeneralizedModel]):
         positive: Label | None = None,
         costs: "Costs | None" = None,
         threshold: float | None = None,
+        by: str | None = None,
     ) -> "Evaluation":
         """Score the predictions for rows whose response is known.
 
@@ -245,6 +246,8 @@ class GeneralizedFit(Fit[GeneralizedModel]):
             The cost of each (actual, predicted) mistake; others cost 1. The cheapest class is predicted.
         threshold : float, optional
             In place of `costs`: the positive class is predicted from this probability up.
+        by : str, optional
+            A column of `test`. The printout and `table()` then have a row for each of its levels.
 
         Returns
         -------
@@ -258,10 +261,11 @@ class GeneralizedFit(Fit[GeneralizedModel]):
         1.0
         """
         from nearfit.api.evaluation import as_evaluation
-        from nearfit.validation.evaluation import evaluate_linear
+        from nearfit.validation.evaluation import Request, evaluate_linear
 
         test = self._in_memory(test, "evaluate")
-        return as_evaluation(*evaluate_linear(self.core, test, Policy(positive, costs, threshold)))
+        request = Request(Policy(positive, costs, threshold), by=by)
+        return as_evaluation(evaluate_linear(self.core, test, request))
 
     def _from_link(self, scale: LinkScale) -> Callable[[Floats], Floats]:
         return choose("scale", scale, {"response": self.core.family.mean, "link": lambda eta: eta})

@@ -135,10 +135,11 @@ class ColumnWeights(Result, Mapping[str, float]):
 
 
 class Effects(Result):
-    """What each column adds to the automatic model's trend, against an average row.
+    """What each column adds to the additive model within an automatic model, against an average row.
 
-    It is in the units of the response, or for classes in log-odds. The neighbours then correct the trend, so
-    a prediction is not the sum of its effects. They describe the training rows, and are no proof of cause.
+    It is in the units of the response, or for classes in log-odds. The networks and the comparables then
+    correct the additive model, so a prediction is not the sum of its effects: `reasons` gives that split.
+    Effects describe the training rows, and are no proof of cause.
 
     Attributes
     ----------

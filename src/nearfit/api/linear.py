@@ -11,7 +11,6 @@ from nearfit.arrays import Floats
 from nearfit.errors import NearfitError
 from nearfit.formula.variable import ResponseScale
 from nearfit.io.inputs import as_table
-from nearfit.models.decisions import Policy
 from nearfit.models.linear import summary
 from nearfit.models.linear.anova import nested_anova, nested_deviance, sequential_anova
 from nearfit.models.linear.distributions import f_p_value
@@ -193,13 +192,19 @@ class LinearFit(Fit[LinearModel]):
         limits = self.core.predict_interval(as_table(new, self.kinds), level, kind, weights)
         return inverse.limits(limits) if inverse else limits
 
-    def evaluate(self, test: "Data") -> "Evaluation":
+    def evaluate(
+        self, test: "Data", *, scale: ResponseScale = "response", by: str | None = None
+    ) -> "Evaluation":
         """Score the predictions for rows whose response is known.
 
         Parameters
         ----------
         test : table or path
             Rows that the model was not fitted to, with their response.
+        scale : "response" or "original"
+            "original" gives the errors in the column's own units, where the response is its log or root.
+        by : str, optional
+            A column of `test`. The printout and `table()` then have a row for each of its levels.
 
         Returns
         -------
@@ -211,10 +216,10 @@ class LinearFit(Fit[LinearModel]):
         2
         """
         from nearfit.api.evaluation import as_evaluation
-        from nearfit.validation.evaluation import evaluate_linear
+        from nearfit.validation.evaluation import Request, evaluate_linear
 
         test = self._in_memory(test, "evaluate")
-        return as_evaluation(*evaluate_linear(self.core, test, Policy()))
+        return as_evaluation(evaluate_linear(self.core, test, Request(scale=scale, by=by)))
 
     def _headline(self) -> tuple[str, str]:
         return "Linear model", f"R-squared {self.r2:.4g}; residual standard error {self.sigma:.4g}"

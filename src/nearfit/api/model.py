@@ -387,6 +387,8 @@ class KNNModel(Predictor):
         positive: Label | None = None,
         costs: Costs | None = None,
         threshold: float | None = None,
+        scale: ResponseScale = "response",
+        by: str | None = None,
     ) -> "Evaluation":
         """Score the predictions for a table or file that holds the true responses too.
 
@@ -399,6 +401,10 @@ class KNNModel(Predictor):
             The cost of each (actual, predicted) mistake; others cost 1. The cheapest class is predicted.
         threshold : float, optional
             In place of `costs`: the positive class is predicted from this probability up.
+        scale : "response" or "original"
+            "original" gives the errors in the column's own units, where the response is its log or root.
+        by : str, optional
+            A column of `test`. The printout and `table()` then have a row for each of its levels.
 
         Returns
         -------
@@ -411,12 +417,12 @@ class KNNModel(Predictor):
         2.0
         """
         from nearfit.api.evaluation import as_evaluation
-        from nearfit.validation.evaluation import evaluate_neighbors
+        from nearfit.validation.evaluation import Request, evaluate_neighbors
 
         test = self._in_memory(test, "evaluate")
-        policy = Policy(positive, costs, threshold)
+        request = Request(Policy(positive, costs, threshold), scale, by)
         with working(self.n_jobs, progress):
-            return as_evaluation(*evaluate_neighbors(self.core, test, policy))
+            return as_evaluation(evaluate_neighbors(self.core, test, request))
 
     @cached_property
     def tuning(self) -> "Tuning":
@@ -435,7 +441,7 @@ class KNNModel(Predictor):
 
     @property
     def effects(self) -> "Effects":
-        """How the automatic model's trend moves with each column, with `.table()` and `.plot()`."""
+        """How the additive model moves with each column, with `.table()` and `.plot()`."""
         from nearfit.api.inspection import Effects
 
         with working(self.n_jobs):

@@ -24,6 +24,10 @@ from nearfit.cli.flags import (
 from nearfit.cli.terminal import busy, show_json, show_result
 from nearfit.errors import NearfitError, bad_value, typed
 
+_Scale = Annotated[
+    str | None, Option(metavar="NAME", help="original undoes a log() or sqrt() of the response.")
+]
+
 
 def predict(
     model: Model,
@@ -42,9 +46,7 @@ def predict(
     confidence: Annotated[
         bool, Option("--confidence", help="For a linear model: limits for the mean, not for a new row.")
     ] = False,
-    scale: Annotated[
-        str | None, Option(metavar="NAME", help="original undoes a log() or sqrt() of the response.")
-    ] = None,
+    scale: _Scale = None,
     costs: Costs = None,
     threshold: Threshold = None,
     positive: Positive = None,
@@ -162,6 +164,10 @@ def evaluate(
     positive: Positive = None,
     costs: Costs = None,
     threshold: Threshold = None,
+    scale: _Scale = None,
+    by: Annotated[
+        str | None, Option(metavar="COLUMN", help="Add the scores of each level of this column.")
+    ] = None,
     as_json: Json = False,
     plot: Annotated[
         str | None, plot_flag("predicted against actual, or confusion, ROC, precision and calibration")
@@ -175,6 +181,7 @@ def evaluate(
 
     \b
       nearfit evaluate cars.nf test.csv --plot errors.png
+      nearfit evaluate houses.nf test.csv --scale original --by town
       nearfit evaluate loans.nf test.csv --positive bad --costs bad:good=9
     """
     from nearfit.api.linear import LinearFit
@@ -186,7 +193,10 @@ def evaluate(
         policy = given(positive=positive, costs=costs, threshold=threshold)
         if isinstance(loaded := load_model(model), LinearFit):
             Policy(**policy).check(has_classes=False)
-        evaluation = loaded.evaluate(reading.file(data), **policy)
+        if scale is not None and _model_type(loaded) == "glm":
+            raise bad_value("scale", scale, "is not for a generalised linear model. Leave it out.")
+        options = {} if scale is None else {"scale": scale}
+        evaluation = loaded.evaluate(reading.file(data), by=by, **policy, **options)
         if plot:
             evaluation.plot(plot)
     show_result(evaluation, as_json)

@@ -13,6 +13,7 @@ from nearfit.models.knn import NeighborModel
 from nearfit.neighbors.comparables import Comparables, comparables
 from nearfit.tables.columns import Categories, Column, Label, Numbers, level_text
 from nearfit.tables.table import Table, unique_name
+from nearfit.validation.truth import inverses_for
 
 Columns = dict[str, Column | np.ndarray]
 
@@ -46,9 +47,7 @@ def names_by_target(model: NeighborModel, stem: str) -> list[str]:
 
 def inverses(model: NeighborModel, scale: str) -> list[Inverse | None]:
     """Return the functions that bring each target to the scale that the user asked for."""
-    if model.classes and scale != "response":
-        raise bad_value("scale", scale, "is for numbers, and this model predicts classes. Leave it out.")
-    return [variable.inverse_for(scale) for variable in model.encoder.response.variables]
+    return inverses_for(model.encoder.response.variables, model.classes, scale)
 
 
 def rescaled(values: Floats, undoing: list[Inverse | None]) -> Floats:

@@ -3,14 +3,15 @@
 It loads neither scikit-learn nor matplotlib, since every model imports it.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nearfit.arrays import Floats, Ints
-from nearfit.errors import first_few
+from nearfit.errors import first_few, typed
+from nearfit.presentation.cells import cell_texts
 from nearfit.tables.columns import level_text
 from nearfit.tables.formatting import (
     LOSSES,
@@ -33,11 +34,32 @@ if TYPE_CHECKING:
 MAX_KS = 12
 MAX_EFFECTS = 24
 MAX_CLASSES = 30
+MAX_LEVELS = 60
 MAX_CONFUSED_CLASSES = 12
 MAX_CORRELATED = 20
 _SHOWN = 12
 _listed = partial(first_few, limit=_SHOWN)
 _BAR = 24
+# The heading of each column of scores, and the way to write its values.
+_METRICS: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "n": ("Rows", "{:,}".format),
+    "target": ("Target", str),
+    "mse": ("MSE", amount),
+    "rmse": ("RMSE", amount),
+    "mae": ("MAE", amount),
+    "r2": ("R-squared", share),
+    "mape": ("MAPE", percent),
+    "median_ratio": ("Median ratio", share),
+    "cod": ("COD", lambda cod: percent(cod / 100)),
+    "prd": ("PRD", share),
+    "prb": ("PRB", share),
+    "accuracy": ("Accuracy", share),
+    "brier": ("Brier score", partial(amount, digits=3)),
+    "cost": ("Cost", amount),
+    "precision": ("Precision", share),
+    "recall": ("Recall", share),
+    "auc": ("AUC", share),
+}
 
 
 def model_text(facts: Mapping[str, Any]) -> str:
@@ -178,17 +200,39 @@ def training_row_notes(rows: "TestRows") -> list[str]:
 
 
 def number_score_lines(scores: "NumberScores") -> list[str]:
-    rows = [("", "MSE", "RMSE", "MAE", "R-squared", "MAPE")]
-    for target, mse, rmse, mae, r2, mape in zip(
-        scores.targets, scores.mse, scores.rmse, scores.mae, scores.r2, scores.mape
-    ):
-        rows.append((target, amount(mse), amount(rmse), amount(mae), share(r2), percent(mape)))
-    return align(rows, gap=2)
+    """List each target's errors, and then any ratio study."""
+    errors = {name: getattr(scores, name) for name in ("mse", "rmse", "mae", "r2", "mape")}
+    lines = _metric_lines("", scores.targets, errors)
+    if scores.ratios:
+        columns = [scores.originals.get(target, target) for target in scores.targets]
+        lines += ["", *_metric_lines("Ratio study", columns, scores.ratios._asdict())]
+    return lines
+
+
+def level_score_lines(columns: Mapping[str, Any], metrics: Sequence[str]) -> list[str]:
+    """List some `metrics` of each level, from the table whose first column has the levels."""
+    name, levels = next(iter(columns.items()))
+    labels = [text or "(missing)" for text in cell_texts(levels.take(slice(MAX_LEVELS)))]
+    lines = _metric_lines(name, labels, {metric: columns[metric] for metric in ("n", *metrics)})
+    if (n_hidden := len(levels) - MAX_LEVELS) > 0:
+        lines.append(f"and {n_hidden:,} more; .table() has all")
+    return lines
+
+
+def _metric_lines(corner: str, labels: Sequence[str], metrics: Mapping[str, Any]) -> list[str]:
+    """Lay out a line for each of `labels`, and a column for each metric."""
+    columns = [[corner, *labels]]
+    for name, values in metrics.items():
+        heading, written = _METRICS[name]
+        columns.append([heading, *map(written, values[: len(labels)])])
+    return align(list(zip(*columns)), gap=2)
 
 
 def number_score_notes(scores: "NumberScores") -> list[str]:
+    of_amounts = "MAPE and the ratios are" if scores.ratios else "MAPE is"
     notes = [
-        f"The figures are of {target}, except that MAPE is of {column} itself."
+        f"The figures are of {target}, except that {of_amounts} of {column} itself. "
+        f"For errors in its units, use {typed('scale', 'original')}."
         for target, column in scores.originals.items()
     ]
     for target, n_zeros, r2 in zip(scores.targets, scores.n_zeros, scores.r2):

@@ -1,4 +1,4 @@
-"""Each column's curve in a model's trend, read off at the values of training rows."""
+"""Each column's curve in the additive model, read off at the values of training rows."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -62,8 +62,9 @@ def effects_of(model: NeighborModel) -> Effects:
     method = model.method
     if not (isinstance(method, AutomaticModel) and has_effects(model)):
         raise NearfitError(
-            "This model has no trend, and so no effects. Only the automatic model has one: fit it afresh, "
-            f"without {typed('k')} or another textbook option. plot() draws any model's predictions."
+            "This model has no additive model, and so no effects. Only the automatic model has one: "
+            f"fit it afresh, without {typed('k')} or another textbook option. "
+            "plot() draws any model's predictions."
         )
     encoder = model.encoder
     example = model.source.example

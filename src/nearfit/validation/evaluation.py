@@ -1,7 +1,7 @@
 """The work of `evaluate`: score a model on test rows, and count those that it was fitted to."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -11,18 +11,19 @@ from scipy.special import bdtrc
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.data.dataset import Dataset
 from nearfit.data.ordering import row_keys
-from nearfit.errors import NearfitError
+from nearfit.errors import NearfitError, bad_value, suggest
 from nearfit.io.inputs import as_table
-from nearfit.models.decisions import Policy, cost_matrix, positive_class
+from nearfit.models.decisions import USUAL, Policy, cost_matrix, positive_class
 from nearfit.models.knn import NeighborModel
 from nearfit.models.linear.generalized import GeneralizedModel
 from nearfit.models.linear.model import LinearModel
 from nearfit.options import Data
-from nearfit.tables.columns import Label, Numbers
+from nearfit.tables.columns import Column, Label, Numbers, ReadKind, as_categories
 from nearfit.tables.table import Library, Table
 from nearfit.validation.metrics import Decisions, Scores, score
-from nearfit.validation.truth import Truth, kinds_to_read, read_truth, require_responses
+from nearfit.validation.truth import Truth, inverses_for, kinds_to_read, read_truth, require_responses
 
+MAX_LEVELS = 2_000
 _BY_CHANCE = 1e-4
 _SUCCESS = 1  # the class whose probability a binomial model predicts
 
@@ -45,10 +46,83 @@ class TestRows(NamedTuple):
         return self.n_with_response - self.n_scored
 
 
-def evaluate_neighbors(model: NeighborModel, test: Data, policy: Policy) -> tuple[Scores, TestRows]:
+class Levels(NamedTuple):
+    """The scores of the test rows that have each level of one column."""
+
+    name: str
+    levels: Column  # ascending, and then a missing value if any row has one
+    counts: list[int]
+    scores: list[Scores]
+
+
+class Judged(NamedTuple):
+    """All that `evaluate` finds."""
+
+    scores: Scores
+    rows: TestRows
+    by: Levels | None
+
+
+@dataclass(frozen=True)
+class Request:
+    """The user's options for `evaluate`."""
+
+    policy: Policy = USUAL
+    scale: str = "response"
+    by: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.by, str | None):
+            raise bad_value("by", self.by, "is not a column. Give the name of one column of the test table.")
+
+    def read(self, test: Data, kinds: Mapping[str, ReadKind | None]) -> Table:
+        """Read the test table, in the columns that `kinds` names and that of the levels."""
+        if self.by is None:
+            return as_table(test, kinds)
+        table = as_table(test, {self.by: None, **kinds})
+        if self.by not in table:
+            raise bad_value("by", self.by, f"is no column of the test table. {suggest(self.by, table.names)}")
+        return table
+
+    def judge(
+        self, table: Table, truth: Truth, predicted: Floats, decisions: Decisions | None, rows: TestRows
+    ) -> Judged:
+        """Score the predictions for the truth's rows of `table`: all together, and level by level."""
+        if self.scale == "original" and not truth.classes:
+            predicted = truth.amounts(predicted)
+            truth = truth.as_amounts()
+        scores = score(truth, predicted, decisions)
+        if self.by is None:
+            return Judged(scores, rows, None)
+        column = table[self.by].take(truth.rows)
+        members = _members_by_level(column, self.by)
+        levels = column.take(np.array([each[0] for each in members]))
+        by_level = [
+            score(truth.take(each), predicted[each], decisions and decisions.take(each)) for each in members
+        ]
+        return Judged(scores, rows, Levels(self.by, levels, [*map(len, members)], by_level))
+
+
+def _members_by_level(column: Column, name: str) -> list[Ints]:
+    """Return the positions of each level's rows, and last those of the rows that have no level."""
+    found = as_categories(column).without_empty_levels()
+    if len(found.levels) > MAX_LEVELS:
+        fault = f"has {len(found.levels):,} levels, and the most is {MAX_LEVELS:,}. Choose a coarser column."
+        raise bad_value("by", name, fault)
+    if found.kind != "ordered":
+        found = found.sorted()
+    codes = np.where(found.missing, len(found.levels), found.codes)
+    order = np.argsort(codes, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
+
+
+def evaluate_neighbors(model: NeighborModel, test: Data, request: Request) -> Judged:
+    """Score a nearest-neighbour model."""
+    policy = request.policy
     policy.check(bool(model.classes))
     response = model.encoder.response
-    table = as_table(test, kinds_to_read(dict(model.encoder.kinds), response.variables, model.classes))
+    inverses_for(response.variables, model.classes, request.scale)
+    table = request.read(test, kinds_to_read(dict(model.encoder.kinds), response.variables, model.classes))
     require_responses(response.variables, table)
     truth = read_truth(response.variables, response.actual(table), model.classes)
     queries = model.encode(table)[truth.rows]
@@ -60,15 +134,17 @@ def evaluate_neighbors(model: NeighborModel, test: Data, policy: Policy) -> tupl
     keys = row_keys(Dataset.of_arrays(queries, truth.values))
     overlap = model.source.fold(lambda rows: Overlap.of(keys, row_keys(rows)), Overlap.joined)
     rows = TestRows(table.n_rows, len(truth.rows), len(truth.rows), overlap.n_shared(keys), table.library)
-    return score(truth, predicted, decisions), rows
+    return request.judge(table, truth, predicted, decisions, rows)
 
 
-def evaluate_linear(model: LinearModel, test: Data, policy: Policy) -> tuple[Scores, TestRows]:
+def evaluate_linear(model: LinearModel, test: Data, request: Request) -> Judged:
     """Score a linear or generalised linear model. Rows that lack a predictor are left out, and counted."""
+    policy = request.policy
     design = model.design
     responses = model.design.terms.responses
     classes = model.response.classes if isinstance(model, GeneralizedModel) else ()
-    table = as_table(test, kinds_to_read(dict(design.kinds), responses, classes) | model.kinds)
+    inverses_for(responses, classes, request.scale)
+    table = request.read(test, kinds_to_read(dict(design.kinds), responses, classes) | model.kinds)
     require_responses(responses, table)
     answered = _linear_truth(model, table)
     means = model.predict(table)
@@ -76,7 +152,7 @@ def evaluate_linear(model: LinearModel, test: Data, policy: Policy) -> tuple[Sco
     is_kept = ~np.isnan(means[answered.rows])
     if not is_kept.any():
         raise NearfitError("Every test row lacks a predictor, so the model predicts none. Fill them in.")
-    truth = replace(answered, rows=answered.rows[is_kept], values=answered.values[is_kept])
+    truth = answered.take(is_kept)
     predicted = means[truth.rows, None]
     decisions = None
     if isinstance(model, GeneralizedModel):
@@ -92,7 +168,7 @@ def evaluate_linear(model: LinearModel, test: Data, policy: Policy) -> tuple[Sco
 
     n_shared = model.fold(overlap, Overlap.joined).n_shared(keys)
     rows = TestRows(table.n_rows, len(answered.rows), len(truth.rows), n_shared, table.library)
-    return score(truth, predicted, decisions), rows
+    return request.judge(table, truth, predicted, decisions, rows)
 
 
 def _usual_positive(model: GeneralizedModel, classes: tuple[Label, ...], policy: Policy) -> int | None:

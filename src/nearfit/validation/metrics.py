@@ -16,6 +16,7 @@ from sklearn import metrics
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.errors import NearfitError, bad_value, choose, row_number
 from nearfit.tables.columns import Label
+from nearfit.validation.ratios import RatioStudy, ratio_study
 from nearfit.validation.smoothing import Curve
 from nearfit.validation.truth import Truth
 
@@ -32,6 +33,9 @@ class Decisions(NamedTuple):
     chosen: Ints
     positive: int | None
     costs: Floats | None = None  # (actual, predicted), among the classes of training
+
+    def take(self, rows: Ints) -> "Decisions":
+        return self._replace(chosen=self.chosen[rows])
 
 
 class Reliability(NamedTuple):
@@ -57,6 +61,7 @@ class NumberScores:
     mape: Floats  # as a fraction
     n_zeros: Ints
     originals: dict[str, str]  # the column of each target that is a log or a root
+    ratios: RatioStudy | None  # of the columns' own amounts, if all of those are positive
 
 
 @dataclass(frozen=True, eq=False)
@@ -272,16 +277,12 @@ def _score_numbers(truth: Truth, predicted: Floats, weights: Floats | None) -> N
     options = {"sample_weight": weights, "multioutput": "raw_values"}
     mse = metrics.mean_squared_error(actual, predicted, **options)
     mae = metrics.mean_absolute_error(actual, predicted, **options)
+    # A percentage or a ratio of logarithms would mean nothing.
+    amounts = truth.amounts(actual)
+    predicted_amounts = np.nan_to_num(truth.amounts(predicted))
+    ratios = ratio_study(amounts, predicted_amounts) if (amounts > 0).all() else None
+
     # scikit-learn makes up a value for each of these two where it has none.
-    amounts, predicted_amounts = (
-        actual.copy(),
-        predicted.copy(),
-    )  # a percentage of a logarithm would mean nothing
-    for t, inverse in enumerate(truth.inverses):
-        if inverse:
-            amounts[:, t], predicted_amounts[:, t] = np.nan_to_num(
-                [inverse(actual[:, t]), inverse(predicted[:, t])]
-            )
     varies = np.ptp(actual, axis=0) > 0
     n_zeros = (amounts == 0).sum(axis=0)
     r2 = np.where(varies, metrics.r2_score(actual, predicted, **options) if varies.any() else 0, np.nan)
@@ -289,7 +290,8 @@ def _score_numbers(truth: Truth, predicted: Floats, weights: Floats | None) -> N
         n_zeros, np.nan, metrics.mean_absolute_percentage_error(amounts, predicted_amounts, **options)
     )
     originals = {name: inverse.column for name, inverse in zip(truth.names, truth.inverses) if inverse}
-    return NumberScores(truth.names, actual, predicted, mse, np.sqrt(mse), mae, r2, mape, n_zeros, originals)
+    rmse = np.sqrt(mse)
+    return NumberScores(truth.names, actual, predicted, mse, rmse, mae, r2, mape, n_zeros, originals, ratios)
 
 
 class Entry(NamedTuple):

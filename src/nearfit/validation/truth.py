@@ -1,14 +1,14 @@
 """The true responses of test rows, in the form that predictions are scored against."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nearfit.arrays import Floats, Ints
+from nearfit.arrays import Bools, Floats, Ints
 from nearfit.data.dataset import Dataset
 from nearfit.data.response import Response, names_of
-from nearfit.errors import NearfitError, row_number
+from nearfit.errors import NearfitError, bad_value, row_number
 from nearfit.formula import Variable
 from nearfit.formula.variable import Inverse
 from nearfit.tables.columns import (
@@ -36,6 +36,22 @@ class Truth:
     def labels(self) -> Ints:
         return self.values[:, 0].astype(np.int64)
 
+    def take(self, rows: Ints | Bools) -> "Truth":
+        return replace(self, rows=self.rows[rows], values=self.values[rows])
+
+    def amounts(self, values: Floats) -> Floats:
+        """Undo the logarithm or root of each target that has one, in (row, target) values."""
+        amounts = values.copy()
+        for target, inverse in enumerate(self.inverses):
+            if inverse:
+                amounts[:, target] = inverse(values[:, target])
+        return amounts
+
+    def as_amounts(self) -> "Truth":
+        """Return the truth about the columns themselves, where the targets are their logarithms or roots."""
+        names = [inverse.column if inverse else name for name, inverse in zip(self.names, self.inverses)]
+        return replace(self, names=tuple(names), values=self.amounts(self.values), inverses=())
+
     def column(self, values: np.ndarray) -> Column:
         """Return numbers, or positions in `classes`, as a column of the values that the user knows."""
         return Categories(values.astype(np.int32), self.classes) if self.classes else Numbers(values)
@@ -56,6 +72,15 @@ def kinds_to_read(
     if responses[0].name is not None and classes and isinstance(classes[0], str | bool):
         kinds[responses[0].name] = "text" if isinstance(classes[0], str) else "logical"
     return kinds | dict(predictors)
+
+
+def inverses_for(
+    responses: Sequence[Variable], classes: tuple[Label, ...], scale: str
+) -> list[Inverse | None]:
+    """Return the functions that bring each target to the `scale` that the user asked for, or refuse it."""
+    if classes and scale != "response":
+        raise bad_value("scale", scale, "is for numbers, and this model predicts classes. Leave it out.")
+    return [response.inverse_for(scale) for response in responses]
 
 
 def require_responses(responses: Sequence[Variable], table: Table) -> None:
