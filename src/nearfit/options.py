@@ -1,7 +1,8 @@
 """What the public options may be. It imports nothing heavy, so that the command line's help can list them."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import MISSING, dataclass, fields
+from datetime import timedelta
 from functools import cache
 from numbers import Integral, Real
 from os import PathLike
@@ -47,6 +48,9 @@ K = int | Literal["auto"] | Iterable[int]
 ClassWeight = Literal["balanced"] | Mapping[object, float]
 Time = str | Literal[False] | None
 Costs = Mapping[tuple[object, object], float]
+Columns = str | Collection[str]
+Limits = Mapping[str, float | str | timedelta]
+Signs = Mapping[str, int]
 FilePath = str | PathLike[str]
 
 Weights: TypeAlias = "KernelName | Callable[[Floats], ArrayLike]"

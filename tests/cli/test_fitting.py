@@ -129,3 +129,27 @@ def test_compare_writes_its_report(nearfit):
     assert "Linear model" in nearfit("compare mtcars.csv mpg~wt --folds 2 --report r.html --plot c.png").out
     assert "<html" in Path("r.html").read_text()
     assert Path("c.png").stat().st_size
+
+
+def test_fit_takes_the_options_for_comparables(nearfit):
+    flags = "--comparables 6 --sign weight=- --same origin --different name --max-difference year=2"
+    nearfit(f"fit auto.csv {FORMULA} {flags} --earlier-by year -o model.nf")
+    options = {"same": "origin", "different": "name", "max_difference": {"year": 2}, "earlier": "year"}
+    model = nf.knn(FORMULA, "auto.csv", comparables=6, signs={"weight": -1}, **options)
+    assert_array_equal(nf.load("model.nf").predict("auto.csv"), model.predict("auto.csv"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--same orign", "--same names 'orign'"),
+        ("--max-difference year", "Write it as area=50"),
+        ("--max-difference year=2d", "--max-difference names 'year', which holds plain numbers"),
+        ("--max-difference year=2 --max-difference year=3", "'year' twice"),
+        ("--sign weight=up", "--sign has 'up' for 'weight'"),
+        ("--earlier", "as in --earlier-by year"),
+    ],
+)
+@pytest.mark.parametrize("command", ["fit", "compare"])
+def test_a_bad_restriction_is_refused_by_its_flag(refusal, command, flags, message):
+    assert message in refusal(f"{command} auto.csv {FORMULA} {flags}")

@@ -129,3 +129,13 @@ def test_mistakes_are_refused(refusal, words, message):
 def test_a_closed_standard_input_is_refused(refusal, monkeypatch):
     monkeypatch.setattr("sys.stdin", None)
     assert "Standard input is closed" in refusal("impute -")
+
+
+def test_neighbors_and_match_keep_to_restrictions(nearfit):
+    stores = nf.read_table("carseats.csv")
+    near = nf.Neighbors(stores, "~ Income + Price", same="ShelveLoc", max_difference={"Age": 2})
+    flags = "--same ShelveLoc --max-difference Age=2 -o pairs.csv"
+    nearfit(f"neighbors carseats.csv ~Income+Price {flags}")
+    assert_frame_equal(pl.read_csv("pairs.csv"), near.query())
+    nearfit(f"match carseats.csv Urban~Income+Price {flags}")
+    assert_frame_equal(pl.read_csv("pairs.csv"), near.match(stores["Urban"]).pairs)

@@ -179,3 +179,26 @@ def test_what_needs_all_the_rows_is_refused(frame, queries, tmp_path):
         with pytest.raises(nf.NearfitError, match="stay on the workers"):
             call(tmp_path / "out")
     assert model.evaluate(queries).n == queries["price"].count()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"k": [2, 5], "same": "town", "different": "name"},
+        {"radius": 0.5, "max_difference": {"rooms": 0}, "earlier": True, "different": "id"},
+    ],
+)
+def test_restrictions_hold_across_shards(table, frame, queries, options):
+    """Only the last shard has the town Ash, and none has Ely."""
+    in_memory, on_dask = both("price ~ size + garden", table, frame, **options)
+    assert_allclose(on_dask.predict(queries), in_memory.predict(queries))
+    assert_allclose(on_dask.predict_interval(queries), in_memory.predict_interval(queries))
+    assert_array_equal(on_dask.explain(queries)["row"], in_memory.explain(queries)["row"])
+    lazy = on_dask.predict(dd.from_pandas(queries, 2, sort=False))
+    assert_allclose(lazy.compute(), in_memory.predict(queries))
+
+
+def test_a_parcel_number_is_left_out_of_the_dot(table, split):
+    parcels = table[["price", "size"]].assign(parcel=table["id"] ** 2)
+    model = nf.knn("price ~ .", split(parcels, 200), k=3, different="parcel")
+    assert list(model.to_dict()["left_out"]) == ["parcel"]

@@ -241,3 +241,27 @@ def test_a_sparse_matrix_is_never_made_dense():
     rows = rows[np.diff(rows.indptr) > 0]
     labels = np.arange(rows.shape[0]) % 3
     assert_array_equal(nf.KNNClassifier(1, metric="cosine").fit(rows, labels).predict(rows), labels)
+
+
+def test_restrictions_reach_the_estimators():
+    X = pd.DataFrame({"x": [0, 1, 2, 3, 4], "town": list("aabbb"), "parcel": [7, 8, 9, 5, 6]})
+    model = clone(nf.KNNRegressor(2, same=["town"], different=["parcel"])).fit(X, [1, 2, 10, 20, 40])
+    assert_allclose(model.predict(X), [2, 1, 30, 25, 15])
+    assert model.model_.to_dict()["columns"] == ["x", "town"]
+    distances, rows = model.kneighbors(X[:1])
+    assert rows.tolist() == [[1, -1]] and distances[0, 1] == np.inf
+
+
+def test_the_automatic_estimators_take_the_options_of_knn():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(80, 2)), columns=["x0", "x1"])
+    table["y"] = table["x0"] + rng.normal(size=80)
+    options = {"comparables": 4, "signs": {"x0": 1}, "max_difference": {"x1": 1}}
+    X = table[["x0", "x1"]].to_numpy()
+    estimator = nf.AutoKNNRegressor(**options).fit(X, table["y"])
+    assert_allclose(estimator.predict(X), nf.knn("y ~ .", table, **options).predict(table))
+
+
+def test_a_sparse_matrix_takes_no_restrictions():
+    with pytest.raises(nf.NearfitError, match="sparse"):
+        nf.KNNRegressor(1, same="x0").fit(sparse.eye(3, format="csr"), [1, 2, 3])

@@ -1,25 +1,30 @@
 """`compare`, and its result."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from threadpoolctl import threadpool_limits
 
 from nearfit.api.display import Result
 from nearfit.api.rows import open_rows
+from nearfit.data.restrictions import NO_RESTRICTIONS, RestrictionOptions
 from nearfit.errors import choose
 from nearfit.io.inputs import as_table
 from nearfit.models.settings import Settings
 from nearfit.options import (
     Aggregate,
     ClassWeight,
+    Columns,
     Data,
     Distance,
     FilePath,
     Frame,
     K,
+    Limits,
     RandomState,
     Scale,
+    Signs,
     Task,
     TieBreak,
     Ties,
@@ -61,6 +66,12 @@ def compare(
     scale: Scale = "auto",
     ties: Ties = "share",
     tie_break: TieBreak = "nearest",
+    comparables: int | None = None,
+    signs: Signs | None = None,
+    same: Columns | None = None,
+    different: Columns | None = None,
+    max_difference: Limits | None = None,
+    earlier: bool | str = False,
     class_weight: ClassWeight | None = None,
     sample_weight: str | None = None,
     task: Task | None = None,
@@ -90,6 +101,10 @@ def compare(
         The column that puts the rows in time order. The default is the table's date column.
     k, radius, weights, aggregate, metric, scale, ties, tie_break
         For the textbook model, as in `knn`.
+    comparables, signs
+        For the automatic model, as in `knn`.
+    same, different, max_difference, earlier
+        For both nearest-neighbour models, as in `knn`.
     class_weight, sample_weight
         As in `knn`. They count in every fit, and in the scores.
     max_scored : int or None
@@ -110,9 +125,12 @@ def compare(
     settings = Settings.read(
         k, weights, aggregate, metric, scale, ties, tie_break, class_weight, random_state, radius
     )
+    automatic = Settings.read(comparables=comparables, signs=signs)
+    restricting = RestrictionOptions(same, different, max_difference, earlier)
     with working(n_jobs, progress), threadpool_limits(n_jobs and thread_count()):
         table = as_table(data)
-        whole = read_compared(formula, table, settings, task, sample_weight, groups, time, score)
+        whole = read_compared(formula, table, settings, task, sample_weight, groups, time, score, restricting)
+        whole = replace(whole, automatic_settings=automatic)
         return Comparison(predict_held_out(whole, table, folds, test, max_scored), n_jobs)
 
 
@@ -125,9 +143,12 @@ def read_compared(
     groups: str | None = None,
     time: Time = None,
     score: object = None,
+    restricting: RestrictionOptions = NO_RESTRICTIONS,
 ) -> ComparedModels:
     """Read the formula against the table, for the four models of a comparison."""
-    terms, draft, source = open_rows(formula, table, sample_weight, groups, time=time, with_offsets=True)
+    terms, draft, source = open_rows(
+        formula, table, sample_weight, groups, time=time, with_offsets=True, restricting=restricting
+    )
     return compared_models(terms, draft, source, settings, task, score)
 
 

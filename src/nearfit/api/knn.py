@@ -5,16 +5,20 @@ from collections.abc import Sequence
 from nearfit.api.model import KNNModel
 from nearfit.api.rows import open_rows
 from nearfit.data.encoder_fitting import learn_response, read_responses
+from nearfit.data.restrictions import RestrictionOptions
 from nearfit.models.fitting import encode_and_fit
 from nearfit.models.settings import Settings
 from nearfit.options import (
     Aggregate,
     ClassWeight,
+    Columns,
     Data,
     Distance,
     K,
+    Limits,
     RandomState,
     Scale,
+    Signs,
     Task,
     TieBreak,
     Ties,
@@ -36,6 +40,12 @@ def knn(
     scale: Scale = "auto",
     ties: Ties = "share",
     tie_break: TieBreak = "nearest",
+    comparables: int | None = None,
+    signs: Signs | None = None,
+    same: Columns | None = None,
+    different: Columns | None = None,
+    max_difference: Limits | None = None,
+    earlier: bool | str = False,
     class_weight: ClassWeight | None = None,
     random_state: "RandomState | None" = None,
     sample_weight: str | None = None,
@@ -73,6 +83,21 @@ def knn(
         What rows that tie for the last place get, in the textbook method.
     tie_break : "nearest" or "random"
         Which class wins a tied vote.
+    comparables : int, optional
+        The automatic model rests each prediction on just so many rows. The default is as many as help.
+    signs : dict, optional
+        For the automatic model, the direction of some columns' adjustments, as in {"area": +1, "age": -1}.
+    same : list of str, optional
+        Columns in which a neighbour must equal the new row, such as its town.
+    different : list of str, optional
+        Columns in which it must not, such as a parcel's number, so that the parcel's own sale is left out.
+    max_difference : dict, optional
+        The most by which a neighbour may differ: in a column's own units, as a duration for dates, and in
+        kilometres for a place, as in {"area": 50, "date": "365d", "geo(lat, lon)": 2}.
+    earlier : bool or str
+        No neighbour may be later than the new row. True goes by `time`, and a name by that column.
+        The columns of these four restrictions need not be predictors, but new rows must have them. A blank
+        meets `different`, and no other. A row for which no neighbour qualifies is flagged as unfamiliar.
     class_weight : "balanced" or dict, optional
         Multiplies the weight of each class's rows.
     random_state : int, optional
@@ -104,10 +129,24 @@ def knn(
     array([...])
     """
     settings = Settings.read(
-        k, weights, aggregate, metric, scale, ties, tie_break, class_weight, random_state, radius
+        k,
+        weights,
+        aggregate,
+        metric,
+        scale,
+        ties,
+        tie_break,
+        class_weight,
+        random_state,
+        radius,
+        comparables,
+        signs,
     )
+    restricting = RestrictionOptions(same, different, max_difference, earlier)
     with working(n_jobs, progress):
-        _, draft, source = open_rows(formula, data, sample_weight, groups, keep, time)
+        _, draft, source = open_rows(
+            formula, data, sample_weight, groups, keep, time, restricting=restricting
+        )
         draft = learn_response(draft, source, task, settings.is_aggregated)
         return KNNModel(
             encode_and_fit(*read_responses(draft, source, class_weight), settings), n_jobs

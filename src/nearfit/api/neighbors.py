@@ -15,6 +15,7 @@ from nearfit.arrays import Floats
 from nearfit.data.encoder import term_label
 from nearfit.data.encoder_fitting import check_predictors, draft_encoder
 from nearfit.data.response import Response
+from nearfit.data.restrictions import RestrictionOptions
 from nearfit.data.source import InMemory
 from nearfit.errors import NearfitError, bad_value, typed
 from nearfit.formula import read_one_sided
@@ -28,7 +29,7 @@ from nearfit.models.unsupervised.matching import (
     match_new,
 )
 from nearfit.models.unsupervised.reference import Pairs, Reference, find_nearest, find_within
-from nearfit.options import Data, Distance, FilePath, Frame, Scale
+from nearfit.options import Columns, Data, Distance, FilePath, Frame, Limits, Scale
 from nearfit.presentation import printouts
 from nearfit.runtime.progress import working
 from nearfit.runtime.threads import check_n_jobs
@@ -88,6 +89,9 @@ class Neighbors(Predictor):
         The columns to measure distance by, as in "~ a + log(b)" or "~ . - id". `.` leaves out identifiers.
     metric, scale
         As in `nearfit.knn`.
+    same, different, max_difference, earlier
+        Restrictions, as in `nearfit.knn`. `query`, `within`, `graph` and `match` list only the rows that
+        meet them, so a row may have fewer than k neighbours, or none.
     n_jobs : int, optional
         Threads. The default is all the cores that the process may use.
     progress : bool
@@ -109,6 +113,10 @@ class Neighbors(Predictor):
         metric: Distance = "euclidean",
         scale: Scale = "auto",
         *,
+        same: Columns | None = None,
+        different: Columns | None = None,
+        max_difference: Limits | None = None,
+        earlier: bool | str = False,
         n_jobs: int | None = None,
         progress: bool = False,
     ) -> None:
@@ -120,8 +128,9 @@ class Neighbors(Predictor):
         rows = _as_table(table, None)
         terms = read_one_sided(formula, rows.names)
         check_predictors(terms)
+        restrictions = RestrictionOptions(same, different, max_difference, earlier).read(rows)
         with working(n_jobs):
-            draft = draft_encoder(terms, InMemory.of_table(rows), Response())
+            draft = draft_encoder(terms, InMemory.of_table(rows), Response(), restrictions=restrictions)
             self.core = Reference.learn(draft, rows, metric, scale)
         self._read_like(table)
 
@@ -242,6 +251,7 @@ class Neighbors(Predictor):
         >>> nf.Neighbors(rows, scale=False).outliers(k=2)["outlier", "columns"].row(5)
         (True, 'b')
         """
+        self._refuse_restrictions("outliers")
         table = None if new is None else self._table(new)
         with working(self.n_jobs, self.progress):
             columns, densities = outliers.find_outliers(self.core, table, k, self._densities)
@@ -263,7 +273,8 @@ class Neighbors(Predictor):
             The treated rows, for which all these rows are controls; or which of these rows are treated.
         k : int
         caliper : float, optional
-            The largest distance within a pair.
+            The largest distance within a pair. For one on each column, give `Neighbors` a `max_difference`,
+            and for exact matching, `same`.
         replace : bool
             Whether a control may serve several treated rows. If not, the matching is optimal: it has as many
             pairs as it can, and then the least total distance.
@@ -301,7 +312,13 @@ class Neighbors(Predictor):
 
     @cached_property
     def _imputer(self) -> Imputer:
+        self._refuse_restrictions("impute")
         return Imputer(self.core)
+
+    def _refuse_restrictions(self, method: str) -> None:
+        if restrictions := self.core.encoder.restrictions:
+            fault = f"does not apply to {method}. Use a Neighbors that was made without restrictions."
+            raise bad_value(restrictions[0].option, ..., fault)
 
     def _pairs(self, table: Table | None, k: Any, radius: float | None) -> Pairs:
         with working(self.n_jobs, self.progress):
@@ -335,6 +352,7 @@ class Neighbors(Predictor):
             "metric": str(self.core.transform.metric),
             "scale": self.core.scale,
             "columns": [*map(term_label, encoder.terms)],
+            "restrictions": [*map(str, encoder.restrictions)],
             "left_out": dict(encoder.omissions.columns),
             "reading": encoder.omissions.in_reading,
         }

@@ -10,6 +10,7 @@ from nearfit.api.inputs import source_of, table_or_outline
 from nearfit.data.encoder import Encoder, source_columns
 from nearfit.data.encoder_fitting import draft_encoder, read_terms
 from nearfit.data.response import Response
+from nearfit.data.restrictions import NO_RESTRICTIONS, RestrictionOptions
 from nearfit.data.source import RowSource
 from nearfit.data.timeline import time_candidates, timeline
 from nearfit.errors import bad_value
@@ -25,6 +26,7 @@ def open_rows(
     keep: str | Sequence[str] = (),
     time: Time = None,
     with_offsets: bool = False,
+    restricting: RestrictionOptions = NO_RESTRICTIONS,
 ) -> tuple[Terms, Encoder, RowSource]:
     """Return the formula's terms, an encoder that has yet to learn, and the rows as they came."""
     kept = (keep,) if isinstance(keep, str) else keep
@@ -37,6 +39,8 @@ def open_rows(
     response = Response(weight_column=sample_weight, group_column=groups)
     dates = time_candidates(time, groups, table)
     used = [*source_columns([terms.responses, *terms.terms]), *response.role_columns, *dates, *kept]
+    used += restricting.columns(table)
     source = source_of(data, table, used)
     response = replace(response, time_column=timeline(dates, source, isinstance(time, str)))
-    return terms, draft_encoder(terms, source, response, kept), source
+    restrictions = restricting.read(table, response.time_column)
+    return terms, draft_encoder(terms, source, response, kept, restrictions), source

@@ -14,6 +14,7 @@ from nearfit.cli.flags import (
     ModelOutput,
     Neighbors,
     Reading,
+    Restrictions,
     check_outputs,
     given,
     plot_flag,
@@ -39,6 +40,7 @@ def fit(
     ] = None,
     jobs: Jobs = None,
     neighbors: Neighbors,
+    restrictions: Restrictions,
     reading: Reading,
 ) -> None:
     """Fit a nearest-neighbour model.
@@ -48,12 +50,14 @@ def fit(
     \b
       nearfit fit cars.csv mpg -o cars.nf
       nearfit fit cars.csv "mpg ~ horsepower + weight" -k 5 -o cars.nf
+      nearfit fit sales.csv "log(price) ~ ." --comparables 6 --same town --earlier
     """
     check_outputs([data], output, plot=plot)
     if plot_kind and not plot:
         raise NearfitError("--plot-kind needs a file to draw in. Add --plot FILE.")
+    keywords = neighbors.keywords() | restrictions.keywords()
     with busy("Fitting"):
-        model = nearfit.knn(formula, reading.file(data), keep=keep or (), n_jobs=jobs, **neighbors.keywords())
+        model = nearfit.knn(formula, reading.file(data), keep=keep or (), n_jobs=jobs, **keywords)
         if plot:  # first, because a refusal here must not leave a model behind
             attribute = {"k": "tuning", "weights": "column_weights"}.get(plot_kind or "fit")
             drawn = getattr(model, attribute) if attribute else model
@@ -151,18 +155,20 @@ def compare(
     ] = None,
     jobs: Jobs = None,
     neighbors: Neighbors,
+    restrictions: Restrictions,
     reading: Reading,
 ) -> None:
     """Find out which model predicts unseen rows best.
 
     A constant guess, the linear or logistic model, textbook KNN and automatic KNN get the same rows.
-    The textbook flags apply to textbook KNN alone.
+    The textbook flags apply to textbook KNN alone, and the restrictions to both kinds of KNN.
 
     \b
       nearfit compare cars.csv "mpg ~ . - name" --report report.html
     """
     check_outputs([data, test] if test else [data], report, plot=plot)
-    keywords = neighbors.keywords() | given(score=score, folds=folds, max_scored=max_scored)
+    keywords = neighbors.keywords() | restrictions.keywords()
+    keywords |= given(score=score, folds=folds, max_scored=max_scored)
     if test is not None:
         if folds is not None:
             raise bad_value("test", ..., f"takes the place of {typed('folds')}. Give only one of them.")

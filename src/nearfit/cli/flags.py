@@ -28,7 +28,7 @@ SCALES: dict[str, bool | str] = {"auto": "auto", "standard": True, "none": False
 SCALES |= {"robust": "robust", "range": "range", "true": True, "false": False}
 
 # The flags that are not named as their Python options are.
-_FLAGS = {"k": "-k", "random_state": "--seed", "n_jobs": "--jobs", "level": "--interval"}
+_FLAGS = {"k": "-k", "random_state": "--seed", "n_jobs": "--jobs", "level": "--interval", "signs": "--sign"}
 
 # Paths stay text: `Path` would turn `./-` into standard input.
 Data = Annotated[
@@ -106,6 +106,7 @@ class Reading:
 
 
 _textbook = partial(Option, rich_help_panel="The textbook method (any of the first five asks for it)")
+_automatic = partial(Option, rich_help_panel="The automatic model")
 _problem = partial(Option, rich_help_panel="Rows and classes")
 
 
@@ -138,6 +139,15 @@ class Neighbors:
         str | None,
         _textbook(metavar="NAME", help="Rows tied for the last place: share (default), all or first."),
     ] = None
+    comparables: Annotated[
+        int | None, _automatic(metavar="N", help="The rows behind a prediction. Default: as many as help.")
+    ] = None
+    signs: Annotated[
+        list[str] | None,
+        _automatic(
+            "--sign", metavar="COLUMN=SIGN", help="Its adjustments' direction, as area=+. Repeatable."
+        ),
+    ] = None
     task: Annotated[
         str | None, _problem(metavar="NAME", help="regression or classification. Default: by the response.")
     ] = None
@@ -167,6 +177,38 @@ class Neighbors:
                 )
             keywords["time"] = False
         return given(random_state=keywords.pop("seed"), **keywords)
+
+
+_restricting = partial(Option, rich_help_panel="Which rows may be neighbours")
+
+
+@dataclass(frozen=True)
+class Restrictions:
+    """These are the flags that restrict the neighbours, in `fit`, `compare`, `neighbors` and `match`."""
+
+    same: Annotated[
+        list[str] | None, _restricting(metavar="COLUMN", help="They must be equal in it. Repeatable.")
+    ] = None
+    different: Annotated[
+        list[str] | None, _restricting(metavar="COLUMN", help="They must differ in it. Repeatable.")
+    ] = None
+    max_difference: Annotated[
+        list[str] | None,
+        _restricting(
+            metavar="COLUMN=LIMIT", help='area=50, date=365d or in km "geo(lat, lon)=2". Repeatable.'
+        ),
+    ] = None
+    earlier: Annotated[bool, _restricting("--earlier", help="They must not be later.")] = False
+    earlier_by: Annotated[
+        str | None, _restricting(metavar="COLUMN", help="The same, by this column and not the table's date.")
+    ] = None
+
+    def keywords(self) -> dict[str, Any]:
+        """Return the library's keywords for the flags that were typed."""
+        earlier = self.earlier_by or self.earlier or None
+        return given(
+            same=self.same, different=self.different, max_difference=self.max_difference, earlier=earlier
+        )
 
 
 _distance = partial(Option, rich_help_panel="The distance")
@@ -272,6 +314,35 @@ def _read_costs(text: str) -> dict[tuple[Any, Any], float]:
         raise bad_value("costs", text, fault) from None
 
 
+def _by_column(option: str, texts: Sequence[str], example: str) -> dict[str, str]:
+    """Parse repeated flags such as `area=50` into the text that each column is given."""
+    values = {}
+    for text in texts:
+        name, _, value = text.rpartition("=")
+        if not name.strip():
+            raise bad_value(option, text, f"does not give a column a value. Write it as {example}.")
+        if name.strip() in values:
+            raise bad_value(option, ..., f"names {name.strip()!r} twice. Give it once.")
+        values[name.strip()] = value.strip()
+    return values
+
+
+def _read_signs(texts: Sequence[str]) -> dict[str, Any]:
+    """Parse signs. Text that is none is passed on, for the library to refuse."""
+    known = {"+": 1, "+1": 1, "1": 1, "-": -1, "-1": -1}
+    return {name: known.get(sign, sign) for name, sign in _by_column("signs", texts, "area=+").items()}
+
+
+def _read_limits(texts: Sequence[str]) -> dict[str, float | str]:
+    limits: dict[str, float | str] = {}
+    for name, text in _by_column("max_difference", texts, "area=50").items():
+        try:
+            limits[name] = float(text)
+        except ValueError:
+            limits[name] = text  # a duration, which the library reads
+    return limits
+
+
 def _label(text: str) -> Any:
     """Return a class typed as its column would be: `1` is a number, but `01` and `'1'` are text."""
     if re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", text):
@@ -290,6 +361,8 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "scale": lambda text: choose("scale", text.lower(), SCALES),
     "class_weight": _read_class_weight,
     "costs": _read_costs,
+    "signs": _read_signs,
+    "max_difference": _read_limits,
 }
 
 
@@ -300,6 +373,8 @@ def as_flag(option: str, value: object) -> str:
     flag = _FLAGS.get(option, f"--{option.replace('_', '-')}")
     if value is ...:
         return flag
+    if option == "earlier" and isinstance(value, str):
+        flag = "--earlier-by"
     values = value if isinstance(value, list) else [value]
     if option == "skip_rows":
         values = [",".join(map(_as_range_text, values))]

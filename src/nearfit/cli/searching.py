@@ -13,7 +13,7 @@ import polars as pl
 import nearfit
 from nearfit.api.neighbors import Neighbors
 from nearfit.arrays import Ints
-from nearfit.cli.flags import Reading, Search, given
+from nearfit.cli.flags import Reading, Restrictions, Search, given
 from nearfit.cli.streaming import PREVIEW_ROWS, Batches, Input, Output, deliver, table_lines
 from nearfit.cli.terminal import busy, note, show_result
 from nearfit.errors import NearfitError, rows_counted_from
@@ -42,14 +42,16 @@ def output_of(data: str, search: Search) -> Output:
 
 
 @contextmanager
-def opened(data: str, formula: str, search: Search, reading: Reading) -> Iterator[tuple[Neighbors, Input]]:
+def opened(
+    data: str, formula: str, search: Search, reading: Reading, **restricting: Any
+) -> Iterator[tuple[Neighbors, Input]]:
     """Yield the rows to search, and DATA to stream. Where those are one, a pipe is first copied to a file."""
     with ExitStack() as stack, using_threads(search.jobs):
         is_piped = search.among is None and (data == "-" or Path(data).is_fifo())
         path = str(stack.enter_context(rereadable(data))) if is_piped else data
         try:
             with busy("Reading"):
-                near = _reference(reading.file(search.among or path), formula, search)
+                near = _reference(reading.file(search.among or path), formula, search, **restricting)
             yield near, Input(reading.file(path, near), search.jobs)
         except NearfitError as error:
             error.args = (str(error).replace(path, "standard input" if data == "-" else data),)
@@ -57,9 +59,9 @@ def opened(data: str, formula: str, search: Search, reading: Reading) -> Iterato
     _note_omissions(near)
 
 
-def _reference(rows: Any, formula: str, search: Search) -> Neighbors:
+def _reference(rows: Any, formula: str, search: Search, **restricting: Any) -> Neighbors:
     """Return the rows to search, from a table or from a saved `Neighbors`."""
-    options = given(metric=search.metric, scale=search.scale)
+    options = given(metric=search.metric, scale=search.scale) | restricting
     if not (search.among or "").lower().endswith(".nf"):
         return Neighbors(rows, formula, **options)
     if not isinstance(near := nearfit.load(rows.path), Neighbors):
@@ -67,7 +69,9 @@ def _reference(rows: Any, formula: str, search: Search) -> Neighbors:
             f"{rows.path} is a model with a response. Give --from a table, or a saved Neighbors."
         )
     if options or formula.replace(" ", "") != "~.":
-        raise NearfitError(f"{rows.path} has its own formula, metric and scale. Leave them out.")
+        raise NearfitError(
+            f"{rows.path} has its own formula, metric, scale and restrictions. Leave them out."
+        )
     return near
 
 
@@ -77,7 +81,13 @@ def _note_omissions(near: Neighbors) -> None:
 
 
 def neighbors_file(
-    data: str, formula: str, search: Search, reading: Reading, k: int | None, radius: float | None
+    data: str,
+    formula: str,
+    search: Search,
+    reading: Reading,
+    restrictions: Restrictions,
+    k: int | None,
+    radius: float | None,
 ) -> None:
     if k is not None and radius is not None:
         raise NearfitError("--radius takes the place of -k. Give only one of them.")
@@ -97,7 +107,7 @@ def neighbors_file(
             if not search.among:  # all were answered at once
                 return
 
-    with opened(data, formula, search, reading) as (near, source):
+    with opened(data, formula, search, reading, **restrictions.keywords()) as (near, source):
         deliver(source, near.kinds, "Searching", answered, output, tally)
 
 
@@ -122,17 +132,24 @@ def outliers_file(data: str, formula: str, search: Search, reading: Reading, k: 
 
 
 def match_file(
-    data: str, formula: str, search: Search, reading: Reading, k: int, caliper: float | None, replace: bool
+    data: str,
+    formula: str,
+    search: Search,
+    reading: Reading,
+    restrictions: Restrictions,
+    k: int,
+    caliper: float | None,
+    replace: bool,
 ) -> None:
     output = output_of(data, search)
     with busy("Matching"), using_threads(search.jobs):
         treated: Any = reading.file(data)
         if search.among:
-            near = _reference(reading.file(search.among), formula, search)
+            near = _reference(reading.file(search.among), formula, search, **restrictions.keywords())
         else:
             table = as_table(treated)
             formula, treated = _split(formula, table)
-            near = _reference(table, formula, search)
+            near = _reference(table, formula, search, **restrictions.keywords())
         matching = near.match(treated, k, caliper, replace)
     pairs: Any = matching.pairs
     if output.is_preview:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from nearfit.cli.flags import Data, Reading, Search
+from nearfit.cli.flags import Data, Reading, Restrictions, Search
 
 Columns = Annotated[
     str, Argument(metavar="FORMULA", help='The columns that count, as in "~ a + b" or "~ . - id".')
@@ -66,6 +66,7 @@ def neighbors(
         float | None, Option(metavar="DISTANCE", help="In place of -k: all rows this near, in scaled units.")
     ] = None,
     search: Search,
+    restrictions: Restrictions,
     reading: Reading,
 ) -> None:
     """List each row's nearest rows.
@@ -77,7 +78,7 @@ def neighbors(
     """
     from nearfit.cli.searching import neighbors_file
 
-    neighbors_file(data, formula, search, reading, k, radius)
+    neighbors_file(data, formula, search, reading, restrictions, k, radius)
 
 
 def match(
@@ -93,6 +94,7 @@ def match(
     ] = None,
     replace: Annotated[bool, Option("--replace", help="Let a control serve several treated rows.")] = False,
     search: Search,
+    restrictions: Restrictions,
     reading: Reading,
 ) -> None:
     """Match treated rows to similar controls.
@@ -105,4 +107,4 @@ def match(
     """
     from nearfit.cli.searching import match_file
 
-    match_file(data, formula, search, reading, k, caliper, replace)
+    match_file(data, formula, search, reading, restrictions, k, caliper, replace)

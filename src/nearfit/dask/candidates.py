@@ -2,6 +2,9 @@
 
 Each shard offers its nearest rows, ties included, and each merge drops those that others have beaten. What is
 left holds every query's whole neighbourhood, so searching it alone gives the answer of searching everything.
+
+A shard in which no row meets a query's restrictions offers its nearest rows regardless, in case no shard
+has one. Those must not beat the rows that qualify, so they compete apart, as if for a second query.
 """
 
 from collections.abc import Sequence
@@ -65,20 +68,22 @@ def _depth(search: Search) -> int:
 def offer(search: Search, shard: InMemory, queries: Floats, own: Dataset | None) -> Candidates:
     reach = search.reach._replace(can_merge=False)
     k = reach.fewest
-    nearest, n_pairs = np.full((len(queries), k + 1), np.inf), 0
+    n_contests = 2 if shard.rows.conditions else 1
+    nearest, n_pairs = np.full((n_contests * len(queries), k + 1), np.inf), 0
 
     def pairs(hood: Neighborhood) -> tuple[Ints, Ints, Floats]:
         nonlocal n_pairs
         first = np.sort(np.where(hood.mass > 0, hood.distances, np.inf))[:, : k + 1]
-        nearest[hood.positions, : first.shape[1]] = first
+        positions = hood.positions + len(queries) * hood.is_unmatched
+        nearest[positions, : first.shape[1]] = first
         query, slot = np.nonzero((hood.nearer <= reach.k) & (hood.mass > 0))
         n_pairs += len(query)
         _check_size(n_pairs)
-        return hood.positions[query], hood.voters[query, slot], hood.distances[query, slot]
+        return positions[query], hood.voters[query, slot], hood.distances[query, slot]
 
     nobody = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
     found = NeighborIndex.of(shard, search.transform).search(queries, reach, pairs, own)
-    margins = _margins(search.transform, queries) + (reach.radius or 0)
+    margins = np.tile(_margins(search.transform, queries), n_contests) + (reach.radius or 0)
     return _trimmed(Candidates(shard.rows, nearest, margins, *map(np.concatenate, zip(nobody, *found))))
 
 

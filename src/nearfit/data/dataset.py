@@ -92,6 +92,11 @@ class Dataset:
         """A prediction has this many numbers: one for each class, or else for each target."""
         return self.n_classes or self.targets.shape[1]
 
+    @property
+    def keys(self) -> tuple[int, ...]:
+        """These columns of the matrix are the ones that the conditions compare."""
+        return tuple(j for each in self.conditions for j in range(each.start, each.start + each.width))
+
     @cached_property
     def labels(self) -> Ints:
         """A row's label is the number of its class."""

@@ -10,7 +10,7 @@ a predictor. No distance counts those columns. They hold numbers as they are, le
 import datetime as dt
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Literal, NamedTuple
@@ -18,6 +18,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from nearfit.arrays import Floats
+from nearfit.data.source import RowSource
 from nearfit.errors import NearfitError, bad_value, first_few, require, suggest, typed
 from nearfit.formula import Variable
 from nearfit.formula.functions import EARTH_RADIUS
@@ -161,6 +162,10 @@ class RestrictionOptions(NamedTuple):
     max_difference: Any = None
     earlier: Any = False
 
+    @property
+    def are_given(self) -> bool:
+        return any(option is not None and option is not False for option in self)
+
     def read(self, table: Table, timeline: str | None = None) -> tuple[Restriction, ...]:
         """Check the options against the table's columns. `earlier=True` goes by the `timeline`, if any."""
         restrictions = [
@@ -177,6 +182,15 @@ class RestrictionOptions(NamedTuple):
                 raise restriction._refusal(f"is a place. Give it kilometres in {typed('max_difference')}.")
         return tuple(dict.fromkeys(restrictions))
 
+    def columns(self, table: Table) -> tuple[str, ...]:
+        """Return every column that the restrictions may read, whichever the timeline turns out to be."""
+        if isinstance(self.earlier, str) or not self.earlier:
+            return restricted_columns(self.read(table))
+        return (*self._replace(earlier=False).columns(table), *table.calendar_names)
+
+
+NO_RESTRICTIONS = RestrictionOptions()
+
 
 def restricted_columns(restrictions: Sequence[Restriction]) -> tuple[str, ...]:
     """Return the names of the columns that the restrictions read, each once."""
@@ -189,6 +203,14 @@ def refuse_restricted_response(restrictions: Sequence[Restriction], responses: S
     for restriction in restrictions:
         if not targets.isdisjoint(restriction.variable.columns):
             raise restriction._refusal("is the response, and new rows do not have that. Name another column.")
+
+
+def identifiers_among(
+    restrictions: Sequence[Restriction], source: RowSource, names: Sequence[str]
+) -> dict[str, str]:
+    """Return why, for each of these columns that is in `same` or `different` and identifies the rows."""
+    matched = {each.variable.name for each in restrictions if each.option in ("same", "different")}
+    return source.judge_columns([name for name in names if name in matched], why_identifier)
 
 
 def why_identifier(
@@ -204,7 +226,7 @@ def _equalities(option: Option, given: Any, names: Sequence[str]) -> list[Restri
     if given is None:
         return []
     listed = [given] if isinstance(given, str) else given
-    if not np.iterable(listed) or isinstance(listed, Mapping):
+    if not isinstance(listed, Collection) or isinstance(listed, Mapping):
         raise bad_value(option, given, "is not a list of columns. Give their names.")
     return [Restriction(option, _variable(option, text, names)) for text in listed]
 
@@ -240,7 +262,8 @@ def _earlier(given: Any, table: Table, timeline: str | None) -> list[Restriction
     dates = table.calendar_names if timeline is None else (timeline,)
     if len(dates) != 1:
         found = f"several columns of dates: {first_few(dates, 4)}" if dates else "no column of dates"
-        fault = f"needs the rows' times, and the table has {found}. Give it the name of the column to go by."
+        remedy = f"Name the column to go by, as in {typed('earlier', dates[0] if dates else 'year')}."
+        fault = f"needs the rows' times, and the table has {found}. {remedy}"
         raise bad_value("earlier", ..., fault)
     return [Restriction("earlier", Variable.column(dates[0]))]
 
@@ -269,11 +292,11 @@ def _variable(option: Option, text: object, names: Sequence[str]) -> Variable:
 
 def _seconds(limit: object) -> float | None:
     """Return the length of a duration, or None if `limit` is not one."""
-    if isinstance(limit, np.timedelta64):
+    # Months and years have no fixed length, and "m" could be minutes or months, so none of them is a unit.
+    if isinstance(limit, np.timedelta64) and np.datetime_data(limit.dtype)[0] not in ("Y", "M", "generic"):
         limit = limit.astype("m8[us]").item()
     if isinstance(limit, dt.timedelta):
         return limit.total_seconds()
-    # Months and years have no fixed length, and "m" could be minutes or months, so none of them is a unit.
     match = _DURATION.fullmatch(limit.lower()) if isinstance(limit, str) else None
     if match is None or match[2] not in _SECONDS_IN:
         return None

@@ -14,9 +14,10 @@ from sklearn.utils import check_array
 
 from nearfit.api.inputs import array_table, has_names, is_frame
 from nearfit.api.model import KNNModel
-from nearfit.data.encoder import Encoder
+from nearfit.data.encoder import Encoder, Omissions
 from nearfit.data.encoder_fitting import read_responses
 from nearfit.data.response import Response, classes_of
+from nearfit.data.restrictions import NO_RESTRICTIONS, RestrictionOptions, identifiers_among
 from nearfit.data.source import InMemory
 from nearfit.data.timeline import time_candidates, timeline
 from nearfit.errors import NearfitError, bad_value
@@ -167,10 +168,11 @@ def fit_arrays(
     response_names: Sequence[str] = (),
     time: Time = None,
     order: Sequence[Label] = (),
+    restricting: RestrictionOptions = NO_RESTRICTIONS,
 ) -> KNNModel:
     """Fit a model to features and targets that come apart.
 
-    Every column is kept. `order` has the labels from the lowest to the highest, if they are ordered.
+    `order` has the labels from the lowest to the highest, if they are ordered.
     """
     if not (table.n_rows and table.names and responses):
         raise NearfitError("X or y is empty. Pass at least one row, one column and one target.")
@@ -205,10 +207,16 @@ def fit_arrays(
         tuple(classes.index(label) for label in order if label in classes),
     )
     labels = ", ".join(variable.label for variable in response.variables)
+    restrictions = restricting.read(table, time_column)
+    left_out = identifiers_among(restrictions, InMemory.of_table(table), table.names)
+    if len(left_out) == len(table.names):
+        raise NearfitError("X has only columns that identify its rows. Add some to measure distance by.")
     draft = Encoder(
         f"{labels} ~ ." if len(names) == 1 else f"cbind({labels}) ~ .",
         response,
-        tuple((Variable.column(name),) for name in table.names),
+        tuple((Variable.column(name),) for name in table.names if name not in left_out),
+        omissions=Omissions(columns=tuple(left_out.items())),
+        restrictions=restrictions,
     )
     told = InMemory.of_table(Table((*names, *roles), [*responses, *roles.values()], table.n_rows))
     with using_threads(n_jobs):

@@ -4,10 +4,13 @@ from nearfit.estimators.predicting import Classifier, Regressor
 from nearfit.options import (
     Aggregate,
     ClassWeight,
+    Columns,
     Distance,
     K,
+    Limits,
     RandomState,
     Scale,
+    Signs,
     TieBreak,
     Ties,
     Time,
@@ -30,6 +33,8 @@ class KNNRegressor(Regressor):
         The column that puts the rows in time order. The default is the date column of a table that has one.
     radius : float, optional
         In place of `n_neighbors`: all rows within this scaled distance, or the nearest row if there is none.
+    same, different, max_difference, earlier
+        Restrictions on the neighbours, as in `nearfit.knn`. An array's columns are named x0, x1 and so on.
 
     Attributes
     ----------
@@ -53,6 +58,10 @@ class KNNRegressor(Regressor):
         n_jobs: int | None = None,
         time: Time = None,
         radius: float | None = None,
+        same: Columns | None = None,
+        different: Columns | None = None,
+        max_difference: Limits | None = None,
+        earlier: bool | str = False,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.weights = weights
@@ -63,6 +72,10 @@ class KNNRegressor(Regressor):
         self.n_jobs = n_jobs
         self.time = time
         self.radius = radius
+        self.same = same
+        self.different = different
+        self.max_difference = max_difference
+        self.earlier = earlier
 
 
 class KNNClassifier(Classifier):
@@ -80,6 +93,8 @@ class KNNClassifier(Classifier):
         The column that puts the rows in time order. The default is the date column of a table that has one.
     radius : float, optional
         In place of `n_neighbors`: all rows within this scaled distance, or the nearest row if there is none.
+    same, different, max_difference, earlier
+        Restrictions on the neighbours, as in `nearfit.knn`. An array's columns are named x0, x1 and so on.
 
     Attributes
     ----------
@@ -105,6 +120,10 @@ class KNNClassifier(Classifier):
         n_jobs: int | None = None,
         time: Time = None,
         radius: float | None = None,
+        same: Columns | None = None,
+        different: Columns | None = None,
+        max_difference: Limits | None = None,
+        earlier: bool | str = False,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.weights = weights
@@ -117,6 +136,10 @@ class KNNClassifier(Classifier):
         self.n_jobs = n_jobs
         self.time = time
         self.radius = radius
+        self.same = same
+        self.different = different
+        self.max_difference = max_difference
+        self.earlier = earlier
 
 
 class AutoKNNRegressor(Regressor):
@@ -128,6 +151,10 @@ class AutoKNNRegressor(Regressor):
         Threads. The default is all the cores that the process may use.
     time : str or False, optional
         The column that puts the rows in time order. The default is the date column of a table that has one.
+    comparables, signs
+        As in `nearfit.knn`.
+    same, different, max_difference, earlier
+        Restrictions on the neighbours, as in `nearfit.knn`. An array's columns are named x0, x1 and so on.
 
     Attributes
     ----------
@@ -141,9 +168,25 @@ class AutoKNNRegressor(Regressor):
     True
     """
 
-    def __init__(self, n_jobs: int | None = None, time: Time = None) -> None:
+    def __init__(
+        self,
+        n_jobs: int | None = None,
+        time: Time = None,
+        comparables: int | None = None,
+        signs: Signs | None = None,
+        same: Columns | None = None,
+        different: Columns | None = None,
+        max_difference: Limits | None = None,
+        earlier: bool | str = False,
+    ) -> None:
         self.n_jobs = n_jobs
         self.time = time
+        self.comparables = comparables
+        self.signs = signs
+        self.same = same
+        self.different = different
+        self.max_difference = max_difference
+        self.earlier = earlier
 
 
 class AutoKNNClassifier(Classifier):
@@ -157,6 +200,10 @@ class AutoKNNClassifier(Classifier):
         Threads. The default is all the cores that the process may use.
     time : str or False, optional
         The column that puts the rows in time order. The default is the date column of a table that has one.
+    comparables, signs
+        As in `nearfit.knn`.
+    same, different, max_difference, earlier
+        Restrictions on the neighbours, as in `nearfit.knn`. An array's columns are named x0, x1 and so on.
 
     Attributes
     ----------
@@ -171,8 +218,23 @@ class AutoKNNClassifier(Classifier):
     """
 
     def __init__(
-        self, class_weight: ClassWeight | None = None, n_jobs: int | None = None, time: Time = None
+        self,
+        class_weight: ClassWeight | None = None,
+        n_jobs: int | None = None,
+        time: Time = None,
+        comparables: int | None = None,
+        signs: Signs | None = None,
+        same: Columns | None = None,
+        different: Columns | None = None,
+        max_difference: Limits | None = None,
+        earlier: bool | str = False,
     ) -> None:
         self.class_weight = class_weight
         self.n_jobs = n_jobs
         self.time = time
+        self.comparables = comparables
+        self.signs = signs
+        self.same = same
+        self.different = different
+        self.max_difference = max_difference
+        self.earlier = earlier

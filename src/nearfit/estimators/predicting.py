@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from nearfit.api.inputs import has_names
 from nearfit.arrays import Bools, Floats, Ints
+from nearfit.data.restrictions import RestrictionOptions
 from nearfit.errors import NearfitError, bad_value
 from nearfit.estimators.arrays import Features, TableEstimator, as_array, as_refusals, fit_arrays
 from nearfit.io.inputs import as_table
@@ -34,6 +35,8 @@ _OPTIONS = (
     "class_weight",
     "random_state",
     "radius",
+    "comparables",
+    "signs",
 )
 
 _LEAST = 1e-6  # for a model that gives no class probability 0
@@ -57,8 +60,9 @@ class _Estimator(TableEstimator):
         Parameters
         ----------
         X : array or table, (n_rows, n_columns)
-            Every column is used. Missing values are filled in, and text columns are categories. The
-            textbook estimators also take a sparse matrix, unscaled, under Euclidean or cosine distance.
+            Every column is a predictor, except one of `same` or `different` that identifies rows. Missing
+            values are filled in, and text columns are categories. The textbook estimators also take a
+            sparse matrix, unscaled, under Euclidean or cosine distance.
         y : array, (n_rows,) or (n_rows, n_targets)
             Rows without a target are dropped. An ordered categorical keeps its order.
         sample_weight : array, optional
@@ -78,8 +82,20 @@ class _Estimator(TableEstimator):
         settings = replace(settings, scaling="none") if is_sparse(X) else settings
         responses = self._responses(y)
         names = _target_names(y)
+        restricting = RestrictionOptions._make(getattr(self, name) for name in RestrictionOptions._fields)
+        if is_sparse(X) and restricting.are_given:
+            raise NearfitError("X is sparse, and restrictions need columns. Pass X.toarray(), or a table.")
         self.model_ = fit_arrays(
-            table, responses, sample_weight, groups, settings, self.n_jobs, names, self.time, _order_of(y)
+            table,
+            responses,
+            sample_weight,
+            groups,
+            settings,
+            self.n_jobs,
+            names,
+            self.time,
+            _order_of(y),
+            restricting,
         )
         self._remember_columns(X, table)
         return self
@@ -102,7 +118,8 @@ class _Estimator(TableEstimator):
         Returns
         -------
         distances, rows : arrays, (n_rows, n_neighbors)
-            Ordered by scaled distance, and then by row number.
+            Ordered by scaled distance, and then by row number. Where too few rows meet the restrictions,
+            the other places have row −1 and an infinite distance.
 
         Examples
         --------

@@ -121,7 +121,9 @@ class NeighborModel:
         check_k(k, len(numbers) - (table is None))
         index = NeighborIndex.of(self.source, self.method.transform)
         distances, positions = index.nearest(None if table is None else self.encode(table), k)
-        return distances, positions if numbers[-1] == len(numbers) - 1 else numbers[positions]
+        if numbers[-1] == len(numbers) - 1:
+            return distances, positions
+        return distances, np.where(positions < 0, -1, numbers[positions])
 
     def _settled(self, found: Predictions) -> Predictions:
         if self.classes:

@@ -2,6 +2,8 @@
 
 `nearest` and `within` give plain arrays. `search` gives whole neighbourhoods, with all the rows that tie, to
 a callback, a block at a time, so that memory never grows as queries × training rows.
+
+All three keep to the restrictions that the rows carry, as `Dataset.conditions`.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -15,13 +17,15 @@ from nearfit.arrays import Floats, Ints, Singles
 from nearfit.data.dataset import Dataset, positions_in
 from nearfit.data.source import InMemory, RowSource
 from nearfit.neighbors.neighborhood import Neighborhood, Reach
-from nearfit.neighbors.transform import Transform
+from nearfit.neighbors.restrictions import RestrictedSearcher
+from nearfit.neighbors.transform import ScaledTransform, Transform
 from nearfit.neighbors.voters import LeftOut, Merger, Voters
 from nearfit.runtime.progress import stage
 from nearfit.runtime.threads import in_chunks
 from nearfit.search.duplicates import is_crowded
 from nearfit.search.radius import largest_norm
 from nearfit.search.searcher import Searcher
+from nearfit.search.space import NO_ROW
 from nearfit.tables.table import Table
 
 R = TypeVar("R")
@@ -84,17 +88,30 @@ class NeighborIndex:
     def nearest(self, queries: Floats | None, k: int) -> tuple[Floats, Ints]:
         """Return the distances and positions of exactly k rows for each query, nearest first.
 
-        Without `queries`, each row of the index is a query, and is left out of its own answer.
+        Without `queries`, each row of the index is a query, and is left out of its own answer. Where
+        fewer than k rows meet the restrictions, the other places have position −1 and an infinite distance.
         """
         if queries is None:
             return without_own(*self.nearest(self.rows.matrix, k + 1))
-        norms, found = self._searcher.nearest(self.points_of(queries), k)
-        return self.transform.distances(norms), self._positions(found)
+        points = self.points_of(queries)
+        if not self.rows.conditions:
+            norms, found = self._searcher.nearest(points, k)
+            return self.transform.distances(norms), self._positions(found)
+        norms, found = self._restricted.nearest(points, self._restricted.filter_of(queries), k)
+        is_filled = found != NO_ROW
+        distances = np.where(is_filled, self.transform.distances(norms), np.inf)
+        return distances, np.where(is_filled, self._positions(found * is_filled), -1)
 
     def within(self, queries: Floats, radius: float) -> tuple[Ints, Floats, Ints]:
         """Return starts, distances and positions: query i has those from `starts[i]` to `starts[i + 1]`."""
         largest = largest_norm(self.transform.distances, radius)
-        starts, norms, found = self._searcher.within(self.points_of(queries), largest)
+        points = self.points_of(queries)
+        if self.rows.conditions:
+            starts, norms, found = self._restricted.within(
+                points, self._restricted.filter_of(queries), largest
+            )
+        else:
+            starts, norms, found = self._searcher.within(points, largest)
         return starts, self.transform.distances(norms), self._positions(found)
 
     def search(
@@ -103,12 +120,14 @@ class NeighborIndex:
         """Call `use`, on several threads, with neighbourhoods that between them have each query once.
 
         `own` has the training row that each query is, which is then left out together with its group.
+        A query for which no row meets the restrictions gets its nearest rows regardless, and is marked.
         """
         left_out, can_merge = self._left_out(own, reach.can_merge)
         voters = self.voters(can_merge, left_out is not None)
         results: list[R] = []
+        unmatched: list[Ints] = []
 
-        def visit(positions: Ints, width: int, upcoming: int) -> list[Ints]:
+        def visit(voters: Voters, positions: Ints, width: int, upcoming: int) -> list[Ints]:
             """Search for some of the queries, and return those whose ties run on past `width` slots."""
             found = voters.nearest(reach, queries, positions, width, left_out, upcoming)
             unsettled: list[Ints] = []
@@ -117,25 +136,25 @@ class NeighborIndex:
                 step = _CHUNK_SLOTS // width + 1
                 for at in range(start, stop, step):
                     part = found.take(slice(at, min(stop, at + step)))
-                    hood, is_open = voters.arrange(reach, left_out, part)
+                    hood, is_open, is_unmatched = voters.arrange(reach, left_out, part)
                     if len(hood.queries) < len(is_open):
                         unsettled.append(part.positions[is_open])
+                        unmatched.append(part.positions[is_unmatched])
                     if len(hood.queries):
                         results.append(use(hood.in_row_order() if reach.ties == "first" else hood))
 
             in_chunks(run, len(positions), width * (_NS_TO_ARRANGE + reach.ns_per_slot))
             return unsettled
 
-        waiting = np.arange(len(queries))
-        width = voters.first_width(queries, reach, left_out)
-        with stage("Finding neighbours", len(queries)) as advance:
+        def settle(voters: Voters, waiting: Ints, width: int, advance: Callable[[int], object]) -> None:
+            """Search for these queries, with more and more slots for those whose ties run on."""
             while len(waiting):
                 width = min(width, len(voters.rows))
                 step = _SEARCH_SLOTS // max(width, queries.size // len(queries) // 4) + 1
                 left_over: list[Ints] = []
                 for at in range(0, len(waiting), step):
                     batch = waiting[at : at + step]
-                    unsettled = visit(batch, width, len(waiting) - at - len(batch))
+                    unsettled = visit(voters, batch, width, len(waiting) - at - len(batch))
                     advance(len(batch) - sum(map(len, unsettled)))
                     left_over += unsettled
                 if not left_over:
@@ -144,6 +163,12 @@ class NeighborIndex:
                 width *= 3
                 if width > _WIDE and voters.are_all_tied(queries[waiting]):
                     width = len(voters.rows)
+
+        first_width = voters.first_width(queries, reach, left_out)
+        with stage("Finding neighbours", len(queries)) as advance:
+            settle(voters, np.arange(len(queries)), first_width, advance)
+            if any(map(len, unmatched)):
+                settle(voters.unrestricted(), np.sort(np.concatenate(unmatched)), first_width, lambda _: None)
         return results
 
     @cached_property
@@ -153,7 +178,7 @@ class NeighborIndex:
     @cached_property
     def is_crowded(self) -> bool:
         """Whether the rows repeat so often that merging them pays."""
-        return is_crowded(self.transform.simplified(self.rows.matrix))
+        return is_crowded(self._simplified())
 
     def voters(self, can_merge: bool = False, leaving_out: bool = False) -> Voters:
         """Return the rows as a search sees them: merged if that pays, and with groups if they matter."""
@@ -169,8 +194,16 @@ class NeighborIndex:
         rows = replace(rows, weights=rows.relative_weights, groups=groups, table=Table((), (), len(rows)))
         if not is_merged:
             return Voters(rows, transform, *self.points_and_outputs, None)
-        merger = Merger(replace(rows, matrix=transform.simplified(rows.matrix)))
+        merger = Merger(replace(rows, matrix=self._simplified()))
         return Voters(merger.voters, transform, *transform.points_and_outputs(merger.voters.matrix), merger)
+
+    def _simplified(self) -> Floats:
+        """Return the rows without the differences that neither the transform nor a restriction depends on."""
+        matrix, keys = self.rows.matrix, self.rows.keys
+        simplified = self.transform.simplified(matrix)
+        if keys and simplified is not matrix:
+            simplified[:, keys] = matrix[:, keys]
+        return simplified
 
     def _left_out(self, own: Dataset | None, can_merge: bool) -> tuple[LeftOut | None, bool]:
         """Return what each query leaves out, and whether equal rows may still be merged."""
@@ -196,6 +229,14 @@ class NeighborIndex:
         is_shared = (False, False) in self._voters
         return self.voters().searcher if is_shared else self.transform.searcher(self.points_and_outputs[0])
 
+    @cached_property
+    def _restricted(self) -> RestrictedSearcher:
+        return RestrictedSearcher(self._searcher, self._searched_rows(), self.rows.conditions)
+
+    def _searched_rows(self) -> Floats:
+        """Return the matrix in the order in which `_searcher` has its rows."""
+        return self.rows.matrix
+
     def points_of(self, queries: Floats) -> Floats:
         """Return the queries' points, as `nearest` and `within` search for them."""
         return self.transform.points(queries)
@@ -210,27 +251,33 @@ class NeighborIndex:
 class ContentOrderedIndex(NeighborIndex):
     """An index in which the rows' content, not their position, decides a tie in `nearest` and `within`."""
 
+    transform: ScaledTransform
+
     @cached_property
     def is_by_column(self) -> bool:
         """Whether distance is measured between the matrix's own columns, and not in some embedding."""
-        first = self.rows.matrix[:1]
-        return isinstance(first, np.ndarray) and self.transform.points(first) is first
+        first = self.transform.without_keys(self.rows.matrix[:1])
+        return isinstance(first, np.ndarray) and self.transform.measured.points(first) is first
 
     @cached_property
     def _columns(self) -> Ints | None:
         """An order to add the columns up in, so that the table's own does not decide ties by rounding."""
         if not self.is_by_column:
             return None
-        order = self.rows.content_order.columns
+        ranks = np.argsort(self.rows.content_order.columns)
+        order = np.argsort(self.transform.without_keys(ranks))  # type: ignore[arg-type]
         return order[np.argsort(order >= self.transform.norm.n_numbers, kind="stable")]
 
     @cached_property
     def _searcher(self) -> Searcher:
-        points = self.points_of(self.rows.matrix.take(self.rows.content_order.rows, axis=0))
+        points = self.points_of(self._searched_rows())
         if self._columns is None:
             return self.transform.searcher(points)
         norm = self.transform.norm
         return Searcher(points, norm._replace(scale=norm.scale[self._columns]))
+
+    def _searched_rows(self) -> Floats:
+        return self.rows.matrix.take(self.rows.content_order.rows, axis=0)
 
     def points_of(self, queries: Floats) -> Floats:
         points = self.transform.points(queries)
@@ -245,5 +292,5 @@ def without_own(distances: Floats, rows: Ints) -> tuple[Floats, Ints]:
     is_other = rows != np.arange(len(rows))[:, None]
     if not is_other[:, 0].any():
         return np.ascontiguousarray(distances[:, 1:]), np.ascontiguousarray(rows[:, 1:])
-    is_other[is_other.all(axis=1), -1] = False  # more than k copies came before the row itself
+    is_other[is_other.all(axis=1), -1] = False  # k copies came before the row itself, or it is excluded
     return distances[is_other].reshape(len(rows), -1), rows[is_other].reshape(len(rows), -1)

@@ -112,7 +112,7 @@ def as_scaling(scale: object, metric: Metric) -> str:
 
 
 def learn_transform(source: RowSource, encoder: Encoder, scaling: str, metric: Metric) -> ScaledTransform:
-    """Learn the scale of each numeric column. Flags and codes stay unscaled."""
+    """Learn the scale of each numeric column. Flags and codes stay unscaled, and keys count for nothing."""
     if is_sparse(source.example.matrix):
         return SparseTransform.of(metric, source.rows.matrix)
     (centre, spread) = SCALINGS[scaling](source)
@@ -124,8 +124,10 @@ def learn_transform(source: RowSource, encoder: Encoder, scaling: str, metric: M
     scale = 1 / np.where(is_scaled, np.maximum(spread, 1e-300), 1)
     if metric.ignores_constants:
         scale[is_constant] = 0
-    scaled = ScaledTransform(metric, np.where(is_scaled, centre, 0), scale, encoder.n_levels)
-    fitted = metric.fitted(scaled, (source.rows if metric.learns_from_rows else source.example).matrix)
+    scale[~encoder.is_predictor] = 0
+    centre = np.where(is_scaled, centre, 0)
+    scaled = ScaledTransform(metric, centre, scale, encoder.n_levels, keys=tuple(encoder.keys))
+    fitted = scaled.fitted((source.rows if metric.learns_from_rows else source.example).matrix)
     if metric.has_bounds:
         fitted.points(source.extremes)  # which refuses rows beyond them
     return fitted
@@ -156,11 +158,12 @@ def check_transform(transform: ScaledTransform, rows: Dataset) -> None:
         "The scales",
     )
     require(((scale >= 0) & (scale < np.inf) & np.isfinite(centre)).all(), "The scales")
+    require(transform.keys in ((), rows.keys), "The scales")
     require((whitening is not None) == transform.metric.learns_from_rows, "The metric's settings")
     if whitening is None:
-        transform.metric.fitted(transform, rows.matrix)
+        transform.fitted(rows.matrix)
         return
-    width = transform.n_numbers + sum(transform.n_levels)
+    width = transform.measured.n_numbers + sum(transform.n_levels)
     require(
         len(whitening.centre) == len(whitening.matrix) == width and whitening.matrix.size,
         "The metric's settings",

@@ -7,7 +7,7 @@ embed them (`ScaledTransform`). The automatic model learns its points (`models.a
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
@@ -69,7 +69,8 @@ class Whitening(NamedTuple):
 class ScaledTransform(Transform):
     """The textbook method's transform, in which a number counts as (x − centre) × scale.
 
-    The numbers are followed by one column of codes for each entry of `n_levels`.
+    The numbers are followed by one column of codes for each entry of `n_levels`. The metric never sees the
+    `keys`, which are the columns that restrictions compare.
     """
 
     metric: "Metric"
@@ -77,6 +78,7 @@ class ScaledTransform(Transform):
     scale: Floats
     n_levels: tuple[int, ...] = ()
     whitening: Whitening | None = None  # for a metric that learns from the rows
+    keys: tuple[int, ...] = ()
 
     @classmethod
     def plain(cls, metric: "Metric", width: int) -> "ScaledTransform":
@@ -89,17 +91,36 @@ class ScaledTransform(Transform):
 
     @cached_property
     def norm(self) -> Norm:
-        return self.metric.norm(self)
+        return self.metric.norm(self.measured)
 
     def points(self, matrix: Floats) -> Floats:
-        return self.metric.points(self, matrix)
+        return self.metric.points(self.measured, self.without_keys(matrix))
 
     def distances(self, norms: Floats) -> Floats:
-        return self.metric.distances(self, norms)
+        return self.metric.distances(self.measured, norms)
 
     @cached_property
     def rounding(self) -> float:
-        return self.metric.rounding(self)
+        return self.metric.rounding(self.measured)
+
+    def fitted(self, rows: Floats) -> "ScaledTransform":
+        """Add what the metric learns from the rows, and refuse columns that do not suit it."""
+        return replace(self, whitening=self.metric.fitted(self.measured, self.without_keys(rows)).whitening)
+
+    @property
+    def measured(self) -> "ScaledTransform":
+        """This is the same transform for rows that have no keys."""
+        if not self.keys:
+            return self
+        return replace(
+            self, centre=self.without_keys(self.centre), scale=self.without_keys(self.scale), keys=()
+        )
+
+    def without_keys(self, matrix: Floats) -> Floats:
+        """Return the columns that distance is measured by."""
+        if not self.keys:
+            return matrix
+        return matrix.take(np.delete(np.arange(len(self.scale)), self.keys), axis=-1)
 
 
 class Metric(Choice):

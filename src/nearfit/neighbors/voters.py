@@ -4,6 +4,7 @@ A voter is a row. Where a table repeats its rows many times, equal rows are merg
 summed weight and their mean target, or every query would have to weigh thousands of tied rows.
 """
 
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -13,6 +14,7 @@ import numpy as np
 from nearfit.arrays import Bools, Codes, Floats, Ints, Singles
 from nearfit.data.dataset import Dataset
 from nearfit.neighbors.neighborhood import RADIUS_SLACK, Neighborhood, Reach, count_ties
+from nearfit.neighbors.restrictions import RestrictedSearcher
 from nearfit.neighbors.transform import Transform
 from nearfit.search.duplicates import as_cells, find_copies, is_crowded
 from nearfit.search.radius import largest_norm
@@ -59,6 +61,15 @@ class Voters:
         groups: Codes | None = None if rows.groups is None else rows.groups.astype(np.int32)
         self.searcher = transform.searcher(points, groups)
         self._are_weighted = merger is not None or rows.weights.min() < 1
+        self.restricted: RestrictedSearcher | None = None
+        if rows.conditions:
+            self.restricted = RestrictedSearcher(self.searcher, rows.matrix, rows.conditions)
+
+    def unrestricted(self) -> "Voters":
+        """Return the same voters without the restrictions, for the queries for which no row meets them."""
+        free = copy(self)
+        free.restricted = None
+        return free
 
     def first_width(self, queries: Floats, reach: Reach, left_out: LeftOut | None) -> int:
         """Return the slots to seek first. With many ties, a few queries show how many most others need."""
@@ -70,7 +81,7 @@ class Voters:
         extra = 2 + width // 16
         while width < len(self.rows):
             found = self.nearest(reach, queries, pilots, width, left_out, len(queries))
-            _, is_open = self.arrange(reach, left_out, found)
+            _, is_open, _ = self.arrange(reach, left_out, found)
             if is_open.mean() < 0.2:
                 break
             width += extra
@@ -101,22 +112,34 @@ class Voters:
         avoided = None
         if left_out is not None and self.rows.groups is not None:
             avoided = left_out.groups[positions].astype(np.int32)
+
+        def search(some: Ints | slice, largest: float = np.inf) -> tuple[Floats, Ints]:
+            groups = None if avoided is None else avoided[some]
+            if self.restricted is None:
+                return self.searcher.nearest(points[some], width, groups, upcoming, largest)
+            wanted = self.restricted.filter_of(asked[some])
+            return self.restricted.nearest(points[some], wanted, width, groups, upcoming, largest)
+
         if reach.radius is None:
-            norms, voters = self.searcher.nearest(points, width, avoided, upcoming)
+            norms, voters = search(slice(None))
             return Found(positions, asked, points, outputs, norms, voters)
 
         largest = largest_norm(self.transform.distances, reach.radius * _TIED)
-        norms, voters = self.searcher.nearest(points, width, avoided, upcoming, largest)
+        norms, voters = search(slice(None), largest)
         # A query with no other row inside the radius needs the nearest ones outside it.
         first_other = min(int(left_out is not None), width - 1)
         alone = np.flatnonzero(self.transform.distances(norms[:, first_other]) > reach.radius)
         if len(alone):
-            groups = None if avoided is None else avoided[alone]
-            norms[alone], voters[alone] = self.searcher.nearest(points[alone], width, groups, upcoming)
+            norms[alone], voters[alone] = search(alone)
         return Found(positions, asked, points, outputs, norms, voters)
 
-    def arrange(self, reach: Reach, left_out: LeftOut | None, found: Found) -> tuple[Neighborhood, Bools]:
-        """Return the neighbourhood of the queries that are settled, and mark those that need more slots."""
+    def arrange(
+        self, reach: Reach, left_out: LeftOut | None, found: Found
+    ) -> tuple[Neighborhood, Bools, Bools]:
+        """Return the neighbourhood of the queries that are settled, and mark the others.
+
+        The first marks are for those that need more slots, and the second for those that no row matches.
+        """
         transform, voters = self.transform, found.voters
         slots = np.empty((3, *voters.shape))
         mass, nearer, tied = slots[0], slots[1], slots[2]
@@ -148,6 +171,10 @@ class Voters:
             mass *= is_inside | (nearer == 0)
             is_open |= is_inside[:, -1] & may_have_more
             n_open = int(is_open.sum())
+        is_unmatched = np.zeros(len(voters), bool)
+        if self.restricted is not None:
+            is_unmatched = ~is_open & ~mass.any(axis=1)
+            n_open += int(is_unmatched.sum())
 
         hood = Neighborhood(
             found.positions,
@@ -162,10 +189,10 @@ class Voters:
             transform,
             found.outputs,
             self.outputs,
-            np.zeros(len(voters), bool),
+            np.full(len(voters), bool(self.rows.conditions) and self.restricted is None),
             reach.radius,
         )
-        return hood.take(~is_open) if n_open else hood, is_open
+        return hood.take(~is_open & ~is_unmatched) if n_open else hood, is_open, is_unmatched
 
 
 class Merger:

@@ -298,6 +298,8 @@ def neighbors_text(facts: Mapping[str, Any]) -> str:
         f"Neighbours among {counted(facts['n_rows'], 'row')}, by {facts['metric']} distance",
         f"Columns: {first_few(facts['columns'], 20)}",
     ]
+    if facts["restrictions"]:
+        lines.append(f"Restrictions: {', '.join(facts['restrictions'])}")
     lines += [f"Left out: {name}, which {why}" for name, why in facts["left_out"].items()]
     if facts["reading"]:
         lines.append(f"Reading: {'; '.join(facts['reading'])}")

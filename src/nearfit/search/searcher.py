@@ -1,6 +1,7 @@
 """Exact search under any metric, for rows and queries that have already been checked."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -45,23 +46,38 @@ class Searcher:
         copies, planner = self._merged if self._asked + upcoming > _FEW_QUERIES else (None, self._plain)
         job = new_job(queries, min(k, len(planner.space.points)), groups, float(radius) * self._unit)
         planner.search(job, upcoming)
-        distances, rows = job.distances, job.rows
-        if self._unit != 1:
-            with np.errstate(over="ignore"):
-                distances /= self._unit
+        distances, rows = self._in_own_units(job)
         if job.radius > _SAFE_TO_SQUARE and np.count_nonzero(distances[:, -1] == np.inf):
             _mend_overflow(planner.space._replace(scale=self.norm.scale), job)
-        if radius < np.inf:
-            beyond = np.flatnonzero((distances > radius) & (rows != NO_ROW))
-            distances.put(beyond, np.inf)
-            rows.put(beyond, NO_ROW)
+        _drop_beyond(radius, distances, rows)
         return rows_of_points(copies, distances, rows, k) if copies else (distances, rows)
+
+    def nearest_by(
+        self,
+        engine: Callable[[Space, Job], None],
+        queries: Floats,
+        k: int,
+        groups: Codes | None,
+        radius: float,
+    ) -> tuple[Floats, Ints]:
+        """Do as `nearest` does, with the caller's engine. Rows whose distances overflow are not ranked."""
+        job = new_job(queries, k, groups)
+        engine(self._plain.space, job)
+        distances, rows = self._in_own_units(job)
+        _drop_beyond(radius, distances, rows)
+        return distances, rows
 
     def within(
         self, queries: Floats, radius: float, groups: Codes | None = None
     ) -> tuple[Ints, Floats, Ints]:
         """Starts, distances and rows: query i has places `starts[i]` to `starts[i + 1]`, nearest first."""
         return rows_within(self, queries, radius, groups)
+
+    def _in_own_units(self, job: Job) -> tuple[Floats, Ints]:
+        if self._unit != 1:
+            with np.errstate(over="ignore"):
+                np.divide(job.distances, self._unit, out=job.distances)
+        return job.distances, job.rows
 
     @cached_property
     def _plain(self) -> Planner:
@@ -81,6 +97,13 @@ class Searcher:
     def _planner(self, points: Floats, groups: Codes | None) -> Planner:
         norm = self.norm
         return Planner(make_space(points, norm.scale * self._unit, norm.n_numbers, norm.power, groups))
+
+
+def _drop_beyond(radius: float, distances: Floats, rows: Ints) -> None:
+    if radius < np.inf:
+        beyond = np.flatnonzero((distances > radius) & (rows != NO_ROW))
+        distances.put(beyond, np.inf)
+        rows.put(beyond, NO_ROW)
 
 
 def _unit(points: Floats, norm: Norm) -> float:

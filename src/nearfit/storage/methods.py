@@ -48,7 +48,10 @@ METRIC = either("metric", **choices("metric"))
 SCALES = {"metric": METRIC, "centre": FLOATS, "scale": FLOATS, "n_levels": many(WHOLE)}
 _WHITENING = record(Whitening, centre=FLOATS, matrix=MATRIX, rounding=REAL)
 TRANSFORMS: dict[str, tuple[type, Part]] = {
-    "scaled": (ScaledTransform, record(ScaledTransform, **SCALES, whitening=optional(_WHITENING))),
+    "scaled": (
+        ScaledTransform,
+        record(ScaledTransform, **SCALES, whitening=optional(_WHITENING), keys=many(WHOLE)),
+    ),
     "sparse": (SparseTransform, record(SparseTransform, metric=METRIC, centre=FLOATS, scale=FLOATS)),
 }
 TRANSFORM = either("transform", **TRANSFORMS)

@@ -76,7 +76,7 @@ class Predictors:
         self._span = rows.matrix[:, self._dated].min(axis=0), rows.matrix[:, self._dated].max(axis=0)
         learned = [
             (source, *each)
-            for position, source in enumerate(_sources(encoder))
+            for position, source in zip(np.flatnonzero(encoder.is_predictor).tolist(), _sources(encoder))
             for each in _learn(source, position, rows)
         ]
         sources, labels, predictors, columns = zip(*learned)

@@ -6,7 +6,7 @@ taken from a numeric response for every model. For classes it is in log-odds, wh
 them it is a column.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral, Real
 
@@ -50,6 +50,7 @@ class ComparedModels:
     settings: Settings  # of the textbook method, but its class weights are everyone's
     score: str = "rmse"
     is_part: bool = False  # of the rows that the encoder was learned from
+    automatic_settings: Settings = field(default_factory=Settings.read)
 
     @cached_property
     def training(self) -> tuple[Encoder, RowSource]:
@@ -83,7 +84,7 @@ class ComparedModels:
 
     @cached_property
     def automatic(self) -> NeighborModel:
-        return fit(*self.training, Settings.read())
+        return fit(*self.training, self.automatic_settings)
 
     def predict(self, table: Table) -> dict[str, Floats]:
         return {

@@ -127,6 +127,7 @@ def _refuse_treatment_as_term(reference: Reference, is_treated: Bools) -> None:
     first_control = reference.matrix[is_treated.argmin()]
     first_of_group = np.where(is_treated[:, None], first_treated, first_control)
     is_treatment = (reference.matrix == first_of_group).all(axis=0) & (first_treated != first_control)
+    is_treatment &= reference.encoder.is_predictor
     if is_treatment.any():
         label = term_label(reference.encoder.terms[reference.encoder.terms_of_columns[is_treatment.argmax()]])
         raise NearfitError(
@@ -145,10 +146,11 @@ def _find_pairs(controls: Reference, treated: Floats, k: int, caliper: float, re
     caliper = caliper * RADIUS_SLACK
     if replace:
         distances, rows = find_nearest(controls, treated, k)
-        is_near = distances <= caliper
+        is_near = (distances <= caliper) & (rows >= 0)
         return Matches(np.nonzero(is_near)[0], rows[is_near], distances[is_near])
     # Of several equally good matchings, the solver's choice depends on the order in which it meets the rows.
-    order = np.lexsort(controls.index.points_of(treated).T)
+    keys = treated[:, controls.encoder.keys]
+    order = np.lexsort(np.hstack([keys, controls.index.points_of(treated)]).T)
     with stage("Matching", 1):
         ordered = treated[order]
         found = _after_copies(controls, ordered, k, caliper) or _optimal(controls, ordered, k, caliper)
@@ -159,10 +161,11 @@ def _find_pairs(controls: Reference, treated: Floats, k: int, caliper: float, re
 def _after_copies(controls: Reference, treated: Floats, k: int, caliper: float) -> Matches | None:
     """Pair equal rows first, which spares the solver the many ties of coarse data.
 
-    By the triangle inequality that costs nothing, provided that the rest can all be served.
+    By the triangle inequality that costs nothing, provided that the rest can all be served. Under
+    restrictions, an equal row may not qualify, or may be the only one that qualifies for another.
     """
     n = len(controls)
-    if k * len(treated) > n or isinstance(controls.transform.metric, Cosine):
+    if k * len(treated) > n or controls.rows.conditions or isinstance(controls.transform.metric, Cosine):
         return None
     points = find_copies(np.vstack([controls.matrix, treated])).point_of_row
     owners = np.arange(len(treated)).repeat(k)
@@ -216,7 +219,7 @@ def _optimal(controls: Reference, treated: Floats, k: int, caliper: float) -> Ma
         for size in np.unique(sizes[growing]):
             asked = np.flatnonzero(growing & (sizes == size))
             distances, rows = controls.index.nearest(treated[asked], int(size))
-            is_near = distances <= caliper
+            is_near = (distances <= caliper) & (rows >= 0)
             parts.append(Matches(asked[np.nonzero(is_near)[0]], rows[is_near], distances[is_near]))
             bounds[asked] = np.where(is_near[:, -1] & (size < n), distances[:, -1], np.inf)
         listed = _joined(parts)
@@ -319,7 +322,8 @@ def _balance(encoder: Encoder, treated: Floats, controls: Floats, found: Matches
 def _balance_lines(encoder: Encoder) -> Iterator[tuple[int, list[str], bool]]:
     """Yield the matrix's columns in the formula's order, each with the labels of its lines."""
     part = 0
-    for j in np.argsort(encoder.owners, kind="stable").tolist():
+    in_order = np.argsort(encoder.owners, kind="stable")
+    for j in in_order[encoder.is_predictor[in_order]].tolist():
         feature = encoder.features[encoder.owners[j]]
         if feature.is_coded:
             levels = [*map(level_text, feature.levels), *["missing"] * feature.has_missing]

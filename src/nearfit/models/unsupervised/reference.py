@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfit.arrays import Floats, Ints
+from nearfit.arrays import Bools, Floats, Ints
 from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder
 from nearfit.data.encoder_fitting import learn_encoder
@@ -119,7 +119,7 @@ def _counting_constants(transform: ScaledTransform, encoder: Encoder) -> ScaledT
     scale = transform.scale.copy()
     terms = encoder.terms_of_columns
     n_numbers = len(encoder.numbers)
-    for j in np.flatnonzero(scale == 0):
+    for j in np.flatnonzero((scale == 0) & encoder.is_predictor):
         if not encoder.features[encoder.owners[j]].is_empty:  # the part of a vector takes the others' scale
             scale[j] = transform.scale[:n_numbers].max(initial=0, where=terms[:n_numbers] == terms[j]) or 1
     return replace(transform, scale=scale)
@@ -137,7 +137,13 @@ class Pairs(NamedTuple):
 
     @classmethod
     def of(cls, distances: Floats, rows: Ints) -> "Pairs":
-        return cls(np.arange(len(rows) + 1) * rows.shape[1], distances.ravel(), rows.ravel())
+        """Return the pairs in (query, slot) arrays. Slots that restrictions left empty, the last, are −1."""
+        pairs = cls(np.arange(len(rows) + 1) * rows.shape[1], distances.ravel(), rows.ravel())
+        return pairs.where(pairs.rows >= 0) if (rows[:, -1] < 0).any() else pairs
+
+    def where(self, is_kept: Bools) -> "Pairs":
+        n_before = np.concatenate([[0], np.cumsum(is_kept)])
+        return Pairs(n_before[self.starts], self.distances[is_kept], self.rows[is_kept])
 
     @property
     def queries(self) -> Ints:
@@ -175,7 +181,4 @@ def find_within(reference: Reference, queries: Floats | None, radius: float) -> 
     radius = as_distance("radius", radius) * RADIUS_SLACK
     with stage("Finding neighbours", 1):
         found = Pairs(*reference.index.within(reference.matrix if queries is None else queries, radius))
-    if queries is not None:
-        return found
-    is_other = found.rows != found.queries
-    return Pairs(found.starts - np.arange(len(found.starts)), found.distances[is_other], found.rows[is_other])
+    return found if queries is not None else found.where(found.rows != found.queries)
