@@ -39,7 +39,9 @@ def table(title, members):
 
 
 def members_of(kind):
-    return [(name, value) for name, value in vars(kind).items() if not name.startswith("_")]
+    """Its own public members, and then those of the class that it extends."""
+    members = vars(kind) | vars(kind.__base__)
+    return [(name, value) for name, value in members.items() if not name.startswith("_")]
 
 
 def page():

@@ -174,3 +174,22 @@ def test_a_refusal_names_its_cause(response, call, message):
     model = nf.knn(f"{response} ~ .", TRAIN, k=3)
     with pytest.raises(nf.NearfitError, match=message):
         call(model)
+
+
+def test_quantiles_follow_the_skew_of_the_errors_on_either_scale():
+    random = np.random.default_rng(0)
+    x = random.random(3000)
+    y = np.exp(x + random.exponential(0.3, 3000))
+    model, new = nf.knn("log(y) ~ x", {"x": x[:2000], "y": y[:2000]}, k=50), {"x": x[2000:]}
+    levels = [0.1, 0.5, 0.9]
+    found = model.predict_quantiles(new, levels, scale="original")
+    np.testing.assert_allclose((y[2000:, None] <= found).mean(axis=0), levels, atol=0.04)
+    np.testing.assert_allclose(np.log(found), model.predict_quantiles(new, levels))
+    table = model.predict_table(new, quantiles=levels, scale="original")
+    np.testing.assert_array_equal(table["quantile_0.1", "quantile_0.5", "quantile_0.9"], found)
+
+
+@pytest.mark.parametrize("quantiles", [[], [0.5, 1], "0.5", [[0.1]], None])
+def test_quantiles_must_be_probabilities(quantiles):
+    with pytest.raises(nf.NearfitError, match="is not a list of probabilities"):
+        nf.knn("y ~ x", {"x": [1, 2, 9], "y": [10.5, 20, 5]}, k=2).predict_quantiles({"x": 1}, quantiles)

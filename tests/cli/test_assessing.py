@@ -40,3 +40,24 @@ def test_evaluate_takes_a_scale_and_a_column_of_levels(nearfit, refusal):
     expected = nf.load("logs.nf").evaluate("auto.csv", scale="original", by="origin")
     assert rows == expected.table().to_dicts() and len(rows) == 3
     assert "Did you mean 'origin'?" in refusal("evaluate logs.nf auto.csv --by orign")
+
+
+def test_explain_gives_reasons_and_predict_gives_quantiles(nearfit, refusal):
+    model = nf.load("cars.nf")
+    assert nearfit("explain cars.nf auto.csv --reasons --top 1 --json").json == (
+        model.reasons("auto.csv", top=1).to_dicts()
+    )
+    assert "weight      3693" in nearfit("explain cars.nf auto.csv --reasons --rows 1").out
+    rows = nearfit("predict cars.nf auto.csv --quantiles 0.1,0.9 --json").json
+    assert [row["quantile_0.9"] for row in rows] == model.predict_quantiles("auto.csv", [0.9])[:, 0].tolist()
+    assert "Write 0.1,0.5,0.9" in refusal("predict cars.nf auto.csv --quantiles low")
+    assert "model of numbers" in refusal("predict line.nf auto.csv --quantiles 0.5")
+    assert "--quantiles is for regression" in refusal("predict iris.nf iris.csv --quantiles 0.5")
+
+
+def test_predict_names_the_commonest_reasons_for_unfamiliar_rows(nearfit):
+    Path("odd.csv").write_text("horsepower,weight\n100,3000\n100,90000\n90,80000\n9000,3000\n")
+    assert nearfit("predict cars.nf odd.csv").err.endswith(
+        "Unfamiliar: 3 rows. In 2, weight is outside its training range; "
+        "in 1, horsepower is outside its training range.\n"
+    )

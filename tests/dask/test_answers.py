@@ -123,3 +123,19 @@ def test_lazy_classes_and_pairs_become_arrays_and_files(table, queries, tmp_path
     assert_array_equal(dd.read_parquet(tmp_path / "scored")["prediction"].compute(), classes.compute())
     pairs = nf.Neighbors(table, f"~ {COLUMNS}").query(frame, k=2)
     assert_array_equal(pairs.values.compute(), pairs.compute())
+
+
+def test_quantiles_and_reasons_are_lazy(table, frame, queries, split):
+    model = nf.knn(f"price ~ {COLUMNS}", table, k=5)
+    sharded = nf.knn(f"price ~ {COLUMNS}", frame, k=5)
+    for each in (model, sharded):
+        found = each.predict_quantiles(split(queries, 9, 9), [0.1, 0.9]).compute()
+        assert list(found) == ["quantile_0.1", "quantile_0.9"]
+        assert_allclose(found, each.predict_quantiles(queries, [0.1, 0.9]))
+    expected = model.reasons(queries, 2)
+    found = model.reasons(split(queries, 9, 9), 2).compute()
+    assert_array_equal(found.index, queries.index.repeat(2))
+    pd.testing.assert_frame_equal(found.reset_index(drop=True), expected, check_dtype=False)
+    assert_allclose(sharded.reasons(queries, 2).effect, expected.effect, atol=1e-9)
+    with pytest.raises(nf.NearfitError, match="both are on Dask's workers"):
+        sharded.reasons(split(queries, 9, 9))

@@ -1,6 +1,6 @@
 """The nearest-neighbour model that users hold."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearfit.api.predictor import Predictor, lazy_on_dask
+from nearfit.api.explaining import Explainer
+from nearfit.api.predictor import lazy_on_dask
 from nearfit.arrays import Bools, Floats
 from nearfit.data.source import InMemory
 from nearfit.errors import NearfitError, typed
@@ -16,7 +17,6 @@ from nearfit.formula.variable import ResponseScale
 from nearfit.io.inputs import as_table
 from nearfit.models.decisions import Policy
 from nearfit.models.description import describe
-from nearfit.models.knn import NeighborModel
 from nearfit.options import (
     Costs,
     Data,
@@ -27,10 +27,9 @@ from nearfit.options import (
 from nearfit.presentation import answers
 from nearfit.presentation.printouts import model_text
 from nearfit.runtime.progress import working
-from nearfit.tables.columns import Label, ReadKind
+from nearfit.tables.columns import Label
 from nearfit.tables.frames import to_frame
 from nearfit.tables.levels import level_values
-from nearfit.tables.table import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,7 +38,7 @@ if TYPE_CHECKING:
     from nearfit.api.inspection import ColumnWeights, Effects, Tuning
 
 
-class KNNModel(Predictor):
+class KNNModel(Explainer):
     """A fitted nearest-neighbour model. Printing it shows the rows and columns used, and what was learned.
 
     Its methods take `new`, a table or a file whose columns are matched by name. For a Dask frame they give a
@@ -51,15 +50,6 @@ class KNNModel(Predictor):
     >>> model.task, model.k, model.classes.tolist()
     ('classification', 5, ['setosa', 'versicolor', 'virginica'])
     """
-
-    def __init__(self, core: NeighborModel, n_jobs: int | None = None) -> None:
-        self.core = core
-        self.n_jobs = n_jobs
-
-    @cached_property
-    def kinds(self) -> dict[str, ReadKind | None]:
-        """The columns that a prediction reads, with the type that each had in training, or None."""
-        return dict(self.core.encoder.kinds)
 
     @property
     def task(self) -> Task:
@@ -169,6 +159,43 @@ class KNNModel(Predictor):
         return _per_target(answers.rescaled(limits, undoing))
 
     @lazy_on_dask
+    def predict_quantiles(
+        self,
+        new: Data,
+        quantiles: Sequence[float],
+        progress: bool = False,
+        *,
+        scale: ResponseScale = "response",
+    ) -> Floats:
+        """Give the values that the truth falls below with these probabilities.
+
+        They come from the same held-out errors as intervals do, but follow their skew.
+
+        Parameters
+        ----------
+        new, progress, scale
+            As in `predict`.
+        quantiles : list of float
+            Probabilities between 0 and 1.
+
+        Returns
+        -------
+        array, (n_rows, n_quantiles)
+            Or (n_rows, n_targets, n_quantiles) for several targets.
+
+        Examples
+        --------
+        >>> model = nf.knn("mpg ~ weight", "examples/auto.csv", k=20)
+        >>> model.predict_quantiles({"weight": [2000, 4000]}, [0.1, 0.5, 0.9]).shape
+        (2, 3)
+        """
+        self._require("regression", "predict_quantiles")
+        probabilities = answers.read_probabilities(quantiles)
+        with working(self.n_jobs, progress):
+            forecast = self.core.forecast(self._table(new))
+            return _per_target(answers.quantiles(self.core, forecast, probabilities, scale))
+
+    @lazy_on_dask
     def predict_set(
         self, new: Data, level: float = 0.9, progress: bool = False, *, by_class: bool | None = None
     ) -> Bools:
@@ -206,26 +233,25 @@ class KNNModel(Predictor):
         threshold: float | None = None,
         positive: Label | None = None,
         by_class: bool | None = None,
+        quantiles: Sequence[float] | None = None,
     ) -> Frame:
         """Give all the answers from one search. With a `level`, they include the interval or the set.
 
-        The other options are those of `predict` and `predict_set`.
+        The other options are those of `predict`, `predict_set` and `predict_quantiles`.
 
         Returns
         -------
         table
-            `prediction`, any `probability_<class>`, `lower` and `upper` or `in_set_<class>`, `unfamiliar`.
+            `prediction`, any `probability_<class>`, `lower` and `upper` or `in_set_<class>`, any
+            `quantile_<probability>`, and `unfamiliar`.
 
         Examples
         --------
         >>> nf.knn("mpg ~ weight", "examples/auto.csv", k=20).predict_table({"weight": 2800}, 0.9).columns
         ['prediction', 'lower', 'upper', 'unfamiliar']
         """
-        table = self._table(new)
-        policy = self._policy(positive, costs, threshold)
-        with working(self.n_jobs):
-            columns = answers.prediction_columns(self.core, table, level, scale, by_class, policy)
-        return to_frame(columns, table.library)
+        options = {"positive": positive, "costs": costs, "threshold": threshold}
+        return self._table_and_doubts(new, level, scale, by_class, quantiles, **options)[0]
 
     @lazy_on_dask
     def unfamiliar(self, new: Data) -> Bools:
@@ -260,76 +286,6 @@ class KNNModel(Predictor):
         table = self._table(new)
         with working(self.n_jobs):
             return self.core.why_unfamiliar(self.core.forecast(table))
-
-    def explain(
-        self, new: Data, top: int | None = None, adjustments: bool = False, *, of_class: Label | None = None
-    ) -> Frame:
-        """List the comparables: the training rows behind each prediction.
-
-        For a mean or a local fit, a query's `weight` × `adjusted` adds up to its prediction.
-
-        Parameters
-        ----------
-        new : table or path
-        top : int, optional
-            Keep only so many of each query's heaviest rows.
-        adjustments : bool
-            Add `adjust_<column>`: what the difference in that column adds to the row's target.
-        of_class : label, optional
-            The class whose probability is explained. The default is each query's predicted class.
-
-        Returns
-        -------
-        table
-            `query`, `row`, `distance`, `weight`, `target` and `adjusted`, then the training row's own values.
-            For classes, `adjusted` starts from 1 if the row is of the explained class, and from 0 if not.
-
-        Examples
-        --------
-        >>> why = nf.knn("y ~ x", {"x": [1, 2, 9], "y": [10, 20, 5]}, k=2).explain({"x": 1.2})
-        >>> why["row", "weight", "adjusted"].rows()
-        [(0, 0.5, 10.0), (1, 0.5, 20.0)]
-        """
-        table = self._table(self._in_memory(new, "explain"))
-        with working(self.n_jobs):
-            found = answers.find_comparables(self.core, table, top, of_class)
-        return to_frame(
-            answers.explanation_columns(self.core, found, adjustments), table.library, is_fresh=True
-        )
-
-    def sheet(
-        self,
-        new: Data,
-        path: FilePath,
-        top: int = 5,
-        level: float | None = 0.9,
-        *,
-        of_class: Label | None = None,
-    ) -> None:
-        """Write an HTML page for each new row: its prediction, and its comparables side by side.
-
-        Parameters
-        ----------
-        new : table or path
-            At most 200 rows. The columns in `keep` name them and the comparables.
-        path : str or path
-        top : int
-            The comparables that get a column each, at most 8. The rest share one.
-        level : float or None
-            Of the interval or the set. None leaves it out.
-        of_class : label, optional
-            As in `explain`.
-
-        Examples
-        --------
-        >>> model = nf.knn("mpg ~ weight + year", "examples/auto.csv", k=10, keep=["name"])
-        >>> model.sheet({"name": "my car", "weight": 2800, "year": 78}, "car.html")
-        """
-        from nearfit.presentation.sheet import read_subjects, write_sheet
-
-        table = read_subjects(self.core, self._in_memory(new, "sheet"))
-        with working(self.n_jobs):
-            write_sheet(self.core, table, range(table.n_rows), path, top, level, of_class)
 
     def add(self, rows: Data) -> "KNNModel":
         """Give a new model that has these training rows too, with the same k, scales and all else it learned.
@@ -472,10 +428,32 @@ class KNNModel(Predictor):
         with working(self.n_jobs):
             save("knn", self.core, path, self.missing)
 
+    def _table_and_doubts(
+        self,
+        new: Data,
+        level: float | None,
+        scale: ResponseScale = "response",
+        by_class: bool | None = None,
+        quantiles: Sequence[float] | None = None,
+        **policy: Any,
+    ) -> tuple[Frame, np.ndarray]:
+        """Return what `predict_table` and `why_unfamiliar` give, from one search."""
+        probabilities = []
+        if quantiles is not None:
+            self._require("regression", typed("quantiles"))
+            probabilities = answers.read_probabilities(quantiles)
+        table = self._table(new)
+        wanted = answers.Wanted(level, probabilities, scale, by_class, self._policy(**policy))
+        with working(self.n_jobs):
+            columns, why_unfamiliar = answers.prediction_columns(self.core, table, wanted)
+        return to_frame(columns, table.library), why_unfamiliar
+
     def _lazily(self, method: str, options: Mapping[str, Any], frame: Any) -> Any:
         from nearfit.dask.answers import Question, lazy_answers, lazy_answers_from_shards
 
         core = self.core
+        if method == "reasons":
+            return self._lazy_reasons(options, frame)
         names = partial(answers.names_by_target, self.core)
         labels: dict[str, Any] = {
             "predict": names("prediction") if len(names("")) > 1 else "prediction",
@@ -486,6 +464,8 @@ class KNNModel(Predictor):
             "unfamiliar": "unfamiliar",
             "why_unfamiliar": "why_unfamiliar",
         }
+        if method == "predict_quantiles":
+            labels[method] = answers.quantile_names(core, answers.read_probabilities(options["quantiles"]))
         gives_objects = (
             method in ("predict", "predict_table") and core.classes and self.classes.dtype == object
         )
@@ -493,19 +473,30 @@ class KNNModel(Predictor):
         meta = question.meta(self, frame)
         if isinstance(core.source, InMemory):
             return lazy_answers(question, frame, meta, self)
-        has_level = method in ("predict_interval", "predict_set") or options.get("level") is not None
+        has_level = method in ("predict_interval", "predict_set") or any(
+            options.get(name) is not None for name in ("level", "quantiles")
+        )
         if has_level or method not in ("predict", "predict_proba"):
             core.probe_all(has_level)  # a partition will have too few rows to do it
         return lazy_answers_from_shards(question, frame, meta, core, partial(KNNModel, n_jobs=self.n_jobs))
 
-    def _policy(self, positive: Label | None, costs: Costs | None, threshold: float | None) -> Policy:
+    def _lazy_reasons(self, options: Mapping[str, Any], frame: Any) -> Any:
+        from nearfit.dask.answers import Question, lazy_pairs
+
+        if not isinstance(self.core.source, InMemory):
+            raise NearfitError(
+                "reasons needs the new rows or the training rows in memory, and both are on Dask's workers. "
+                "Pass a part of the new rows, such as .head(1000), or save the model and load it."
+            )
+        return lazy_pairs(Question("reasons", options, None), frame, self)
+
+    def _policy(
+        self, positive: Label | None = None, costs: Costs | None = None, threshold: float | None = None
+    ) -> Policy:
         policy = Policy(positive, costs, threshold)
         for option in policy.given:
             self._require("classification", typed(option))
         return policy
-
-    def _table(self, new: Data) -> Table:
-        return as_table(new, self.kinds)
 
     def _require(self, task: Task, what: str) -> None:
         if self.task != task:

@@ -17,7 +17,7 @@ from nearfit.tables.frames import to_frame
 from nearfit.tables.table import Table
 
 SHOWN_ROWS, SHOWN_NEIGHBORS = 20, 10
-_NEIGHBORS_AT_ONCE = 2**18
+_LINES_AT_ONCE = 2**18
 _HEADINGS = 5  # row, distance, weight, target and adjusted, which stay however narrow the terminal is
 
 Run = tuple[int, Table]
@@ -31,6 +31,7 @@ class Request(NamedTuple):
     top: int | None
     adjustments: bool
     of_class: str | None
+    reasons: bool
 
 
 def write_sheet(model: KNNModel, source: Input, path: str, request: Request, level: float) -> None:
@@ -46,14 +47,15 @@ def write_sheet(model: KNNModel, source: Input, path: str, request: Request, lev
 
 
 def explain_file(model: KNNModel, source: Input, output: Output, request: Request) -> None:
-    """Write the neighbours of the requested rows as a table, or print a paragraph for each row."""
+    """Write the requested rows' neighbours or reasons as a table, or print a paragraph for each row."""
     wanted = request.rows
     limit = SHOWN_ROWS if wanted is None and not output.is_chosen else None
+    n_lines = len(model.core.encoder.terms) if request.reasons else model.k
     with source.opened(model.kinds, "Explaining") as batches:
-        selection = _Selection(wanted, limit, _NEIGHBORS_AT_ONCE // model.k + 1)
+        selection = _Selection(wanted, limit, _LINES_AT_ONCE // n_lines + 1)
         runs = selection.runs(batches)
         if output.is_chosen:
-            n_written = output.write(_neighbors(model, run, request) for run in runs)
+            n_written = output.write(_lines(model, run, request) for run in runs)
         else:
             request = request._replace(top=request.top or SHOWN_NEIGHBORS)
             paragraphs = [text for run in runs for text in _paragraphs(model, run, request)]
@@ -64,7 +66,7 @@ def explain_file(model: KNNModel, source: Input, output: Output, request: Reques
     elif output.path and output.as_json:
         show_json({"output": output.path, "rows": n_written})
     elif output.path:
-        note(f"Wrote {counted(n_written, 'neighbour')} to {output.path}.")
+        note(f"Wrote {counted(n_written, 'reason' if request.reasons else 'neighbour')} to {output.path}.")
 
 
 class _Selection:
@@ -102,23 +104,27 @@ def _among(ranges: Sequence[range], first_row: int, count: int) -> Ints:
     return np.flatnonzero(is_wanted)
 
 
-def _neighbors(model: KNNModel, run: Run, request: Request) -> pl.DataFrame:
+def _lines(model: KNNModel, run: Run, request: Request) -> pl.DataFrame:
     first_row, table = run
     with rows_counted_from(first_row):
-        found = model.explain(table, request.top, request.adjustments, of_class=request.of_class)
+        if request.reasons:
+            found = model.reasons(table, request.top, of_class=request.of_class)
+        else:
+            found = model.explain(table, request.top, request.adjustments, of_class=request.of_class)
     return found.with_columns(pl.col("query") + first_row)
 
 
 def _paragraphs(model: KNNModel, run: Run, request: Request) -> Iterator[str]:
     first_row, table = run
-    neighbors = _neighbors(model, run, request)
+    found = _lines(model, run, request)
     answers = model.predict_table(table).iter_rows(named=True)
-    for position, (own, answer) in enumerate(zip(neighbors.partition_by("query"), answers)):
+    for position, answer in enumerate(answers):
+        own = found.filter(pl.col("query") == first_row + position).drop("query")
         said = [f"{key} {cell_text(value)}" for key, value in answer.items() if key.startswith("prediction")]
         said += ["unfamiliar"] * answer["unfamiliar"]
-        shown = own.drop("query")
-        lines = [_values_line(table, position), *table_lines(shown, kept=slice(_HEADINGS), indent=2)]
-        if (rest := 1 - float(own["weight"].sum())) > 1e-9:
+        lines = [_values_line(table, position)]
+        lines += table_lines(own, kept=slice(_HEADINGS), indent=2) if len(own) else ["It has no neighbours."]
+        if len(own) and not request.reasons and (rest := 1 - float(own["weight"].sum())) > 1e-9:
             lines.append(f"and more, of weight {rest:.3g} in all")
         yield "\n  ".join([harmless(f"Row {first_row + position}: {', '.join(said)}"), *lines])
 

@@ -46,6 +46,9 @@ def predict(
     confidence: Annotated[
         bool, Option("--confidence", help="For a linear model: limits for the mean, not for a new row.")
     ] = False,
+    quantiles: Annotated[
+        str | None, Option(metavar="LIST", help="For KNN: add the truth's quantiles, such as 0.1,0.5,0.9.")
+    ] = None,
     scale: _Scale = None,
     costs: Costs = None,
     threshold: Threshold = None,
@@ -72,8 +75,16 @@ def predict(
     by_class = False if no_by_class else None
     options = given(costs=costs, threshold=threshold, positive=positive, by_class=by_class)
     options |= {} if scale is None else {"scale": scale}
+    options |= {} if quantiles is None else {"quantiles": _read_quantiles(quantiles)}
     loaded = load_model(model)
     predict_file(loaded, Input(reading.file(data, loaded), jobs), target, interval, confidence, **options)
+
+
+def _read_quantiles(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise bad_value("quantiles", text, "is not a list of probabilities. Write 0.1,0.5,0.9.") from None
 
 
 @dataclass(frozen=True)
@@ -108,8 +119,12 @@ def explain(
         str | None, Option(metavar="LIST", help="The rows of DATA to explain, from 0: 3, or 0,5,10-20.")
     ] = None,
     top: Annotated[
-        int | None, Option(metavar="N", min=1, help="Keep only each row's N heaviest neighbours.")
+        int | None,
+        Option(metavar="N", min=1, help="Keep only each row's N heaviest neighbours, or N largest reasons."),
     ] = None,
+    reasons: Annotated[
+        bool, Option("--reasons", help="In place of neighbours, show how each column moves the prediction.")
+    ] = False,
     adjustments: Annotated[
         bool, Option("--adjustments", help="Add what each column's difference adds to a neighbour's target.")
     ] = False,
@@ -132,6 +147,7 @@ def explain(
 
     \b
       nearfit explain cars.nf new.csv --rows 0,7
+      nearfit explain cars.nf new.csv --reasons --top 4 -o reasons.csv
       nearfit explain houses.nf new.csv --sheet valuation.html
     """
     from nearfit.api.model import KNNModel
@@ -144,8 +160,14 @@ def explain(
         raise bad_value("sheet", page, "takes the place of -o and --json. Give only one of them.")
     if page is None and interval is not None:
         raise bad_value("level", interval, f"is shown on a sheet. Add {typed('sheet', 'FILE.html')}.")
+    if reasons and adjustments:
+        raise bad_value(
+            "reasons", ..., f"and {typed('adjustments')} ask for different tables. Give only one."
+        )
     check_outputs([model, data], page)
-    request = Request(None if rows is None else read_ranges("--rows", rows), top, adjustments, of_class)
+    request = Request(
+        None if rows is None else read_ranges("--rows", rows), top, adjustments, of_class, reasons
+    )
     if not isinstance(loaded := load_model(model), KNNModel):
         raise NearfitError(
             "A linear model has no neighbours to show. `nearfit info` prints its coefficients."

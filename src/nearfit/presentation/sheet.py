@@ -70,7 +70,7 @@ def _appraisals(
     subject = table.take(slice(row, row + 1))
     with rows_counted_from(row):
         found = answers.find_comparables(model, subject, None, of_class)
-        predicted = answers.predictions(model, subject, level)
+        predicted = answers.predictions(model, model.forecast(subject), level)
     by_target = (
         [_verdict(model, predicted, of_class, found)] if model.classes else _estimates(model, predicted)
     )

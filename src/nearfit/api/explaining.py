@@ -1,0 +1,136 @@
+"""The methods by which a nearest-neighbour model accounts for its predictions."""
+
+from functools import cached_property
+
+from nearfit.api.predictor import Predictor, lazy_on_dask
+from nearfit.io.inputs import as_table
+from nearfit.models.knn import NeighborModel
+from nearfit.models.reasons import Background
+from nearfit.options import Data, FilePath, Frame
+from nearfit.presentation import answers
+from nearfit.runtime.progress import working
+from nearfit.tables.columns import Label, ReadKind
+from nearfit.tables.frames import to_frame
+from nearfit.tables.table import Table
+
+
+class Explainer(Predictor):
+    """The part of `KNNModel` that gives comparables, reasons and sheets."""
+
+    def __init__(self, core: NeighborModel, n_jobs: int | None = None) -> None:
+        self.core = core
+        self.n_jobs = n_jobs
+
+    @cached_property
+    def kinds(self) -> dict[str, ReadKind | None]:
+        """The columns that a prediction reads, with the type that each had in training, or None."""
+        return dict(self.core.encoder.kinds)
+
+    def explain(
+        self, new: Data, top: int | None = None, adjustments: bool = False, *, of_class: Label | None = None
+    ) -> Frame:
+        """List the comparables: the training rows behind each prediction.
+
+        For a mean or a local fit, a query's `weight` × `adjusted` adds up to its prediction.
+
+        Parameters
+        ----------
+        new : table or path
+        top : int, optional
+            Keep only so many of each query's heaviest rows.
+        adjustments : bool
+            Add `adjust_<column>`: what the difference in that column adds to the row's target.
+        of_class : label, optional
+            The class whose probability is explained. The default is each query's predicted class.
+
+        Returns
+        -------
+        table
+            `query`, `row`, `distance`, `weight`, `target` and `adjusted`, then the training row's own values.
+            For classes, `adjusted` starts from 1 if the row is of the explained class, and from 0 if not.
+
+        Examples
+        --------
+        >>> why = nf.knn("y ~ x", {"x": [1, 2, 9], "y": [10, 20, 5]}, k=2).explain({"x": 1.2})
+        >>> why["row", "weight", "adjusted"].rows()
+        [(0, 0.5, 10.0), (1, 0.5, 20.0)]
+        """
+        table = self._table(self._in_memory(new, "explain"))
+        with working(self.n_jobs):
+            found = answers.find_comparables(self.core, table, top, of_class)
+        return to_frame(
+            answers.explanation_columns(self.core, found, adjustments), table.library, is_fresh=True
+        )
+
+    @lazy_on_dask
+    def reasons(self, new: Data, top: int | None = 4, *, of_class: Label | None = None) -> Frame:
+        """List the columns that take each prediction furthest from the average one, the largest first.
+
+        `explain` says how a row differs from its comparables, and this says how it differs from everyone.
+
+        Parameters
+        ----------
+        new : table or path
+        top : int or None
+            How many to give for each row. With None, a row's effects add up to its prediction less the mean
+            prediction for the training rows, or for 10,000 of them if there are more.
+        of_class : label, optional
+            The class whose probability is explained. The default is each query's predicted class.
+
+        Returns
+        -------
+        table
+            `query`, `column`, the query's `value` as text, and the `effect`, which is on the scale of the
+            response or of the probability. Several targets have an `effect_<name>` each.
+
+        Examples
+        --------
+        >>> model = nf.knn("mpg ~ weight + acceleration", "examples/auto.csv", k=20)
+        >>> model.reasons({"weight": 4500, "acceleration": 15}, top=1)["column", "value"].rows()
+        [('weight', '4500')]
+        """
+        table = self._table(new)
+        with working(self.n_jobs):
+            columns = answers.reason_columns(self.core, self._background, table, top, of_class)
+        return to_frame(columns, table.library, is_fresh=True)
+
+    def sheet(
+        self,
+        new: Data,
+        path: FilePath,
+        top: int = 5,
+        level: float | None = 0.9,
+        *,
+        of_class: Label | None = None,
+    ) -> None:
+        """Write an HTML page for each new row: its prediction, and its comparables side by side.
+
+        Parameters
+        ----------
+        new : table or path
+            At most 200 rows. The columns in `keep` name them and the comparables.
+        path : str or path
+        top : int
+            The comparables that get a column each, at most 8. The rest share one.
+        level : float or None
+            Of the interval or the set. None leaves it out.
+        of_class : label, optional
+            As in `explain`.
+
+        Examples
+        --------
+        >>> model = nf.knn("mpg ~ weight + year", "examples/auto.csv", k=10, keep=["name"])
+        >>> model.sheet({"name": "my car", "weight": 2800, "year": 78}, "car.html")
+        """
+        from nearfit.presentation.sheet import read_subjects, write_sheet
+
+        table = read_subjects(self.core, self._in_memory(new, "sheet"))
+        with working(self.n_jobs):
+            write_sheet(self.core, table, range(table.n_rows), path, top, level, of_class)
+
+    @cached_property
+    def _background(self) -> Background:
+        return Background(self.core)
+
+    def _table(self, new: Data) -> Table:
+        return as_table(new, self.kinds)
