@@ -61,3 +61,11 @@ def test_predict_names_the_commonest_reasons_for_unfamiliar_rows(nearfit):
         "Unfamiliar: 3 rows. In 2, weight is outside its training range; "
         "in 1, horsepower is outside its training range.\n"
     )
+
+
+def test_a_sheet_takes_the_rule_of_a_decision(nearfit, refusal):
+    nearfit("fit mtcars.csv am~wt -k 7 -o gears.nf")
+    nearfit("explain gears.nf mtcars.csv --rows 0 --threshold 0.1 --sheet gears.html")
+    assert "reaches the threshold of 10%" in Path("gears.html").read_text(encoding="utf-8")
+    assert "--threshold is shown on a sheet" in refusal("explain gears.nf mtcars.csv --threshold 0.1")
+    assert "is for classes" in refusal("explain cars.nf auto.csv --rows 0 --threshold 0.1 --sheet a.html")

@@ -1,3 +1,5 @@
+import html
+import re
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +34,7 @@ def test_the_printed_figures_add_up_to_the_last_digit(sheet):
     line = {label: figures(cells[1:]) for label, cells in page.lines.items()}
     assert_allclose(line["weight"] + line["year"], line["Net adjustment"], atol=1e-9)
     assert_allclose(line["mpg"] + line["Net adjustment"], line["Adjusted mpg"])
+    assert_allclose((abs(line["weight"]) + abs(line["year"]))[:3], line["Gross adjustment"][:3], atol=1e-9)
     assert line["× Weight"].sum() == pytest.approx(100)
     assert line["= Contribution"].sum() == pytest.approx(model.predict(new)[0].round(2))
     heaviest = model.explain(new, top=3).sort("weight", descending=True)
@@ -66,10 +69,10 @@ def test_classes_add_up_to_a_probability_and_users_text_stays_text(sheet):
     assert (sum(tag == "article" for tag, _ in page.tags), page.text.count("Unfamiliar")) == (2, 1)
 
 
-def test_the_pooled_rows_show_their_mean_and_their_commonest_level(sheet):
+def test_the_pooled_rows_show_their_range_and_their_commonest_level(sheet):
     data = {"x": [1, 2, 3, 7], "g": ["a", "b", "b", "c"], "y": [10.5, 20, 90, 10]}
     lines = sheet(nf.knn("y ~ .", data, k=4), {"x": 1, "g": "a"}, top=1, level=None).lines
-    assert [lines[name][-1][0] for name in "xgy"] == ["4", "mostly b", "40.00"]
+    assert [lines[name][-1][0] for name in "xgy"] == ["2 to 7", "mostly b", "40.00"]
 
 
 def test_a_median_says_why_it_is_not_the_sum(sheet):
@@ -103,3 +106,77 @@ def test_a_set_of_one_class_claims_no_confidence_about_its_row(tmp_path):
     page = (tmp_path / "sheet.html").read_text(encoding="utf-8")
     assert "90% set: <b>low</b>" in page and "70.0%" in page and "Over all rows" in page
     assert "confidence" not in page
+
+
+def reasons_on(page):
+    """The label and the figure of each line in the list of reasons."""
+    lines = re.findall(r"<li.*?</li>", page.html, re.DOTALL)
+    pieces = [[text.strip() for text in re.split("<.*?>", line) if text.strip()] for line in lines]
+    return [each[0] for each in pieces], figures(pieces)
+
+
+def test_the_reasons_lead_from_the_average_to_the_prediction():
+    model = nf.knn("mpg ~ . - name", CARS, k=10)
+    labels, steps = reasons_on(model.sheet(CARS[:1]))
+    main = model.reasons(CARS[:1])
+    assert labels == ["Typical mpg", *main["column"], "3 other columns", "Predicted mpg"]
+    assert_allclose(steps[1:5], main["effect"], atol=0.01)
+    assert steps[0] == pytest.approx(model.predict(CARS).mean(), abs=0.005)
+    assert steps[:-1].sum() == pytest.approx(steps[-1])
+
+
+@pytest.mark.parametrize(
+    ("options", "decision", "rule"),
+    [
+        ({"threshold": 0.2}, "bad", "The probability of bad is 25.0%, which reaches the threshold of 20%."),
+        ({"threshold": 0.3}, "ok", "The probability of bad is 25.0%, which is below the threshold of 30%."),
+        ({"costs": {("bad", "ok"): 9}}, "bad", "lowest expected cost: 0.75, against 2.25 for ok."),
+    ],
+)
+def test_a_decision_is_shown_with_its_rule_and_is_what_the_page_explains(options, decision, rule):
+    model = nf.knn("y ~ x", {"x": [1, 2, 3, 4], "y": ["ok", "ok", "ok", "bad"]}, k=4)
+    page = model.sheet({"x": 2}, level=None, **options).html
+    assert f'<p class="answer">{decision}</p>' in page and rule in page and f"Vote for {decision}" in page
+
+
+SALES = {
+    "sold": np.array(["2020-01-05", "2021-06-30", "2022-03-01", "2023-11-11"], "M8[ns]"),
+    "area": [100, 100, 120, 130],
+    "lat": [50, 50, 50.01, 50],
+    "lon": [8, 8, 8, 7.9],
+    "price": [10.5, 20, 30, 40],
+}
+HOUSE = {"sold": "2021-06-30", "area": 100, "lat": 50, "lon": 8}
+
+
+@pytest.mark.parametrize("predictors", [".", "area + geo(lat, lon)"])
+def test_dates_distances_and_suspect_comparables_are_shown(sheet, predictors):
+    page = sheet(nf.knn(f"price ~ {predictors}", SALES, k=4, time="sold"), HOUSE, level=None)
+    cells = zip(page.lines["sold"][1:], page.lines["location"][1:], page.rows[0][2:])
+    shown = {date[0]: (place[0].replace("\xa0", " "), heading[0]) for date, place, heading in cells}
+    assert page.lines["sold"][0] == ["2021-06-30"]
+    assert shown["2022-03-01"][0] == "1.11 km N" and shown["2023-11-11"][0] == "7.15 km W"
+    assert [date for date in sorted(shown) if "Later" in shown[date][1]] == ["2022-03-01", "2023-11-11"]
+    assert [date for date in sorted(shown) if "Identical" in shown[date][1]] == ["2020-01-05", "2021-06-30"]
+    assert "svg" in {tag for tag, _ in page.tags}
+
+
+def test_a_subject_without_a_place_gets_no_distances_and_no_map(sheet):
+    page = sheet(nf.knn("price ~ .", SALES, k=2), HOUSE | {"lat": None}, level=None)
+    assert [cell[0] for cell in page.lines["location"][1:]] == ["unknown"] * 2
+    assert "svg" not in {tag for tag, _ in page.tags}
+
+
+@pytest.mark.parametrize(("k", "n_columns", "has_rest"), [(6, 6, False), (8, 8, False), (9, 5, True)])
+def test_every_comparable_has_a_column_if_they_all_fit(k, n_columns, has_rest):
+    page = nf.knn("mpg ~ weight + acceleration", CARS, k=k).sheet(CARS[:1]).html
+    assert (page.count("<small>Comparable"), "more</small>" in page) == (n_columns, has_rest)
+
+
+def test_without_a_path_the_page_shows_in_a_notebook_apart_from_its_styles(tmp_path):
+    model = nf.knn("mpg ~ weight", CARS, k=3)
+    assert model.sheet(CARS[:1], tmp_path / "sheet.html") is None
+    [framed] = re.findall(
+        r'^<iframe sandbox [^<]* srcdoc="([^"<]*)"></iframe>$', model.sheet(CARS[:1])._repr_html_()
+    )
+    assert html.unescape(framed) == (tmp_path / "sheet.html").read_text(encoding="utf-8")

@@ -74,6 +74,31 @@ class TableResult(Result):
         return {"rows": records(self._columns)}
 
 
+class Page:
+    """A self-contained HTML page, which a notebook shows.
+
+    Attributes
+    ----------
+    html : str
+
+    Examples
+    --------
+    >>> nf.knn("mpg ~ wt", "examples/mtcars.csv", k=3).sheet({"wt": 3}).html[:15]
+    '<!doctype html>'
+    """
+
+    def __init__(self, text: str) -> None:
+        self.html = text
+
+    def __repr__(self) -> str:
+        return "<An HTML page. A notebook shows it, and .html has its text.>"
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's styles and the notebook's apart.
+        style = "width: 100%; height: 60rem; border: 0; resize: vertical"
+        return f'<iframe sandbox title="nearfit" style="{style}" srcdoc="{html.escape(self.html)}"></iframe>'
+
+
 def records(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
     """Convert a table of columns to a list of rows."""
     return [dict(zip(columns, row)) for row in zip(*columns.values())]

@@ -1,17 +1,24 @@
 """The methods by which a nearest-neighbour model accounts for its predictions."""
 
+from collections.abc import Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
+from nearfit.api.display import Page
 from nearfit.api.predictor import Predictor, lazy_on_dask
 from nearfit.io.inputs import as_table
+from nearfit.models.decisions import Policy
 from nearfit.models.knn import NeighborModel
 from nearfit.models.reasons import Background
-from nearfit.options import Data, FilePath, Frame
+from nearfit.options import Costs, Data, FilePath, Frame
 from nearfit.presentation import answers
 from nearfit.runtime.progress import working
 from nearfit.tables.columns import Label, ReadKind
 from nearfit.tables.frames import to_frame
 from nearfit.tables.table import Table
+
+if TYPE_CHECKING:
+    from nearfit.presentation.appraisal import Question
 
 
 class Explainer(Predictor):
@@ -97,36 +104,67 @@ class Explainer(Predictor):
     def sheet(
         self,
         new: Data,
-        path: FilePath,
-        top: int = 5,
+        path: FilePath | None = None,
+        top: int | None = None,
         level: float | None = 0.9,
         *,
         of_class: Label | None = None,
-    ) -> None:
-        """Write an HTML page for each new row: its prediction, and its comparables side by side.
+        costs: Costs | None = None,
+        threshold: float | None = None,
+        positive: Label | None = None,
+    ) -> Page | None:
+        """Make an HTML page for each new row: its prediction, its reasons, and its comparables side by side.
 
         Parameters
         ----------
         new : table or path
             At most 200 rows. The columns in `keep` name them and the comparables.
-        path : str or path
-        top : int
-            The comparables that get a column each, at most 8. The rest share one.
+        path : str or path, optional
+            The file to write.
+        top : int, optional
+            The comparables that get a column each, at most 8. The rest share one. The default is all of
+            them if they fit, and otherwise 5.
         level : float or None
             Of the interval or the set. None leaves it out.
         of_class : label, optional
-            As in `explain`.
+            The class whose probability is explained. The default is the class that is decided on.
+        costs, threshold, positive
+            As in `predict`. The page then shows the decision, and the rule that made it.
+
+        Returns
+        -------
+        Page or None
+            Without a `path`, a page that shows in a notebook. Its `html` is the text of the file.
 
         Examples
         --------
         >>> model = nf.knn("mpg ~ weight + year", "examples/auto.csv", k=10, keep=["name"])
         >>> model.sheet({"name": "my car", "weight": 2800, "year": 78}, "car.html")
         """
-        from nearfit.presentation.sheet import read_subjects, write_sheet
+        from nearfit.presentation.appraisal import Question, read_subjects
 
         table = read_subjects(self.core, self._in_memory(new, "sheet"))
+        question = Question(level, of_class, Policy(positive, costs, threshold))
         with working(self.n_jobs):
-            write_sheet(self.core, table, range(table.n_rows), path, top, level, of_class)
+            return self._sheet(table, range(table.n_rows), path, top, question)
+
+    def _sheet(
+        self, table: Table, rows: Sequence[int], path: FilePath | None, top: int | None, question: "Question"
+    ) -> Page | None:
+        """Make the sheet for some `rows` of a table, which keep their numbers."""
+        from nearfit.presentation.pages import render_page, write_page
+        from nearfit.presentation.sheet import TEMPLATE, check_size, sheet_content
+
+        check_size(len(rows), top)
+        question.policy.check(bool(self.core.classes))
+
+        def content() -> dict[str, Any]:
+            return sheet_content(self.core, self._background, table, rows, top, question)
+
+        if path is None:
+            return Page(render_page(TEMPLATE, content()))
+        write_page(TEMPLATE, content, path)
+        return None
 
     @cached_property
     def _background(self) -> Background:

@@ -11,6 +11,7 @@ from nearfit.arrays import Ints
 from nearfit.cli.streaming import Batches, Input, Output, cell_text, table_lines
 from nearfit.cli.terminal import busy, note, show_json
 from nearfit.errors import NearfitError, bad_value, rows_counted_from
+from nearfit.models.decisions import Policy
 from nearfit.runtime.threads import using_threads
 from nearfit.tables.formatting import counted, harmless
 from nearfit.tables.frames import to_frame
@@ -34,15 +35,16 @@ class Request(NamedTuple):
     reasons: bool
 
 
-def write_sheet(model: KNNModel, source: Input, path: str, request: Request, level: float) -> None:
-    from nearfit.presentation import sheet
+def write_sheet(
+    model: KNNModel, source: Input, path: str, request: Request, level: float, policy: Policy
+) -> None:
+    from nearfit.presentation.appraisal import Question, read_subjects
 
     with busy("Explaining"), using_threads(source.n_jobs):
-        table = sheet.read_subjects(model.core, source.file)
+        table = read_subjects(model.core, source.file)
         _check_rows(request.rows, table.n_rows)
         rows = _among(request.rows or [range(table.n_rows)], 0, table.n_rows).tolist()
-        top = request.top or sheet.COMPARABLES
-        sheet.write_sheet(model.core, table, rows, path, top, level, request.of_class)
+        model._sheet(table, rows, path, request.top, Question(level, request.of_class, policy))
     note(f"Wrote a sheet for {counted(len(rows), 'row')} to {path}.")
 
 

@@ -135,6 +135,9 @@ def explain(
     interval: Annotated[
         float | None, Option("--interval", "--set", metavar="LEVEL", help="For a sheet. Default: 0.9.")
     ] = None,
+    costs: Costs = None,
+    threshold: Threshold = None,
+    positive: Positive = None,
     output: TableOutput = None,
     as_json: Json = False,
     jobs: Jobs = None,
@@ -149,17 +152,21 @@ def explain(
       nearfit explain cars.nf new.csv --rows 0,7
       nearfit explain cars.nf new.csv --reasons --top 4 -o reasons.csv
       nearfit explain houses.nf new.csv --sheet valuation.html
+      nearfit explain loans.nf new.csv --threshold 0.1 --sheet decisions.html
     """
     from nearfit.api.model import KNNModel
     from nearfit.cli.explanations import Request, explain_file, write_sheet
     from nearfit.cli.streaming import Input, Output
+    from nearfit.models.decisions import Policy
 
     files, page = reading.split()
+    policy = Policy(**given(positive=positive, costs=costs, threshold=threshold))
     target = Output.checked(output, as_json, [model, data])
     if page is not None and target.is_chosen:
         raise bad_value("sheet", page, "takes the place of -o and --json. Give only one of them.")
-    if page is None and interval is not None:
-        raise bad_value("level", interval, f"is shown on a sheet. Add {typed('sheet', 'FILE.html')}.")
+    for_sheet = policy.given if interval is None else ["level"]
+    if page is None and for_sheet:
+        raise bad_value(for_sheet[0], ..., f"is shown on a sheet. Add {typed('sheet', 'FILE.html')}.")
     if reasons and adjustments:
         raise bad_value(
             "reasons", ..., f"and {typed('adjustments')} ask for different tables. Give only one."
@@ -176,7 +183,7 @@ def explain(
     if page is None:
         explain_file(loaded, source, target, request)
     else:
-        write_sheet(loaded, source, page, request, 0.9 if interval is None else interval)
+        write_sheet(loaded, source, page, request, 0.9 if interval is None else interval, policy)
 
 
 def evaluate(

@@ -130,9 +130,8 @@ def find_comparables(
     queries = model.encode(table)
     is_needed = model.classes or model.method.adjusts
     predicted = model.predict_encoded(queries).values if is_needed else np.empty((len(queries), 0))
-    return comparables(
-        model.method, model.source, queries, predicted, _labels(model, predicted, of_class), top
-    )
+    labels = _labels(model, predicted, of_class)
+    return comparables(model.method, model.source, queries, predicted, labels, top)
 
 
 def adjustments_by_term(model: NeighborModel, found: Comparables) -> dict[str, Floats]:

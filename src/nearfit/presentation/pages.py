@@ -15,6 +15,12 @@ def write_page(template: str, content: Callable[[], Mapping[str, object]], path:
 
     `content` is called once the file is open, so that a bad path is refused before the work.
     """
+    with written_whole(path) as temporary:
+        temporary.write_text(render_page(template, content()), encoding="utf-8")
+
+
+def render_page(template: str, content: Mapping[str, object]) -> str:
+    """Return the HTML of a template."""
     templates = Environment(
         loader=PackageLoader("nearfit.presentation", "templates"),
         autoescape=True,
@@ -23,9 +29,7 @@ def write_page(template: str, content: Callable[[], Mapping[str, object]], path:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    with written_whole(path) as temporary:
-        page = templates.get_template(template).render(content(), version=__version__)
-        temporary.write_text(page, encoding="utf-8")
+    return templates.get_template(template).render(content, version=__version__)
 
 
 def _shown(value: object) -> object:
