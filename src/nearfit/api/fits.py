@@ -16,7 +16,7 @@ from nearfit.data.dataset import Dataset
 from nearfit.data.source import InMemory, RowSource
 from nearfit.errors import NearfitError, bad_value, typed
 from nearfit.formula import Terms, read_formula
-from nearfit.io.inputs import as_table
+from nearfit.io.inputs import as_table, plain_table
 from nearfit.models.linear.fitting import complete_rows
 from nearfit.models.linear.inference import (
     Columns,
@@ -56,7 +56,7 @@ def fitted(
     if not isinstance(formula, str):
         raise NearfitError(f"The formula comes first, as text: {function}('y ~ x', data).")
     table = table_or_outline(data)
-    terms = read_formula(formula, table.names)
+    terms = read_formula(formula, table.names, table.index_names)  # R has no such columns
     used = [*terms.columns, weights] if isinstance(weights, str) else terms.columns
     core = fit(terms, source_of(data, table, used))
     if is_dask(data):
@@ -356,7 +356,7 @@ def clustered_rows(model: LinearModel, data: "Data | None", cluster: Cluster) ->
 
 
 def _cluster_labels(labels: object, n_rows: int) -> Column:
-    if (table := as_table({"cluster": labels})).n_rows != n_rows:
+    if (table := plain_table({"cluster": labels})).n_rows != n_rows:
         raise NearfitError(
             f"{typed('cluster')} has {table.n_rows:,} labels, and the table had {n_rows:,} rows. "
             "Give one label for each row, or the name of one column.",

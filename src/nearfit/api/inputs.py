@@ -27,7 +27,11 @@ def in_memory(data: Any, what: str) -> Any:
 
 def table_or_outline(data: Any) -> Table:
     """Read the user's table, or of a Dask frame, only the names and the types."""
-    return as_table(data._meta if is_dask(data) else data)
+    if not is_dask(data):
+        return as_table(data)
+    from nearfit.dask.outline import outline_of
+
+    return outline_of(data)
 
 
 def source_of(data: Any, table: Table, used: Collection[str]) -> RowSource:
@@ -37,10 +41,10 @@ def source_of(data: Any, table: Table, used: Collection[str]) -> RowSource:
     """
     if not is_dask(data):
         return InMemory.of_table(table)
-    from nearfit.dask.partitions import Partitions
+    from nearfit.dask.outline import partitions_of
     from nearfit.dask.source import UnreadShards
 
-    return UnreadShards(Partitions(data, used))
+    return UnreadShards(partitions_of(table, used))
 
 
 def is_frame(X: Any) -> bool:

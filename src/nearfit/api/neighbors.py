@@ -132,12 +132,14 @@ class Neighbors(Predictor):
         with working(n_jobs):
             draft = draft_encoder(terms, InMemory.of_table(rows), Response(), restrictions=restrictions)
             self.core = Reference.learn(draft, rows, metric, scale)
+        self._own_text = rows.text_of(self.core.encoder.sources)  # for `impute` to hand back
         self._read_like(table)
 
     @classmethod
     def _of(cls, core: Reference) -> Self:
         near = cls.__new__(cls)
         near.core = core
+        near._own_text = {}
         near.n_jobs = None
         near.progress = False
         return near
@@ -232,8 +234,9 @@ class Neighbors(Predictor):
         ['cat', 'cat', 'dog', 'dog', 'dog']
         """
         table = self.core.table if new is None else self._table(new)
+        given = table.with_columns(self._own_text) if new is None else None
         with working(self.n_jobs, self.progress):
-            return filled_frame(new, table, self._imputer.fills(table, k, weights))
+            return filled_frame(new, table, self._imputer.fills(table, k, weights), given)
 
     @lazy_on_dask
     def outliers(self, new: "Data | None" = None, k: int = 20) -> Frame:

@@ -20,7 +20,7 @@ from nearfit.cli.flags import check_outputs
 from nearfit.cli.terminal import busy, note, show_json
 from nearfit.errors import NearfitError, first_few
 from nearfit.io import Batch, DataFile, read_batches, write_batches
-from nearfit.io.inputs import as_table
+from nearfit.io.inputs import plain_table
 from nearfit.runtime.progress import Advance, stage
 from nearfit.runtime.threads import using_threads
 from nearfit.tables.columns import ReadKind
@@ -66,7 +66,7 @@ class Input:
             while batch is not None:
                 _require_columns(batch, kinds)
                 following = reader.submit(copy_context().run, read_next)  # while this is answered
-                yield batch, replace(as_table(batch.typed), n_rows=len(batch.cells))
+                yield batch, replace(plain_table(batch.typed), n_rows=len(batch.cells))
                 advance(batch.share_read - done)
                 done = batch.share_read
                 batch = following.result()

@@ -149,7 +149,8 @@ def _answer_among(
 
 
 def _encoded(parcel: Parcel, queries: pd.DataFrame) -> Floats:
-    return parcel.open().encode(as_table(queries))
+    model = parcel.open()
+    return model.encode(as_table(queries, dict(model.encoder.kinds)))
 
 
 @lru_cache(maxsize=2)

@@ -23,7 +23,7 @@ from nearfit.data.source import Judge
 from nearfit.errors import NearfitError
 from nearfit.formula import Variable
 from nearfit.formula.values import Lesson, check_any_present, finite_values, numeric
-from nearfit.io.inputs import as_table
+from nearfit.io.inputs import plain_table
 from nearfit.tables.columns import Categories, Column, Kind, Label
 from nearfit.tables.convert import to_any_column
 from nearfit.tables.table import Table
@@ -64,7 +64,7 @@ def one_of_each(columns: Iterable[tuple[str, Column]]) -> Ints:
 def _picked(pick: RowChoice, frame: pd.DataFrame) -> pd.DataFrame:
     if not len(frame):
         return frame
-    rows = np.unique(pick(as_table(frame)))
+    rows = np.unique(pick(plain_table(frame)))
     return frame.iloc[rows].reset_index(drop=True)
 
 
@@ -114,7 +114,7 @@ def _learn_from_levels(partitions: Partitions, variable: Variable, among: RowCho
     """Learn the variable's next lesson from one row of each level."""
     pick = partial(_row_of_each_level, variable, among)
     (frame,) = partitions.compute(examples(partitions, pick))
-    lesson = _next_lesson(variable, as_table(frame))
+    lesson = _next_lesson(variable, plain_table(frame))
     with variable.named_in_refusals():
         return tuple(lesson.learn())
 

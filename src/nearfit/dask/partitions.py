@@ -13,7 +13,7 @@ from dask.delayed import Delayed
 
 from nearfit.arrays import Ints
 from nearfit.errors import NearfitError
-from nearfit.io.inputs import as_table
+from nearfit.io.inputs import plain_table
 from nearfit.tables.table import Table
 
 _EXAMPLE_ROWS = 100  # enough to show the columns' types
@@ -23,9 +23,10 @@ _FAN_IN = 4  # the results that one task combines, so that few wait in memory at
 class Partitions:
     """These are a frame's partitions. Each pass reads them afresh, so they are never in memory together."""
 
-    def __init__(self, frame: Any, names: Collection[str]) -> None:
-        """Read only the columns that have these names."""
-        declared = as_table(make_meta(frame))
+    def __init__(self, frame: Any, names: Collection[str], notes: tuple[str, ...] = ()) -> None:
+        """Read only the columns that have these names. `notes` say what was converted in them."""
+        self.notes = notes
+        declared = plain_table(make_meta(frame))
         for name in names:
             _ = declared.any_column(name)  # refuses a column that is absent or repeated
         self.frame = frame[[label for label in frame.columns if str(label) in names]]
@@ -52,7 +53,7 @@ class Partitions:
         if not len(head):
             first_with_rows = (self.lengths > 0).argmax()
             head = self._parts[first_with_rows].head(_EXAMPLE_ROWS).compute()
-        return as_table(head)
+        return plain_table(head)
 
     def map(self, function: Callable[[Table], Any]) -> list[Delayed]:
         """Apply `function` to each partition as a `Table`. An empty one gives None."""
@@ -78,7 +79,7 @@ def in_partition(position: int, function: Callable[..., Any], *inputs: Any) -> A
 
 
 def _on_table(function: Callable[[Table], Any], frame: pd.DataFrame) -> Any:
-    return function(as_table(frame))
+    return function(plain_table(frame))
 
 
 def _unless_empty(function: Callable[[pd.DataFrame], Any], frame: pd.DataFrame) -> Any:

@@ -19,9 +19,9 @@ from nearfit.data.dataset import Dataset
 from nearfit.data.source import InMemory, Judge, Labelled, Pick, RowSource
 from nearfit.errors import NearfitError
 from nearfit.formula import Variable
-from nearfit.io.inputs import as_table
+from nearfit.io.inputs import plain_table
 from nearfit.neighbors.index import Search
-from nearfit.tables.table import Table
+from nearfit.tables.table import LazyColumns, Table
 
 T = TypeVar("T")
 Change = Callable[[Dataset], Dataset]
@@ -132,7 +132,9 @@ class UnreadShards(Shards):
     def examples(self, columns: Labelled, also: Pick | None = None) -> Dataset:
         pick = partial(_example_rows, self._read, columns, also)
         frame = self._computed(examples(self._partitions, pick))
-        return self._read(as_table(frame))
+        table = plain_table(frame)
+        columns = LazyColumns(len(table.names), table.columns.__getitem__, lambda: self._partitions.notes)
+        return self._read(replace(table, columns=columns))
 
     def learn(self, variable: Variable) -> Variable:
         read = self._read

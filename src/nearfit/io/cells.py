@@ -190,7 +190,7 @@ class CellReader:
         if self._orders[name] is None and (is_open := dates.needs_order(cells)).any():
             raise NearfitError(
                 f"{self._cell_at(cells, lines, is_open)}, and no date in it shows whether the day or the "
-                f"month comes first. Give {typed('date_order', 'dmy')} or {typed('date_order', 'mdy')}.",
+                f"month comes first. {self._remedy_for_order()}",
                 option="date_order",
                 column=name,
             )
@@ -235,6 +235,15 @@ class CellReader:
         message = f"{self._cell_at(cells, block.lines, is_bad)}, which is not {noun}{others}. {remedy}"
         return NearfitError(message, column=cells.name)
 
+    def _remedy_for_order(self) -> str:
+        return f"Give {typed('date_order', 'dmy')} or {typed('date_order', 'mdy')}."
+
+    def _remedy_for_mixed_order(self) -> str:
+        return f"If day and month were mixed up, give {typed('date_order')}."
+
+    def _remedy_for_decimal(self) -> str:
+        return f"Correct it, or give the decimal mark: {typed('decimal', '.')} or {typed('decimal', ',')}."
+
     def _remedy_for_flags(self, block: Block) -> str:
         """Name the flags of all columns at once, because a table that has any has them throughout."""
         found = dict.fromkeys(self._options.flags)
@@ -267,7 +276,7 @@ class CellReader:
         if kind in CALENDAR:
             remedy = "Write it like 2024-01-31 or leave it empty."
             if dates.is_year_last(cell)[0]:
-                remedy += f" If day and month were mixed up, give {typed('date_order')}."
+                remedy += f" {self._remedy_for_mixed_order()}"
             return "a valid date", remedy
         if noun := {"logical": "TRUE or FALSE", "time": "a time of day", "duration": "a duration"}.get(kind):
             return noun, remedy
@@ -279,8 +288,7 @@ class CellReader:
         if not numbers.looks_numeric(amount if unit else cell)[0]:
             return "a number", remedy
         if self._source.separator:
-            choices = f"{typed('decimal', '.')} or {typed('decimal', ',')}"
-            return "clearly a number", f"Correct it, or give the decimal mark: {choices}."
+            return "clearly a number", self._remedy_for_decimal()
         return "stored as a number", "Convert such cells from text to numbers."
 
 

@@ -44,6 +44,12 @@ _ZONE = r"z|utc|gmt|(?:utc|gmt)? ?(?<sign>[-+])(?<zone_hour>[01]?[0-9]):?(?<zone
 _MOMENT = rf"(?i)^(?<day>{_DAY})(?:(?:t|,? +){_CLOCK} ?(?:{_ZONE})?)?$"
 _TIME = rf"(?i)^{_CLOCK}$"
 
+# Every date starts like this, and little other text does. It is for Python's `re`.
+ROUGH_SHAPE = (
+    r"[0-9]{1,4}(?:[-/][0-9]|\.[0-9]+\.[0-9]|[- ]?[QM][0-9])|[0-9]{8}[T :]"
+    rf"|(?i:(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?:[0-9][0-9]?[- ])?{_MONTH}\W+[0-9])"
+)
+
 # What `_days` makes of each shape, and its format.
 _FORMATS = {
     r"^\d{4}-": "%Y-%m-%d",

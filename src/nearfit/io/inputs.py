@@ -9,6 +9,8 @@ import numpy as np
 import polars as pl
 
 from nearfit.errors import NearfitError
+from nearfit.io.indexes import with_index_dates
+from nearfit.io.text_columns import may_be_dates, with_text_read
 from nearfit.io.reading import DataFile, FileColumns
 from nearfit.io.source import level_order_of
 from nearfit.tables.columns import Column, ReadKind, Vectors, as_categories
@@ -18,13 +20,23 @@ from nearfit.tables.table import LazyColumns, Library, Table
 
 
 def as_table(data: Any, kinds: Mapping[str, ReadKind | None] | None = None) -> Table:
-    """Wrap a dataframe, columns in a dict, rows as dicts, a pandas row, or a file to read by `kinds`."""
+    """Wrap a dataframe, columns in a dict, rows as dicts, a pandas row, or a file.
+
+    Text is read as `kinds` says, or else as the kind that it looks like. Dates in an index become columns.
+    """
     if isinstance(data, Table):
         return data
     if isinstance(data, str | os.PathLike):
         data = DataFile(data)
     if isinstance(data, DataFile):
         return _from_file(FileColumns(data.path, kinds, data.options))
+    return with_index_dates(with_text_read(plain_table(data), kinds), data, kinds)
+
+
+def plain_table(data: Any) -> Table:
+    """Wrap a table in memory as it is: its text stays text, and its index is ignored."""
+    if isinstance(data, Table):
+        return data
     if isinstance(data, Mapping):
         return _from_mapping(data)
     if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
@@ -75,7 +87,7 @@ def _lazy(labels: Iterable[Any], read: Callable[[int], Any], n_rows: int, librar
     columns = LazyColumns(
         len(names),
         lambda i: _to_column(read(i), names[i]),
-        may_hold_dates=lambda i: may_hold_dates(read(i)),
+        may_hold_dates=lambda i: may_hold_dates(read(i)) or may_be_dates(read(i)),
     )
     return Table(names, columns, n_rows, library)
 

@@ -29,6 +29,9 @@ _NO_UNITS = ["k", "K", "M", "B", "bn", "mn", "st", "nd", "rd", "th", "am", "pm",
 _FEW_LABELS = 10
 WITH_POINTS = ("$", "£", "¥", "₹")  # after these, a comma groups thousands
 
+# Every number, amount and time of day has this shape, and little other text does. It is for Python's `re`.
+ROUGH_SHAPE = r"\W*(?:[A-Z]{3}|[A-Z]{1,2}[$¢-¥₠-₿])?\W*[0-9](?:[0-9.,:'’\s]*[0-9])?\s*\S{0,7}$"
+
 # A number, or the colon that stands for a missing one, and then a flag.
 _FLAGGED = (
     r"^\s*(?:[-+−]?[0-9](?:[0-9.,'’ ]*[0-9])?|:)"

@@ -32,6 +32,10 @@ class Notes:
     def phrases(self) -> tuple[str, ...]:
         return tuple(f"{phrase} {_listed([*names])}".rstrip() for phrase, names in self._columns.items())
 
+    def phrases_of(self, column: str) -> list[str]:
+        """Return the phrases that name a column, without any names."""
+        return [phrase for phrase, names in self._columns.items() if column in names]
+
 
 def _listed(names: list[str]) -> str:
     return first_few((repr(name[:40]) for name in names), _NAMES_SHOWN)

@@ -5,7 +5,7 @@ Only polars' own columns go through polars, and with none of its threads after a
 
 import datetime as dt
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from numbers import Number
 from typing import Any
@@ -31,6 +31,7 @@ from nearfit.tables.forks import polars_would_hang
 from nearfit.tables.levels import as_label
 
 _EXACT = 2**53  # float64 holds every integer below this
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 _SEQUENCES = (list, tuple, np.ndarray)
 
@@ -226,7 +227,7 @@ def _from_polars(series: pl.Series, name: str) -> Column:
         return Categories(_codes(series), (False, True), "logical")
     if isinstance(dtype, pl.Enum):
         return Categories(_codes(series), tuple(dtype.categories), "ordered")
-    if dtype in (pl.String, pl.Categorical):
+    if isinstance(dtype, pl.String | pl.Categorical):
         text = series.cast(pl.String)
         kind: CategoryKind = "text" if dtype == pl.String else "category"
         if polars_would_hang():
@@ -261,6 +262,29 @@ def may_hold_dates(values: Any) -> bool:
     first = _first_object(values)
     is_typed = getattr(dtype, "kind", "") == "M" or type(dtype).__name__ == "PeriodDtype"
     return is_typed or isinstance(first, dt.date) or type(first).__name__ == "Period"
+
+
+def some_cells(values: Any, count: int) -> list:
+    """Return about `count` cells from all over a column that may hold text, without converting it.
+
+    A column whose type rules out text gives none.
+    """
+    if isinstance(values, AnyColumn) and not isinstance(values, Categories):
+        return []
+    if getattr(getattr(values, "dtype", None), "kind", "O") not in "OUT" or not len(values):
+        return []
+    # Unlike even steps, multiples of the golden ratio cannot fall in with a cycle in the rows.
+    spread = (np.arange(count) * _GOLDEN_RATIO % 1 * len(values)).astype(np.int64)
+    rows = spread if len(values) > count else np.arange(len(values))
+    if isinstance(values, Categories):
+        return [values.levels[code] for code in values.codes[rows].tolist() if code != MISSING]
+    if isinstance(values, pl.Series):
+        return [values[row] for row in rows.tolist()] if values.dtype == pl.String else []
+    if library_of(values) == "pyarrow":
+        return [values[row].as_py() for row in rows.tolist()] if "string" in str(values.type) else []
+    if library_of(values) == "pandas":
+        return values.take(rows).tolist()
+    return [values[row] for row in rows.tolist()] if isinstance(values, Sequence | np.ndarray) else []
 
 
 def to_any_column(values: Any, name: str) -> AnyColumn:

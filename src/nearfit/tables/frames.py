@@ -17,6 +17,7 @@ from nearfit.arrays import Ints
 from nearfit.tables.columns import AnyColumn, Categories, Label, Numbers, Vectors
 from nearfit.tables.convert import library_of
 from nearfit.tables.levels import level_values, match_levels
+from nearfit.tables.notation import written_like
 from nearfit.tables.table import Library, Table
 
 _INT64_END = 2.0**63
@@ -99,19 +100,25 @@ def _integers(column: Numbers) -> np.ndarray:
     return rounded if column.remainders is None else rounded + column.remainders.astype(np.int64)
 
 
-def filled_frame(data: object, table: Table, fills: Fills) -> Any:
+def filled_frame(data: object, table: Table, fills: Fills, given: Table | None = None) -> Any:
     """Return a copy of the user's `data` with some cells filled.
 
     `table` is `data` as it was read. Its other cells and index stay, and its types if they can. Whole numbers
-    and dates are filled with whole ones.
+    and dates are filled with whole ones. Where they were `given` as text, they are filled with such text.
     """
+    given = given or table.as_given
     frame: Any = data
     if library_of(data) != table.library or len(getattr(data, "shape", ())) != 2:  # a file, a dict or a row
-        frame = to_frame({name: table.any_column(name) for name in table.names}, table.library)
+        frame = to_frame({name: given.any_column(name) for name in table.names}, table.library)
     frame = frame.copy() if table.library == "pandas" else frame
     for name, (rows, values) in fills.items():
         j = table.names.index(name)
-        values = suited(values, table.any_column(name))
+        if j >= frame.shape[1]:  # the index stays as it is
+            continue
+        own, text = table.any_column(name), given.any_column(name)
+        values = suited(values, own)
+        if isinstance(values, Numbers) and isinstance(own, Numbers) and isinstance(text, Categories):
+            values = written_like(values, text, own)
         if table.library == "pandas":
             frame.isetitem(j, _filled_pandas(frame.iloc[:, j], rows, values))
         elif table.library == "polars":

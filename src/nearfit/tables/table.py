@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -35,6 +35,9 @@ _LONGITUDE = re.compile(r"(?<![a-z])(lon|long|lng|longitude)(?![a-z])")
 
 class LazyColumns(Sequence[AnyColumn]):
     """Columns that are converted when first used, so that unused ones cost nothing and may hold anything."""
+
+    given: Sequence[AnyColumn] | None = None  # the same columns before their text was read as values
+    index_names: tuple[str, ...] = ()  # of the columns that came from a pandas index
 
     def __init__(
         self,
@@ -147,8 +150,32 @@ class Table:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """What a file's reader left out, or converted in the columns that have been used so far."""
+        """What the reader left out, or converted in the columns that have been used so far."""
         return getattr(self.columns, "notes", tuple)()
+
+    @property
+    def as_given(self) -> "Table":
+        """The same table with its text as the user wrote it, where that was read as dates or amounts."""
+        given = getattr(self.columns, "given", None)
+        return self if given is None else Table(self.names, given, self.n_rows, self.library)
+
+    @property
+    def index_names(self) -> tuple[str, ...]:
+        """The columns that came from the index of a pandas frame."""
+        return getattr(self.columns, "index_names", ())
+
+    def text_of(self, names: Iterable[str]) -> dict[str, AnyColumn]:
+        """Return the text of those of these columns that were given as text, and read as values."""
+        given = self.as_given
+        if given is self:
+            return {}
+        texts = {name: given.any_column(name) for name in names}
+        return {name: text for name, text in texts.items() if text.kind != self.any_column(name).kind}
+
+    def with_columns(self, others: Mapping[str, AnyColumn]) -> "Table":
+        """Return the table with these in place of the columns that have their names."""
+        columns = [others[name] if name in others else self.any_column(name) for name in self.names]
+        return Table(self.names, columns, self.n_rows, self.library)
 
     def check(self) -> None:
         lengths = {len(column) for column in self.columns}
