@@ -52,6 +52,17 @@ def test_a_model_predicts_in_a_forked_process():
     assert in_fork(nf.knn("y", frame, k=1).predict_table, frame)["prediction"].tolist() == list("uvwx")
 
 
+def fit_and_predict(days):
+    frame = pd.DataFrame({"day": days, "price": ["$1", "$2", "$3"]})
+    return nf.lm("price ~ day", frame).predict({"day": "2024-01-20"}).round(6).tolist()
+
+
+def test_text_is_read_as_dates_and_amounts_in_a_forked_process():
+    assert in_fork(fit_and_predict, ["13/01/2024", "14/01/2024", "15/01/2024"]) == [8]
+    with pytest.raises(nf.NearfitError, match="whether the day or the month"):
+        in_fork(fit_and_predict, ["01/02/2024", "01/03/2024", "01/04/2024"])
+
+
 def test_reading_a_file_there_is_refused_with_the_way_out(tmp_path):
     (tmp_path / "d.csv").write_text("a,b\n1,2\n")
     with pytest.raises(nf.NearfitError, match="spawn"):

@@ -133,8 +133,8 @@ class UnreadShards(Shards):
         pick = partial(_example_rows, self._read, columns, also)
         frame = self._computed(examples(self._partitions, pick))
         table = plain_table(frame)
-        columns = LazyColumns(len(table.names), table.columns.__getitem__, lambda: self._partitions.notes)
-        return self._read(replace(table, columns=columns))
+        noted = LazyColumns(len(table.names), table.columns.__getitem__, lambda: self._partitions.notes)
+        return self._read(replace(table, columns=noted))
 
     def learn(self, variable: Variable) -> Variable:
         read = self._read

@@ -23,15 +23,17 @@ from nearfit.data.timeline import time_candidates, timeline
 from nearfit.errors import NearfitError, bad_value
 from nearfit.formula import Variable
 from nearfit.formula.values import numeric
-from nearfit.io.inputs import as_table
+from nearfit.io.indexes import with_index_dates
+from nearfit.io.inputs import plain_table
+from nearfit.io.text_columns import Kinds, with_text_read
 from nearfit.models.fitting import encode_and_fit
 from nearfit.models.settings import Settings
 from nearfit.options import Frame, Time
 from nearfit.runtime.threads import using_threads
 from nearfit.search.matrices import as_sparse, is_sparse
-from nearfit.tables.columns import AnyColumn, Categories, Column, Label, Numbers, SparseVectors
+from nearfit.tables.columns import AnyColumn, Categories, Column, Label, Numbers, ReadKind, SparseVectors
 from nearfit.tables.convert import to_column
-from nearfit.tables.table import LazyColumns, MatrixColumns, Table, unique_name
+from nearfit.tables.table import MatrixColumns, Table, unique_name
 
 Features: TypeAlias = "ArrayLike | Frame"
 
@@ -48,8 +50,11 @@ class TableEstimator(BaseEstimator):
             raise bad_value("scale", ..., "cannot be applied to a sparse X. Leave it out, and scale X first.")
         if is_sparse(X):
             return sparse_table(X)
-        table = _as_table(X, None)
+        table = self._with_text_read(_as_table(X, None))
         return _with_logicals_as_numbers(table) if self._counts_logicals_as_numbers(table) else table
+
+    def _with_text_read(self, table: Table, kinds: Kinds | None = None) -> Table:
+        return with_text_read(table, kinds)
 
     def _counts_logicals_as_numbers(self, table: Table) -> bool:
         """Say whether logicals are 0 and 1, as in scikit-learn, whose answers `scale=False` promises."""
@@ -60,19 +65,27 @@ class TableEstimator(BaseEstimator):
         self._is_sparse = is_sparse(X)
         self.n_features_in_ = X.shape[1] if is_sparse(X) else len(table.names)
         self._columns = table.names
-        self._labels = as_table(X).names if is_frame(X) and not isinstance(X, list) else None
+        self._kinds: dict[str, ReadKind | None] = {}
+        if not isinstance(table.columns, MatrixColumns):
+            self._kinds |= table.reading_kinds
+        self._labels = plain_table(X).names if is_frame(X) and not isinstance(X, list) else None
         self.__dict__.pop("feature_names_in_", None)
         if has_names(X):
             self.feature_names_in_ = np.array(table.names, object)
 
     def _table(self, X: Any) -> Table:
+        """Read new rows, with their text and the dates of their index as in the fit."""
+        table = self._with_text_read(self._given_table(X), self._kinds)
+        return table if self._kinds.keys() <= {*table.names} else with_index_dates(table, X, self._kinds)
+
+    def _given_table(self, X: Any) -> Table:
         """Read new rows: by column name if both the fit and this call have names, or else by position."""
         if not hasattr(self, "n_features_in_"):
             raise NotFitted(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         if hasattr(self, "feature_names_in_") and has_names(X):
-            return as_table(X)
+            return plain_table(X)
         if self._labels and is_frame(X):
-            X = _in_fitted_order(as_table(X), self._labels)
+            X = _in_fitted_order(plain_table(X), self._labels)
         if self._is_sparse:
             table = sparse_table(X)
             width = table.columns[0].values.shape[1]  # type: ignore[union-attr]
@@ -123,8 +136,7 @@ def _with_logicals_as_numbers(table: Table) -> Table:
             else column
         )
 
-    may_hold_dates = getattr(table.columns, "may_hold_dates", None)
-    return replace(table, columns=LazyColumns(len(table.names), read, may_hold_dates=may_hold_dates))
+    return table.with_changed_columns(read)
 
 
 def _in_fitted_order(table: Table, labels: tuple[str, ...]) -> Table:
@@ -148,7 +160,7 @@ def _in_fitted_order(table: Table, labels: tuple[str, ...]) -> Table:
 def _as_table(X: Any, names: tuple[str, ...] | None) -> Table:
     """Read the columns by position, under `names` or else under the names that a fit gives them."""
     if isinstance(X, Table) or is_frame(X):
-        table = as_table(X)
+        table = plain_table(X)
         names = names or (table.names if has_names(X) else None)
         return array_table(table, names)
     array = X if type(X) is np.ndarray and X.dtype.kind == "f" else as_array(X, "X")
@@ -169,10 +181,12 @@ def fit_arrays(
     time: Time = None,
     order: Sequence[Label] = (),
     restricting: RestrictionOptions = NO_RESTRICTIONS,
+    dated: Table | None = None,
 ) -> KNNModel:
     """Fit a model to features and targets that come apart.
 
-    `order` has the labels from the lowest to the highest, if they are ordered.
+    `order` has the labels from the lowest to the highest, if they are ordered. `dated` is the table with the
+    dates of its index, which may be the timeline or be restricted even where they are no features.
     """
     if not (table.n_rows and table.names and responses):
         raise NearfitError("X or y is empty. Pass at least one row, one column and one target.")
@@ -188,12 +202,13 @@ def fit_arrays(
     names = _response_names(table, response_names, len(responses))
     weight_column = None if weights is None else unique_name("sample_weight", {*names, *table.names})
     group_column = None if groups is None else unique_name("groups", {*names, *table.names})
-    dates = time_candidates(time, groups, table)
-    time_column = timeline(dates, InMemory.of_table(table), isinstance(time, str)) if dates else None
+    dated = dated or table
+    dates = time_candidates(time, groups, dated)
+    time_column = timeline(dates, InMemory.of_table(dated), isinstance(time, str)) if dates else None
     named = (
         (weight_column, weights),
         (group_column, groups),
-        (time_column, time_column and table[time_column]),
+        (time_column, time_column and dated[time_column]),
     )
     roles = {name: column for name, column in named if name and column}
     classes = classes_of(responses[0], names[0]) if isinstance(responses[0], Categories) else ()
@@ -207,7 +222,7 @@ def fit_arrays(
         tuple(classes.index(label) for label in order if label in classes),
     )
     labels = ", ".join(variable.label for variable in response.variables)
-    restrictions = restricting.read(table, time_column)
+    restrictions = restricting.read(dated, time_column)
     left_out = identifiers_among(restrictions, InMemory.of_table(table), table.names)
     if len(left_out) == len(table.names):
         raise NearfitError("X has only columns that identify its rows. Add some to measure distance by.")
@@ -221,7 +236,8 @@ def fit_arrays(
     told = InMemory.of_table(Table((*names, *roles), [*responses, *roles.values()], table.n_rows))
     with using_threads(n_jobs):
         draft, source = read_responses(draft, told, settings.class_weight)
-        kept = table if len(source) == table.n_rows else table.take(source.rows.numbers)
+        given = dated if restrictions else table
+        kept = given if len(source) == table.n_rows else given.take(source.rows.numbers)
         return KNNModel(encode_and_fit(draft, InMemory(replace(source.rows, table=kept)), settings), n_jobs)
 
 

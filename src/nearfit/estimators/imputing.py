@@ -11,13 +11,14 @@ from nearfit.api.inputs import is_frame
 from nearfit.errors import NearfitError
 from nearfit.estimators.arrays import Features
 from nearfit.estimators.unsupervised import Unsupervised
+from nearfit.io.text_columns import Kinds
 from nearfit.models.unsupervised.impute import DonorWeights, Imputer
 from nearfit.options import Frame, Scale
 from nearfit.runtime.threads import using_threads
 from nearfit.search.matrices import is_sparse
 from nearfit.tables.columns import MISSING, AnyColumn, Categories, Label, Numbers, numbers_in
 from nearfit.tables.frames import filled_frame, to_frame
-from nearfit.tables.table import LazyColumns, Table
+from nearfit.tables.table import Table
 
 
 class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Unsupervised):
@@ -108,7 +109,8 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Unsupervised):
             fills[name] = rows, Numbers(np.zeros(len(rows)))
         kept = [name for name, is_kept in zip(own.names, self._is_kept) if is_kept]
         flags = [own.any_column(name).missing for name, has in zip(own.names, self._is_flagged) if has]
-        if {kind for _, kind in self._reference.encoder.kinds} <= {"real", "integer", None}:
+        are_numbers = {kind for _, kind in self._reference.encoder.kinds} <= {"real", "integer", None}
+        if are_numbers and not self._had_text:
             out: np.ndarray = np.empty((own.n_rows, len(kept) + len(flags)), _float_type(X))
             for j, name in enumerate(kept):
                 out[:, j] = numbers_in(own[name], "real", name)
@@ -116,7 +118,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Unsupervised):
                     out[fills[name][0], j] = numbers_in(fills[name][1], "real", name)
             out[:, len(kept) :] = np.transpose(flags) if flags else 0
             return out
-        return self._mixed(X, own, kept, {name: fills[name] for name in kept if name in fills}, flags)
+        return self._mixed(X, table, kept, {name: fills[name] for name in kept if name in fills}, flags)
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> np.ndarray:
         """Give the names of the columns that `transform` gives.
@@ -131,22 +133,30 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Unsupervised):
         return np.array([*names[self._is_kept], *flags], object)
 
     def _mixed(self, X: Any, table: Table, kept: list[str], fills: dict, flags: list[np.ndarray]) -> Any:
+        given = table.as_given
         is_pandas = table.library == "pandas" and getattr(X, "ndim", 0) == 2
         if is_pandas:  # whose types and index would be lost on the way through a table
-            labels = X.columns.map(str) if set(map(str, X.columns)) >= set(table.names) else table.names
+            labels = X.columns.map(str) if set(map(str, X.columns)) >= set(self._columns) else self._columns
             source = X.set_axis(labels, axis=1)[kept]
         else:
-            source = to_frame({name: table.any_column(name) for name in kept}, "polars")
+            source = to_frame({name: given.any_column(name) for name in kept}, "polars")
         library: Any = "pandas" if is_pandas else "polars"
         frame = filled_frame(
-            source, Table(tuple(kept), [*map(table.any_column, kept)], table.n_rows, library), fills
+            source, Table(tuple(kept), [*map(table.any_column, kept)], table.n_rows, library), fills, given
         )
         added = dict(zip(self.get_feature_names_out()[len(kept) :], (1.0 * flag for flag in flags)))
         frame = frame.assign(**added) if is_pandas else frame.with_columns(**added)
         return frame if is_frame(X) else np.array(frame.rows(), object).reshape(frame.shape)
 
     def _training_table(self, X: Any) -> Table:
-        return self._gapped(super()._training_table(X))
+        table = super()._training_table(X)
+        self._had_text = bool(table.text_of(table.names))  # which it hands back as text
+        return self._gapped(table)
+
+    def _with_text_read(self, table: Table, kinds: Kinds | None = None) -> Table:
+        # A word that marks gaps would otherwise be refused among dates or amounts.
+        is_word = isinstance(self.missing_values, str)
+        return super()._with_text_read(self._gapped(table) if is_word else table, kinds)
 
     def _counts_logicals_as_numbers(self, table: Table) -> bool:
         # With other categories the answer is a table, whose logical columns cannot hold a mean.
@@ -158,9 +168,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Unsupervised):
         mark = self.missing_values
         if not isinstance(mark, Label | np.number) or mark != mark:
             return table
-        return replace(
-            table, columns=LazyColumns(len(table.names), lambda j: _without(table.columns[j], mark))
-        )
+        return table.with_changed_columns(lambda j: _without(table.columns[j], mark))
 
     @property
     def _is_kept(self) -> np.ndarray:

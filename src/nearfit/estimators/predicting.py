@@ -15,7 +15,8 @@ from nearfit.arrays import Bools, Floats, Ints
 from nearfit.data.restrictions import RestrictionOptions
 from nearfit.errors import NearfitError, bad_value
 from nearfit.estimators.arrays import Features, TableEstimator, as_array, as_refusals, fit_arrays
-from nearfit.io.inputs import as_table
+from nearfit.io.indexes import with_index_dates
+from nearfit.io.inputs import plain_table
 from nearfit.models.decisions import ROUNDING, Policy, by_threshold
 from nearfit.models.settings import Settings
 from nearfit.options import Costs, Frame, Time
@@ -85,8 +86,11 @@ class _Estimator(TableEstimator):
         restricting = RestrictionOptions._make(getattr(self, name) for name in RestrictionOptions._fields)
         if is_sparse(X) and restricting.are_given:
             raise NearfitError("X is sparse, and restrictions need columns. Pass X.toarray(), or a table.")
+        dated = with_index_dates(table, X)
+        # scikit-learn's estimators ignore an index, so in their counterparts its dates are no feature.
+        features = table if hasattr(self, "n_neighbors") else dated
         self.model_ = fit_arrays(
-            table,
+            features,
             responses,
             sample_weight,
             groups,
@@ -96,8 +100,10 @@ class _Estimator(TableEstimator):
             self.time,
             _order_of(y),
             restricting,
+            dated,
         )
         self._remember_columns(X, table)
+        self._kinds |= {name: kind for name, kind in self.model_.kinds.items() if name in dated.index_names}
         return self
 
     def _responses(self, y: Any) -> Sequence[Column]:
@@ -301,7 +307,7 @@ def _order_of(y: Any) -> Sequence[Label]:
 
 def _target_names(y: Any) -> list[str]:
     if has_names(y):
-        return list(as_table(y).names)
+        return list(plain_table(y).names)
     name = getattr(y, "name", None)
     return [name] if name and isinstance(name, str) else []
 

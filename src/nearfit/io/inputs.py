@@ -10,9 +10,9 @@ import polars as pl
 
 from nearfit.errors import NearfitError
 from nearfit.io.indexes import with_index_dates
-from nearfit.io.text_columns import may_be_dates, with_text_read
 from nearfit.io.reading import DataFile, FileColumns
 from nearfit.io.source import level_order_of
+from nearfit.io.text_columns import may_be_dates, with_text_read
 from nearfit.tables.columns import Column, ReadKind, Vectors, as_categories
 from nearfit.tables.convert import library_of, may_hold_dates, to_any_column
 from nearfit.tables.forks import require_polars_threads

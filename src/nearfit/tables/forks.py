@@ -49,7 +49,9 @@ def with_polars_threads(work: Callable[[], T]) -> T:
         return work()
     command = [sys.executable, "-c", f"import {__name__} as forks; forks._answer_parent()"]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"}
-    child = subprocess.run(command, input=pickle.dumps(work), stdout=subprocess.PIPE, env=environment, check=True)
+    child = subprocess.run(
+        command, input=pickle.dumps(work), stdout=subprocess.PIPE, env=environment, check=True
+    )
     result = pickle.loads(child.stdout)
     if isinstance(result, NearfitError):
         raise result

@@ -13,10 +13,10 @@ _EXAMPLES = 100
 _EPOCH = dt.datetime(1970, 1, 1)
 _AMOUNT = re.compile(r"(\D*?)([.,]?[0-9](?:[0-9.,'’\s]*[0-9])?)(.*)", re.DOTALL)
 _DAYS = [
-    *(mark.join(parts) for parts in (("%Y", "%m", "%d"), ("%d", "%m", "%Y"), ("%m", "%d", "%Y")) for mark in "-/."),
+    *(order.replace("-", mark) for order in ("%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y") for mark in "-/."),
     *("%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y"),
     *("%b %d, %Y", "%B %d, %Y", "%Y-%m", "%m/%Y", "%b %Y", "%B %Y", "%b-%y"),
-]  # fmt: skip
+]
 _CLOCKS = ["%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p"]
 # The first of each kind is ISO 8601, which serves where no other fits.
 _FORMATS = {

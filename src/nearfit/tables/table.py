@@ -177,6 +177,13 @@ class Table:
         columns = [others[name] if name in others else self.any_column(name) for name in self.names]
         return Table(self.names, columns, self.n_rows, self.library)
 
+    def with_changed_columns(self, read: Callable[[int], AnyColumn]) -> "Table":
+        """Return the table whose column at each position is what `read` gives, when it is first used."""
+        may_hold_dates = getattr(self.columns, "may_hold_dates", None)
+        columns = LazyColumns(len(self.names), read, lambda: self.notes, may_hold_dates)
+        columns.given = getattr(self.columns, "given", None)
+        return Table(self.names, columns, self.n_rows, self.library)
+
     def check(self) -> None:
         lengths = {len(column) for column in self.columns}
         if len(self.names) != len(self.columns) or self.n_rows < 0 or lengths - {self.n_rows}:
