@@ -170,7 +170,9 @@ class Table:
         if given is self:
             return {}
         texts = {name: given.any_column(name) for name in names}
-        return {name: text for name, text in texts.items() if text.kind != self.any_column(name).kind}
+        return {
+            name: text for name, text in texts.items() if text.kind == "text" and self[name].kind != "text"
+        }
 
     def with_columns(self, others: Mapping[str, AnyColumn]) -> "Table":
         """Return the table with these in place of the columns that have their names."""
