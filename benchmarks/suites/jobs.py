@@ -1,8 +1,9 @@
-"""The other jobs of neighbours: graphs, radii, outliers, imputing, matching, and updating a model."""
+"""The other jobs of neighbours: graphs, radii, restrictions, outliers, imputing, matching, and updating."""
 
 import json
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from statistics import geometric_mean
 
 import numpy as np
@@ -14,6 +15,16 @@ from benchmarks.results import Figure
 from benchmarks.synthetic import as_frames, count_text, shrunk, supervised, tf_idf
 
 ROWS, GAPS, IMPUTED_SHARE, MOST_TABLE_ROWS = 20_000, 0.1, 0.25, 2000
+MILLION, RESTRICTED_QUERIES = 1_000_000, 20_000
+# For each, the share of the rows that qualify for a typical query. See `_with_keys` for the columns.
+RESTRICTIONS = {
+    "same, 50%": {"same": "sex"},
+    "same, 0.01%": {"same": "street"},
+    "different, 50%": {"different": "sex"},
+    "earlier, 50%": {"earlier": "day"},
+    "max_difference, 0.01%": {"max_difference": {"day": 0.5}},
+    "kilometres, 0.01%": {"max_difference": {"geo(lat, lon)": 0.63}},
+}
 
 
 def cases(options):
@@ -28,6 +39,15 @@ def cases(options):
         shape = f"{count_text(ROWS)} × {width}"
         yield _race(f"radius graph: {shape}", task(width, 1), partial(_radius_graph, radius), algorithm)
         yield _race(f"predicting by radius: {shape}", task(width, 1), partial(_by_radius, radius), algorithm)
+    for width, (name, restrictions) in product((3, 16), RESTRICTIONS.items()):
+        free = replace(ours(_searching, convert=partial(_fitted, {})), name="nearfit, unrestricted")
+        yield Race(
+            f"restricted by {name}: {count_text(MILLION)} × {width}",
+            partial(_with_keys, task(width, 10, MILLION, RESTRICTED_QUERIES)),
+            ours(_searching, convert=partial(_fitted, restrictions)),
+            lambda _, free=free: [free],
+            target=0.5,
+        )
     words = partial(tf_idf, ROWS, 2000, options.shrink)
     yield _race(f"sparse cosine: TF-IDF, {count_text(ROWS)} rows", words, _sparse, "brute")
     for width in (8, 32):
@@ -99,6 +119,30 @@ def _sparse(library, task, Q, **options):
     return (
         library.NearestNeighbors(n_neighbors=task.k, metric="cosine", **options).fit(task.X).kneighbors(Q)[0]
     )
+
+
+def _with_keys(make):
+    """Add columns to restrict by. The places fill a square whose sides are 111 km."""
+    task = as_frames(make(), n_levels=0)
+    rng = np.random.default_rng(4)
+    for frame in (task.X, task.Q):
+        for name, n_values in (("sex", 2), ("street", 10_000), ("day", 10_000)):
+            frame[name] = rng.integers(n_values, size=len(frame))
+        frame["lat"], frame["lon"] = rng.random((2, len(frame)))
+    return task
+
+
+def _fitted(restrictions, task):
+    """Return the task with a fitted model in place of its targets."""
+    formula = "y ~ " + " + ".join(name for name in task.Q if name.startswith("x"))
+    return replace(task, y=nf.knn(formula, task.X, task.k, **restrictions))
+
+
+def _searching(task):
+    """The time is that of building the index and of searching it, without encoding the training rows."""
+    model = task.y
+    model.core.source.indexes.clear()
+    return model.predict
 
 
 def _gapped(make):

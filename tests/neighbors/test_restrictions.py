@@ -96,12 +96,16 @@ def predictions(new, rows, options, k, radius=None, is_candidate=True):
     return np.array(means)
 
 
-@pytest.fixture(params=["fetching", "measuring", "as planned"])
+@pytest.fixture(params=["fetching", "measuring", "in windows", "as planned"])
 def way(request, monkeypatch):
     """The tables are small, so each way of searching is also made to seem free."""
-    if request.param != "as planned":
-        cost = 0 if request.param == "fetching" else np.inf
-        monkeypatch.setattr(restrictions, "_fetching_ns", lambda widths: np.full(len(widths), cost))
+    if request.param == "in windows":
+        for name in ("_TREE_NS", "_WINDOW_NS", "_CALL_NS"):
+            monkeypatch.setattr(restrictions, name, 0)
+        monkeypatch.setattr(restrictions._Rows, "measuring_ns", lambda _, shares: shares * 1e6)
+    elif request.param != "as planned":
+        cost = 0 if request.param == "fetching" else 1e12
+        monkeypatch.setattr(restrictions._Rows, "fetching_ns", lambda _, widths: widths * 0 + cost)
 
 
 @pytest.fixture(scope="module")
@@ -174,15 +178,25 @@ def test_the_neighbours_that_tie_do_not_depend_on_the_order_of_rows(rows, new):
     assert_array_equal(first["row"], order[second["row"]])
 
 
-def test_both_ways_give_the_same_bits_where_selectivity_varies(monkeypatch):
+def test_all_ways_give_the_same_bits_where_selectivity_varies(monkeypatch):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(20_000, 5)), columns=list("abcde"))
     table["t"] = table["a"] + 0.3 * rng.normal(size=len(table))  # so the nearest rows often fail
     near = nf.Neighbors(table, "~ . - t", earlier="t")
-    queries = table[:300].assign(t=table["t"][:300] - 1)
+    queries = table[:2000].assign(t=table["t"][:2000] - 1)
     planned = near.query(queries, 7)
-    monkeypatch.setattr(restrictions, "_fetching_ns", lambda widths: np.full(len(widths), np.inf))
+    assert near.core.index._restricted._windows
+    monkeypatch.setattr(restrictions._Rows, "fetching_ns", lambda _, widths: widths * 0 + 1e12)
     pd.testing.assert_frame_equal(planned, near.query(queries, 7), check_exact=True)
+
+
+def test_wide_rows_are_measured_where_they_lie():
+    rng = np.random.default_rng(0)
+    points, teams = rng.normal(size=(300, 40)), rng.integers(30, size=300)
+    near = nf.Neighbors(np.c_[points, teams], "~ . - x40", scale=False, same="x40")
+    distances = np.linalg.norm(points[:, None] - points, axis=2)
+    distances[(teams[:, None] != teams) | np.eye(300, dtype=bool)] = np.inf
+    assert_array_equal(near.query(k=1)["row"], distances.argmin(axis=1))
 
 
 def test_distances_that_overflow_are_still_ranked():

@@ -21,6 +21,9 @@ from nearfit.search.space import BATCH, NO_GROUP, NO_ROW, Job, Space, distance_o
 LEAF = 32  # rows whose keys are tested at once
 _PENDING = 8 * LEAF  # admitted rows that wait to be measured, while their points arrive from memory
 _LARGEST_COORDINATE = 1e18
+_NARROW = (
+    32  # columns, up to which points are copied into the tree's order; wider ones fill cache lines anyway
+)
 
 
 class Filter(NamedTuple):
@@ -42,10 +45,11 @@ class KeyTree(NamedTuple):
     columns: Floats  # (key, leaf × LEAF)
     rows: Codes  # for each place in `columns`; those that pad the last leaf are past the last row
     boxes: Floats  # (node, low or high, bounded key); the second half of the nodes are the leaves
+    points: Floats  # in the order of `rows` if they are narrow, or else as they came
 
 
 class _Scratch(NamedTuple):
-    pending: Codes
+    pending: Codes  # places in the tree
     totals: Floats
 
 
@@ -56,7 +60,7 @@ def by_column(keys: Floats) -> Floats:
     return columns
 
 
-def build_tree(keys: Floats, centres: Floats, units: Floats) -> KeyTree:
+def build_tree(points: Floats, keys: Floats, centres: Floats, units: Floats) -> KeyTree:
     """Sort rows by their bounded keys, each of which has a centre and a unit, such as its filter's width."""
     n_bounded = len(units)
     n_leaves = -(-len(keys) // LEAF)
@@ -69,7 +73,9 @@ def build_tree(keys: Floats, centres: Floats, units: Floats) -> KeyTree:
     boxes = np.empty((2 << (n_leaves - 1).bit_length(), 2, n_bounded))
     boxes[:, 0] = np.inf
     boxes[:, 1] = -np.inf
-    tree = KeyTree(np.empty((keys.shape[1], len(rows))), rows, boxes)
+    if points.shape[1] <= _NARROW:
+        points = points.take(rows[: len(keys)], axis=0)
+    tree = KeyTree(np.empty((keys.shape[1], len(rows))), rows, boxes, points)
     in_chunks(lambda start, stop: _fill_leaves(keys, tree, start, stop), n_leaves, 5 * LEAF * keys.shape[1])
     _fill_nodes(boxes)
     return tree
@@ -173,9 +179,10 @@ def _keep_admitted(
 
 def search_admitted(space: Space, tree: KeyTree, wanted: Filter, job: Job, ns_each: float) -> None:
     """Answer the queries by measuring every row that each admits."""
+    space = space._replace(points=tree.points)
 
     def run(start: int, stop: int) -> None:
-        scratch = _Scratch(np.empty(_PENDING + LEAF, np.int32), np.empty(BATCH))
+        scratch = _Scratch(np.empty(_PENDING + LEAF, np.int32), np.empty(_PENDING + LEAF + BATCH))
         _search_admitted(space, tree, wanted, job, start, stop, scratch)
 
     in_chunks(run, len(job.queries), ns_each)
@@ -189,28 +196,67 @@ def _search_admitted(
     for q in range(start, stop):
         for place in range(job.rows.shape[1]):
             job.distances[q, place], job.rows[q, place] = np.inf, NO_ROW
-        group, n_pending, node = job.groups[q], 0, 1
+        n_pending = 0
+        node = _first_leaf_met(wanted, q, tree.boxes, as_int(1), as_int(0))
         while node:
-            meets = _meets(wanted, q, tree.boxes, node)
-            if meets and node < first_leaf:
-                node *= 2
-                continue
             first = (node - first_leaf) * LEAF
-            admitted = _admitted(wanted, q, tree.columns, first) if meets and first < n else 0
+            prefetch(tree.rows, first)
+            admitted = _admitted(wanted, q, tree.columns, first) if first < n else 0
+            admitted &= (1 << min(max(n - first, 0), LEAF)) - 1
             while admitted:
-                row = read(tree.rows, first + lowest_bit(admitted))
+                place = first + lowest_bit(admitted)
+                prefetch_row(space.points, _point_at(tree, place))
+                scratch.pending[n_pending] = place
+                n_pending += 1
                 admitted &= admitted - 1
-                if row < n and (group == NO_GROUP or space.groups[row] != group):
-                    prefetch_row(space.points, row)
-                    scratch.pending[n_pending] = row
-                    n_pending += 1
-            # The next node is the right sibling of the nearest ancestor that has one. The root has none.
-            node = (node + 1) >> lowest_bit(node + 1)
-            node = 0 if node == 1 else node
+            node = _first_leaf_met(wanted, q, tree.boxes, _following(node), as_int(0))
             if n_pending >= _PENDING or not node:
-                _measure_pending(space, job, q, scratch, n_pending)
+                _measure_pending(space, tree, job, q, scratch, n_pending)
                 n_pending = 0
         _sort_heap(job.distances[q], job.rows[q])
+
+
+@kernel
+def find_spans(tree: KeyTree, wanted: Filter, spans: Ints) -> None:
+    """Fill in for each query the first leaf that may have a row for it, and the one after the last."""
+    first_leaf = len(tree.boxes) // 2
+    for q in range(len(spans)):
+        first = _first_leaf_met(wanted, q, tree.boxes, as_int(1), as_int(0))
+        last = _first_leaf_met(wanted, q, tree.boxes, as_int(1), as_int(1))
+        spans[q, 0] = first - first_leaf if first else 0
+        spans[q, 1] = 2 * first_leaf - last if first else 0
+
+
+@shared
+def _first_leaf_met(wanted: Filter, q: int, boxes: Floats, node: int, is_mirrored: int) -> int:
+    """Return the first leaf, from `node` on, whose box meets the query's bounds, or else 0.
+
+    If the tree `is_mirrored`, each level's nodes are numbered from right to left, and `node` is the root.
+    """
+    level_start = 1
+    while node:
+        if not _meets(wanted, q, boxes, node ^ (level_start - 1) * is_mirrored):
+            following = _following(node)
+            level_start >>= lowest_bit(node + 1)
+            node = following
+        elif node < len(boxes) // 2:
+            node *= 2
+            level_start *= 2
+        else:
+            break
+    return node
+
+
+@inlined
+def _following(node: int) -> int:
+    """Return the right sibling of the node, or of its nearest ancestor that has one, or else 0."""
+    sibling = (node + 1) >> lowest_bit(node + 1)
+    return 0 if sibling == 1 else sibling
+
+
+@inlined
+def _point_at(tree: KeyTree, place: int) -> int:
+    return as_int(place) if tree.points.shape[1] <= _NARROW else as_int(read(tree.rows, place))
 
 
 @inlined
@@ -222,17 +268,22 @@ def _meets(wanted: Filter, q: int, boxes: Floats, node: int) -> bool:
 
 
 @inlined
-def _measure_pending(space: Space, job: Job, q: int, scratch: _Scratch, count: int) -> None:
+def _measure_pending(space: Space, tree: KeyTree, job: Job, q: int, scratch: _Scratch, count: int) -> None:
     """Offer the pending rows to the query's answer, which is a heap that has the farthest row first."""
     query, distances, rows = job.queries[q], job.distances[q], job.rows[q]
-    pending, last = scratch.pending, count - 1
+    pending, totals, group, last = scratch.pending, scratch.totals, job.groups[q], count - 1
     for i in range(0, count, BATCH):
-        b, c, d = pending[min(i + 1, last)], pending[min(i + 2, last)], pending[min(i + 3, last)]
-        store(scratch.totals, 0, measure_batch(space, query, pending[i], b, c, d))
-        for lane in range(min(BATCH, count - i)):
-            row = as_int(pending[i + lane])
-            distance = distance_of(space, query, row, scratch.totals[lane])
-            if _is_before(distance, row, distances[0], rows[0]):
+        a = _point_at(tree, read(pending, i))
+        b = _point_at(tree, read(pending, min(i + 1, last)))
+        c = _point_at(tree, read(pending, min(i + 2, last)))
+        d = _point_at(tree, read(pending, min(i + 3, last)))
+        store(totals, i, measure_batch(space, query, a, b, c, d))
+    for i in range(count):
+        distance = distance_of(space, query, _point_at(tree, read(pending, i)), read(totals, i))
+        if distance <= distances[0]:
+            row = as_int(read(tree.rows, read(pending, i)))
+            is_avoided = group != NO_GROUP and space.groups[row] == group
+            if _is_before(distance, row, distances[0], rows[0]) and not is_avoided:
                 _sift_down(distances, rows, len(rows), distance, row)
 
 
