@@ -130,7 +130,7 @@ class RestrictedSearcher:
             sizes = np.maximum(spans[:, 1] - spans[:, 0], 1)
         savings = costs - whole.fetching_ns(_needed(k, np.minimum(shares * n / sizes, 1)))
 
-        hopeful = np.flatnonzero((savings > 0) & (sizes < n))
+        hopeful = np.flatnonzero((savings > 0) & (sizes > 1) & (sizes < n))
         _, firsts, window_of = np.unique(spans[hopeful] @ [n + 1, 1], return_index=True, return_inverse=True)
         totals = np.bincount(window_of, savings[hopeful]) - _CALL_NS
         chosen = []
