@@ -240,6 +240,14 @@ def test_marked_rows_are_matched_exactly(rows, replace):
     assert qualifies(rows, rows, same="town")[pairs["treated"], pairs["control"]].all()
 
 
+def test_a_neighbour_is_far_only_by_the_standard_of_the_restrictions():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(1100, 3)), columns=["a", "b", "y"])
+    table["street"] = np.arange(1100) % 200
+    model = nf.knn("y ~ a + b", table[:1000], 3, same="street")
+    assert model.unfamiliar(table[1000:]).mean() < 0.05
+
+
 def test_the_automatic_model_keeps_to_them(rows, new):
     options = RESTRICTIONS["all"]
     model = nf.knn("y ~ a + b", rows, **options)

@@ -12,6 +12,7 @@ import math
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any, Literal, NamedTuple
 
@@ -37,6 +38,7 @@ from nearfit.tables.columns import (
     level_text,
     numbers_in,
 )
+from nearfit.tables.levels import KnownLevels
 from nearfit.tables.table import Table, latitude_first
 
 Option = Literal["same", "different", "max_difference", "earlier"]
@@ -120,10 +122,14 @@ class Restriction:
         """Return the restriction's columns of the matrix. A level that training never had is negative."""
         columns = self.columns(table)
         if self.levels:
-            codes = codes_in(columns[0], self.levels)
+            codes = codes_in(columns[0], self._known_levels)
             return [np.where(codes == MISSING, BLANK, codes)]
         numbers = (numbers_in(column, self.kind, self.label) for column in columns)
         return [np.where(np.isnan(values), BLANK, values) for values in numbers]
+
+    @cached_property
+    def _known_levels(self) -> KnownLevels:
+        return KnownLevels(self.levels)
 
     def condition(self, start: int) -> Condition:
         """Return the restriction in terms of a matrix that has its columns from `start` on."""

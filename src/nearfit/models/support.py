@@ -196,22 +196,23 @@ def familiar_distance(source: RowSource, transform: Transform) -> float:
     """Return a margin beyond the distance within which 99% of rows have their third distinct neighbour.
 
     A query whose nearest training row is farther is unfamiliar, though no one column may be to blame.
+    Under restrictions, both distances are to rows that qualify, and a row with few of those takes its last.
     """
-    nearest = partial(_nearest_distinct, transform, source.sample(_DISTANCE_ROWS).matrix)
+    nearest = partial(_nearest_distinct, transform, source.sample(_DISTANCE_ROWS))
     distances, _ = source.fold(
         lambda rows: nearest(rows.matrix), lambda parts: nearest(np.vstack([part[1] for part in parts]))
     )
     return _DISTANCE_MARGIN * float(np.quantile(distances, 0.99, method="lower"))
 
 
-def _nearest_distinct(transform: Transform, queries: Floats, matrix: Floats) -> tuple[Floats, Floats]:
+def _nearest_distinct(transform: Transform, queries: Dataset, matrix: Floats) -> tuple[Floats, Floats]:
     """Return how far each query's last neighbour is, and the rows that are among any query's neighbours."""
     distinct: Ints = find_copies(matrix).first_rows
     matrix = matrix if len(distinct) == len(matrix) else matrix[distinct]
-    distances, rows = NeighborIndex.of_matrix(matrix, transform).nearest(
-        queries, min(len(matrix), 1 + _NEIGHBOUR)
-    )
-    return distances[:, -1], matrix[np.unique(rows)]
+    index = NeighborIndex.of_matrix(matrix, transform, queries.conditions)
+    distances, rows = index.nearest(queries.matrix, min(len(matrix), 1 + _NEIGHBOUR))
+    # An empty place, which is −1, brings in the last row. That is harmless, and leaves no part without rows.
+    return distances.max(axis=1, where=rows >= 0, initial=0), matrix[np.unique(rows)]
 
 
 def _pieces(values: Floats, ends: Floats, n_excesses: float) -> tuple[Floats, float]:

@@ -15,6 +15,7 @@ import numpy as np
 
 from nearfit.arrays import Floats, Ints, Singles
 from nearfit.data.dataset import Dataset, positions_in
+from nearfit.data.restrictions import Condition
 from nearfit.data.source import InMemory, RowSource
 from nearfit.neighbors.neighborhood import Neighborhood, Reach
 from nearfit.neighbors.restrictions import RestrictedSearcher
@@ -77,11 +78,15 @@ class NeighborIndex:
         return source.indexes[transform.token]
 
     @classmethod
-    def of_matrix(cls, matrix: Floats, transform: Transform) -> "NeighborIndex":
+    def of_matrix(
+        cls, matrix: Floats, transform: Transform, conditions: tuple[Condition, ...] = ()
+    ) -> "NeighborIndex":
         """Return an index for `nearest` and `within` alone, which spends no memory on numbering the rows."""
         n = matrix.shape[0]
         nothing = np.ndarray(n, buffer=bytes(8), strides=0)
-        index = cls(Dataset(nothing, matrix, nothing, nothing, Table((), (), n)), transform)
+        index = cls(
+            Dataset(nothing, matrix, nothing, nothing, Table((), (), n), conditions=conditions), transform
+        )
         _ = index.points_and_outputs  # so that rows which the metric cannot take are refused now
         return index
 

@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -85,16 +86,37 @@ def match_levels(new: Sequence[Label], known: Sequence[Label]) -> list[int | Non
 
     Files, pandas and Dask type one column differently, so `True` may come back as `"yes"`, and 1 as `"1.0"`.
     """
-    exact: dict[Label, int] = {level_text(level): position for position, level in enumerate(known)}
-    exact |= {level: position for position, level in enumerate(known)}
+    lookups = known if isinstance(known, KnownLevels) else KnownLevels(known)
+    exact = lookups.exact
     positions = [exact.get(level, exact.get(level_text(level))) for level in new]
     if None not in positions:
         return positions
-    meaning = _meaning_among({*map(type, new)}, {*map(type, known)})
-    meanings = list(map(meaning, known))
-    counts = Counter(meanings)
-    alike = {each: position for position, each in enumerate(meanings) if counts[each] == 1}
+    meaning, alike = lookups.by_meaning(frozenset(map(type, new)))
     return [alike.get(meaning(level)) if found is None else found for level, found in zip(new, positions)]
+
+
+class KnownLevels(tuple[Label, ...]):
+    """These levels keep the lookups that `match_levels` builds, which takes seconds for a million of them."""
+
+    @cached_property
+    def exact(self) -> dict[Label, int]:
+        """This gives the position of each level, and of its text."""
+        positions: dict[Label, int] = {level_text(level): position for position, level in enumerate(self)}
+        return positions | {level: position for position, level in enumerate(self)}
+
+    def by_meaning(self, new_types: frozenset[type]) -> tuple[Callable[[Label], Hashable], dict]:
+        """Return what a level means beside those of these types, and the position of each sole meaning."""
+        lookups = vars(self).setdefault("lookups", {})
+        if new_types not in lookups:
+            meaning = _meaning_among(set(new_types), {*map(type, self)})
+            meanings = list(map(meaning, self))
+            counts = Counter(meanings)
+            alike = {each: position for position, each in enumerate(meanings) if counts[each] == 1}
+            lookups[new_types] = meaning, alike
+        return lookups[new_types]
+
+    def __reduce__(self) -> tuple:
+        return KnownLevels, (tuple(self),)  # without the lookups
 
 
 def _meaning_among(new: set[type], known: set[type]) -> Callable[[Label], Hashable]:
