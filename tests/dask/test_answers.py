@@ -137,5 +137,11 @@ def test_quantiles_and_reasons_are_lazy(table, frame, queries, split):
     assert_array_equal(found.index, queries.index.repeat(2))
     pd.testing.assert_frame_equal(found.reset_index(drop=True), expected, check_dtype=False)
     assert_allclose(sharded.reasons(queries, 2).effect, expected.effect, atol=1e-9)
-    with pytest.raises(nf.NearfitError, match="both are on Dask's workers"):
+    with pytest.raises(nf.NearfitError, match="both on Dask's workers"):
         sharded.reasons(split(queries, 9, 9))
+
+
+def test_an_automatic_model_on_the_workers_gives_lazy_reasons(frame, queries, split):
+    model = nf.knn(f"grade ~ {COLUMNS}", frame)
+    found = model.reasons(split(queries, 9, 9), 2).compute().reset_index(drop=True)
+    pd.testing.assert_frame_equal(found, model.reasons(queries, 2), check_dtype=False)

@@ -1,11 +1,13 @@
 """The methods by which a nearest-neighbour model accounts for its predictions."""
 
-from collections.abc import Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Self
 
 from nearfit.api.display import Page
 from nearfit.api.predictor import Predictor, lazy_on_dask
+from nearfit.data.source import InMemory
+from nearfit.errors import NearfitError
 from nearfit.io.inputs import as_table
 from nearfit.models.decisions import Policy
 from nearfit.models.knn import NeighborModel
@@ -165,6 +167,28 @@ class Explainer(Predictor):
             return Page(render_page(TEMPLATE, content()))
         write_page(TEMPLATE, content, path)
         return None
+
+    def _lazy_reasons(self, options: Mapping[str, Any], frame: Any) -> Any:
+        from nearfit.dask.answers import Question, lazy_pairs, lender
+
+        question = Question("reasons", options, None)
+        if isinstance(self.core.source, InMemory):
+            return lazy_pairs(question, frame, self)
+        background = self._background
+        if background.searches_again:
+            raise NearfitError(
+                "The textbook method's reasons take hundreds of searches for each row, and here the new rows "
+                "and the training rows are both on Dask's workers. Pass a part, such as .head(1000)."
+            )
+        background.prepare(self.core)
+        wrap = partial(self._with_background, background, self.n_jobs)
+        return lazy_pairs(question, frame, self, lender(self.core, wrap))
+
+    @classmethod
+    def _with_background(cls, background: Background, n_jobs: int | None, core: NeighborModel) -> Self:
+        model = cls(core, n_jobs)
+        model._background = background
+        return model
 
     @cached_property
     def _background(self) -> Background:

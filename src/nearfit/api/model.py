@@ -449,7 +449,7 @@ class KNNModel(Explainer):
         return to_frame(columns, table.library), why_unfamiliar
 
     def _lazily(self, method: str, options: Mapping[str, Any], frame: Any) -> Any:
-        from nearfit.dask.answers import Question, lazy_answers, lazy_answers_from_shards
+        from nearfit.dask.answers import Question, lazy_answers, lazy_answers_from_shards, lender
 
         core = self.core
         if method == "reasons":
@@ -478,17 +478,9 @@ class KNNModel(Explainer):
         )
         if has_level or method not in ("predict", "predict_proba"):
             core.probe_all(has_level)  # a partition will have too few rows to do it
-        return lazy_answers_from_shards(question, frame, meta, core, partial(KNNModel, n_jobs=self.n_jobs))
-
-    def _lazy_reasons(self, options: Mapping[str, Any], frame: Any) -> Any:
-        from nearfit.dask.answers import Question, lazy_pairs
-
-        if not isinstance(self.core.source, InMemory):
-            raise NearfitError(
-                "reasons needs the new rows or the training rows in memory, and both are on Dask's workers. "
-                "Pass a part of the new rows, such as .head(1000), or save the model and load it."
-            )
-        return lazy_pairs(Question("reasons", options, None), frame, self)
+        return lazy_answers_from_shards(
+            question, frame, meta, lender(core, partial(KNNModel, n_jobs=self.n_jobs))
+        )
 
     def _policy(
         self, positive: Label | None = None, costs: Costs | None = None, threshold: float | None = None

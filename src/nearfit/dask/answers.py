@@ -96,41 +96,49 @@ def lazy_answers(question: Question, frame: Any, meta: Answer, model: Any) -> An
     return frame.map_partitions(partial(_answer, question), parcel, meta=meta, enforce_metadata=False)
 
 
-def lazy_pairs(question: Question, frame: Any, model: Any) -> Any:
+def lazy_pairs(question: Question, frame: Any, model: Any, lend: Graph | None = None) -> Any:
     """Give answers with any number of lines for each `query`, which counts over the whole frame.
 
+    A model whose rows lie on the workers needs `lend`, from `lender`.
     Not `by_partition`: Dask would apply `tail` to the frame first, and the count would start there.
     """
     meta = _pairs(question, make_meta(frame), model, 0)
-    parcel = shared(Parcel.of(model))
+    parcel = None if lend else shared(Parcel.of(model))
     results = []
     first_row = shared(0)
     for position, part in enumerate(parts_of(frame)):
         ask = partial(in_partition, position, partial(_pairs, question))
-        results.append(task(ask, part, task(Parcel.open, parcel), first_row))
+        opened = lend(position, part) if lend else task(Parcel.open, parcel)
+        results.append(task(ask, part, opened, first_row))
         first_row = task(add, first_row, task(len, part))
     return new_collection(_FromResults.of(results, meta, frame.divisions))
 
 
-def lazy_answers_from_shards(
-    question: Question, frame: Any, meta: Answer, core: NeighborModel, wrap: Callable[[NeighborModel], Any]
-) -> Any:
-    """Answer with a model whose training rows lie on the workers.
+def lazy_answers_from_shards(question: Question, frame: Any, meta: Answer, lend: Graph) -> Any:
+    """Answer with a model whose training rows lie on the workers. `lend` is from `lender`."""
 
-    The model travels without its rows, and is lent those that are near each partition.
+    def answer(position: int, part: Delayed) -> Delayed:
+        return task(question.answer, lend(position, part), part)
+
+    return by_partition(frame, answer, meta)
+
+
+def lender(core: NeighborModel, wrap: Callable[[NeighborModel], Any]) -> Graph:
+    """Return the graph that gives a model for each partition of queries, as `wrap` makes it from its core.
+
+    The model travels without its rows, and is lent those that are near the partition.
     """
     assert isinstance(core.source, Shards)
     parcel = shared(Parcel.of(replace(core, source=InMemory(core.source.example))))
+    wrapper = shared(wrap)
     shards = core.source.parts
     searches = core.method.searches
 
-    def answer(position: int, part: Delayed) -> Delayed:
-        nearby = candidate_rows(
-            shards, searches, task(partial(in_partition, position, _encoded), parcel, part)
-        )
-        return task(partial(_answer_among, question, wrap), part, parcel, nearby)
+    def lend(position: int, part: Delayed) -> Delayed:
+        queries = task(partial(in_partition, position, _encoded), parcel, part)
+        return task(_among, wrapper, parcel, candidate_rows(shards, searches, queries))
 
-    return by_partition(frame, answer, meta)
+    return lend
 
 
 def _answer(question: Question, queries: pd.DataFrame, parcel: Parcel, partition_info: Any = None) -> Answer:
@@ -142,10 +150,8 @@ def _pairs(question: Question, queries: pd.DataFrame, model: Any, first_row: int
     return pairs.assign(query=pairs["query"] + first_row).set_axis(queries.index[pairs["query"]])
 
 
-def _answer_among(
-    question: Question, wrap: Callable, queries: pd.DataFrame, parcel: Parcel, nearby: InMemory
-) -> Answer:
-    return question.answer(wrap(replace(parcel.open(), source=nearby)), queries)
+def _among(wrap: Callable, parcel: Parcel, nearby: InMemory) -> Any:
+    return wrap(replace(parcel.open(), source=nearby))
 
 
 def _encoded(parcel: Parcel, queries: pd.DataFrame) -> Floats:

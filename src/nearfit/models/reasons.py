@@ -83,6 +83,16 @@ class Background:
             self._origins = matrix[_spread_over(ascending, n_origins)]
             self._typical = matrix[_spread_over(ascending, n_ends)]
 
+    def prepare(self, model: NeighborModel) -> None:
+        """Find now all that any later question needs, for a copy of the model that will lack most rows."""
+        if self._split is not None:
+            self._offsets_of(model, [*range(len(self.average))])
+
+    @property
+    def searches_again(self) -> bool:
+        """Whether reasons need the neighbours of other rows than the queries themselves."""
+        return isinstance(self._split, _Walks)
+
     def reasons(self, model: NeighborModel, queries: Floats, predictions: Floats, asked: Ints) -> Reasons:
         """Split the `predictions` for encoded queries. `asked` has the outputs to explain for each query."""
         parts = np.zeros((*asked.shape, len(self.factors)))
@@ -95,7 +105,7 @@ class Background:
                 by_pair = self._parts(model, queries[block], ends, asked[block][ends])
                 parts[block] = _mean_of_runs(by_pair, n_origins)
             outputs, positions = np.unique(asked, return_inverse=True)
-            parts -= self.offsets(model, outputs.tolist())[positions.reshape(asked.shape)]
+            parts -= self._offsets_of(model, outputs.tolist())[positions.reshape(asked.shape)]
 
         averages = self.average[asked]
         left = np.take_along_axis(predictions, asked, axis=1) - averages - parts.sum(axis=2)
@@ -103,7 +113,7 @@ class Background:
         sizes[~sizes.any(axis=2)] = 1
         return Reasons(averages, parts + sizes * (left / sizes.sum(axis=2))[..., None])
 
-    def offsets(self, model: NeighborModel, outputs: list[int]) -> Floats:
+    def _offsets_of(self, model: NeighborModel, outputs: list[int]) -> Floats:
         """Return each factor's mean part over the training rows, as (output, factor)."""
         new = [output for output in outputs if output not in self._offsets]
         if new:

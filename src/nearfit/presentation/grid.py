@@ -278,7 +278,8 @@ def _summary(column: AnyColumn, weights: Floats, style: _Style) -> str:
     if isinstance(column, Numbers):
         ends = (column.values.min(), column.values.max())
         if column.kind in CALENDAR:
-            return _range(*(_label(Numbers(np.array([end]), column.kind)) for end in ends))
+            dates = (_label(Numbers(np.array([end]), column.kind)) for end in ends)
+            return _range(*dates).replace(" to ", " to\n")  # or a browser would break a date at a hyphen
         return _range(*map(style.text, ends))
     shares = np.bincount(column.codes, weights) / weights.sum()
     if shares.max() <= 0.5 + 1e-9:
