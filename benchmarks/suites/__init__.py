@@ -1,6 +1,6 @@
 """A suite is a function from the command's options to cases."""
 
-from benchmarks.suites import accuracy, boosting, commands, hardware, jobs, linear, models, search
+from benchmarks.suites import accuracy, boosting, commands, hardware, jobs, linear, models, search, text
 
 SUITES = {
     "headline": search.headline,
@@ -19,6 +19,7 @@ SUITES = {
     "automatic": models.automatic,
     "accuracy": accuracy.cases,
     "catboost": boosting.cases,
+    "text": text.cases,
     "cli": commands.cases,
     "threads": search.threads,
     "hardware": hardware.cases,

@@ -147,7 +147,14 @@ def read_compared(
 ) -> ComparedModels:
     """Read the formula against the table, for the four models of a comparison."""
     terms, draft, source = open_rows(
-        formula, table, sample_weight, groups, time=time, with_offsets=True, restricting=restricting
+        formula,
+        table,
+        sample_weight,
+        groups,
+        time=time,
+        with_offsets=True,
+        restricting=restricting,
+        keeps_text=True,
     )
     return compared_models(terms, draft, source, settings, task, score)
 

@@ -145,7 +145,14 @@ def knn(
     restricting = RestrictionOptions(same, different, max_difference, earlier)
     with working(n_jobs, progress):
         _, draft, source = open_rows(
-            formula, data, sample_weight, groups, keep, time, restricting=restricting
+            formula,
+            data,
+            sample_weight,
+            groups,
+            keep,
+            time,
+            restricting=restricting,
+            keeps_text=settings.is_automatic,
         )
         draft = learn_response(draft, source, task, settings.is_aggregated)
         return KNNModel(

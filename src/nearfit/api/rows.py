@@ -27,6 +27,7 @@ def open_rows(
     time: Time = None,
     with_offsets: bool = False,
     restricting: RestrictionOptions = NO_RESTRICTIONS,
+    keeps_text: bool = False,
 ) -> tuple[Terms, Encoder, RowSource]:
     """Return the formula's terms, an encoder that has yet to learn, and the rows as they came."""
     kept = (keep,) if isinstance(keep, str) else keep
@@ -43,4 +44,4 @@ def open_rows(
     source = source_of(data, table, used)
     response = replace(response, time_column=timeline(dates, source, isinstance(time, str)))
     restrictions = restricting.read(table, response.time_column)
-    return terms, draft_encoder(terms, source, response, kept, restrictions), source
+    return terms, draft_encoder(terms, source, response, kept, restrictions, keeps_text), source

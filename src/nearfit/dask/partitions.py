@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence, Sized
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NoReturn
 
 import dask
 import numpy as np
@@ -10,14 +10,22 @@ import pandas as pd
 from dask import delayed
 from dask.dataframe.dispatch import make_meta
 from dask.delayed import Delayed
+from distributed.protocol import dask_serialize
 
 from nearfit.arrays import Ints
 from nearfit.errors import NearfitError
 from nearfit.io.inputs import plain_table
 from nearfit.tables.table import Table
+from nearfit.text.cells import TextMatrix
 
 _EXAMPLE_ROWS = 100  # enough to show the columns' types
 _FAN_IN = 4  # the results that one task combines, so that few wait in memory at once
+
+
+@dask_serialize.register(TextMatrix)
+def _leave_to_pickle(_: TextMatrix) -> NoReturn:
+    """Dask would send only the numbers of an array. Declining makes it pickle the texts too."""
+    raise NotImplementedError
 
 
 class Partitions:

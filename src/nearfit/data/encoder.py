@@ -15,6 +15,9 @@ An `Encoder` holds all that this takes, as `encoder_fitting` learned it, so new 
 training rows were. A float matrix whose columns are all used as they are is its own encoding, and so is a
 sparse matrix. Those two skip the work by column.
 
+A text is one of the numbers, as its fingerprint (see `nearfit.text.cells`). In the automatic model it has a
+`Scorer` instead, and gives one feature for each score, and one more if its phrases count as levels too.
+
 What differs between kinds of feature is in the section "Kinds of feature" below.
 """
 
@@ -49,9 +52,11 @@ from nearfit.tables.columns import (
     numbers_in,
 )
 from nearfit.tables.table import MatrixColumns, Table
+from nearfit.text.cells import Fingerprints, TextMatrix, as_texts, folded_levels
+from nearfit.text.scores import Scorer
 
 Term = tuple[Variable, ...]
-FeatureKind = Kind | Literal["vector"]
+FeatureKind = Kind | Literal["vector", "words", "score"]
 NO_OWNER = -1  # stands for the feature, or the term, of a key
 LARGEST = 1e300  # the largest size of a value in the matrix, which leaves room for sums and differences
 
@@ -100,9 +105,9 @@ class Feature:
 # 2. `describe_features` gives each column a kind, whose `_Encoding.learn` says what to keep from training.
 # 3. That kind's `_Encoding.values` turns a column of any table into a column of the matrix.
 #
-# A new kind, such as free text, needs a name in `FeatureKind` and in the schema of model files, an
-# `_Encoding` listed in `_ENCODINGS`, and, if a cell gives several numbers, a case in steps 1 and 2 as vectors
-# have. The kind that is called "text" is for strings that are levels.
+# A new kind needs a name in `FeatureKind` and in the schema of model files, an `_Encoding` listed in
+# `_ENCODINGS`, and, if a cell gives several numbers, a case in steps 1 and 2 as vectors have. The kind that
+# is called "text" is for strings that are levels. Free text is "words", until it has a "score".
 
 
 class _Encoding:
@@ -160,6 +165,8 @@ _ENCODINGS: dict[FeatureKind, _Encoding] = {
     "logical": _CodedEncoding(),
     "category": _CodedEncoding(),
     "vector": _VectorEncoding(),
+    "words": _Encoding(),
+    "score": _Encoding(),
 }
 _PLAIN_KINDS = ("real", "integer")  # a float matrix already holds these as they are encoded
 
@@ -169,6 +176,8 @@ def evaluate_term(term: Term, table: Table) -> list[tuple[str, Column]]:
     if len(term) > 1:
         return [(term_label(term), _interaction(term, table))]
     variable = term[0]
+    if variable.is_text:
+        return [(term_label(term), Fingerprints.of(texts_of(term, table)))]
     if variable.name is not None:
         column = table.any_column(variable.name)
         if isinstance(column, Vectors):
@@ -177,13 +186,44 @@ def evaluate_term(term: Term, table: Table) -> list[tuple[str, Column]]:
     return [(label + suffix, column) for suffix, column in variable.evaluate(table)]
 
 
-def describe_features(terms: Sequence[Term], table: Table) -> tuple[Feature, ...]:
+def texts_of(term: Term, table: Table) -> Categories:
+    """Return the cells of a term that counts by its words."""
+    name = bare_name(term)
+    if name is not None and name not in table:
+        raise NearfitError(
+            f"The table has no column {name!r}, whose text the model uses. Add the column, or fit the model "
+            f"again with `- {term[0].label}` in its formula.",
+            column=name,
+        )
+    ((_, column),) = term[0].evaluate(table)
+    return as_texts(column, term_label(term))
+
+
+def scored_features(position: int, scorer: Scorer, texts: Categories) -> list[Feature]:
+    """Return the features of a text that has scores. `texts` must show what `describe_features` needs."""
+    first = Feature(position, scorer.label, "score", has_missing=bool(texts.missing.any()))
+    features = [replace(first, continues=part > 0) for part in range(scorer.n_scores)]
+    if scorer.has_levels:
+        features.append(replace(first, kind="text", levels=tuple(sorted(folded_levels(texts).levels))))
+    return features
+
+
+def describe_features(
+    terms: Sequence[Term], table: Table, scorers: Sequence[Scorer] = ()
+) -> tuple[Feature, ...]:
     """Return the features of terms whose variables are frozen.
 
     `table` must show every level of each column, and a missing value if the column has any.
     """
     features = []
+    scorer_by_label = {scorer.label: scorer for scorer in scorers}
     for position, term in enumerate(terms):
+        if scorer := scorer_by_label.get(term_label(term)):
+            features += scored_features(position, scorer, texts_of(term, table))
+            continue
+        if len(term) == 1 and term[0].is_text:
+            features.append(Feature(position, term_label(term), "words"))
+            continue
         is_vector = _is_vector(term, table)
         for part, (label, column) in enumerate(evaluate_term(term, table)):
             kind: FeatureKind = "vector" if is_vector else column.kind
@@ -281,6 +321,7 @@ class Encoder:
     verbatim: tuple[str, ...] = ()  # the source columns that the matrix holds as they are
     sparse_width: int = 0  # the width of the only column, if that is a sparse matrix
     medians: Medians = field(default_factory=lambda: Medians(np.empty(0)))
+    scorers: tuple[Scorer, ...] = ()  # for the text that the automatic model uses
 
     def encode(self, table: Table) -> Floats:
         """Return the matrix of new rows, with their missing values filled."""
@@ -298,7 +339,9 @@ class Encoder:
 
     def filled(self, matrix: Floats) -> Floats:
         """Return a copy of the matrix with each NaN replaced by the median of its column."""
-        return np.where(np.isnan(matrix), self.medians.values, matrix)
+        filled = matrix.copy()
+        np.copyto(filled, self.medians.values, where=np.isnan(matrix))
+        return filled
 
     def table_of(self, rows: Dataset) -> Table:
         """Return the user's own values in encoded rows, from their table and their matrix."""
@@ -401,6 +444,11 @@ class Encoder:
         return [np.flatnonzero(terms_of_numbers == term) for term in terms]
 
     @cached_property
+    def text_columns(self) -> tuple[int, ...]:
+        """These columns of the matrix hold the fingerprints of texts."""
+        return tuple(j for j, i in enumerate(self.numbers) if self.features[i].kind == "words")
+
+    @cached_property
     def _verbatim(self) -> dict[str, tuple]:
         """This maps the name of each verbatim column to its column in the matrix and its kind."""
         names = set(self.verbatim)
@@ -426,15 +474,20 @@ class Encoder:
         if self.sparse_width:
             return self._sparse(table), False
         is_shared = isinstance(table.columns, MatrixColumns) and table.names == self._plain_names
-        matrix = table.columns.matrix if is_shared else self._stacked(table)  # type: ignore[attr-defined]
+        columns = [] if is_shared else list(self._columns(table, numbers))
+        matrix = table.columns.matrix if is_shared else self._stacked(table, columns)  # type: ignore[attr-defined]
         matrix, is_finite = checked_floats(matrix, copy=is_shared and numbers is not None, largest=LARGEST)
         if not is_finite:
             self._refuse_infinite(matrix, numbers)
+        if self.text_columns:
+            matrix = TextMatrix.of(
+                matrix, [column.texts for column in columns if isinstance(column, Fingerprints)]
+            )
         return matrix, not is_finite
 
-    def _stacked(self, table: Table) -> Floats:
+    def _stacked(self, table: Table, columns: list[Column]) -> Floats:
         """Encode each feature, and lay out the blocks of the matrix."""
-        pairs = zip(self.features, self._columns(table), strict=True)
+        pairs = zip(self.features, columns, strict=True)
         values = [feature.values(column) for feature, column in pairs]
         numbers = [values[i] for i in self.numbers]
         flags = [np.isnan(values[i]) for i in self.flagged]
@@ -468,13 +521,13 @@ class Encoder:
             )
         return values
 
-    def _columns(self, table: Table) -> Iterator[Column]:
-        """Yield the table's column for each feature."""
+    def _columns(self, table: Table, numbers: Ints | None = None) -> Iterator[Column]:
+        """Yield the table's column for each feature. Training rows come with their `numbers`."""
         first_feature = 0
         for term, width in zip(self.terms, self._widths):
             # A term that was empty in training is not read, so new tables need not have its columns.
             is_read = not self.features[first_feature].is_empty
-            columns = [column for _, column in evaluate_term(term, table)] if is_read else []
+            columns = self._columns_of(term, table, numbers) if is_read else []
             # With no value, a column cannot show that it is one of vectors.
             if len(columns) != width and all(column.missing.all() for column in columns):
                 columns = [Numbers(np.full(table.n_rows, np.nan))] * width
@@ -487,6 +540,16 @@ class Encoder:
                 )
             first_feature += width
             yield from columns
+
+    def _columns_of(self, term: Term, table: Table, numbers: Ints | None) -> list[Column]:
+        scorer = next((scorer for scorer in self.scorers if scorer.label == term_label(term)), None)
+        if scorer is None:
+            return [column for _, column in evaluate_term(term, table)]
+        texts = texts_of(term, table)
+        scores: list[Column] = [
+            Numbers(score) for score in np.ascontiguousarray(scorer.scores(texts, numbers).T)
+        ]
+        return [*scores, folded_levels(texts)] if scorer.has_levels else scores
 
     @cached_property
     def _widths(self) -> list[int]:

@@ -29,6 +29,7 @@ from nearfit.data.encoder import (
     evaluate_term,
     is_place,
     source_columns,
+    term_label,
 )
 from nearfit.data.response import (
     Response,
@@ -44,7 +45,7 @@ from nearfit.data.restrictions import (
     restricted_columns,
     why_identifier,
 )
-from nearfit.data.screening import identifiers
+from nearfit.data.screening import free_text, identifiers
 from nearfit.data.source import RowSource
 from nearfit.errors import NearfitError, bad_value
 from nearfit.formula import Terms, read_formula
@@ -99,14 +100,18 @@ def draft_encoder(
     response: Response,
     kept: Sequence[str] = (),
     restrictions: Sequence[Restriction] = (),
+    keeps_text: bool = False,
 ) -> Encoder:
-    """Return an encoder that has learned nothing yet, but is without the identifiers that `.` reached."""
+    """Return an encoder that has learned nothing yet, but is without the identifiers that `.` reached.
+
+    It is without the free text that `.` reached too, unless it `keeps_text` for the automatic model to judge.
+    """
     if not len(source.example):
         raise NearfitError("The table has no rows. Pass one with at least one row to learn from.")
     reached_by_dot = [name for name in source_columns(terms.terms) if name not in terms.named]
     refuse_restricted_response(restrictions, terms.responses)
     matched = {each.variable.name for each in restrictions if each.option in ("same", "different")}
-    left_out = identifiers(source, reached_by_dot)
+    left_out = identifiers(source, reached_by_dot, keeps_text)
     left_out |= source.judge_columns([name for name in reached_by_dot if name in matched], why_identifier)
     used = tuple(term for term in terms.terms if left_out.keys().isdisjoint(source_columns([term])))
     if not used:
@@ -118,6 +123,15 @@ def draft_encoder(
     response = replace(response, variables=terms.responses)
     omissions = Omissions(columns=tuple(left_out.items()))
     return Encoder(terms.text, response, used, tuple(kept), omissions, tuple(restrictions))
+
+
+def with_free_text(draft: Encoder, source: RowSource) -> Encoder:
+    """Mark the bare columns that are free text, since as levels no two of their rows would be alike."""
+    found = free_text(source, [name for name in map(bare_name, draft.terms) if name is not None])
+    terms = (
+        (replace(term[0], is_free_text=True),) if bare_name(term) in found else term for term in draft.terms
+    )
+    return replace(draft, terms=tuple(terms)) if found else draft
 
 
 def learn_response(draft: Encoder, source: RowSource, task: object, is_aggregated: bool) -> Encoder:
@@ -244,6 +258,23 @@ def encode_rows(encoder: Encoder, source: RowSource) -> tuple[Encoder, RowSource
     return finished, source
 
 
+def reencoded(encoder: Encoder, earlier: Encoder, source: RowSource) -> tuple[Encoder, RowSource]:
+    """Do as `encode_rows` does, for rows that an `earlier` encoder has encoded."""
+    return encode_rows(encoder, source.map(lambda rows: replace(rows, table=earlier.table_of(rows))))
+
+
+def without_terms(encoder: Encoder, positions: Sequence[int], why: str) -> Encoder:
+    """Return the encoder without the terms at these positions, for `reencoded`, and with a note of why."""
+    kept = [position for position in range(len(encoder.terms)) if position not in positions]
+    features = (replace(f, term=kept.index(f.term)) for f in encoder.features if f.term not in positions)
+    notes = ((term_label(encoder.terms[position]), why) for position in positions)
+    omissions = replace(encoder.omissions, columns=(*encoder.omissions.columns, *notes))
+    terms = tuple(encoder.terms[position] for position in kept)
+    smaller = replace(encoder, terms=terms, features=tuple(features), omissions=omissions)
+    kinds = dict(encoder.kinds)
+    return replace(smaller, kinds=tuple((name, kinds[name]) for name in smaller.sources))
+
+
 def described(encoder: Encoder, table: Table) -> Encoder:
     """Return the encoder with the kinds, levels and missing values that `table` shows for its terms."""
     if _is_plain_matrix(encoder, table):
@@ -253,7 +284,9 @@ def described(encoder: Encoder, table: Table) -> Encoder:
         return replace(encoder, features=features, kinds=kinds, verbatim=table.names)
 
     restrictions = tuple(restriction.learn(table) for restriction in encoder.restrictions)
-    encoder = replace(encoder, features=describe_features(encoder.terms, table), restrictions=restrictions)
+    encoder = replace(
+        encoder, features=describe_features(encoder.terms, table, encoder.scorers), restrictions=restrictions
+    )
     first_values: Any = getattr(table.any_column(encoder.sources[0]), "values", None)
     return replace(
         encoder,

@@ -28,7 +28,9 @@ from nearfit.data.dataset import Dataset, evenly
 from nearfit.data.encoder import Omissions
 from nearfit.data.ordering import row_keys
 from nearfit.data.source import RowSource
-from nearfit.tables.columns import Kind
+from nearfit.tables.columns import Kind, as_categories
+from nearfit.tables.table import MatrixColumns
+from nearfit.text.cells import is_filled, is_phrase
 
 _FEWEST_ROWS = 20  # to tell an identifier from a category, or an outlier from the others
 _LATEST_YEAR, _LONGEST_RUN = 2200, 250  # years and ages may run without a gap too
@@ -170,9 +172,37 @@ class Screening:
 # Identifiers.
 
 
-def identifiers(source: RowSource, names: Sequence[str]) -> dict[str, str]:
-    """Return, for each of these columns that merely identifies the rows, a phrase that says why."""
-    return source.judge_columns(names, _why_identifier)
+FREE_TEXT = "is free text, which counts here only inside text()"
+_DIFFERING_TEXT = "is text that mostly differs from row to row"
+
+
+def identifiers(source: RowSource, names: Sequence[str], keeps_text: bool = False) -> dict[str, str]:
+    """Return, for each of these columns that merely identifies the rows, a phrase that says why.
+
+    Free text is among them, unless the caller `keeps_text`.
+    """
+    reasons = source.judge_columns(names, _why_identifier)
+    texts = _mostly_phrases(source, [name for name, why in reasons.items() if why == _DIFFERING_TEXT])
+    if keeps_text:
+        return {name: why for name, why in reasons.items() if name not in texts}
+    return reasons | dict.fromkeys(texts, FREE_TEXT)
+
+
+def free_text(source: RowSource, names: Sequence[str]) -> list[str]:
+    """Return those of the columns whose cells mostly differ from row to row, and are mostly several words."""
+    table = source.example.table
+    if isinstance(table.columns, MatrixColumns):
+        return []
+    strings = [name for name in names if table.any_column(name).kind == "text"]
+    return _mostly_phrases(source, list(source.judge_columns(strings, _why_identifier)))
+
+
+def _mostly_phrases(source: RowSource, names: list[str]) -> list[str]:
+    def majorities(rows: Dataset) -> Ints:
+        columns = [as_categories(rows.table[name]) for name in names]
+        return np.array([2 * is_phrase(column).sum() - is_filled(column).sum() for column in columns])
+
+    return [name for name, majority in zip(names, source.total(majorities)) if majority > 0] if names else []
 
 
 def _why_identifier(
@@ -182,7 +212,7 @@ def _why_identifier(
     if n_rows < _FEWEST_ROWS:
         return None
     if kind == "text" and 2 * count_distinct() > n_rows:
-        return "is text that mostly differs from row to row"
+        return _DIFFERING_TEXT
     low, high = ends
     if kind != "integer" or high - low != n_rows - 1:
         return None

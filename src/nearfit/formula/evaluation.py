@@ -28,7 +28,7 @@ def computation(node: Node, outermost: bool = False) -> Computation:
             return lambda table, memory: apply_prefix(operator, compute(table, memory))
         case Chain():
             return _chain(node)
-        case Call(at, "poly" | "ns" | "bs" | "geo" | "offset" as name) if not outermost:
+        case Call(at, "poly" | "ns" | "bs" | "geo" | "offset" | "text" as name) if not outermost:
             raise Mistake(at, f"{name}() cannot be part of an expression. Make it a term of its own.")
         case Call():
             return _call(node)

@@ -317,6 +317,7 @@ FUNCTIONS: dict[str, Function] = {
     "ns": Function(natural_splines, options={"df": _DF, "knots": _KNOTS, **_SPLINE_ENDS}),
     "bs": Function(b_splines, options={"df": _DF, "knots": _KNOTS, "degree": _DEGREE, **_SPLINE_ENDS}),
     "geo": Function(_geo, ("lat", "lon")),
+    "text": Function(lambda _, x: as_categories(x)),  # which the encoder reads word by word
     "factor": Function(_factor, options={"levels": _LEVELS, "ordered": _FLAG}),
     "as.factor": Function(_factor),
     "ordered": Function(

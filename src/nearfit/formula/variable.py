@@ -71,6 +71,7 @@ class Variable:
 
     source: str
     learned: Learned | None = None
+    is_free_text: bool = False  # for a bare column whose cells were found to be text, and not levels
 
     @classmethod
     @lru_cache(4096)  # a search over settings fits the same columns many times
@@ -101,6 +102,11 @@ class Variable:
         if self.name is not None:
             return (self.name,)
         return tuple(dict.fromkeys(node.name for node in walk(self._tree) if isinstance(node, Name)))
+
+    @property
+    def is_text(self) -> bool:
+        """Whether the variable counts by its words, because it is wrapped in `text()` or is free text."""
+        return self.is_free_text or self.source.startswith("text(")
 
     @property
     def raw_power(self) -> tuple[str, int] | None:

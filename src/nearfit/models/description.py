@@ -30,6 +30,7 @@ def describe(model: NeighborModel) -> dict[str, Any]:
         "wild_rows": findings.outliers,
         "far_targets": [{"value": value, "n_rows": count} for value, count in findings.far_heaps],
         "columns": labels,
+        "text": list(dict.fromkeys(f.label for f in features if f.kind in ("words", "score"))),
         "constant": [label for label in labels if label not in varying],
         "imputed": [features[i].label for i in encoder.flagged if not features[i].is_empty],
         "left_out": findings.identifiers,

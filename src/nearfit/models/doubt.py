@@ -108,6 +108,9 @@ class Probes:
         encoder, matrix = self._encoder, self._rows.matrix.copy()
         value, *flag = np.flatnonzero(encoder.owners == feature)
         parts = next((parts for parts in encoder.vectors if value in parts), [value])
+        if encoder.features[feature].kind == "score":  # a text's scores all go with it
+            term = encoder.features[feature].term
+            parts = np.flatnonzero(encoder.terms_of_columns[: len(encoder.numbers)] == term)
         matrix[:, parts] = UNSEEN if encoder.features[feature].is_coded else encoder.medians.values[parts]
         matrix[:, flag] = 1
         return matrix

@@ -3,13 +3,14 @@
 from dataclasses import replace
 
 from nearfit.data.encoder import Encoder, term_label
-from nearfit.data.encoder_fitting import class_sizes, learn_encoder
+from nearfit.data.encoder_fitting import class_sizes, learn_encoder, with_free_text
 from nearfit.data.source import RowSource
 from nearfit.data.splitter import Splitter
 from nearfit.data.timeline import with_calendar
 from nearfit.errors import NearfitError
 from nearfit.models.knn import NeighborModel
 from nearfit.models.settings import Settings
+from nearfit.models.text_scores import with_text_scores
 from nearfit.models.textbook import TextbookMethod, fit_textbook
 from nearfit.models.tuning import KCurve, choose_k
 from nearfit.neighbors.transform import Metric
@@ -26,7 +27,7 @@ def fit(encoder: Encoder, source: RowSource, settings: Settings) -> NeighborMode
     if settings.is_automatic:
         from nearfit.models.automatic.fit import fit_automatic  # with SciPy, which only it needs
 
-        encoder, source = with_calendar(encoder, source)
+        encoder, source = with_text_scores(*with_calendar(encoder, source))
         splitter = Splitter(source)
         method, column_weights, calibration = fit_automatic(encoder, splitter)
     else:
@@ -50,6 +51,8 @@ def fit(encoder: Encoder, source: RowSource, settings: Settings) -> NeighborMode
 
 def encode_and_fit(draft: Encoder, source: RowSource, settings: Settings) -> NeighborModel:
     """Learn the encoder from rows whose response has been read, and fit a model to them."""
+    if settings.can_read_text:
+        draft = with_free_text(draft, source)
     encoder, source = learn_encoder(in_metric_order(draft, settings.metric), source)
     return fit(encoder, source, settings)
 

@@ -12,7 +12,7 @@ import nearfit.neighbors.local  # noqa: F401 - so that its aggregator can be cho
 from nearfit.errors import NearfitError, bad_value, choose, typed
 from nearfit.neighbors.aggregators import as_aggregator
 from nearfit.neighbors.kernels import as_kernel
-from nearfit.neighbors.metrics import as_metric
+from nearfit.neighbors.metrics import Euclidean, as_metric
 from nearfit.neighbors.rules import Aggregator, Kernel, LocalRule
 from nearfit.neighbors.scaling import as_scaling
 from nearfit.neighbors.transform import Metric
@@ -37,6 +37,11 @@ class Settings:
     class_weight: object
     comparables: int | None = None  # the rows that an automatic prediction rests on, if the user says
     signs: tuple[tuple[str, int], ...] = ()  # columns whose adjustments must rise (1) or fall (−1) with them
+
+    @property
+    def can_read_text(self) -> bool:
+        """Whether the model can count a column by its words, which local fits and most metrics cannot."""
+        return isinstance(self.metric, Euclidean) and not self.rule.aggregator.adjusts
 
     @classmethod
     def read(

@@ -151,6 +151,7 @@ class Support:
         numbers = queries[:, : len(self.deviations)]
         low, high = self.pieces[self._main_pieces, 1:3].T
         is_outside = (numbers < low) | (numbers > high)
+        is_outside[:, encoder.text_columns] = False  # a fingerprint's size means nothing
         for j in np.flatnonzero(is_outside.any(axis=0)).tolist():
             rows = np.flatnonzero(is_outside[:, j])
             values = numbers[rows, j, None]

@@ -10,7 +10,7 @@ from nearfit.arrays import Floats, Ints
 from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder
 from nearfit.data.splitter import Splitter
-from nearfit.errors import NearfitError, require, typed
+from nearfit.errors import NearfitError, bad_value, require, typed
 from nearfit.models.settings import Settings
 from nearfit.models.tuning import KCurve, choose_k, score_ks
 from nearfit.neighbors.aggregators import Mode
@@ -89,6 +89,10 @@ def fit_textbook(
     dropped = encoder.omissions.rows
     check_k(max(ks, default=1), len(source), f" after dropping {dropped}" if dropped else "")
     rule = _rule_for(settings.rule, encoder.response.classes)
+    if encoder.text_columns and rule.aggregator.adjusts:
+        raise bad_value(
+            "aggregate", str(rule.aggregator), "needs numbers, not text(). Leave one of them out."
+        )
     transform = learn_transform(source, encoder, settings.scaling, settings.metric)
     source.fold(lambda rows: rule.aggregator.check_targets(rows.targets, rows.numbers), lambda _: None)
     if rule.radius is not None:

@@ -6,7 +6,8 @@ learned, unless the change calls for a new fit, and then its printout says why. 
 - a class has come or gone;
 - the rows added since it last learned are many, lie beyond its knots, or are predicted much worse than the
   calibration rows were;
-- what it learned would give away a removed row: a value as one of its knots, or a level by its effect.
+- what it learned would give away a removed row: a value as one of its knots, a level by its effect, or a
+  word by its weight.
 """
 
 from dataclasses import replace
@@ -36,6 +37,7 @@ from nearfit.models.conformal import FEWEST_ROWS
 from nearfit.models.fitting import fit
 from nearfit.models.knn import NeighborModel, Updates
 from nearfit.models.settings import Settings
+from nearfit.models.text_scores import holds_words_of
 from nearfit.models.textbook import TextbookMethod
 from nearfit.neighbors.method import Method
 from nearfit.neighbors.scaling import learn_transform
@@ -128,6 +130,9 @@ def without_rows(model: NeighborModel, numbers: ArrayLike) -> NeighborModel:
         return _refitted(model, encoder, rows, "a class was removed")
     if not has_same_terms or _holds_values_of(model, old.matrix[positions], kept.matrix):
         return _refitted(model, encoder, rows, "it held values that only the removed rows had")
+    if holds_words_of(encoder, old.table.take(positions), table):
+        return _refitted(model, encoder, rows, "it held words that only the removed rows had")
+    encoder = replace(encoder, scorers=tuple(scorer.without_rows(gone) for scorer in encoder.scorers))
     return _automatic_on_rows(model, encoder, rows, model.updates.first_added)
 
 
@@ -171,6 +176,7 @@ def _automatic_on_rows(
 
 def _refitted(model: NeighborModel, encoder: Encoder, rows: Dataset, reason: str) -> NeighborModel:
     settings = replace(Settings.read(), tie_break=model.tie_break, seed=model.seed)
+    encoder = replace(encoder, scorers=())
     refitted = fit(*encode_rows(described(encoder, rows.table), InMemory(rows)), settings)
     refitted.updates = Updates(why_refitted=reason)
     return refitted

@@ -262,7 +262,7 @@ class ContentOrderedIndex(NeighborIndex):
     def is_by_column(self) -> bool:
         """Whether distance is measured between the matrix's own columns, and not in some embedding."""
         first = self.transform.without_keys(self.rows.matrix[:1])
-        return isinstance(first, np.ndarray) and self.transform.measured.points(first) is first
+        return type(first) is np.ndarray and self.transform.measured.points(first) is first
 
     @cached_property
     def _columns(self) -> Ints | None:

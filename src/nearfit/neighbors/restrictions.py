@@ -28,6 +28,7 @@ from nearfit.search.filters import Filter, KeyTree
 from nearfit.search.radius import rows_within
 from nearfit.search.searcher import Searcher
 from nearfit.search.space import EPSILON, NO_ROW
+from nearfit.search.sparse import SparseSearcher
 
 _SAMPLE_ROWS = 8 * filters.LEAF
 _GROWTH = 1.5  # from one width of a free search to the next. Each is planned afresh, so there are few.
@@ -83,6 +84,8 @@ class RestrictedSearcher:
         radius: float = np.inf,
     ) -> tuple[Floats, Ints]:
         """Do as `Searcher.nearest` does, among the rows that each query admits."""
+        if isinstance(self.free, SparseSearcher):  # which passes every row anyway, and tests its keys then
+            return self.free.nearest_admitted(points, wanted, self._keys_by_column, k, groups, radius)
         asked = _Asked(points, wanted, groups)
         shares = self._whole.shares(wanted)
         windows = self._windows_for(asked, shares, k, 1 + upcoming / max(len(points), 1))
@@ -104,6 +107,10 @@ class RestrictedSearcher:
     def within(self, points: Floats, wanted: Filter, radius: float) -> tuple[Ints, Floats, Ints]:
         """Do as `Searcher.within` does, among the rows that each query admits."""
         return rows_within(_ByPosition(self, points, wanted), np.arange(len(points)), radius, None)
+
+    @cached_property
+    def _keys_by_column(self) -> Floats:
+        return filters.by_column(self._whole.keys)
 
     def _windows_for(
         self, asked: "_Asked", shares: Floats, k: int, repeats: float

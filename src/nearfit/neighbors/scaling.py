@@ -12,10 +12,12 @@ from nearfit.data.encoder import Encoder
 from nearfit.data.source import RowSource
 from nearfit.errors import NearfitError, bad_value, require, row_number
 from nearfit.neighbors.metrics import Cosine, Euclidean
+from nearfit.neighbors.text import TextTransform
 from nearfit.neighbors.transform import Metric, ScaledTransform
 from nearfit.search.matrices import is_sparse
 from nearfit.search.searcher import Norm
 from nearfit.search.sparse import LARGEST_VALUE, SparseSearcher, directions
+from nearfit.text.cells import TextMatrix
 
 _FENCE_WIDTHS = 3  # which for normal values puts the fences some 11.5 standard deviations out
 _FENCE_ROWS = 10_000  # that place the fences
@@ -127,6 +129,8 @@ def learn_transform(source: RowSource, encoder: Encoder, scaling: str, metric: M
     scale[~encoder.is_predictor] = 0
     centre = np.where(is_scaled, centre, 0)
     scaled = ScaledTransform(metric, centre, scale, encoder.n_levels, keys=tuple(encoder.keys))
+    if encoder.text_columns:
+        return TextTransform.learn(scaled, encoder, source)
     fitted = scaled.fitted((source.rows if metric.learns_from_rows else source.example).matrix)
     if metric.has_bounds:
         fitted.points(source.extremes)  # which refuses rows beyond them
@@ -147,6 +151,7 @@ def bare_transform(metric: Metric, matrix: Any) -> ScaledTransform:
 def check_transform(transform: ScaledTransform, rows: Dataset) -> None:
     """Refuse a loaded transform that does not suit its rows."""
     require(is_sparse(rows.matrix) == isinstance(transform, SparseTransform), "The scales")
+    require(isinstance(rows.matrix, TextMatrix) == isinstance(transform, TextTransform), "The scales")
     if isinstance(transform, SparseTransform):
         SparseTransform.of(transform.metric, rows.matrix)
         return

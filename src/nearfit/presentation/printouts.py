@@ -75,6 +75,7 @@ def model_text(facts: Mapping[str, Any]) -> str:
         "Far target": "; ".join(map(_far_target, facts["far_targets"])),
         "Classes": _listed(map(level_text, facts["classes"])),
         "Columns": _listed(facts["columns"]),
+        "Text": facts["text"] and f"{_listed(facts['text'])} (read word by word)",
         "Left out": ", ".join(f"{name} (it {why})" for name, why in facts["left_out"].items()),
         "Constant": _listed(facts["constant"]),
         "Imputed": facts["imputed"] and f"{_listed(facts['imputed'])} (the median, and a flag)",

@@ -105,7 +105,7 @@ def _fill_nodes(boxes: Floats) -> None:
 
 
 @inlined
-def _admitted(wanted: Filter, q: int, columns: Floats, first: int) -> int:
+def admitted_in_leaf(wanted: Filter, q: int, columns: Floats, first: int) -> int:
     """Return a bit for each of the LEAF rows from `first` on, which is set if query `q` admits the row."""
     stride, n_bounded = columns.shape[1], wanted.lows.shape[1]
     admitted = (1 << LEAF) - 1
@@ -129,7 +129,7 @@ def count_admitted(wanted: Filter, columns: Floats, counts: Ints) -> None:
     for q in range(len(counts)):
         count = 0
         for first in range(0, columns.shape[1], LEAF):
-            count += count_bits(_admitted(wanted, q, columns, first))
+            count += count_bits(admitted_in_leaf(wanted, q, columns, first))
         counts[q] = count
 
 
@@ -166,7 +166,7 @@ def _keep_admitted(
             for i in range(size):
                 for j in range(keys.shape[1]):
                     columns[j, i] = keys[min(rows[q, first + i], last), j]
-            admitted = _admitted(wanted, q, columns, 0) & ((1 << size) - 1)
+            admitted = admitted_in_leaf(wanted, q, columns, 0) & ((1 << size) - 1)
             while admitted and count < k:
                 slot = first + lowest_bit(admitted)
                 kept_distances[q, count], kept_rows[q, count] = distances[q, slot], rows[q, slot]
@@ -201,7 +201,7 @@ def _search_admitted(
         while node:
             first = (node - first_leaf) * LEAF
             prefetch(tree.rows, first)
-            admitted = _admitted(wanted, q, tree.columns, first) if first < n else 0
+            admitted = admitted_in_leaf(wanted, q, tree.columns, first) if first < n else 0
             admitted &= (1 << min(max(n - first, 0), LEAF)) - 1
             while admitted:
                 place = first + lowest_bit(admitted)

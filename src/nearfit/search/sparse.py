@@ -14,12 +14,16 @@ from nearfit.arrays import Codes, Floats, Ints
 from nearfit.runtime.compiling import as_int, inlined, kernel, shared
 from nearfit.runtime.simd import bits, load, lowest_bit, multiply_add, read, splat, store
 from nearfit.runtime.threads import in_chunks
+from nearfit.search.duplicates import find_copies
+from nearfit.search.filters import LEAF, Filter, admitted_in_leaf
 from nearfit.search.radius import rows_within
 from nearfit.search.space import EPSILON, NO_GROUP, NO_ROW, Job, new_job
 
 LARGEST_VALUE = 1e100  # so that no sum of squares overflows
 _RUN = 16
 _TINY = 1e-300  # more than underflow can take from a total
+_NO_KEYS = np.empty((0, 0))
+_NO_FILTER = Filter(_NO_KEYS, _NO_KEYS, _NO_KEYS, np.empty(0, np.int64), np.empty(0))
 
 
 class _Lines(NamedTuple):
@@ -35,6 +39,7 @@ class _Rows(NamedTuple):
     by_column: _Lines
     squares: Floats  # of their lengths, less their share of the error; NaN pads the last run
     groups: Codes
+    keys: Floats = _NO_KEYS  # that restrictions compare
 
 
 class SparseSearcher:
@@ -46,19 +51,35 @@ class SparseSearcher:
     def nearest(
         self, queries: Any, k: int, groups: Codes | None = None, upcoming: int = 0, radius: float = np.inf
     ) -> tuple[Floats, Ints]:
-        (n, _), count, rows = self.points.shape, queries.shape[0], self._rows
+        if groups is not None or queries.shape[0] < 2:
+            return self.nearest_admitted(queries, _NO_FILTER, _NO_KEYS, k, groups, radius)
+        # Equal queries are answered once. Blank texts are many, and each ties with every row.
+        which, first_rows, _ = find_copies(queries)
+        distinct = queries if len(first_rows) == len(which) else queries[first_rows]
+        distances, rows = self.nearest_admitted(distinct, _NO_FILTER, _NO_KEYS, k, None, radius)
+        return distances[which], rows[which]
+
+    def nearest_admitted(
+        self, queries: Any, wanted: Filter, keys: Floats, k: int, groups: Codes | None, radius: float
+    ) -> tuple[Floats, Ints]:
+        """Find the nearest of the rows that each query admits, given their `keys` laid out `by_column`."""
+        (n, _), count, rows = self.points.shape, queries.shape[0], self._rows._replace(keys=keys)
         job = new_job(_lowered_squares(queries)[:, None], k, groups, radius)
         by_row, columns = _lines(queries), self._numbered(queries.indices)
 
         def run(start: int, stop: int) -> None:
-            _search(rows, by_row, columns, job, start, stop, np.zeros(len(rows.squares)))
+            _search(rows, by_row, columns, wanted, job, start, stop, np.zeros(len(rows.squares)))
 
-        n_products = np.diff(rows.by_column.starts)[columns].sum()
+        n_products = self._column_sizes[columns].sum()
         in_chunks(run, count, n / 2 + n_products / max(1, count) + 1000 * k)
         return job.distances, job.rows
 
     def within(self, queries: Any, radius: float, groups: Codes | None = None) -> tuple[Ints, Floats, Ints]:
         return rows_within(self, queries, radius, groups)
+
+    @cached_property
+    def _column_sizes(self) -> Ints:
+        return np.diff(self._rows.by_column.starts)
 
     @cached_property
     def _used_columns(self) -> Ints | None:
@@ -115,7 +136,14 @@ def _lowered_squares(matrix: Any) -> Floats:
 
 @kernel
 def _search(
-    rows: _Rows, queries: _Lines, columns: Ints, job: Job, start: int, stop: int, products: Floats
+    rows: _Rows,
+    queries: _Lines,
+    columns: Ints,
+    wanted: Filter,
+    job: Job,
+    start: int,
+    stop: int,
+    products: Floats,
 ) -> None:
     """`job.queries` holds the queries' lowered squares."""
     (starts, places, values), k = rows.by_column, job.rows.shape[1]
@@ -126,11 +154,12 @@ def _search(
                 products[read(places, i)] += value * read(values, i)
         # The rows with the lowest bounds show how far to look, so that few others need measuring.
         distances, found, reach = job.distances[q], job.rows[q], 0.0
-        _sweep(rows, queries, job, q, products, job.radius, np.bool_(False))
+        _sweep(rows, queries, wanted, job, q, products, job.radius, np.bool_(False))
         for row in found:
             distance = job.radius if row == NO_ROW else _measure(rows.by_row, row, queries, q)
             reach = distance if distance > reach else reach
-        _sweep(rows, queries, job, q, products, reach if reach < job.radius else job.radius, np.bool_(True))
+        reach = reach if reach < job.radius else job.radius
+        _sweep(rows, queries, wanted, job, q, products, reach, np.bool_(True))
         for last in range(k - 1, -1, -1):
             distance, row = distances[0], found[0]
             _sift(distances, found, last, distances[last], found[last])
@@ -139,7 +168,14 @@ def _search(
 
 @inlined
 def _sweep(
-    rows: _Rows, queries: _Lines, job: Job, q: int, products: Floats, reach: float, is_exact: np.bool_
+    rows: _Rows,
+    queries: _Lines,
+    wanted: Filter,
+    job: Job,
+    q: int,
+    products: Floats,
+    reach: float,
+    is_exact: np.bool_,
 ) -> None:
     """Make the query's answer a heap of the nearest rows, by bounds or exactly, with the farthest first."""
     distances, found, group, squares = job.distances[q], job.rows[q], job.groups[q], job.queries[q, 0]
@@ -150,6 +186,8 @@ def _sweep(
     for first in range(0, len(products), _RUN):
         bounds = multiply_add(load(products, first, _RUN), -2.0, load(rows.squares, first, _RUN))
         hits = bits(bounds + squares <= limit)
+        if hits:
+            hits &= admitted_in_leaf(wanted, q, rows.keys, first - first % LEAF) >> first % LEAF
         while hits:
             row, hits = first + lowest_bit(hits), hits & (hits - 1)
             if group == NO_GROUP or rows.groups[row] != group:

@@ -21,7 +21,7 @@ from nearfit.models.textbook import TextbookMethod
 from nearfit.models.tuning import KCurve
 from nearfit.neighbors.scaling import SCALINGS, check_transform
 from nearfit.storage.earlier import EarlierModel
-from nearfit.storage.methods import METHOD, TRANSFORM
+from nearfit.storage.methods import METHOD, TRANSFORM, VOCABULARY
 from nearfit.storage.schema import (
     FLAG,
     FLOATS,
@@ -32,6 +32,7 @@ from nearfit.storage.schema import (
     TEXT,
     WHOLE,
     Part,
+    array,
     either,
     many,
     optional,
@@ -42,6 +43,7 @@ from nearfit.storage.schema import (
 from nearfit.storage.tables import CATEGORY_KINDS, NUMBER_KINDS, TABLE, TERMS, VARIABLE
 from nearfit.tables.columns import UNSEEN
 from nearfit.tables.table import Table
+from nearfit.text.scores import Scorer
 
 _RESPONSE = record(
     Response,
@@ -65,7 +67,7 @@ _FEATURE = record(
     Feature,
     term=WHOLE,
     label=TEXT,
-    kind=word(*NUMBER_KINDS, *CATEGORY_KINDS, "vector"),
+    kind=word(*NUMBER_KINDS, *CATEGORY_KINDS, "vector", "words", "score"),
     levels=many(LABEL),
     has_missing=FLAG,
     is_empty=FLAG,
@@ -80,6 +82,17 @@ _RESTRICTION = record(
     kind=word(*NUMBER_KINDS),
     levels=many(LABEL),
 )
+_SCORER = record(
+    Scorer,
+    label=TEXT,
+    has_levels=FLAG,
+    vocabulary=VOCABULARY,
+    weights=array(np.float32, 2),
+    centres=FLOATS,
+    numbers=INTS,
+    stored=array(np.float32, 2),
+    classes=many(WHOLE),
+)
 ENCODER = record(
     Encoder,
     formula=TEXT,
@@ -92,6 +105,7 @@ ENCODER = record(
     kinds=many(pair(TEXT, optional(word(*NUMBER_KINDS, *CATEGORY_KINDS, "vector", "verbatim")))),
     verbatim=many(TEXT),
     sparse_width=WHOLE,
+    scorers=many(_SCORER),
     medians=Part(
         lambda medians, arrays: FLOATS.write(medians.values, arrays),
         lambda *stored: Medians(FLOATS.read(*stored)),

@@ -12,6 +12,7 @@ from nearfit.models.textbook import TextbookMethod
 from nearfit.neighbors.local_design import LocalTerms
 from nearfit.neighbors.rules import LocalRule
 from nearfit.neighbors.scaling import SparseTransform
+from nearfit.neighbors.text import TextTransform
 from nearfit.neighbors.transform import ScaledTransform, Whitening
 from nearfit.storage.format_1.blend import Blend, LocalCurve, View
 from nearfit.storage.schema import (
@@ -30,6 +31,7 @@ from nearfit.storage.schema import (
     record,
     word,
 )
+from nearfit.text.vocabulary import Vocabulary
 
 
 def choices(option: str) -> dict[str, tuple[type, Part]]:
@@ -47,12 +49,19 @@ def choices(option: str) -> dict[str, tuple[type, Part]]:
 METRIC = either("metric", **choices("metric"))
 SCALES = {"metric": METRIC, "centre": FLOATS, "scale": FLOATS, "n_levels": many(WHOLE)}
 _WHITENING = record(Whitening, centre=FLOATS, matrix=MATRIX, rounding=REAL)
+VOCABULARY = record(
+    Vocabulary, hashes=INTS, row_counts=INTS, n_rows=WHOLE, word_weight=REAL, counts_unknown=FLAG
+)
+_TEXT = record(
+    TextTransform, **SCALES, keys=many(WHOLE), text_columns=many(WHOLE), vocabularies=many(VOCABULARY)
+)
 TRANSFORMS: dict[str, tuple[type, Part]] = {
     "scaled": (
         ScaledTransform,
         record(ScaledTransform, **SCALES, whitening=optional(_WHITENING), keys=many(WHOLE)),
     ),
     "sparse": (SparseTransform, record(SparseTransform, metric=METRIC, centre=FLOATS, scale=FLOATS)),
+    "text": (TextTransform, _TEXT),
 }
 TRANSFORM = either("transform", **TRANSFORMS)
 RULE_PARTS = {

@@ -5,7 +5,7 @@ from typing import Any
 from nearfit.data.encoder import Encoder
 from nearfit.errors import require
 from nearfit.models.unsupervised.reference import Reference
-from nearfit.neighbors.scaling import SCALINGS, check_transform
+from nearfit.neighbors.scaling import SCALINGS, SparseTransform, check_transform
 from nearfit.neighbors.transform import ScaledTransform
 from nearfit.storage.knn import ENCODER, ROWS, encoded_rows
 from nearfit.storage.methods import TRANSFORM
@@ -21,7 +21,7 @@ def _put_together(
 ) -> Reference:
     dataset = encoded_rows(encoder, **rows)
     require(dataset.numbers[-1] == len(dataset) - 1 and dataset.groups is None, "The rows")
-    require(type(transform) is ScaledTransform and not encoder.response.variables, "The settings")
+    require(type(transform) is not SparseTransform and not encoder.response.variables, "The settings")
     check_transform(transform, dataset)
     return Reference(encoder, dataset, transform, scale, is_fenced)
 

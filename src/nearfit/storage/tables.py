@@ -6,6 +6,7 @@ from nearfit.arrays import Floats, Ints
 from nearfit.formula import Variable
 from nearfit.storage.schema import (
     CODES,
+    FLAG,
     FLOATS,
     INTS,
     LABEL,
@@ -52,5 +53,5 @@ _COLUMN = either(
 TABLE = record(
     Table, names=many(TEXT), columns=many(_COLUMN), n_rows=WHOLE, library=word("pandas", "polars", "pyarrow")
 )
-VARIABLE = record(Variable, source=TEXT, learned=optional(many(many(LABEL))))
+VARIABLE = record(Variable, source=TEXT, learned=optional(many(many(LABEL))), is_free_text=FLAG)
 TERMS = many(many(VARIABLE))

@@ -30,6 +30,7 @@ UNSEEN = -2
 SECONDS_PER_DAY = 86_400
 CALENDAR = ("date", "datetime")
 _LEVELS_SHOWN = 4
+_MANY_LEVELS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +112,9 @@ class Categories:
         return Categories(self.codes[rows], self.levels, self.kind)
 
     def copy(self) -> "Categories":
-        return replace(self, codes=self.codes.copy())
+        """Copy the codes. A few rows of free text do not take all the other rows' cells along."""
+        is_mostly_unused = self.kind == "text" and len(self.levels) > max(2 * len(self), _MANY_LEVELS)
+        return self.without_empty_levels() if is_mostly_unused else replace(self, codes=self.codes.copy())
 
     def joined(self, columns: Sequence[Any], name: str) -> "Categories":
         """Join `columns` end to end, with their new levels after this column's."""

@@ -49,12 +49,12 @@ class _Source(NamedTuple):
 class _Predictor(NamedTuple):
     """One predictor: numbers as they are, a factor with each level's share, or each level's mean response."""
 
-    position: int  # in the matrix
+    position: int | None  # in the matrix; None for a constant
     levels: tuple[str, ...] = ()
     by_level: Floats | None = None  # the last entry is for an unseen level
 
     def column(self, matrix: Floats) -> Column:
-        values = matrix[:, self.position]
+        values = np.ones(len(matrix)) if self.position is None else matrix[:, self.position]
         if self.by_level is None:
             return Numbers(values)
         if not self.levels:
@@ -77,7 +77,12 @@ class Predictors:
         learned = [
             (source, *each)
             for position, source in zip(np.flatnonzero(encoder.is_predictor).tolist(), _sources(encoder))
+            if position not in encoder.text_columns
             for each in _learn(source, position, rows)
+        ]
+        # A line cannot read text. Where there is nothing else, it gets a constant.
+        learned = learned or [
+            (_Source("none", (), None), "none", _Predictor(None), Numbers(np.ones(len(rows))))
         ]
         sources, labels, predictors, columns = zip(*learned)
         response, self.weights, *names = _distinct(

@@ -15,8 +15,17 @@ import numpy as np
 from nearfit.arrays import Floats, Ints
 from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder, Term
-from nearfit.data.encoder_fitting import learn_encoder, learn_response, read_responses, weigh_classes
+from nearfit.data.encoder_fitting import (
+    learn_encoder,
+    learn_response,
+    read_responses,
+    reencoded,
+    weigh_classes,
+    with_free_text,
+    without_terms,
+)
 from nearfit.data.response import checked_weights, class_weights, names_of, read_times
+from nearfit.data.screening import FREE_TEXT
 from nearfit.data.source import InMemory, RowSource
 from nearfit.data.splitter import Split, Splitter, periods
 from nearfit.errors import NearfitError, bad_value
@@ -80,7 +89,16 @@ class ComparedModels:
 
     @cached_property
     def textbook(self) -> NeighborModel:
-        return fit(*self.training, self.settings)
+        """The textbook method is without the text that only `.` reached, as in `knn`, unless that is all."""
+        encoder, source = self.training
+        unnamed = [
+            position
+            for position, (first, *_) in enumerate(encoder.terms)
+            if first.is_free_text and not (first.name in self.terms.named and self.settings.can_read_text)
+        ]
+        if 0 < len(unnamed) < len(encoder.terms):
+            encoder, source = reencoded(without_terms(encoder, unnamed, FREE_TEXT), encoder, source)
+        return fit(encoder, source, self.settings)
 
     @cached_property
     def automatic(self) -> NeighborModel:
@@ -129,7 +147,7 @@ def compared_models(
     terms, draft = _shared_formula(terms, draft, source.rows.table)
     score_name = read_score(score, bool(draft.response.classes))
     draft, source = read_responses(in_metric_order(draft, settings.metric), source)
-    encoder, source = learn_encoder(draft, source)
+    encoder, source = learn_encoder(with_free_text(draft, source), source)
     return ComparedModels(encoder, source.rows, terms, settings, score_name)
 
 

@@ -24,7 +24,9 @@ _CELLS = 2**23
 class Effect:
     name: str
     size: float  # the standard deviation over the rows
-    steps: Column  # ascending, and then a missing value if rows have one; none for a vector or a place
+    steps: (
+        Column  # ascending, and then a missing value if rows have one; none for a vector, a place or a text
+    )
     values: Floats  # (step, output)
     counts: Ints  # of the rows that each step stands for
 
@@ -100,7 +102,7 @@ def _by_column(encoder: Encoder, table: Table) -> dict[str, tuple[Column, list[i
         (name, *others) = source_columns([term]) or ("",)
         parts = [each for _, each in evaluate_term(term, table)]
         has_own_values = bool(name) and not others and isinstance(table.any_column(name), Column)
-        if not has_own_values and len(parts) > 1:
+        if term[0].is_text or (not has_own_values and len(parts) > 1):
             name = term_label(term)
             column = Numbers(np.empty(0))
         elif not has_own_values or (table[name].kind in CALENDAR and len(parts) == 1):

@@ -70,6 +70,8 @@ def learn_design(
     """
     if not len(source.example):
         raise NearfitError("The table has no rows. Pass some data.")
+    for text in (variable for variable in terms.variables if variable.is_text):
+        raise NearfitError(f"A linear model cannot read {text.label}. Use knn, or factor() for a level each.")
     terms = terms.frozen_by(source.learn)  # as in R, `poly` and `scale` see the rows that will be dropped
     check_response(terms, source.example.table)
     complete = source.map(partial(complete_rows, terms, weights))

@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.data.dataset import evenly
 from nearfit.data.encoder import Encoder, is_place, source_columns
-from nearfit.errors import bad_value, choose
+from nearfit.errors import NearfitError, bad_value, choose
 from nearfit.formula.syntax import quote_name
 from nearfit.models.unsupervised.reference import Reference
 from nearfit.neighbors.neighborhood import call_without_padding
@@ -77,6 +77,8 @@ class Imputer:
     def __init__(self, reference: Reference) -> None:
         encoder = reference.encoder
         transform = reference.transform
+        if encoder.text_columns:
+            raise NearfitError("Imputing cannot measure by text(). Leave it out of the formula.")
         if transform.metric.name not in _METRICS:
             fault = f"cannot measure between rows with gaps. To impute, choose from {', '.join(_METRICS)}."
             raise bad_value("metric", transform.metric.name, fault)

@@ -14,7 +14,7 @@ from nearfit.neighbors.metrics import Cosine
 from nearfit.neighbors.neighborhood import RADIUS_SLACK
 from nearfit.options import as_distance, as_k
 from nearfit.runtime.progress import stage
-from nearfit.search.duplicates import find_copies
+from nearfit.search.duplicates import as_cells, find_copies
 from nearfit.search.radius import check_room
 from nearfit.tables.columns import MISSING, UNSEEN, Column, as_categories, codes_in, level_text
 from nearfit.tables.table import Table
@@ -150,7 +150,7 @@ def _find_pairs(controls: Reference, treated: Floats, k: int, caliper: float, re
         return Matches(np.nonzero(is_near)[0], rows[is_near], distances[is_near])
     # Of several equally good matchings, the solver's choice depends on the order in which it meets the rows.
     keys = treated[:, controls.encoder.keys]
-    order = np.lexsort(np.hstack([keys, controls.index.points_of(treated)]).T)
+    order = np.lexsort(np.hstack([keys, as_cells(controls.index.points_of(treated))]).T)
     with stage("Matching", 1):
         ordered = treated[order]
         found = _after_copies(controls, ordered, k, caliper) or _optimal(controls, ordered, k, caliper)
@@ -325,6 +325,8 @@ def _balance_lines(encoder: Encoder) -> Iterator[tuple[int, list[str], bool]]:
     in_order = np.argsort(encoder.owners, kind="stable")
     for j in in_order[encoder.is_predictor[in_order]].tolist():
         feature = encoder.features[encoder.owners[j]]
+        if feature.kind == "words":  # a text has no mean
+            continue
         if feature.is_coded:
             levels = [*map(level_text, feature.levels), *["missing"] * feature.has_missing]
             yield j, [f"{feature.label}: {level}" for level in levels], True
