@@ -68,10 +68,19 @@ def test_a_text_has_one_adjustment_and_its_weightiest_word_is_named(model):
     columns = model.explain(TEST[:1], adjustments=True).columns
     assert [name for name in columns if "adjust_re" in name] == ["adjust_review"]
     for text in TEST["review"][:20]:
-        word, part = weighty_words(model.core.encoder, "review", text)[0]
+        word, part, _ = weighty_words(model.core.encoder, "review", text)[0]
         assert word in (GOOD if part > 0 else BAD)
     difference = weighty_words(model.core.encoder, "review", "very superb", "very awful")
-    assert {word for word, part in difference[:2] if part > 0} == {"superb", "awful"}
+    assert {word for word, part, _ in difference[:2] if part > 0} == {"superb", "awful"}
+
+
+def test_reasons_and_the_sheet_name_the_words_and_show_text_as_text(model):
+    row = {"review": "<script>alert(1)</script> SUPERB", "size": 0.0}
+    found = model.reasons(row)
+    assert found["column"].to_list() == ["review", "size"]
+    assert found["words"][0].startswith("superb (+)") and found["words"][1] is None
+    page = model.sheet(row).html
+    assert "superb (+)" in page and 'class="words"' in page and "<script>alert" not in page
 
 
 def test_a_saved_model_answers_alike_without_scikit_learn(model, tmp_path):
@@ -94,7 +103,7 @@ def test_chinese_text_alone_tells_classes_apart(n_classes):
     rows = pd.DataFrame({"review": texts, "kind": np.array(["p", "q", "r"])[labels]})
     model = nf.knn("kind ~ .", rows[:400])
     assert (np.asarray(model.predict(rows[400:])) == rows["kind"][400:]).mean() > 0.95
-    word, part = weighty_words(model.core.encoder, "review", texts[-1], output=labels[-1])[0]
+    word, part, _ = weighty_words(model.core.encoder, "review", texts[-1], output=labels[-1])[0]
     assert word in marks[labels[-1]] and part > 0
 
 

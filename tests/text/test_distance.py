@@ -88,6 +88,9 @@ def test_the_textbook_model_predicts_explains_and_is_saved(formula, tmp_path):
     assert np.std(predicted - test["score"]) < 0.75 * test["score"].std()
     assert_allclose(nf.knn(formula, train[::-1], k="auto").predict(test), predicted)
     assert len(model.explain(test[:2], top=3)) == 6
+    effects = model.reasons(test[:1], top=None)
+    assert "review" in effects["column"].tolist()
+    assert "review" in model.sheet(test[:1]).html
     low, high = np.asarray(model.predict_interval(test)).T
     assert 0.8 < ((low <= test["score"]) & (test["score"] <= high)).mean() < 1
     model.save(tmp_path / "model.nf")

@@ -90,7 +90,8 @@ class Explainer(Predictor):
         -------
         table
             `query`, `column`, the query's `value` as text, and the `effect`, which is on the scale of the
-            response or of the probability. Several targets have an `effect_<name>` each.
+            response or of the probability. Several targets have an `effect_<name>` each. A model that
+            uses text adds `words`, which names those that weigh most in it.
 
         Examples
         --------

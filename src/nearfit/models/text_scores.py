@@ -5,6 +5,7 @@ if its phrases repeat. One that does not help stays levels if it was levels, and
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -176,24 +177,25 @@ def holds_words_of(encoder: Encoder, removed: Table, kept: Table) -> bool:
     )
 
 
-def weighty_words(
-    encoder: Encoder, label: str, text: str | None, other: str | None = None, output: int = 0
-) -> list[tuple[str, float]]:
-    """Return the words that move a text's score, each with its part, the largest in size first.
+class Word(NamedTuple):
+    """A word's part in a score. It is in the score's own unit, so only signs and ratios mean anything."""
 
-    With `other`, the parts are those of the difference from that text. `output` is a target's position, or a
-    class's. A positive part raises that target, or the odds of that class. The parts are in the score's own
-    unit, so only their signs and their ratios mean anything. A term that has no scores has no words.
+    word: str
+    part: float  # a positive one raises the target, or the odds of the class
+    is_own: bool  # whether the text has the word, and not only the other that it is compared with
+
+
+def weighty_words(encoder: Encoder, label: str, text: str, other: str = "", output: int = 0) -> list[Word]:
+    """Return the words that move the score of the term with this `label`, the weightiest first.
+
+    The parts are those of the difference from an `other` text. `output` is a target's or a class's position.
     """
-    scorer = next((scorer for scorer in encoder.scorers if scorer.label == label), None)
-    if scorer is None:
-        return []
+    (scorer,) = (scorer for scorer in encoder.scorers if scorer.label == label)
     direction = _direction(scorer, output)
-    parts = scorer.words(text or "", direction)
-    for word, part in scorer.words(other or "", direction).items():
-        parts[word] = parts.get(word, 0.0) - part
-    moving = [(word, part) for word, part in parts.items() if abs(part) > 1e-9]
-    return sorted(moving, key=lambda pair: (-abs(pair[1]), pair[0]))
+    own, others = scorer.words(text, direction), scorer.words(other, direction)
+    words = (Word(word, own.get(word, 0) - others.get(word, 0), word in own) for word in own | others)
+    moving = (word for word in words if abs(word.part) > 1e-9)
+    return sorted(moving, key=lambda word: (-abs(word.part), word.word))
 
 
 def _direction(scorer: Scorer, output: int) -> Floats:

@@ -1,6 +1,7 @@
 """A nearest-neighbour model's predictions, comparables and reasons as the columns of a table."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from nearfit.models.knn import Forecast, NeighborModel
 from nearfit.models.reasons import Background
 from nearfit.neighbors.comparables import Comparables, comparables
 from nearfit.presentation.cells import cell_texts
+from nearfit.presentation.words import Wording, text_at
 from nearfit.tables.columns import MISSING, Categories, Column, Label, Numbers, level_text
 from nearfit.tables.table import Table, unique_name
 from nearfit.validation.truth import inverses_for
@@ -208,7 +210,18 @@ def reason_columns(
         "column": _text_column([names[position] for position in factor_of_line]),
         "value": _text_column(values.tolist()),
     }
-    return columns | dict(zip(names_by_target(model, "effect"), effects[query_of_line, :, factor_of_line].T))
+    columns |= zip(names_by_target(model, "effect"), effects[query_of_line, :, factor_of_line].T)
+    if model.encoder.scorers:
+        sources = [background.factors[position].sources for position in factor_of_line]
+        for name, outputs in zip(names_by_target(model, "words"), asked.T):
+            wordings = (Wording(model.encoder, outputs[query]) for query in query_of_line)
+            words = map(partial(_words, table), wordings, sources, query_of_line)
+            columns[name] = _text_column(list(words))
+    return columns
+
+
+def _words(table: Table, wording: Wording, names: Sequence[str], row: int) -> str | None:
+    return wording.words(names, text_at(table[names[0]], row)) if wording.has_words(names) else None
 
 
 def outputs_to_explain(predicted: Floats, labels: Ints | None) -> Ints:

@@ -20,6 +20,7 @@ from nearfit.models.reasons import Background
 from nearfit.neighbors.comparables import Comparables, comparables
 from nearfit.options import Data
 from nearfit.presentation import answers
+from nearfit.presentation.words import Wording
 from nearfit.tables.columns import CALENDAR, AnyColumn, Label, Numbers, ReadKind, level_text, numbers_in
 from nearfit.tables.table import Table
 
@@ -92,6 +93,7 @@ class Appraisal:
     effects: ByColumns  # which lead from there to this prediction
     date: str | None  # the column that says when each row was
     location: Location | None
+    wording: Wording
     # The rest have an entry for each comparable.
     rows: Values
     row_numbers: Ints
@@ -147,6 +149,7 @@ def appraisals(
             effects={columns: values[target] for columns, values in effects.items()},
             date=date,
             location=location,
+            wording=Wording(model.encoder, asked[0, target]),
             rows=theirs,
             row_numbers=found.rows.numbers,
             weights=found.weights,

@@ -14,11 +14,13 @@ from nearfit.arrays import Floats, Ints
 from nearfit.presentation.appraisal import Appraisal, Estimate, Location, Values, Verdict
 from nearfit.presentation.cells import cell_texts
 from nearfit.presentation.units import PROBABILITY, Units, rounded_together, with_minus_sign
+from nearfit.presentation.words import text_at
 from nearfit.tables.columns import CALENDAR, AnyColumn, Column, Numbers
 from nearfit.tables.formatting import counted, sentence
 
 MAX_LINES = 14  # which fill a printed page
 _LONGEST_CELL = 60
+_WORDS = 3
 _MOST_DECIMALS = 6
 _LEAST_WITH_COMMAS = 100_000  # a column of smaller numbers may hold years or postcodes
 _OTHER_ADJUSTMENTS = {"discount": "One-off part taken out", "limits": "Kept within range"}
@@ -29,6 +31,7 @@ class Cell(NamedTuple):
     value: str
     adjustment: str
     is_same: bool  # as the subject's
+    words: str = ""  # that weigh most in a text's adjustment
 
 
 class Line(NamedTuple):
@@ -145,6 +148,16 @@ def subject_text(appraisal: Appraisal, names: tuple[str, ...]) -> str:
     return ", ".join(cells)
 
 
+def weighty_words(appraisal: Appraisal, names: tuple[str, ...], part: Ints | None = None) -> str:
+    """Name the words that weigh most in the subject's text, or in its difference from one comparable's."""
+    wording = appraisal.wording
+    if not wording.has_words(names) or (part is not None and len(part) > 1):
+        return ""
+    text = text_at(appraisal.subject[names[0]], 0)
+    other = "" if part is None else text_at(appraisal.rows[names[0]], part[0])
+    return wording.words(names, text, other, _WORDS)
+
+
 class _Style(NamedTuple):
     """How the numbers of one column are written."""
 
@@ -221,7 +234,10 @@ def _line(appraisal: Appraisal, entry: _Entry, parts: list[Ints], adjustments: l
             )
             for part in parts
         ]
-    cells = [Cell(text, each, text == subject) for text, each in zip(texts, adjustments)]
+    cells = [
+        Cell(text, each, text == subject, weighty_words(appraisal, entry.columns, part) if each else "")
+        for text, each, part in zip(texts, adjustments, parts)
+    ]
     return Line(entry.label, subject, cells)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from nearfit.arrays import Floats
 from nearfit.presentation.appraisal import Appraisal, Estimate, Verdict
-from nearfit.presentation.grid import Grid, columns_label, is_place, subject_text
+from nearfit.presentation.grid import Grid, columns_label, is_place, subject_text, weighty_words
 from nearfit.tables.formatting import amount, counted, listed, percent
 
 MAX_BARS = 4
@@ -94,7 +94,9 @@ def reasons(appraisal: Appraisal, grid: Grid) -> dict[str, Any]:
     lines = [
         (
             columns_label(appraisal, names),
-            "" if is_place(appraisal, names) else subject_text(appraisal, names),
+            ""
+            if is_place(appraisal, names)
+            else weighty_words(appraisal, names) or subject_text(appraisal, names),
         )
         for names, _ in ranked
     ]

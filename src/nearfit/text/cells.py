@@ -108,7 +108,9 @@ class TextMatrix(np.ndarray):
 
     def __array_function__(self, function: Callable, types: Iterable, args: Any, kwargs: Any) -> Any:
         result = super().__array_function__(function, types, args, kwargs)
-        parts = args[1:] if function is np.where else args[0] if function in (np.concatenate, np.vstack) else ()
+        parts = (
+            args[1:] if function is np.where else args[0] if function in (np.concatenate, np.vstack) else ()
+        )
         texts = [part._own_texts() for part in parts if isinstance(part, TextMatrix)]
         return TextMatrix.of(result, texts) if texts else result
 
