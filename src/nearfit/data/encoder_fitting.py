@@ -260,6 +260,8 @@ def encode_rows(encoder: Encoder, source: RowSource) -> tuple[Encoder, RowSource
 
 def reencoded(encoder: Encoder, earlier: Encoder, source: RowSource) -> tuple[Encoder, RowSource]:
     """Do as `encode_rows` does, for rows that an `earlier` encoder has encoded."""
+    # Medians that have yet to be found would be computed while Dask is sending a graph, which deadlocks.
+    encoder, earlier = (replace(each, medians=Medians(np.empty(0))) for each in (encoder, earlier))
     return encode_rows(encoder, source.map(lambda rows: replace(rows, table=earlier.table_of(rows))))
 
 
