@@ -20,7 +20,7 @@ from nearfit.data.encoder import Encoder
 from nearfit.data.splitter import by_first_appearance, make_folds
 from nearfit.runtime.threads import each
 from nearfit.tables.columns import Categories
-from nearfit.text.cells import strings_of
+from nearfit.text.cells import counted_strings, strings_of
 from nearfit.text.ridge import N_FOLDS, Block, predictions, solve
 from nearfit.text.vocabulary import TermVectors, Vocabulary
 
@@ -215,9 +215,7 @@ def _helpful(
 
 
 def _vocabulary(texts: Categories, most_terms: int) -> Vocabulary:
-    strings = strings_of(texts)
-    repeats = np.bincount(texts.codes % len(strings), minlength=len(strings))
-    common = Vocabulary.of(strings, repeats).commonest(most_terms, _FEWEST_ROWS_OF_A_TERM)
+    common = Vocabulary.of(*counted_strings(texts)).commonest(most_terms, _FEWEST_ROWS_OF_A_TERM)
     return replace(common, word_weight=_WORD_WEIGHT, counts_unknown=False)
 
 

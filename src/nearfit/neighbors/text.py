@@ -6,13 +6,14 @@ on average for two standardised numbers. Where a text is the only column, users 
 """
 
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from nearfit.arrays import Codes, Floats
 from nearfit.data.dataset import Dataset
-from nearfit.data.encoder import Encoder, texts_of
+from nearfit.data.encoder import Encoder, Term, texts_of
 from nearfit.data.source import RowSource
 from nearfit.errors import bad_value, require
 from nearfit.neighbors.metrics import Cosine, Euclidean
@@ -20,7 +21,7 @@ from nearfit.neighbors.transform import ScaledTransform
 from nearfit.search.searcher import Norm
 from nearfit.search.space import EPSILON
 from nearfit.search.sparse import LARGEST_VALUE, SparseSearcher
-from nearfit.text.cells import TextMatrix, strings_of
+from nearfit.text.cells import TextMatrix, counted_strings
 from nearfit.text.vocabulary import Vocabulary
 
 _ROUNDING = 256 * EPSILON  # of a vector's length, which is a sum of many terms
@@ -43,14 +44,6 @@ class TextTransform(ScaledTransform):
             fault = "cannot measure text() beside these columns. Leave it out, or leave out the text."
             raise bad_value("metric", scaled.metric.name, fault)
 
-        def vocabulary_of(column: int) -> Vocabulary:
-            def measure(rows: Dataset) -> Vocabulary:
-                texts = texts_of(encoder.terms[encoder.terms_of_columns[column]], rows.table)
-                strings = strings_of(texts)
-                return Vocabulary.of(strings, np.bincount(texts.codes % len(strings), minlength=len(strings)))
-
-            return source.fold(measure, Vocabulary.joined)
-
         columns = encoder.text_columns
         is_text = np.isin(np.arange(len(scaled.scale)), columns)
         settings: dict[str, Any] = {field.name: getattr(scaled, field.name) for field in fields(scaled)} | {
@@ -58,7 +51,9 @@ class TextTransform(ScaledTransform):
             "centre": np.where(is_text, 0, scaled.centre),
             "scale": np.where(is_text, 1, scaled.scale),
         }
-        return cls(**settings, text_columns=columns, vocabularies=tuple(map(vocabulary_of, columns)))
+        terms = (encoder.terms[encoder.terms_of_columns[column]] for column in columns)
+        vocabularies = tuple(source.fold(partial(_vocabulary, term), Vocabulary.joined) for term in terms)
+        return cls(**settings, text_columns=columns, vocabularies=vocabularies)
 
     def points(self, matrix: Floats) -> Any:
         from scipy.sparse import csr_array, hstack
@@ -106,3 +101,7 @@ class TextTransform(ScaledTransform):
     @property
     def _is_alone(self) -> bool:
         return isinstance(self.metric, Cosine)
+
+
+def _vocabulary(term: Term, rows: Dataset) -> Vocabulary:
+    return Vocabulary.of(*counted_strings(texts_of(term, rows.table)))

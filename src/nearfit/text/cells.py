@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from nearfit.arrays import Bools, Floats
+from nearfit.arrays import Bools, Floats, Ints
 from nearfit.errors import NearfitError, row_number
 from nearfit.tables.columns import MISSING, Categories, Column, Numbers, as_categories, level_text
 from nearfit.text.terms import LONGEST_CELL, folded, has_several_words
@@ -47,6 +47,12 @@ def folded_levels(texts: Categories) -> Categories:
 def strings_of(texts: Categories) -> list[str]:
     """Return the levels and then an empty string, so that any of the column's codes gives its text."""
     return [*texts.levels, ""]  # type: ignore[list-item]
+
+
+def counted_strings(texts: Categories) -> tuple[list[str], Ints]:
+    """Return those strings, and the number of rows that have each."""
+    strings = strings_of(texts)
+    return strings, np.bincount(texts.codes % len(strings), minlength=len(strings))
 
 
 def is_phrase(column: Categories) -> Bools:
