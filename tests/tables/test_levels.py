@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 import nearfit as nf
 from nearfit.tables.columns import UNSEEN, as_categories, codes_in, level_order, numbers_in
 from nearfit.tables.convert import to_column
+from nearfit.tables.levels import in_level_order, level_order
 from nearfit.tables.table import unique_name
 
 
@@ -74,3 +75,9 @@ def test_letters_with_strokes_sort_with_their_plain_forms():
 
 def test_a_taken_name_gets_the_first_free_number():
     assert [unique_name(name, {"a", "a_2"}) for name in "ab"] == ["a_3", "b"]
+
+
+def test_many_levels_are_sorted_as_each_is_ordered():
+    levels = ["b", "Ä", "a b", "€", "é", "10", "a", "中", "ab", "A", "٣", "_x", "øl", "e", "Z", "ol", "2"]
+    expected = ["€", "_x", "10", "2", "٣", "a", "A", "Ä", "a b", "ab", "b", "e", "é", "ol", "øl", "Z", "中"]
+    assert [levels[i] for i in in_level_order(levels)] == sorted(levels, key=level_order) == expected

@@ -14,7 +14,7 @@ import numpy as np
 from nearfit.arrays import Bools, Codes, Floats, Ints
 from nearfit.errors import NearfitError, require, row_number
 from nearfit.tables.formatting import amount, counted, listed, percent
-from nearfit.tables.levels import MISSING_TEXT, MISSING_VALUES, match_levels
+from nearfit.tables.levels import MISSING_TEXT, MISSING_VALUES, in_level_order, match_levels
 from nearfit.tables.levels import Label as Label
 from nearfit.tables.levels import level_order as level_order
 from nearfit.tables.levels import level_text as level_text
@@ -165,7 +165,7 @@ class Categories:
         return Categories(np.array([*codes, MISSING], np.int32)[column.codes], tuple(known), column.kind)
 
     def sorted(self) -> "Categories":
-        return self.with_levels_at(sorted(range(len(self.levels)), key=lambda i: level_order(self.levels[i])))
+        return self.with_levels_at(in_level_order(self.levels))
 
     def with_levels_at(self, positions: Sequence[int]) -> "Categories":
         new_codes = np.full(len(self.levels) + 1, MISSING, np.int32)

@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import groupby
+from string import ascii_lowercase, digits
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,8 @@ LOGICALS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True)
 LOGICALS |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False)
 
 _PUNCTUATION = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"  # in Unicode's collation order, which R follows
+# Each None leaves a place for the other characters of the kind before it.
+_ASCII_ORDER = [*map(chr, range(32)), "\x7f", None, *_PUNCTUATION, *digits, None, *ascii_lowercase, None]
 # Unicode does not decompose these, but collates them with their plain letters.
 _PLAIN_LETTERS = str.maketrans(dict(zip("øłđðħŧı", "olddhti")) | {"æ": "ae", "œ": "oe", "ß": "ss"})
 
@@ -62,13 +66,48 @@ def level_order(level: Label) -> tuple:
     if not isinstance(level, str):
         return (0, level)
     letters = unicodedata.normalize("NFD", level)
-    plain = [c for c in letters.lower().translate(_PLAIN_LETTERS) if not unicodedata.combining(c)]
-    return (
-        1,
-        [(c.isalpha(), c.isalnum(), _PUNCTUATION.find(c), c) for c in plain],
-        letters.lower(),
-        letters.swapcase(),
-    )
+    return (1, _plain_key(letters), letters.lower(), letters.swapcase())
+
+
+def in_level_order(levels: Sequence[Label]) -> list[int]:
+    """Return the positions of the levels as `level_order` sorts them, quickly even for a million texts."""
+    if not all(isinstance(level, str) for level in levels):
+        return sorted(range(len(levels)), key=lambda i: level_order(levels[i]))
+    keys = [_plain_key(unicodedata.normalize("NFD", str(level))) for level in levels]
+    order: list[int] = []
+    for _, alike in groupby(sorted(range(len(keys)), key=keys.__getitem__), keys.__getitem__):
+        tied = list(alike)
+        order += tied if len(tied) == 1 else sorted(tied, key=lambda i: level_order(levels[i]))
+    return order
+
+
+def _plain_key(letters: str) -> str:
+    """Return a string that sorts as decomposed text does, but for its case and its accents."""
+    return letters.lower().translate(_SORT_KEYS)
+
+
+class _SortKeys(dict[int, str]):
+    """This table for `str.translate` gives each character a key: symbols, punctuation, digits, then letters.
+
+    An ASCII character's key is its rank, which keeps translating quick. Any other follows those of its kind.
+    """
+
+    def __missing__(self, point: int) -> str:
+        character = chr(point)
+        if character in _ASCII_ORDER:
+            key = chr(_ASCII_ORDER.index(character))
+        elif unicodedata.combining(character):
+            key = ""
+        elif point in _PLAIN_LETTERS:
+            key = character.translate(_PLAIN_LETTERS).translate(self)
+        else:
+            last_of_kind = "z" if character.isalpha() else "9" if character.isalnum() else "\x7f"
+            key = chr(_ASCII_ORDER.index(last_of_kind) + 1) + character
+        self[point] = key
+        return key
+
+
+_SORT_KEYS = _SortKeys()
 
 
 def level_text(level: Label) -> str:
