@@ -17,8 +17,13 @@ class Place(NamedTuple):
 
     def points(self, matrix: Floats) -> Floats:
         """Return each row's point in space, in kilometres from the centre of the Earth."""
-        values = matrix[:, self.columns]
-        return values if len(self.columns) == 3 else np.column_stack(on_globe(*values.T))
+        return self.points_of_values(matrix[:, self.columns])
+
+    def points_of_values(self, values: Floats) -> Floats:
+        """Return the points for an array whose last axis has the values of `columns`."""
+        return (
+            values if len(self.columns) == 3 else np.stack(on_globe(values[..., 0], values[..., 1]), axis=-1)
+        )
 
 
 def place_of(encoder: Encoder) -> Place | None:

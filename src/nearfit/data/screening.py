@@ -64,7 +64,7 @@ class Screening:
         self.source = source
 
     def findings(self, omissions: Omissions, limits: Floats | None = None) -> Findings:
-        """Gather the record. A model that keeps to `limits` has left out the targets beyond those."""
+        """Gather the record. A saved model may give the `limits` beyond which it left targets out."""
         outliers = self._beyond(self._inlier_limits if limits is None else limits)
         return Findings(dict(omissions.columns), self.n_copies, outliers, self._far_heaps())
 

@@ -1,7 +1,8 @@
 """Which rows may not see which. Tuning, calibration and `compare` all ask here.
 
 A row's near twin makes any model look better than it is. So a row is held out together with its group and
-its copies, and where the rows have times, together with all later rows.
+its copies, and where the rows have times, together with all later rows. With both groups and times, a
+held-out row is later than those that it is predicted from, and of another group.
 """
 
 import heapq
@@ -19,6 +20,7 @@ from nearfit.data.source import RowSource
 
 TIME_BLOCKS = 4
 _LATER_SHARE = 0.5  # of the rows, which the blocks in time divide among them
+_GROUP_PARTS = 3  # of which each block in time holds one out
 _ENOUGH_GROUPS = 100  # for a comparison's estimate to be steady
 
 
@@ -65,7 +67,10 @@ class Splitter:
         for start, stop in pairwise([*self.cutoffs, np.inf]):
             block = self._during(start, stop)
             if len(block):
-                trials.append(Trial(self._during(-np.inf, start), block.sample(per_block)))
+                scored = block.sample(per_block)
+                trials.append(
+                    Trial(self._during(-np.inf, start), scored, scored if self._has_groups else None)
+                )
         return trials
 
     @cached_property
@@ -74,7 +79,8 @@ class Splitter:
         inliers = self.screening.inliers
         if len(self.cutoffs):
             first = self.cutoffs[0]
-            return inliers.count(lambda rows: _times(rows) < first)
+            earlier = self._during(-np.inf, first)
+            return max(1, len(earlier) - self._has_groups * earlier.largest_group())
         return len(inliers) - inliers.largest_group()
 
     def folds(self, n_folds: int, seed: int = 0) -> list[Split]:
@@ -123,6 +129,11 @@ class Splitter:
     def n_units(self) -> int:
         return int(self.units.max()) + 1
 
+    @property
+    def _has_groups(self) -> bool:
+        """Whether the user named groups. Those of copies do not count."""
+        return self.source.example.groups is not None
+
     def _deal(self, n_folds: int, seed: int) -> tuple[Ints, Ints]:
         """Return the rows in their content's order, and the fold of each."""
         rows = self.screening.grouped.rows
@@ -135,12 +146,11 @@ class Splitter:
         return Split(np.delete(np.arange(len(self.source)), scored), scored)
 
     def _by_time(self, cutoffs: Floats) -> list[Split]:
-        order = self.source.rows.content_order.rows
-        times = _times(self.source.rows)[order]
-        return [
-            Split(np.sort(order[times < start]), order[(start <= times) & (times < stop)])
-            for start, stop in pairwise([*cutoffs, np.inf])
-        ]
+        rows = self.source.rows
+        order = rows.content_order.rows
+        groups = None if rows.groups is None else by_first_appearance(rows.groups[order])
+        splits = blocks_in_time(_times(rows)[order], cutoffs, groups)
+        return [Split(np.sort(order[learned]), order[scored]) for learned, scored in splits if len(learned)]
 
     def _cutoffs(self, n_blocks: int, share: float) -> Floats:
         """Divide the latest `share` of the rows into equal blocks. Rows of one time stay together."""
@@ -177,6 +187,27 @@ def make_folds(
         shuffled = shuffled[np.argsort(by_first_appearance(labels[shuffled]), kind="stable")]
     folds[shuffled] = np.arange(n_rows) % n_folds
     return folds
+
+
+def blocks_in_time(times: Floats, cutoffs: Floats, groups: Ints | None = None) -> list[Split]:
+    """Return each block's rows, to be predicted from the earlier rows.
+
+    With `groups`, which are numbered from 0, the blocks take turns to hold a share of them out.
+    """
+    splits = []
+    for block, (start, stop) in enumerate(pairwise([*cutoffs, np.inf])):
+        is_learned = times < start
+        is_scored = (start <= times) & (times < stop)
+        if groups is not None and is_scored.any():
+            present = np.unique(groups[is_scored])
+            n_parts = min(_GROUP_PARTS, len(present))
+            is_held_out = np.isin(groups, present[block % n_parts :: n_parts])
+            # Where each group has a time of its own, the block's groups are new already.
+            if (is_learned & np.isin(groups, present)).any():
+                is_learned &= ~is_held_out
+                is_scored &= is_held_out
+        splits.append(Split(np.flatnonzero(is_learned), np.flatnonzero(is_scored)))
+    return splits
 
 
 def periods(times: Floats, count: int) -> Ints:

@@ -26,6 +26,9 @@ _MAX_COMMONEST_SHARE = 0.7
 _MAX_COMMONEST_SHARE_IF_NAMED = 0.85  # beyond this, too few rows are later than others to be held out
 # The days that the rows must span for each calendar term to be told from the passing of time.
 _MIN_DAYS = {"hour": 3, "weekday": 21, "month": 548}
+# The days that may lie between rows, which is half the term's cycle. Monthly rows cannot show a weekday.
+_MAX_SPACING = {"hour": 0.5, "weekday": 3.5, "month": 184}
+_SPACING_ROWS, _SPACING_QUANTILE = 5000, 0.1
 
 
 class _TimeSummary(NamedTuple):
@@ -39,13 +42,10 @@ class _TimeSummary(NamedTuple):
 def time_candidates(time: object, groups: object, table: Table) -> tuple[str, ...]:
     """Return the columns that may be the timeline, given the options `time` and `groups`.
 
-    Groups also say how to hold rows out, so they rule a timeline out.
+    Groups also say how to hold rows out, so with them a timeline must be named.
     """
     if not isinstance(time, str | None) and time is not False:
         raise bad_value("time", time, "is not a column. Give a column's name, or False for no order in time.")
-    if isinstance(time, str) and groups is not None:
-        message = f"{typed('time')} and {typed('groups')} both say which rows are held out. Give only one."
-        raise NearfitError(message, option="time")
     if isinstance(time, str):
         return (time,)
     return table.calendar_names if time is None and groups is None else ()
@@ -77,36 +77,50 @@ def timeline(candidates: Sequence[str], source: RowSource, is_named: bool) -> st
 def with_calendar(encoder: Encoder, source: RowSource) -> tuple[Encoder, RowSource]:
     """Add the timeline's hour, weekday and month as predictors, and return the encoder and the encoded rows.
 
-    A term is added only if the timeline is itself a predictor, and the term varies and recurs in the rows.
+    A term is added only if the timeline is itself a predictor, and the rows can show the term's cycle. With
+    groups and no timeline, the terms are those of the date that would have been the timeline.
     """
     name = encoder.response.time_column
     feature_by_label = {feature.label: feature for feature in encoder.features}
+    if name is None and encoder.response.group_column is not None:
+        dates = [
+            each.label for each in encoder.features if each.kind in CALENDAR and each.label in encoder.sources
+        ]
+        name = timeline(dates, _as_given(encoder, source), is_named=False)
     if not name or name not in feature_by_label or feature_by_label[name].kind not in CALENDAR:
         return encoder, source
     date = feature_by_label[name]
-    n_days = _days_spanned(encoder, source, date)
+    n_days, spacing = _span_and_spacing(encoder, source, date)
 
     terms = list(encoder.terms)
     features = list(encoder.features)
     for function, min_days in _MIN_DAYS.items():
         variable = Variable(f"{function}({quote_name(name, True)})", learned=())
         is_new = variable.label not in feature_by_label
-        if n_days >= min_days and is_new and _varies(encoder, source, variable):
+        can_show = n_days >= min_days and spacing <= _MAX_SPACING[function]
+        if can_show and is_new and _varies(encoder, source, variable):
             features.append(Feature(len(terms), variable.label, "integer", has_missing=date.has_missing))
             terms.append((variable,))
     if len(terms) == len(encoder.terms):
         return encoder, source
 
     extended = replace(encoder, terms=tuple(terms), features=tuple(features))
-    as_given = source.map(lambda rows: replace(rows, table=encoder.table_of(rows)))
-    return encode_rows(extended, as_given)
+    return encode_rows(extended, _as_given(encoder, source))
 
 
-def _days_spanned(encoder: Encoder, source: RowSource, date: Feature) -> float:
+def _as_given(encoder: Encoder, source: RowSource) -> RowSource:
+    """Return the encoded rows with all the user's own values back in their table."""
+    return source.map(lambda rows: replace(rows, table=encoder.table_of(rows)))
+
+
+def _span_and_spacing(encoder: Encoder, source: RowSource, date: Feature) -> tuple[float, float]:
+    """Return the days that the rows span, and the days between distinct times where they are closest."""
     column = encoder.numbers.index(encoder.features.index(date))
     earliest, latest = source.extremes[:, column]
     units_per_day = 1 if date.kind == "date" else SECONDS_PER_DAY
-    return float(latest - earliest) / units_per_day
+    gaps = np.diff(np.unique(source.sample(_SPACING_ROWS).matrix[:, column]))
+    spacing = float(np.quantile(gaps, _SPACING_QUANTILE)) if len(gaps) else np.inf
+    return float(latest - earliest) / units_per_day, spacing / units_per_day
 
 
 def _varies(encoder: Encoder, source: RowSource, variable: Variable) -> bool:

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from nearfit.data.dataset import Dataset
 from nearfit.data.splitter import Splitter, periods
 from nearfit.errors import NearfitError, bad_value, typed
 from nearfit.models.decisions import ROUNDING, median_class
-from nearfit.models.spread import Spread
+from nearfit.models.spread import ErrorGrowth, Spread
 from nearfit.models.tuning import tie_width
 from nearfit.neighbors.method import Method
 from nearfit.neighbors.transform import Transform
@@ -39,6 +39,17 @@ _STEP = 1e-6  # the score of one more class away from the median
 _LEAST_SURE = 0.25  # the share of rows, with the lowest top probability, that must be covered by themselves
 
 
+class Timing(NamedTuple):
+    """When the held-out blocks of a timed table start, and when its rows end."""
+
+    cutoffs: Floats
+    end: float
+
+    @classmethod
+    def of(cls, splitter: Splitter) -> "Timing | None":
+        return cls(splitter.cutoffs, float(splitter.time_range[1])) if len(splitter.cutoffs) else None
+
+
 @dataclass(frozen=True, eq=False)
 class Calibration:
     """The predictions, or class probabilities, for some training rows that were held out.
@@ -50,24 +61,34 @@ class Calibration:
     predictions: Floats
     transform: Transform | None = None  # under which near rows are taken to have like errors
     by_columns: bool = True  # whether the spread has an effect for each column; before format 3 it had not
+    timing: Timing | None = None  # if errors may grow with the horizon
 
     def margins(
-        self, queries: Floats, predictions: Floats, level: float, allows_for_time: bool = True
+        self,
+        queries: Floats,
+        predictions: Floats,
+        times: Floats | None,
+        level: float,
+        allows_for_time: bool = True,
     ) -> Floats:
         """Return how far from its prediction the truth may be, as (query, target)."""
         rank = self.rank(level)
         if allows_for_time and self.rows.times is not None:
             rank = min(len(self.rows) - 1, rank + self._allowance_for_time(rank))
         limit = np.partition(self._number_scores, rank, axis=0)[rank]
-        return self._spread.at(queries, predictions) * limit + _PREDICTION_ROUNDING * np.abs(predictions)
+        return self._spread_at(queries, predictions, times) * limit + _PREDICTION_ROUNDING * np.abs(
+            predictions
+        )
 
-    def offsets(self, queries: Floats, predictions: Floats, probabilities: Sequence[float]) -> Floats:
+    def offsets(
+        self, queries: Floats, predictions: Floats, times: Floats | None, probabilities: Sequence[float]
+    ) -> Floats:
         """Return what to add to a prediction for each of its quantiles, as (query, target, probability)."""
         signs = np.sign(self.rows.targets - self.predictions)
         ascending = np.sort(signs * self._number_scores, axis=0)
         # A quantile in the lower half is ranked from the top, so that both tails err on the safe side.
         ranks = [self.rank(p) if p >= 0.5 else len(ascending) - 1 - self.rank(1 - p) for p in probabilities]
-        return self._spread.at(queries, predictions)[..., None] * ascending[ranks].T
+        return self._spread_at(queries, predictions, times)[..., None] * ascending[ranks].T
 
     def highest_scores(
         self, probabilities: Floats, order: Sequence[int], level: float, by_class: bool
@@ -121,7 +142,25 @@ class Calibration:
 
     @cached_property
     def _spread(self) -> Spread:
-        return Spread(self.rows, self.predictions, self.transform, self.by_columns)
+        errors = np.abs(self.rows.targets - self.predictions)
+        if self._growth:
+            errors /= self._growth.of_rows
+        return Spread(self.rows, self.predictions, errors, self.transform, self.by_columns)
+
+    @cached_property
+    def _growth(self) -> ErrorGrowth | None:
+        if self.timing is None or self.rows.times is None:
+            return None
+        return ErrorGrowth(self.rows.times, self.timing.cutoffs, np.abs(self.rows.targets - self.predictions))
+
+    def _spread_at(self, queries: Floats, predictions: Floats, times: Floats | None) -> Floats:
+        """Return the local spread. A query without a time counts as one at the calibration rows' horizons."""
+        spread = self._spread.at(queries, predictions)
+        if self._growth is None or self.timing is None:
+            return spread
+        return spread * self._growth.at(
+            np.full(len(spread), -np.inf) if times is None else times - self.timing.end
+        )
 
     @cached_property
     def _number_scores(self) -> Floats:
@@ -143,7 +182,9 @@ def calibrate(method: Method, splitter: Splitter) -> Calibration:
     predictions = [method.predict(others, scored.matrix, own).values for others, scored, own in trials]
     rows = Dataset.joined([trial.scored for trial in trials])
     order = rows.content_order.rows
-    return Calibration(rows.take(order), np.concatenate(predictions)[order], method.transform)
+    return Calibration(
+        rows.take(order), np.concatenate(predictions)[order], method.transform, timing=Timing.of(splitter)
+    )
 
 
 def conformal_rank(level: float, n: int) -> int:

@@ -1,11 +1,14 @@
 """What a model learned, as plain facts. `model.to_dict()` gives them, and the printout words them."""
 
 import math
+from collections.abc import Iterable
 from typing import Any, cast
 
 import numpy as np
 
 from nearfit.arrays import Floats
+from nearfit.data.encoder import Encoder
+from nearfit.models.automatic.model import AutomaticModel
 from nearfit.models.knn import NeighborModel
 from nearfit.models.textbook import TextbookMethod, rule_settings
 from nearfit.neighbors.metrics import Euclidean
@@ -17,8 +20,10 @@ def describe(model: NeighborModel) -> dict[str, Any]:
     encoder, method, splitter = model.encoder, model.method, model.splitter
     response, omissions, features = encoder.response, encoder.omissions, encoder.features
     labels = list(dict.fromkeys(feature.label for feature in features))  # a vector's parts share one
-    varying = {features[i].label for i in encoder.owners[~model.source.is_constant]}
-    findings = splitter.screening.findings(omissions, method.limits)
+    varying = {features[i].label for i in encoder.owners[encoder.is_predictor & ~model.source.is_constant]}
+    findings = splitter.screening.findings(
+        omissions, method.inliers if isinstance(method, AutomaticModel) else None
+    )
     facts = {
         "model": "automatic" if model.is_automatic else "textbook",
         "task": "classification" if model.classes else "regression",
@@ -40,7 +45,10 @@ def describe(model: NeighborModel) -> dict[str, Any]:
         "sample_weight": response.weight_column,
         "groups": response.group_column,
         "time": response.time_column if len(splitter.cutoffs) else None,
+        "restrictions": [str(restriction) for restriction in encoder.restrictions],
     }
+    if isinstance(method, AutomaticModel):
+        facts |= _adjusting(method, encoder)
     if model.is_automatic or not isinstance(method, TextbookMethod):
         return facts | {
             "column_weights": column_weights(model),
@@ -53,6 +61,20 @@ def describe(model: NeighborModel) -> dict[str, Any]:
         "metric": str(method.transform.metric),
         "scale": model.scaling,
         "k_chosen_on": model.curve and model.curve.n_scored,
+    }
+
+
+def _adjusting(method: AutomaticModel, encoder: Encoder) -> dict[str, Any]:
+    """Return the signs that were asked for, and the columns that the map and the trend read."""
+    embedding = method.transform
+
+    def labels(columns: Iterable[int]) -> list[str]:
+        return list(dict.fromkeys(encoder.features[encoder.owners[j]].label for j in columns))
+
+    return {
+        "signs": {name: "+" if sign > 0 else "-" for name, sign in method.signs},
+        "map": labels(embedding.map.place.columns if embedding.map else ()),
+        "trend": labels(embedding.trend.columns if embedding.trend else ()),
     }
 
 
@@ -72,7 +94,8 @@ def _stretches(model: NeighborModel) -> Floats:
     scale = cast(TextbookMethod, model.method).transform.scale
     standard = learn_transform(model.source, encoder, "standard", Euclidean()).scale
     stretches = np.zeros(len(encoder.features))
-    np.maximum.at(stretches, encoder.owners, scale / np.where(standard > 0, standard, 1))
+    by_column = scale / np.where(standard > 0, standard, 1)
+    np.maximum.at(stretches, encoder.owners[encoder.is_predictor], by_column[encoder.is_predictor])
     for parts in encoder.vectors:
         stretches[encoder.owners[parts]] /= math.sqrt(len(parts))
     return stretches

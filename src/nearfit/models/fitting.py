@@ -29,7 +29,7 @@ def fit(encoder: Encoder, source: RowSource, settings: Settings) -> NeighborMode
 
         encoder, source = with_text_scores(*with_calendar(encoder, source))
         splitter = Splitter(source)
-        method, column_weights, calibration = fit_automatic(encoder, splitter)
+        method, column_weights, calibration = fit_automatic(encoder, splitter, settings)
     else:
         splitter = Splitter(source)
         method, curve = fit_textbook(encoder, splitter, settings)

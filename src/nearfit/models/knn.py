@@ -10,6 +10,7 @@ import numpy as np
 
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.data.encoder import Encoder
+from nearfit.data.response import read_times
 from nearfit.data.source import InMemory, RowSource
 from nearfit.data.splitter import Splitter
 from nearfit.errors import NearfitError, bad_value, typed
@@ -37,6 +38,7 @@ class Forecast(NamedTuple):
     queries: Floats  # the encoded rows
     values: Floats  # (row, output): predictions, or class probabilities
     nearest: Floats  # the distance to the nearest training row
+    is_unmatched: Bools  # no training row meets the restrictions
 
 
 class Updates(NamedTuple):
@@ -95,7 +97,7 @@ class NeighborModel:
     def forecast(self, table: Table) -> Forecast:
         queries = self.encode(table)
         found = self.predict_encoded(queries)
-        return Forecast(table, queries, found.values, found.nearest)
+        return Forecast(table, queries, found.values, found.nearest, found.is_unmatched)
 
     def predict_left_out(self) -> Floats:
         """Predict each training row from the rows that are not itself, its copies or in its group."""
@@ -135,22 +137,29 @@ class NeighborModel:
     def intervals(self, forecast: Forecast, level: float) -> Floats:
         """Return (row, target, lower or upper). No interval reaches below 0 unless a training target does."""
         predictions = forecast.values
-        margins = self.calibrated().margins(forecast.queries, predictions, level)
+        margins = self.calibrated().margins(forecast.queries, predictions, self._times(forecast), level)
         self._widen(margins, forecast, level)
         return self._floored(predictions, np.stack([-margins, margins], axis=-1))
 
     def quantiles(self, forecast: Forecast, probabilities: Sequence[float]) -> Floats:
         """Return the quantiles of each row's target, as (row, target, probability)."""
         calibration, predictions = self.calibrated(), forecast.values
-        offsets = calibration.offsets(forecast.queries, predictions, probabilities)
+        offsets = calibration.offsets(forecast.queries, predictions, self._times(forecast), probabilities)
         # Where an interval is widened, the quantiles move out too, as those of a normal distribution would.
         level = min(_QUANTILE_LEVEL, len(calibration.rows) / (len(calibration.rows) + 1))
-        usual = calibration.margins(forecast.queries, predictions, level, allows_for_time=False)
-        widened = calibration.margins(forecast.queries, predictions, level)
+        usual = calibration.margins(
+            forecast.queries, predictions, self._times(forecast), level, allows_for_time=False
+        )
+        widened = calibration.margins(forecast.queries, predictions, self._times(forecast), level)
         self._widen(widened, forecast, level)
         normal = NormalDist()
         steps = np.array([normal.inv_cdf(p) for p in probabilities]) / normal.inv_cdf((1 + level) / 2)
         return self._floored(predictions, offsets + (widened - usual)[..., None] * steps)
+
+    def _times(self, forecast: Forecast) -> Floats | None:
+        """Return the new rows' times, if the model has a timeline and the rows must bring it."""
+        name = self.encoder.response.time_column
+        return read_times(forecast.table, name) if name is not None and name in self.encoder.sources else None
 
     def _floored(self, predictions: Floats, offsets: Floats) -> Floats:
         """Add (row, target, any) offsets to the predictions, but stay above 0 if all training targets do."""
@@ -181,6 +190,8 @@ class NeighborModel:
                 is_farthest = distances > farthest[doubt.queries]
                 reasons[doubt.queries[is_farthest]] = doubt.reason
                 farthest[doubt.queries[is_farthest]] = distances[is_farthest]
+        wanted = ", and ".join(map(str, self.encoder.restrictions))
+        reasons[forecast.is_unmatched] = f"no training row has {wanted}"
         return reasons
 
     def calibrated(self) -> Calibration:

@@ -264,7 +264,7 @@ def _cluster_columns(sample: Dataset, encoder: Encoder) -> Ints:
     )
     units = np.unique(units, return_inverse=True)[1]
     n_distinct = (np.diff(np.sort(matrix, axis=0), axis=0) != 0).sum(axis=0) + 1
-    candidates = np.flatnonzero((n_distinct > 1) & (2 * n_distinct <= len(sample)))
+    candidates = np.flatnonzero(encoder.is_predictor & (n_distinct > 1) & (2 * n_distinct <= len(sample)))
     if len(candidates):  # those with most values come first, and neither their positions nor rounding decide
         labels = [encoder.features[i].label for i in encoder.owners[candidates]]
         fingerprints = sample.content_order.column_fingerprints[candidates]

@@ -177,6 +177,8 @@ def _automatic_on_rows(
 def _refitted(model: NeighborModel, encoder: Encoder, rows: Dataset, reason: str) -> NeighborModel:
     settings = replace(Settings.read(), tie_break=model.tie_break, seed=model.seed)
     encoder = replace(encoder, scorers=())
+    if isinstance(model.method, AutomaticModel):
+        settings = replace(settings, comparables=model.method.comparables, signs=model.method.signs)
     refitted = fit(*encode_rows(described(encoder, rows.table), InMemory(rows)), settings)
     refitted.updates = Updates(why_refitted=reason)
     return refitted
@@ -243,11 +245,15 @@ def _holds_values_of(model: NeighborModel, removed: Floats, kept: Floats) -> boo
     if not isinstance(model.method, AutomaticModel):
         return bool(len(removed))  # a blend of format 1 has medians among its scales
     embedding = model.method.transform
+    held = []  # columns of the matrix, each with the values that the model holds of it
     for basis in (embedding.basis, *([embedding.rare_levels.basis] if embedding.rare_levels else [])):
-        for j, span in zip(basis.columns, basis.spans):
-            held = np.intersect1d(basis.knots[span], removed[:, j])
-            if len(held) and not np.isin(held, kept[:, j]).all():
-                return True
+        held += [(j, basis.knots[span]) for j, span in zip(basis.columns, basis.spans)]
+    if trend := embedding.trend:
+        held.append((trend.column, trend.knots))
+    for j, values in held:
+        shared = np.intersect1d(values, removed[:, j])
+        if len(shared) and not np.isin(shared, kept[:, j]).all():
+            return True
     return False
 
 

@@ -83,6 +83,7 @@ def model_text(facts: Mapping[str, Any]) -> str:
         "Row weights": facts["sample_weight"],
         "Groups": facts["groups"],
         "Time": facts["time"] and f"{facts['time']}; later rows are held out from earlier ones",
+        "Restricted to": facts["restrictions"] and f"rows with {', and '.join(facts['restrictions'])}",
     }
     if facts["model"] == "textbook":
         scored = facts["k_chosen_on"]
@@ -96,6 +97,9 @@ def model_text(facts: Mapping[str, Any]) -> str:
         )
     else:
         lines["Comparables"] = f"the nearest {facts['n_comparables']:,}, each adjusted for how it differs"
+        lines["Map"] = facts.get("map") and f"distance in {_listed(facts['map'])} counts directly"
+        lines["Trend"] = facts.get("trend") and _trend(*facts["trend"])
+        lines["Signs"] = _listed(f"{name} {sign}" for name, sign in facts.get("signs", {}).items())
         lines["Updated"] = facts["refitted"] and f"it learned afresh, because {facts['refitted']}"
     text = [f"{facts['model'].capitalize()} KNN {facts['task']}: {harmless(facts['formula'])}"]
     text += _indented(align([(f"{name}:", line) for name, line in lines.items() if line], left=(0, 1)))
@@ -103,6 +107,11 @@ def model_text(facts: Mapping[str, Any]) -> str:
         text += ["Column weights (how much each counts, against the heaviest)"]
         text += _indented(_weight_lines(facts["column_weights"]))
     return "\n".join(text)
+
+
+def _trend(time: str, *categories: str) -> str:
+    by_level = f", and for each level of {' and '.join(categories)}" if categories else ""
+    return f"over {time}{by_level}; carried on as far as past growth held"
 
 
 def _outliers(facts: Mapping[str, Any]) -> str:

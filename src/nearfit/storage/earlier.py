@@ -47,7 +47,7 @@ class EarlierModel(NeighborModel):
 
     def calibrated(self) -> Calibration:
         self.calibration = self.calibration or replace(
-            calibrate(self.method, self.splitter), by_columns=False
+            calibrate(self.method, self.splitter), by_columns=False, timing=None
         )
         return self.calibration
 

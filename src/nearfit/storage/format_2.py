@@ -41,9 +41,8 @@ def _method(views: tuple[Stored, ...], limits: Floats | None) -> Method:
         (view,) = views
         (rule,) = view.rules
         require(isinstance(rule.aggregator, NumberHead | ClassHead), "The settings")
-        has_outliers = rule.kernel.tame is not None
         return AutomaticModel(
-            view.transform, rule.k, rule.kernel.shares, rule.aggregator, limits, has_outliers
+            view.transform, rule.k, rule.kernel.shares, rule.aggregator, limits, rule.kernel.tame
         )
     for view in views:
         are_choices = (

@@ -14,7 +14,7 @@ from nearfit.data.response import Response
 from nearfit.data.restrictions import Option, Restriction
 from nearfit.data.source import InMemory
 from nearfit.errors import require
-from nearfit.models.conformal import Calibration
+from nearfit.models.conformal import Calibration, Timing
 from nearfit.models.knn import NeighborModel, Updates
 from nearfit.models.support import Support
 from nearfit.models.textbook import TextbookMethod
@@ -130,6 +130,7 @@ _CALIBRATION = record(
     by_distance=FLAG,
     transform=optional(TRANSFORM),  # if it is by distance, and that is not the method's own
     by_columns=FLAG,
+    timing=optional(record(Timing, cutoffs=FLOATS, end=REAL)),
 )
 _SUPPORT = record(
     Support,
@@ -157,6 +158,7 @@ def _taken_apart(model: NeighborModel) -> dict[str, Any]:
             "by_distance": calibration.transform is not None,
             "transform": None if calibration.transform is model.method.transform else calibration.transform,
             "by_columns": calibration.by_columns,
+            "timing": calibration.timing,
         },
         "support": None if isinstance(model, EarlierModel) else model.supported(),
         "reach": model.familiar_distance(),
@@ -240,16 +242,23 @@ def _calibration(
     transform: Any,
     by_distance: bool = True,
     by_columns: bool = False,
+    timing: Timing | None = None,
 ) -> Calibration:
     require(len(positions) and ((positions >= 0) & (positions < len(rows))).all(), "The calibration rows")
     require(groups is None or len(groups) == len(positions), "The calibration rows")
     require(predictions.shape == (len(positions), rows.n_outputs), "The calibration scores")
     require((np.abs(predictions) < 1e300).all(), "The calibration scores")
+    require(
+        timing is None or (len(timing.cutoffs) and np.isfinite([*timing.cutoffs, timing.end]).all()),
+        "The times",
+    )
     if transform:
         check_transform(transform, rows)
     elif by_distance:
         transform = model.method.transform
-    return Calibration(replace(rows.take(positions), groups=groups), predictions, transform, by_columns)
+    return Calibration(
+        replace(rows.take(positions), groups=groups), predictions, transform, by_columns, timing
+    )
 
 
 KNN_PARTS = {

@@ -4,9 +4,11 @@ from dataclasses import fields
 
 import numpy as np
 
+from nearfit.data.places import Place
 from nearfit.models.automatic.basis import Basis
 from nearfit.models.automatic.model import AutomaticModel, ClassHead, Discount, NumberHead
-from nearfit.models.automatic.network import Embedding, Ensemble, RareLevels
+from nearfit.models.automatic.network import Embedding, Ensemble, Map, RareLevels
+from nearfit.models.automatic.trend import LevelTrends, Trend
 from nearfit.models.settings import CHOICES
 from nearfit.models.textbook import TextbookMethod
 from nearfit.neighbors.local_design import LocalTerms
@@ -16,7 +18,6 @@ from nearfit.neighbors.text import TextTransform
 from nearfit.neighbors.transform import ScaledTransform, Whitening
 from nearfit.storage.format_1.blend import Blend, LocalCurve, View
 from nearfit.storage.schema import (
-    FLAG,
     FLOATS,
     INTS,
     MATRIX,
@@ -28,6 +29,7 @@ from nearfit.storage.schema import (
     either,
     many,
     optional,
+    pair,
     record,
     word,
 )
@@ -79,6 +81,7 @@ _TEXTBOOK = record(
 
 ENSEMBLE = record(Ensemble, table=array(np.float32, 3), bias=array(np.float32, 2), outer=array(np.float32, 3))
 _BASIS = record(Basis, columns=INTS, n_numbers=WHOLE, starts=INTS, knots=FLOATS, bins=INTS)
+_LEVEL_TRENDS = record(LevelTrends, column=WHOLE, codes=FLOATS, values=array(np.float64, 3))
 _EMBEDDING = record(
     Embedding,
     basis=_BASIS,
@@ -87,6 +90,10 @@ _EMBEDDING = record(
     axes=array(np.float32, 2),
     n_axes=WHOLE,
     rare_levels=optional(record(RareLevels, basis=_BASIS, effects=MATRIX, member_weights=FLOATS)),
+    trend=optional(
+        record(Trend, column=WHOLE, knots=FLOATS, n_bins=WHOLE, common=MATRIX, by_level=many(_LEVEL_TRENDS))
+    ),
+    map=optional(record(Map, place=record(Place, columns=INTS), weight=REAL)),
 )
 _DISCOUNT = record(Discount, shares=FLOATS, centres=FLOATS)
 _HEAD = either(
@@ -112,7 +119,10 @@ _AUTOMATIC = record(
     shares=MATRIX,
     head=_HEAD,
     limits=optional(MATRIX),
-    has_outliers=FLAG,
+    inliers=optional(MATRIX),
+    comparables=optional(WHOLE),
+    signs=many(pair(TEXT, WHOLE)),
+    directions=optional(INTS),
 )
 
 # The automatic model of format 1, which can be saved again.

@@ -25,6 +25,8 @@ from nearfit.models.automatic.additive_terms import AdditiveTerms, as_scipy
 from nearfit.models.automatic.binning import Binning
 from nearfit.models.automatic.rows import LearningRows
 from nearfit.models.automatic.selection import Selection
+from nearfit.models.automatic.signs import monotone
+from nearfit.models.automatic.trend import Trend, fit_trend
 from nearfit.runtime.compiling import kernel
 
 _DENSE = 6  # where a row has more than one node in so many, BLAS is quicker
@@ -39,6 +41,7 @@ class Additive(NamedTuple):
     intercept: Floats
     # (learning row, estimate). A loose level's effect is here without the row's own target, as for a new row.
     row_estimates: Floats
+    trend: Trend | None = None  # takes the place of the timeline's curve, and is in none of the above
 
 
 def fit_additive(learning: LearningRows, binning: Binning, selection: Selection, learned: Ints) -> Additive:
@@ -62,6 +65,10 @@ def fit_additive(learning: LearningRows, binning: Binning, selection: Selection,
         by_node = terms.to_terms @ regression.coefficients
         effects[: basis.n_bins, t] = terms.to_bins @ by_node[:-1]
         intercept[t] = by_node[-1]
+    for j, span in zip(basis.columns, basis.spans):
+        for t in range(n_estimates) if learning.directions[j] else ():
+            direction = learning.directions[j] * learning.estimate_signs[t]
+            effects[span, t] = monotone(effects[span, t], terms.shares[span], direction)
     row_estimates = as_scipy(binning.expanded, basis.n_bins) @ effects[: basis.n_bins] + intercept
     for t, regression in regressions.items():
         for loose, fitted, left_out in zip(
@@ -78,8 +85,24 @@ def fit_additive(learning: LearningRows, binning: Binning, selection: Selection,
         effects[: basis.n_bins], effects[basis.n_bins :], intercept + means.sum(axis=0), row_estimates
     )
     if learning.rows.n_classes:  # adding the same to every class's log-odds changes nothing
-        return Additive._make(part - part.mean(axis=-1, keepdims=True) for part in additive)
-    return additive
+        return Additive(*(part - part.mean(axis=-1, keepdims=True) for part in additive[:4]))  # type: ignore[union-attr]
+    return _with_trend(additive, learning, binning, selection, learned)
+
+
+def _with_trend(
+    additive: Additive, learning: LearningRows, binning: Binning, selection: Selection, learned: Ints
+) -> Additive:
+    """Replace the timeline's curve, which stays where it ends, by a trend that may carry on."""
+    basis, rows, column = binning.basis, learning.rows, learning.timeline
+    if column is None or column not in basis.columns or learning.directions[column]:
+        return additive
+    curve = additive.effects * (basis.owners == column)[:, None]
+    row_estimates = additive.row_estimates - as_scipy(binning.expanded, basis.n_bins) @ curve
+    categories = selection.columns[selection.columns >= learning.n_numbers]
+    trend = fit_trend(rows.take(learned), column, categories, (rows.targets - row_estimates)[learned])
+    if trend is None:
+        return additive
+    return additive._replace(effects=additive.effects - curve, row_estimates=row_estimates, trend=trend)
 
 
 def _fit_number(design: "_Design", targets: Floats) -> "_Regression":

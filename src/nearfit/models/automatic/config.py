@@ -71,6 +71,28 @@ POOLING_POWER = 3
 INITIAL_LOOSE_VARIANCE = 0.01
 """The variance that a column with loose levels starts from."""
 
+# The trend in time.
+
+TIME_BINS, FEWEST_TIME_BINS = 192, 6
+"""The rows are put in at most so many bins by time. With fewer than so many, there is no trend."""
+HALF_LIFE_SHARES = (0.006, 0.02, 0.06, 0.2)
+"""The half-lives of the candidates' means, as shares of the bins, beside the last bin alone and all alike."""
+SLOPE_RIDGE = 4
+"""In bins × steps², what keeps the slope through a few bins from being wild."""
+LONGEST_HORIZON, FIRST_ORIGIN = 0.25, 0.2
+"""As shares of the bins: how far ahead candidates are tested, and the first bin that they start from."""
+SHORTER_HORIZON_SHARE = 0.4
+"""How much the evidence at half the horizon counts."""
+NO_SLOPE_ODDS = 4
+"""The prior odds of a candidate without a slope, which make it as likely as the four with one together."""
+FADING_HORIZONS = 2
+"""Past the longest horizon, the slope falls e times in so many of them."""
+JUDGED_SERIES, INDEPENDENT_SERIES = 100, 20
+"""The levels whose forecasts are tested, and the most that count as independent."""
+MOST_TRENDING_CATEGORIES, MOST_TRENDING_LEVELS = 2, 4000
+DIVERGENCE_PERIODS, DIVERGENCE_CERTAINTY = 6, 4.0
+"""A category's levels get trends if, over so many periods, they diverge by so many standard errors."""
+
 # The networks.
 
 
@@ -146,6 +168,10 @@ DISCOUNT_PENALTY = 0.5
 """The pull of the discount towards 0, in the same units."""
 CENTRING_ROWS = 10_000
 """The rows of a fold whose residuals are centred on 0."""
+MAP_WEIGHTS, MAP_PRIOR = (0, 0.3, 0.8, 2), (0.05, 0.1, 0.6, 0.25)
+"""The weights that are tried for the map, against `Assembly.even_map_weight`, and their prior odds."""
+MAP_NEIGHBOURS = 6
+"""The neighbour whose distances on the map and in the embedding set that even weight."""
 PRIOR_ROWS = 0.2
 """This over the number of rows is the share of each probability that is left to the classes' rates."""
 FITTED_ON_HELD_OUT = 3

@@ -36,6 +36,7 @@ class Inputs(NamedTuple):
     columns: Ints  # which of the selected columns each input is of
     seeds: Ints  # of each input's initial weights
     starts_random: Bools  # the other inputs' weights start at 0
+    signed: Ints  # the inputs that must not reach the hidden units (see `signs.py`)
     importance: Floats  # each column's spread in the additive model, against the largest
 
 
@@ -86,6 +87,7 @@ def inputs_of(
         columns=np.hstack(columns),
         seeds=np.hstack(seeds),
         starts_random=np.hstack(starts_random),
+        signed=np.flatnonzero(learning.is_signed[basis.columns[chosen]][np.hstack(columns)]),
         importance=np.array([spreads.max(initial=0) / largest for _, spreads in curves]),
     )
 

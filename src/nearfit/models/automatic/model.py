@@ -5,15 +5,19 @@ them by its own distance d, at several temperatures, and the weights are average
 
     wⱼ = Σ over members m and inverse temperatures β of  share(m, β) × softmaxⱼ(−β × dₘⱼ)
 
-The members' estimates are mixed into one estimate e for each row. For numbers, the comparables correct it
-by their residuals rⱼ = targetⱼ − e(rowⱼ), less a discount δ for the part of a residual that is mere noise.
-That is the same as adjusting each one's target:
+Where the table has a place, d includes the distance on the map.
+
+The members' estimates are mixed into one estimate e for each row, and any trend in time is added. For
+numbers, the comparables correct it by their residuals rⱼ = targetⱼ − e(rowⱼ), less a discount δ for the part
+of a residual that is mere noise. That is the same as adjusting each one's target:
 
     prediction = e(query) + (1 − δ) Σⱼ wⱼ rⱼ = Σⱼ wⱼ (targetⱼ + [e(query) − e(rowⱼ)] − δ rⱼ)
 
 For classes, e is log-odds, and the comparables correct it by their observed over their expected votes:
 
     probability ∝ (softmax(e(query)) × (Σⱼ wⱼ classⱼ + s) / (Σⱼ wⱼ softmax(e(rowⱼ)) + s)) ^ power
+
+Where no row meets the restrictions there are no comparables, and the estimate stands uncorrected.
 """
 
 from abc import ABC, abstractmethod
@@ -61,6 +65,10 @@ class Head(ABC):
     def predict(self, estimates: Floats, observed: Floats, expected: Floats) -> Floats:
         """Predict from the queries' estimates, and their comparables' weighted outcomes and `tallied`."""
 
+    @abstractmethod
+    def uncorrected(self, estimates: Floats) -> Floats:
+        """Predict from the queries' estimates alone."""
+
 
 class Discount(NamedTuple):
     """How much of a comparable's residual is taken to be its own, and not to carry over to the query."""
@@ -81,6 +89,10 @@ class NumberHead(Head):
 
     def predict(self, estimates: Floats, observed: Floats, expected: Floats) -> Floats:
         return observed + self.target_scales * (estimates - expected) + self.discounts(observed, expected)
+
+    def uncorrected(self, estimates: Floats) -> Floats:
+        assert self.discount
+        return self.discount.centres + self.target_scales * estimates
 
     def discounts(self, targets: Floats, estimates: Floats) -> Floats | float:
         """Return the adjustment that takes away the discounted share of these rows' residuals."""
@@ -108,6 +120,10 @@ class ClassHead(Head):
 
     def predict(self, estimates: Floats, observed: Floats, expected: Floats) -> Floats:
         return self.corrected(self.tallied(estimates), observed, expected)
+
+    def uncorrected(self, estimates: Floats) -> Floats:
+        prior = self.tallied(estimates)
+        return self.corrected(prior, self._by_class(prior), prior)
 
     def corrected(self, prior: Floats, observed: Floats, expected: Floats) -> Floats:
         """Correct the `prior` probabilities, which like `expected` are by estimate and not yet by class."""
@@ -144,14 +160,19 @@ class AutomaticModel(Method):
     shares: Floats  # (member, inverse temperature), which add up to 1
     head: NumberHead | ClassHead
     limits: Floats | None = None
-    has_outliers: bool = False  # rows whose target is beyond the limits, which then get no weight
+    inliers: Floats | None = None  # (low or high, target), if some rows are beyond these and get no weight
+    # What the user asked for, which a new fit must follow too.
+    comparables: int | None = None
+    signs: tuple[tuple[str, int], ...] = ()
+    directions: Ints | None = None  # of each column of the matrix: see `signs.py`
 
     adjusts = True
+    uses_rows_if_unmatched = False
 
     @property
     def reach(self) -> Reach:
         # A merged voter has the mean of its rows' targets, which would hide an outlier among them.
-        return Reach(self.k, can_merge=not self.has_outliers, ns_per_slot=_NS_PER_SLOT)
+        return Reach(self.k, can_merge=self.inliers is None, ns_per_slot=_NS_PER_SLOT)
 
     @property
     def other_adjustments(self) -> tuple[str, ...]:
@@ -162,13 +183,16 @@ class AutomaticModel(Method):
 
     def weights_by_member(self, hood: Neighborhood) -> Floats:
         """Return the terms that `weights` adds up, as (member × inverse temperature, query, slot)."""
-        mass = self._mass(hood)
+        mass = self._mass(hood) * ~hood.is_unmatched[:, None]
         return mass * self._closeness(hood, mass, self.shares.size)
 
     def combine(self, hood: Neighborhood, weights: Floats) -> Floats:
         estimates, row_estimates = self._estimates(hood)
         expected = weighted_sum(weights, self.head.tallied(row_estimates))
-        return self.head.predict(estimates, hood.tally(weights), expected)
+        predictions = self.head.predict(estimates, hood.tally(weights), expected)
+        if hood.is_unmatched.any():
+            predictions[hood.is_unmatched] = self.head.uncorrected(estimates[hood.is_unmatched])
+        return predictions
 
     def adjustments(self, hood: Neighborhood, weights: Floats, labels: Ints | None) -> Floats:
         head = self.head
@@ -182,6 +206,26 @@ class AutomaticModel(Method):
             return by_column
         discounts = np.asarray(head.discounts(hood.targets, self._estimates(hood)[1]))
         return np.concatenate([by_column, discounts[:, :, None]], axis=2)
+
+    def estimates(self, matrix: Floats) -> Floats:
+        """Return the estimates of some rows, before any comparable corrects them, as (row, estimate)."""
+        trend = self.transform.trend
+        return self.head.estimates(self.transform.estimates(matrix)) + (trend.at(matrix) if trend else 0)
+
+    def differences(self, matrix: Floats, origins: Ints, ends: Ints, contrasts: Floats) -> Floats:
+        """Split the change in `estimates · contrasts` from row to row among the columns, as (pair, column).
+
+        The parts add up to the whole, to single precision. A column in which two rows are equal has none.
+        """
+        embedding = self.transform
+        directions = np.zeros((len(origins), embedding.n_members, embedding.width + embedding.n_estimates))
+        directions[..., embedding.width :] = contrasts[:, None] * self.head.mix
+        parts = embedding.differences(matrix, origins, ends, directions)
+        if trend := embedding.trend:
+            parts[:, trend.columns] += np.einsum(
+                "pct,pt->pc", trend.differences(matrix, origins, ends), contrasts
+            )
+        return parts
 
     def effects(self, matrix: Floats) -> Floats:
         """Return the additive model's effects as (row, column, output), in the targets' units or log-odds."""
@@ -198,7 +242,13 @@ class AutomaticModel(Method):
     def for_rows(self, splitter: Splitter) -> "AutomaticModel":
         k = min(self.k, len(splitter.source))
         screening = splitter.screening
-        return replace(self, k=k, limits=screening.target_range, has_outliers=screening.has_outliers)
+        limits = screening.target_range
+        if isinstance(self.head, NumberHead) and self.transform.trend:
+            # Growth may take a prediction out of the range, but not below 0 if no target is.
+            floor = np.where(limits[0] >= 0, 0, -np.inf)
+            limits = np.maximum(limits + self.head.target_scales * self.transform.trend.reach(), floor)
+        inliers = screening.target_range if screening.has_outliers else None
+        return replace(self, k=k, limits=limits, inliers=inliers)
 
     def check_rows(self, rows: Dataset) -> None:
         embedding, head = self.transform, self.head
@@ -215,30 +265,46 @@ class AutomaticModel(Method):
             require(0 < rows.n_classes == len(head.rates), "The adjustments")
         else:
             require(not rows.n_classes and embedding.n_estimates == rows.n_outputs, "The adjustments")
-        require(self.limits is not None or not self.has_outliers, "The limits")
+        require(self.inliers is None or self.inliers.shape == (2, rows.targets.shape[1]), "The limits")
+        require(np.isin(embedding.other_columns, range(width)).all(), "The basis's columns")
+        require(self.directions is None or self.directions.shape == (width,), "The signs")
+        require(not (embedding.trend and rows.n_classes), "The trend's values")
 
     def _mass(self, hood: Neighborhood) -> Floats:
         """Return each slot's weight before distance counts."""
-        if not self.has_outliers or self.limits is None:
+        if self.inliers is None:
             return hood.votes(self.k, "share", 1.0)
-        is_inlier = (self.limits[0] <= hood.targets) & (hood.targets <= self.limits[1])
+        is_inlier = (self.inliers[0] <= hood.targets) & (hood.targets <= self.inliers[1])
         return hood.votes(self.k, "share", 1.0 * is_inlier.all(axis=2))
 
     def _closeness(self, hood: Neighborhood, mass: Floats, n_sums: int) -> Floats:
         """Return the softmax weights per unit of mass: summed, or apart by member and temperature."""
         is_embedding = (np.arange(hood.outputs.shape[2]) < self.transform.width).astype(np.float32)
         scratch = np.empty(mass.shape[1])
+        on_map = self._squares_on_map(hood)
         out = np.zeros((n_sums, *mass.shape))
         _add_closeness(
-            hood.outputs, hood.row_outputs, hood.voters, mass, is_embedding, self.shares, scratch, out
+            hood.outputs, hood.row_outputs, hood.voters, mass, is_embedding, on_map, self.shares, scratch, out
         )
         return out
+
+    def _squares_on_map(self, hood: Neighborhood) -> Floats:
+        """Return what the map adds to each slot's squared distance."""
+        if not self.transform.map:
+            return np.zeros(hood.mass.shape)
+        place, weight = self.transform.map
+        of_voters = place.points_of_values(hood.rows.matrix[hood.voters[..., None], place.columns])
+        apart = weight * (of_voters - place.points(hood.queries)[:, None])
+        return np.einsum("qsc,qsc->qs", apart, apart)
 
     def _estimates(self, hood: Neighborhood) -> tuple[Floats, Floats]:
         """Return the queries' estimates as (query, estimate), and the voters' as (query, slot, estimate)."""
         width = self.transform.width
         of_voters = hood.row_outputs[..., width:][hood.voters]
-        return self.head.estimates(hood.outputs[..., width:]), self.head.estimates(of_voters)
+        of_queries, of_voters = self.head.estimates(hood.outputs[..., width:]), self.head.estimates(of_voters)
+        if trend := self.transform.trend:
+            return of_queries + trend.at(hood.queries), of_voters + trend.at(hood.rows.matrix, hood.voters)
+        return of_queries, of_voters
 
     def _class_adjustments(
         self, head: ClassHead, hood: Neighborhood, weights: Floats, labels: Ints
@@ -273,18 +339,18 @@ class AutomaticModel(Method):
             slots = every_slot[start : start + _PAIRS_AT_ONCE]
             asked, which = np.unique(queries, return_inverse=True)
             matrix = np.vstack([hood.rows.matrix[hood.voters[queries, slots]], hood.queries[asked]])
-            directions = np.zeros((len(queries), *hood.outputs.shape[1:]))
-            directions[..., self.transform.width :] = contrasts[queries, None] * self.head.mix
             origins, ends = np.arange(len(queries)), len(queries) + which
-            parts[queries, slots] = self.transform.differences(matrix, origins, ends, directions)
+            parts[queries, slots] = self.differences(matrix, origins, ends, contrasts[queries])
+        if self.signs and isinstance(self.head, NumberHead):
+            # On a flat stretch of a curve, rounding could go the wrong way.
+            parts[parts * self.directions * (hood.queries[:, None] - hood.rows.matrix[hood.voters]) < 0] = 0
 
         # The parts come from single precision. What they lack of the total is shared out by their sizes.
         estimates, row_estimates = self._estimates(hood)
         totals = np.einsum("qse,qe->qs", estimates[:, None] - row_estimates, contrasts)
         sizes = _total(np.abs(parts))
-        return parts + np.abs(parts) * (totals[..., None] - _total(parts)) / np.where(
-            sizes > 0, sizes, np.inf
-        )
+        lacking = totals[..., None] - _total(parts)
+        return parts + np.abs(parts) * lacking / np.where(sizes > 0, sizes, np.inf)
 
 
 def softmax(logits: Floats) -> Floats:
@@ -320,6 +386,7 @@ def _add_closeness(
     voters: Ints,
     mass: Floats,
     is_embedding: Singles,
+    on_map: Floats,
     shares: Floats,
     scratch: Floats,
     out: Floats,
@@ -336,7 +403,7 @@ def _add_closeness(
                     theirs = load(row_outputs, (voters[q, slot] * n_members + m) * width + at, STRIDE)
                     apart = (theirs - load(outputs[q, m], at, STRIDE)) * load(is_embedding, at, STRIDE)
                     total = multiply_add(apart, apart, total)
-                scratch[slot] = np.sqrt(summed(total)) if mass[q, slot] else np.inf
+                scratch[slot] = np.sqrt(summed(total) + on_map[q, slot]) if mass[q, slot] else np.inf
                 nearest = min(nearest, scratch[slot])
 
             # The softmax at the first temperature. Squaring it gives each next one.

@@ -7,20 +7,23 @@ Each member of the ensemble is a network with one hidden layer and a skip connec
 
 A member's outputs are its embedding of the row, followed by its estimates of the targets, or of the classes'
 log-odds. The last member is plain: it has no hidden units, its embedding is the standardised columns, and
-its estimates are the additive model's. The search runs on the principal axes of all the embeddings together.
+its estimates are the additive model's. The search runs on the principal axes of all the embeddings together,
+and where the table has a place, on the map too.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from nearfit.arrays import Floats, Ints, Singles
+from nearfit.data.places import Place
 from nearfit.errors import require
 from nearfit.models.automatic.basis import Basis
 from nearfit.models.automatic.sparse import STRIDE, SparseRows
+from nearfit.models.automatic.trend import Trend
 from nearfit.neighbors.transform import Transform
 from nearfit.runtime.compiling import kernel
 from nearfit.runtime.simd import aligned, load, multiply_add, root, splat, store
@@ -81,6 +84,16 @@ class RareLevels(NamedTuple):
         return sum(self.effects[column] for column in bins.T)[:, None] * self.member_weights[:, None]  # type: ignore[index]
 
 
+class Map(NamedTuple):
+    """A place that counts directly in every member's distance."""
+
+    place: Place
+    weight: float  # per kilometre
+
+    def points(self, matrix: Floats) -> Floats:
+        return self.weight * self.place.points(matrix)
+
+
 @dataclass(frozen=True, eq=False)
 class Embedding(Transform):
     """The automatic model's transform. Its points are the principal axes of all the members' embeddings."""
@@ -91,6 +104,8 @@ class Embedding(Transform):
     axes: Singles  # (member × output, axis), padded to a whole stride
     n_axes: int
     rare_levels: RareLevels | None = None
+    trend: Trend | None = None  # which `AutomaticModel` adds to the mixed estimates
+    map: Map | None = None  # which gives each point three more coordinates
 
     @property
     def n_members(self) -> int:
@@ -103,7 +118,8 @@ class Embedding(Transform):
 
     @cached_property
     def norm(self) -> Norm:
-        return Norm(np.ones(self.n_axes), self.n_axes, 2.0)
+        width = self.n_axes + 3 * (self.map is not None)
+        return Norm(np.ones(width), width, 2.0)
 
     def points(self, matrix: Floats) -> Floats:
         return self._points(matrix, None)
@@ -121,10 +137,16 @@ class Embedding(Transform):
 
     def simplified(self, matrix: Floats) -> Floats:
         simplified = self.basis.simplified(matrix)
-        if self.rare_levels:
-            columns = self.rare_levels.basis.columns
-            simplified[:, columns] = matrix[:, columns]
+        simplified[:, self.other_columns] = matrix[:, self.other_columns]
         return simplified
+
+    @cached_property
+    def other_columns(self) -> Ints:
+        """The columns of the matrix that are read by more than the basis."""
+        columns = [*(self.rare_levels.basis.columns if self.rare_levels else ())]
+        columns += self.trend.columns if self.trend else ()
+        columns += [*self.map.place.columns] if self.map else ()
+        return np.array(columns, np.int64)
 
     def additive_effects(self, matrix: Floats) -> Floats:
         """Return what each column adds to the additive model, as (row, column, estimate)."""
@@ -132,6 +154,9 @@ class Embedding(Transform):
         effects = self.basis.effects(matrix, self.ensemble.table[:, -1, first:].astype(np.float64))
         if self.rare_levels:
             effects += self.rare_levels.basis.effects(matrix, self.rare_levels.effects)
+        if self.trend:
+            common = replace(self.trend, by_level=())
+            effects[:, common.column] += common.at(matrix) - common.common[: common.n_bins].mean(axis=0)
         return effects
 
     def differences(self, matrix: Floats, origins: Ints, ends: Ints, directions: Floats) -> Floats:
@@ -175,6 +200,8 @@ class Embedding(Transform):
         require(bias.shape == (n_members, n_hidden + n_outputs) and 0 <= self.n_estimates < n_outputs, what)
         require(self.axes.shape == (n_members * n_outputs, STRIDE) and 0 < self.n_axes <= STRIDE, what)
         require(all((np.abs(part) < 1e6).all() for part in (*self.ensemble, self.axes)), what)
+        require(not self.trend or self.trend.common.shape[1] == self.n_estimates, what)
+        require(not self.map or (len(self.map.place.columns) in (2, 3) and 0 <= self.map.weight < 1e30), what)
         if rare := self.rare_levels:
             require(rare.basis.n_bins and rare.basis.is_coded.all(), what)
             require(rare.effects.shape == (rare.basis.n_bins, self.n_estimates), what)
@@ -183,14 +210,16 @@ class Embedding(Transform):
 
     def _points(self, matrix: Floats, outputs: Singles | None) -> Floats:
         """Return the points, and fill in `outputs` if it is given."""
-        points = np.empty((len(matrix), self.n_axes))
+        points = np.empty((len(matrix), self.norm.n_numbers))
+        if self.map:
+            points[:, self.n_axes :] = self.map.points(matrix)
 
         def fill(start: int, stop: int) -> None:
             for at in range(start, stop, _ROWS_AT_ONCE):
                 part = slice(at, min(stop, at + _ROWS_AT_ONCE))
                 found = self.ensemble.outputs(self.basis.expand(matrix[part]))
                 projected = _dense_layer(found.reshape(len(found), 1, -1), self.axes[None], is_hidden=False)
-                points[part] = projected[:, 0, : self.n_axes]
+                points[part, : self.n_axes] = projected[:, 0, : self.n_axes]
                 if outputs is not None:
                     if self.rare_levels:
                         found[..., self.width :] += self.rare_levels.estimates(matrix[part])

@@ -15,7 +15,7 @@ from nearfit.arrays import Floats, Ints
 from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder
 from nearfit.data.ordering import ContentOrder, row_hashes
-from nearfit.data.splitter import by_first_appearance, periods
+from nearfit.data.splitter import blocks_in_time, by_first_appearance, periods
 from nearfit.models.automatic import config
 from nearfit.models.conformal import CALIBRATION_ROWS
 from nearfit.search.duplicates import find_copies, mixed
@@ -39,6 +39,11 @@ class LearningRows:
         Rows with the same number do not learn from each other: a group, a stretch of time, or one row.
     columns : array
         The columns of the matrix that vary, in an order fixed by their content.
+    directions, is_signed : array
+        For each column of the matrix, the direction that its curve must take, and whether it is of a feature
+        that has one, as the flag of a signed number is.
+    estimate_signs : array
+        Whether each estimate follows those directions (1) or opposes them (−1), as the other class does.
     vectors : list of array
         The columns of each long vector.
     timeline : int or None
@@ -51,7 +56,10 @@ class LearningRows:
         What each target was divided by.
     """
 
-    def __init__(self, sample: Dataset, encoder: Encoder) -> None:
+    def __init__(
+        self, sample: Dataset, encoder: Encoder, directions: Ints | None = None, positive: int | None = None
+    ) -> None:
+        """`directions` come from `signs.directions_of`. Of two classes, they are for the `positive` one."""
         content = _content_order(sample, encoder)
         hashes = _hashes(sample, encoder, content.rows)
         self.positions, weights = _without_copies(sample, np.argsort(hashes))
@@ -77,10 +85,18 @@ class LearningRows:
         )
 
         self.groups = rows.numbers if rows.groups is None else rows.groups
-        if rows.times is not None and len(np.unique(rows.times)) > 2:
+        self.has_named_groups = encoder.response.group_column is not None and rows.groups is not None
+        if rows.times is not None and not self.has_named_groups and len(np.unique(rows.times)) > 2:
             self.groups = periods(rows.times, config.TIME_GROUPS)
         self.n_numbers = rows.matrix.shape[1] - len(rows.n_levels)
         self.columns = content.columns[(rows.matrix != rows.matrix[0]).any(axis=0)[content.columns]]
+        self.columns = self.columns[encoder.is_predictor[self.columns]]
+        self.is_predictor = encoder.is_predictor
+        self.directions = np.zeros(rows.matrix.shape[1], np.int64) if directions is None else directions
+        self.estimate_signs = (
+            np.where(self.classes == positive, 1, -1) if rows.n_classes else np.ones(rows.n_outputs)
+        )
+        self.is_signed = np.isin(encoder.owners, encoder.owners[self.directions != 0])
         self.vectors = [parts for parts in encoder.vectors if len(parts) > _PARTS_OF_A_PLACE]
         self.timeline = None if rows.times is None else encoder.timeline
 
@@ -111,12 +127,17 @@ class Fold(NamedTuple):
     scored: Ints
     is_kept: bool = True  # whether its members join the model
 
+    @classmethod
+    def of_all(cls, rows: Dataset) -> "Fold":
+        """Return the fold that learns from every row, and holds none out."""
+        return cls(rows.numbers, rows.numbers[:0])
+
 
 def folds_of(learning: LearningRows, cutoffs: Floats, n_rows: int) -> list[Fold]:
     """Return the folds for a table of `n_rows`, whose held-out blocks in time start at the `cutoffs`."""
     rows = learning.rows
     n_folds = next(count for most, count in config.FOLD_COUNTS if n_rows <= most)
-    in_time = _folds_in_time(rows, cutoffs[-max(n_folds, 3) :]) if len(cutoffs) else []
+    in_time = _folds_in_time(learning, cutoffs[-max(n_folds, 3) :]) if len(cutoffs) else []
     if in_time:
         return in_time
 
@@ -146,19 +167,19 @@ def hash_ranges(hashes: Ints, count: int) -> Ints:
     return (hashes >> 31) * count >> 32
 
 
-def _folds_in_time(rows: Dataset, cutoffs: Floats) -> list[Fold]:
-    """Predict each block from the rows before it.
+def _folds_in_time(learning: LearningRows, cutoffs: Floats) -> list[Fold]:
+    """Predict each block from the rows before it, and where groups are named, from other groups' rows.
 
-    Only the last block's members join the model, together with some that learn from all the rows.
+    The model gets members that learn from all the rows, and those of the last block if they saw every group.
     """
-    assert rows.times is not None
+    rows = learning.rows
+    groups = rows.groups if learning.has_named_groups else None
     folds = []
-    for start, stop in zip(cutoffs, [*cutoffs[1:], np.inf]):
-        scored = np.flatnonzero((start <= rows.times) & (rows.times < stop))
-        learned = np.flatnonzero(rows.times < start)
+    for block, (learned, scored) in enumerate(blocks_in_time(rows.times, cutoffs, groups), 1):  # type: ignore[arg-type]
         if len(scored) and len(learned):
-            folds.append(Fold(learned, scored[: CALIBRATION_ROWS // len(cutoffs)], is_kept=stop == np.inf))
-    return folds and [*folds, Fold(rows.numbers, rows.numbers[:0])]
+            is_kept = block == len(cutoffs) and groups is None
+            folds.append(Fold(learned, scored[: CALIBRATION_ROWS // len(cutoffs)], is_kept))
+    return folds and [*folds, Fold.of_all(rows)]
 
 
 def _estimate_of_class(sizes: Ints) -> Ints:
@@ -185,7 +206,8 @@ def _content_order(sample: Dataset, encoder: Encoder) -> ContentOrder:
         return content
     n_numbers = width - len(sample.n_levels)
     blocks = np.searchsorted([len(encoder.numbers), n_numbers], np.arange(width), "right")
-    by_name = np.lexsort(([encoder.features[i].label for i in encoder.owners], blocks))
+    labels = np.array([feature.label for feature in encoder.features])[encoder.owners]
+    by_name = np.lexsort((np.where(encoder.is_predictor, labels, ""), blocks))
     n_levels = tuple(sample.n_levels[j - n_numbers] for j in by_name[n_numbers:])
     content = replace(sample, matrix=sample.matrix.take(by_name, axis=1), n_levels=n_levels).content_order
     return content._replace(columns=by_name[content.columns])

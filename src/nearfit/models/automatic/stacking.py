@@ -26,6 +26,8 @@ from nearfit.models.automatic.model import (
     NumberHead,
     softmax,
 )
+from nearfit.models.automatic.network import Map
+from nearfit.models.automatic.rows import Fold, LearningRows
 from nearfit.neighbors.index import NeighborIndex
 from nearfit.neighbors.neighborhood import Neighborhood
 
@@ -36,11 +38,11 @@ _ALTERNATIONS = 3
 class HeldOut(NamedTuple):
     """Rows that one fold's members never saw, with their comparables.
 
-    Numbers and their estimates are measured from their means over the fold's training rows, so that the
-    residuals of every fold have mean 0.
+    Numbers are without their trend, and they and their estimates are measured from their means over the
+    fold's training rows. So the residuals of every fold have mean 0.
     """
 
-    centre: Floats  # what was taken from the targets
+    offsets: Floats  # what was taken from the scored rows' targets
     scored: Dataset
     estimates: Floats  # (row, style, estimate)
     voters: Dataset
@@ -48,36 +50,64 @@ class HeldOut(NamedTuple):
     weights: list[scipy.sparse.csr_array]  # (row, voter), for each style and temperature
 
 
-def held_out(model: AutomaticModel, rows: Dataset, scored: Dataset, learned: Dataset) -> HeldOut:
-    """Find the comparables of the `scored` rows among `rows`, each without itself and its group."""
-    searched: list = []
+class Trial:
+    """One fold's members as a model, with the rows to predict and the rows that may be their comparables."""
 
-    def entries(hood: Neighborhood) -> tuple:
-        searched[:] = hood.rows, hood.row_outputs
-        weights = model.weights_by_member(hood)
-        queries, slots = np.nonzero(weights[0])
-        return hood.positions[queries], hood.voters[queries, slots], weights[:, queries, slots].T
+    def __init__(self, model: AutomaticModel, learning: LearningRows, fold: Fold) -> None:
+        self.model = model
+        rows, embedding = learning.rows, model.transform
+        offsets = embedding.trend.at(rows.matrix) if embedding.trend else np.zeros(rows.targets.shape)
+        self._mean_estimates: Floats | float = 0.0
+        if not rows.n_classes:
+            some = fold.learned[: config.CENTRING_ROWS]
+            offsets += np.average((rows.targets - offsets)[some], axis=0, weights=rows.weights[some])
+            self._mean_estimates = np.average(
+                embedding.estimates(rows.matrix[some]), axis=0, weights=rows.weights[some]
+            )
+        self._offsets = offsets[fold.scored]
+        self._rows = replace(rows, targets=rows.targets - offsets)
+        self._scored = self._rows.take(fold.scored)
 
-    found = NeighborIndex(rows, model.transform).search(scored.matrix, model.reach, entries, scored)
-    queries, positions, weights = map(np.concatenate, zip(*found))
-    order = np.argsort(queries, kind="stable")
-    used, columns = np.unique(positions[order], return_inverse=True)
-    starts = np.searchsorted(queries[order], np.arange(len(scored) + 1))
-    shape = (len(scored), len(used))
-    matrices = [scipy.sparse.csr_array((part[order], columns, starts), shape) for part in weights.T]
+        if rows.times is not None and rows.times[fold.learned].max() < rows.times[fold.scored].min():
+            # A model holds a value past its training rows at their edge, but the knots here reach further.
+            self._rows = self._rows.take(fold.learned)
+            known = self._rows.matrix[:, : learning.n_numbers]
+            numbers = self._scored.matrix[:, : learning.n_numbers]
+            is_clipped = learning.is_predictor[: learning.n_numbers]
+            self._queries = self._scored.matrix.copy()
+            self._queries[:, : learning.n_numbers] = np.where(
+                is_clipped, numbers.clip(known.min(axis=0), known.max(axis=0)), numbers
+            )
+        else:
+            self._queries = self._scored.matrix
+        self._estimates = embedding.estimates(self._queries) - self._mean_estimates
 
-    voter_rows, voter_outputs = searched
-    voters = voter_rows.take(used)
-    estimates = model.transform.estimates(scored.matrix)
-    voter_estimates = voter_outputs[used][..., model.transform.width :].astype(float)
-    if scored.n_classes:
-        return HeldOut(np.zeros(1), scored, estimates, voters, voter_estimates, matrices)
-    centre = np.average(learned.targets, axis=0, weights=learned.weights)
-    mean_estimates = np.average(model.transform.estimates(learned.matrix), axis=0, weights=learned.weights)
-    scored, voters = (replace(part, targets=part.targets - centre) for part in (scored, voters))
-    return HeldOut(
-        centre, scored, estimates - mean_estimates, voters, voter_estimates - mean_estimates, matrices
-    )
+    def held_out(self, on_map: Map | None) -> HeldOut:
+        """Find the scored rows' comparables, each without itself and its group."""
+        model = replace(self.model, transform=replace(self.model.transform, map=on_map))
+        searched: list = []
+
+        def entries(hood: Neighborhood) -> tuple:
+            searched[:] = hood.rows, hood.row_outputs
+            weights = model.weights_by_member(hood)
+            queries, slots = np.nonzero(weights[0])
+            return hood.positions[queries], hood.voters[queries, slots], weights[:, queries, slots].T
+
+        found = NeighborIndex(self._rows, model.transform).search(
+            self._queries, model.reach, entries, self._scored
+        )
+        queries, positions, weights = map(np.concatenate, zip(*found))
+        order = np.argsort(queries, kind="stable")
+        used, columns = np.unique(positions[order], return_inverse=True)
+        starts = np.searchsorted(queries[order], np.arange(len(self._scored) + 1))
+        shape = (len(self._scored), len(used))
+        matrices = [scipy.sparse.csr_array((part[order], columns, starts), shape) for part in weights.T]
+
+        voters, outputs = searched
+        voter_estimates = outputs[used][..., model.transform.width :].astype(float) - self._mean_estimates
+        return HeldOut(
+            self._offsets, self._scored, self._estimates, voters.take(used), voter_estimates, matrices
+        )
 
 
 class Stacker:
@@ -86,9 +116,7 @@ class Stacker:
     def __init__(self, parts: Sequence[HeldOut], default: Head, groups: Ints | None) -> None:
         self._scored = Dataset.joined([part.scored for part in parts])
         self._voters = Dataset.joined([part.voters for part in parts])
-        self.centres = np.repeat(
-            [part.centre for part in parts], [len(part.scored) for part in parts], axis=0
-        )
+        self.offsets = np.concatenate([part.offsets for part in parts])
         self._estimates = np.concatenate([part.estimates for part in parts])
         self._voter_estimates = np.concatenate([part.voter_estimates for part in parts])
         self._weights = [_block_diagonal(matrices) for matrices in zip(*(part.weights for part in parts))]
@@ -107,14 +135,21 @@ class Stacker:
 
     def choose(self) -> None:
         """Fit the head, then the shares, and then the head again."""
-        fit_head = self._fit_class_head if self._scored.n_classes else self._fit_number_head
         if self._scored.n_classes <= 2:  # many classes make a first round dear
-            fit_head()
+            self._fit_head()
         self._fit_shares()
-        fit_head()
+        self._fit_head()
+
+    def rough_loss(self) -> float:
+        """Return minus the log-likelihood with the default shares, for comparing one search with another."""
+        self._fit_head()
+        return (
+            self._loss(self.head, self._tallies(self.head, self._mixed_weights()[self._judged]))
+            / self._design_effect
+        )
 
     def predictions(self) -> Floats:
-        """Return the prediction for each held-out row, less its entry of `centres`."""
+        """Return the prediction for each held-out row, less its entry of `offsets`."""
         tallies = self._tallies(self.head, self._mixed_weights())
         return self._predicted(self.head, self._estimates, tallies)
 
@@ -176,6 +211,12 @@ class Stacker:
         self.shares = shares(
             _minimised(loss, np.zeros(2 * n_styles), config.SHARE_PENALTY * self._design_effect)
         )
+
+    def _fit_head(self) -> None:
+        if self._scored.n_classes:
+            self._fit_class_head()
+        else:
+            self._fit_number_head()
 
     def _fit_number_head(self) -> None:
         """Fit the mix and the discount in turn, by ridge regression: the prediction is linear in each."""

@@ -55,6 +55,8 @@ class Trainer:
         self._additive = additive
         rows, n_estimates = learning.rows, learning.n_estimates
         targets: np.ndarray = rows.targets
+        if additive.trend:  # the network learns what the trend leaves
+            targets = targets - additive.trend.at(rows.matrix)
         if isinstance(self.loss, CorrectedOdds):
             targets = learning.estimate_of_class[rows.labels, None]
         self._every_row = Batch(
@@ -125,6 +127,7 @@ class Trainer:
         if self.style.has_l1_gates:
             gradient.gates[:] = np.tanh(_L1_SHARPNESS * now.gates) / len(self.fold.learned)
         backward(self.layout, now, rows, by_logit, by_output, work, gradient)
+        gradient.inner[self._inputs.signed, :HIDDEN] = 0
 
     def held_out_loss(self) -> float:
         """Return the loss of the parameters' running mean, summed over some of the fold's held-out rows."""
@@ -168,6 +171,7 @@ class Trainer:
         n_random = HIDDEN + self._width
         directions = pseudo_random(inputs.seeds + (self.seed << 32), n_random)
         now.inner[:, :n_random] = directions * inputs.starts_random[:, None]
+        now.inner[inputs.signed, :HIDDEN] = 0
 
         # Scale them so that a hidden unit's input has variance 1, and the embedding has its initial spread.
         some_rows = self.fold.learned[: config.CHECK_NEIGHBOURS]
