@@ -85,7 +85,7 @@ def fit_additive(learning: LearningRows, binning: Binning, selection: Selection,
         effects[: basis.n_bins], effects[basis.n_bins :], intercept + means.sum(axis=0), row_estimates
     )
     if learning.rows.n_classes:  # adding the same to every class's log-odds changes nothing
-        return Additive(*(part - part.mean(axis=-1, keepdims=True) for part in additive[:4]))  # type: ignore[union-attr]
+        return Additive(*(part - part.mean(axis=-1, keepdims=True) for part in additive[:4]))
     return _with_trend(additive, learning, binning, selection, learned)
 
 

@@ -88,7 +88,7 @@ def fit_automatic(encoder: Encoder, splitter: Splitter, settings: Settings) -> F
         n_axes = next(count for most, count in config.SEARCH_AXES if n_rows <= most)
         assembly = Assembly(learning, binning, settings.comparables or usual_k, n_axes)
         head = _default_head(learning, fits[0].trainers, splitter)
-        stacker, on_map = _stack(assembly, fits, head, place_of(encoder))
+        stacker, on_map = _stack(assembly, fits, head, place_of(encoder), settings.comparables is not None)
         model = assembly.joined(fits, stacker, on_map)
         column_weights = assembly.column_weights(model, encoder)
         model = assembly.in_users_terms(model, sample)
@@ -163,7 +163,7 @@ def _default_head(learning: LearningRows, trainers: Sequence[Trainer], splitter:
 
 
 def _stack(
-    assembly: Assembly, fits: Sequence[FoldFit], head: Head, place: Place | None
+    assembly: Assembly, fits: Sequence[FoldFit], head: Head, place: Place | None, prefers_near: bool
 ) -> tuple[Stacker, Map | None]:
     """Predict each fold's held-out rows by that fold's members alone, and choose from their errors."""
     learning = assembly.learning
@@ -186,7 +186,10 @@ def _stack(
     if place is not None and (even := assembly.even_map_weight(trials[-1].model.transform, place)):
         # The mean of some weights, each by its likelihood, so that one row more or less moves it little.
         weights = even * np.array(config.MAP_WEIGHTS)
-        losses = np.array([stacker_with(Map(place, weight)).rough_loss() for weight in weights])
+        stackers = [stacker_with(Map(place, weight)) for weight in weights]
+        losses = np.array([stacker.rough_loss() for stacker in stackers])
+        if prefers_near:
+            losses -= config.NEARNESS_PREMIUM * stackers[0].n_independent * np.arange(len(weights))
         on_map = Map(place, float(softmax(np.log(config.MAP_PRIOR) - losses) @ weights))
     stacker = stacker_with(on_map)
     stacker.choose()

@@ -300,8 +300,8 @@ class AutomaticModel(Method):
     def _estimates(self, hood: Neighborhood) -> tuple[Floats, Floats]:
         """Return the queries' estimates as (query, estimate), and the voters' as (query, slot, estimate)."""
         width = self.transform.width
-        of_voters = hood.row_outputs[..., width:][hood.voters]
-        of_queries, of_voters = self.head.estimates(hood.outputs[..., width:]), self.head.estimates(of_voters)
+        of_queries = self.head.estimates(hood.outputs[..., width:])
+        of_voters = self.head.estimates(hood.row_outputs[..., width:][hood.voters])
         if trend := self.transform.trend:
             return of_queries + trend.at(hood.queries), of_voters + trend.at(hood.rows.matrix, hood.voters)
         return of_queries, of_voters

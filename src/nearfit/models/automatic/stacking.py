@@ -143,10 +143,13 @@ class Stacker:
     def rough_loss(self) -> float:
         """Return minus the log-likelihood with the default shares, for comparing one search with another."""
         self._fit_head()
-        return (
-            self._loss(self.head, self._tallies(self.head, self._mixed_weights()[self._judged]))
-            / self._design_effect
-        )
+        tallies = self._tallies(self.head, self._mixed_weights()[self._judged])
+        return self._loss(self.head, tallies) / self._design_effect
+
+    @property
+    def n_independent(self) -> float:
+        """The number of independent rows that the losses are worth."""
+        return len(self._row_weights) / self._design_effect
 
     def predictions(self) -> Floats:
         """Return the prediction for each held-out row, less its entry of `offsets`."""

@@ -206,7 +206,9 @@ class _Smoother:
             counted = weights[:, targets] * has_history[:, origins]
             losses = np.einsum("csb,csb,sb->c", errors, errors, counted)
             # Forecasts from neighbouring bins overlap, and series move together, so few are independent.
-            n_independent = min(np.count_nonzero(counted), config.INDEPENDENT_SERIES * len(elapsed)) / horizon
+            n_independent = (
+                min(int(np.count_nonzero(counted)), config.INDEPENDENT_SERIES * len(elapsed)) / horizon
+            )
             log_likelihoods *= config.SHORTER_HORIZON_SHARE
             log_likelihoods -= n_independent / 2 * np.log(losses + 1e-12 * losses.max() + 1e-300)
             odds = np.exp(prior + log_likelihoods - (prior + log_likelihoods).max())
@@ -235,7 +237,7 @@ def _most_divergent(rows: Dataset, columns: list[int], period: Ints, residuals: 
         levels = by_first_appearance(rows.matrix[:, j].astype(np.int64))
         cells = levels * config.DIVERGENCE_PERIODS + period
         level_sizes, cell_sizes = np.bincount(levels), np.bincount(cells)
-        freedom = np.count_nonzero(cell_sizes) - len(level_sizes)
+        freedom = int(np.count_nonzero(cell_sizes)) - len(level_sizes)
         explained = 0.0
         for values in residuals.T:
             values = values - (np.bincount(levels, values) / level_sizes)[levels]
