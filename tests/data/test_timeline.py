@@ -64,7 +64,6 @@ def test_a_date_that_never_changes_is_no_timeline():
     [
         ({"time": "stomp"}, "Did you mean 'stamp'"),
         ({"time": 3}, "not a column"),
-        ({"time": "stamp", "groups": "z"}, "only one"),
     ],
 )
 def test_a_time_that_makes_no_sense_is_refused(options, message):

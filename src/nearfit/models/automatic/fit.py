@@ -189,7 +189,7 @@ def _stack(
         stackers = [stacker_with(Map(place, weight)) for weight in weights]
         losses = np.array([stacker.rough_loss() for stacker in stackers])
         if prefers_near:
-            losses -= config.NEARNESS_PREMIUM * stackers[0].n_independent * np.arange(len(weights))
+            losses -= stackers[0].n_independent * np.array(config.NEARNESS_PREMIUMS)
         on_map = Map(place, float(softmax(np.log(config.MAP_PRIOR) - losses) @ weights))
     stacker = stacker_with(on_map)
     stacker.choose()
