@@ -113,6 +113,7 @@ def naive(past, future, series, season=None):
     while season is not None and (is_later := stamps > past["stamp"].max()).any():
         stamps = stamps.where(~is_later, stamps - season)
     asked = future[keys].assign(stamp=stamps, position=range(len(future))).sort_values("stamp")
+    asked = asked.astype(known.dtypes.drop("y"))
     found = pd.merge_asof(asked, known, on="stamp", by=series)
     return found.sort_values("position")["y"].fillna(past["y"].mean()).to_numpy()
 
