@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +24,8 @@ from nearfit.data.dataset import Dataset
 from nearfit.data.splitter import Splitter, periods
 from nearfit.errors import NearfitError, bad_value, typed
 from nearfit.models.decisions import ROUNDING, median_class
-from nearfit.models.spread import ErrorGrowth, Spread
+from nearfit.models.horizon import ErrorGrowth, Timing
+from nearfit.models.spread import Spread
 from nearfit.models.tuning import tie_width
 from nearfit.neighbors.method import Method
 from nearfit.neighbors.transform import Transform
@@ -37,17 +38,6 @@ _PREDICTION_ROUNDING = 2.0**-46  # of a prediction: the mean of equal targets is
 _PERIODS, _STANDARD_ERRORS = 8, 2.0  # for the allowance for misses that cluster in time
 _STEP = 1e-6  # the score of one more class away from the median
 _LEAST_SURE = 0.25  # the share of rows, with the lowest top probability, that must be covered by themselves
-
-
-class Timing(NamedTuple):
-    """When the held-out blocks of a timed table start, and when its rows end."""
-
-    cutoffs: Floats
-    end: float
-
-    @classmethod
-    def of(cls, splitter: Splitter) -> "Timing | None":
-        return cls(splitter.cutoffs, float(splitter.time_range[1])) if len(splitter.cutoffs) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +66,8 @@ class Calibration:
         if allows_for_time and self.rows.times is not None:
             rank = min(len(self.rows) - 1, rank + self._allowance_for_time(rank))
         limit = np.partition(self._number_scores, rank, axis=0)[rank]
-        return self._spread_at(queries, predictions, times) * limit + _PREDICTION_ROUNDING * np.abs(
-            predictions
-        )
+        rounding = _PREDICTION_ROUNDING * np.abs(predictions)
+        return self._spread_at(queries, predictions, times) * limit + rounding
 
     def offsets(
         self, queries: Floats, predictions: Floats, times: Floats | None, probabilities: Sequence[float]
@@ -141,31 +130,30 @@ class Calibration:
         return int(min(_STANDARD_ERRORS * math.sqrt(max(excess_variance, 0)), 0.8 * (len(times) - 1 - rank)))
 
     @cached_property
-    def _spread(self) -> Spread:
-        errors = np.abs(self.rows.targets - self.predictions)
-        if self._growth:
-            errors /= self._growth.of_rows
-        return Spread(self.rows, self.predictions, errors, self.transform, self.by_columns)
-
-    @cached_property
     def _growth(self) -> ErrorGrowth | None:
         if self.timing is None or self.rows.times is None:
             return None
-        return ErrorGrowth(self.rows.times, self.timing.cutoffs, np.abs(self.rows.targets - self.predictions))
+        return ErrorGrowth(self.rows, self.predictions, self.timing)
+
+    @cached_property
+    def _errors(self) -> Floats:
+        """The sizes of the errors, as if all were made at one horizon."""
+        errors = np.abs(self.rows.targets - self.predictions)
+        return errors / self._growth.of_rows if self._growth else errors
+
+    @cached_property
+    def _spread(self) -> Spread:
+        errors = self._growth.within_stretches(self._errors) if self._growth else self._errors
+        return Spread(self.rows, self.predictions, errors, self.transform, self.by_columns)
 
     def _spread_at(self, queries: Floats, predictions: Floats, times: Floats | None) -> Floats:
-        """Return the local spread. A query without a time counts as one at the calibration rows' horizons."""
         spread = self._spread.at(queries, predictions)
-        if self._growth is None or self.timing is None:
-            return spread
-        return spread * self._growth.at(
-            np.full(len(spread), -np.inf) if times is None else times - self.timing.end
-        )
+        return spread * self._growth.at(times, predictions) if self._growth else spread
 
     @cached_property
     def _number_scores(self) -> Floats:
-        errors, spread = self._spread.errors, self._spread.of_rows
-        return np.divide(errors, spread, out=np.zeros_like(spread), where=spread > 0)
+        spread = self._spread.of_rows
+        return np.divide(self._errors, spread, out=np.zeros_like(spread), where=spread > 0)
 
     def __getstate__(self) -> dict:
         return {field.name: getattr(self, field.name) for field in fields(self)}  # without what is cached

@@ -30,9 +30,6 @@ _FLOOR = 0.05  # of the mean error, so that a lucky patch does not get intervals
 _LARGEST_RATIO = 8  # of an error to its spread, so that a few rows of a heavy tail do not decide an effect
 _BIN_EDGES = np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98])  # quantiles
 _LEAST_FACTOR = 0.25  # by which one effect may shrink the spread
-_GROWTH_RATES = np.array([0, 0.3, 1, 3, 10, 30, 100])  # of b × the longest held-out horizon
-_INDEPENDENT_ERRORS = 100
-_NEAREST_HORIZON = 0.02  # of the longest
 _FOLDS = 5
 _MOST_EFFECTS, _SHORTLIST = 8, 30
 
@@ -51,7 +48,7 @@ class Spread:
         self._rows = rows
         self._predictions = predictions
         self._transform = transform
-        self.errors = errors
+        self._errors = errors
         is_grouped = rows.groups is not None and rows.groups.min() < rows.groups.max()
         self._groups = rows.groups if is_grouped else None
 
@@ -60,7 +57,7 @@ class Spread:
         self._effects: list[_ColumnEffects] = []
         if by_columns and isinstance(rows.matrix, np.ndarray):
             for t in range(rows.n_outputs):
-                ratios = self.errors[:, t] / np.where(self.of_rows[:, t] > 0, self.of_rows[:, t], 1)
+                ratios = self._errors[:, t] / np.where(self.of_rows[:, t] > 0, self.of_rows[:, t], 1)
                 effects = _ColumnEffects(rows, self._groups, self._rounded(predictions, t), ratios)
                 self.of_rows[:, t] *= np.exp(effects.out_of_fold)
                 self._effects.append(effects)
@@ -81,19 +78,19 @@ class Spread:
         means = np.hstack([mean_errors(smoother, self._rounded(predictions, t)) for t, smoother in by_target])
         if self._by_distance:
             means = (mean_errors(self._by_distance, queries) + means) / 2
-        return means + _FLOOR * self.errors.mean(axis=0)
+        return means + _FLOOR * self._errors.mean(axis=0)
 
     @cached_property
     def _by_prediction(self) -> list[tuple[TextbookMethod, InMemory]]:
         line = ScaledTransform.plain(Euclidean(), 1)
         targets = range(self._rows.n_outputs)
         return [
-            self._smoother(self._rounded(self._predictions, t), self.errors[:, [t]], line) for t in targets
+            self._smoother(self._rounded(self._predictions, t), self._errors[:, [t]], line) for t in targets
         ]
 
     @cached_property
     def _by_distance(self) -> tuple[TextbookMethod, InMemory] | None:
-        return self._smoother(self._rows.matrix, self.errors, self._transform) if self._transform else None
+        return self._smoother(self._rows.matrix, self._errors, self._transform) if self._transform else None
 
     def _smoother(self, matrix: Floats, errors: Floats, transform: Any) -> tuple[TextbookMethod, InMemory]:
         source = InMemory(replace(Dataset.of_arrays(matrix, errors), groups=self._groups))
@@ -104,44 +101,6 @@ class Spread:
         """Round one target's predictions, so that those which differ only by the order of a sum tie."""
         size = np.frexp(np.abs(self._rows.targets[:, target]).max())[1]
         return np.round(np.ldexp(predictions[:, target, None], 36 - size))
-
-
-class ErrorGrowth:
-    """How errors grow with the horizon h: as √(1 + b × h), as those of a noisy random walk do.
-
-    The rate b is the one that best fits how they grew within the held-out blocks.
-    """
-
-    def __init__(self, times: Floats, cutoffs: Floats, errors: Floats) -> None:
-        blocks = np.searchsorted(cutoffs, times, "right").clip(1) - 1
-        # The first rows of a block lie about one step after the last that it was predicted from.
-        step = np.median(np.diff(np.unique(times))) if np.ptp(times) else 1.0
-        horizons = np.maximum(times - cutoffs[blocks], 0) + step
-        self._longest = float(horizons.max())
-        self._typical = float(horizons.mean())
-
-        # The likelihood is that of Laplace errors with a scale for each block, since blocks differ by chance.
-        sizes = np.bincount(blocks)
-        log_likelihoods = np.empty((len(_GROWTH_RATES), errors.shape[1]))
-        for position, rate in enumerate(_GROWTH_RATES):
-            factors = np.sqrt(1 + rate * horizons / self._longest)
-            for t, each in enumerate(errors.T):
-                scales = np.bincount(blocks, each / factors) / np.maximum(sizes, 1) + 1e-300
-                log_likelihoods[position, t] = -(np.log(factors).sum() + sizes @ np.log(scales))
-
-        # Errors that are near in time are alike, so the rows count as a few dozen independent ones.
-        log_likelihoods *= min(1, _INDEPENDENT_ERRORS / len(times))
-        odds = np.exp(log_likelihoods - log_likelihoods.max(axis=0))
-        self._rates = np.expm1(np.log1p(_GROWTH_RATES) @ odds / odds.sum(axis=0))
-        self.of_rows = self.at(horizons)
-        """The factor of each calibration row, as (row, target)."""
-
-    def at(self, horizons: Floats) -> Floats:
-        """Return the factor for these horizons, as (query, target). −∞ stands for one that is not known."""
-        horizons = np.where(np.isfinite(horizons), horizons, self._typical)
-        # Even the nearest forecast was a step ahead, so a row from the past gets no credit for being nearer.
-        shares = np.clip(horizons / self._longest, _NEAREST_HORIZON, 1e12)
-        return np.sqrt(1 + self._rates * shares[:, None])
 
 
 class _ColumnEffects:

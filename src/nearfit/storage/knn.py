@@ -14,7 +14,8 @@ from nearfit.data.response import Response
 from nearfit.data.restrictions import Option, Restriction
 from nearfit.data.source import InMemory
 from nearfit.errors import require
-from nearfit.models.conformal import Calibration, Timing
+from nearfit.models.conformal import Calibration
+from nearfit.models.horizon import Timing
 from nearfit.models.knn import NeighborModel, Updates
 from nearfit.models.support import Support
 from nearfit.models.textbook import TextbookMethod

@@ -44,8 +44,9 @@ from nearfit.models.automatic.signs import directions_of
 from nearfit.models.automatic.stacking import Head, Stacker, Trial
 from nearfit.models.automatic.trainer import Trainer, output_count, vote_smoothing
 from nearfit.models.automatic.training import train
-from nearfit.models.conformal import Calibration, Timing
+from nearfit.models.conformal import Calibration
 from nearfit.models.decisions import positive_class
+from nearfit.models.horizon import Timing
 from nearfit.models.settings import Settings
 from nearfit.models.textbook import TextbookMethod
 from nearfit.neighbors.method import Method
