@@ -162,6 +162,8 @@ def read_compared(
 class Comparison(Result):
     """The result of `compare`. The models are "constant", "linear" or "logistic", "textbook" and "automatic".
 
+    A number in time order also has "last_value", and if its rows span two seasons, "last_season".
+
     Attributes
     ----------
     verdict : str

@@ -20,7 +20,7 @@ _RATES = (0, 0.3, 1, 3, 10, 30, 100)  # b × the longest held-out horizon
 _POWERS = (0, 0.5, 1)
 _INDEPENDENT_ERRORS = 100  # errors that are near in time are alike, so more rows are worth no more
 _NEAREST_HORIZON = 0.02  # of the longest: even the nearest held-out forecast was a step ahead
-_LOWEST_LEVEL = 0.05  # of the mean target, below which a prediction's errors shrink no further
+_LOWEST_QUANTILE, _LOWEST_LEVEL = 0.25, 0.05  # of the predictions, and as a share of the mean target
 _MOST_STRETCHES, _ROWS_OF_A_STRETCH = 16, 12
 
 
@@ -48,6 +48,9 @@ class ErrorGrowth:
         self._longest, self._usual_horizon = float(horizons.max()), float(horizons.mean())
         is_positive = (rows.targets >= 0).all(axis=0) & rows.targets.any(axis=0)
         self._usual_level = np.where(is_positive, rows.targets.mean(axis=0), np.inf)
+        # Errors are not taken to shrink further than they were seen to.
+        lowest = np.quantile(predictions, _LOWEST_QUANTILE, axis=0)
+        self._lowest_level = np.maximum(lowest / self._usual_level, _LOWEST_LEVEL)
 
         # The likelihood is that of Laplace errors with a scale for each block, since blocks differ by chance.
         errors, sizes = np.abs(rows.targets - predictions), np.bincount(blocks)
@@ -68,10 +71,13 @@ class ErrorGrowth:
         """The factor of each calibration row, as (row, target)."""
 
     def at(self, times: Floats | None, predictions: Floats) -> Floats:
-        """Return the factors as (query, target). A query without a time counts as one at a usual horizon."""
+        """Return the factors as (query, target).
+
+        A query that is no later than the training rows, or has no time, counts as one at a usual horizon.
+        """
         horizons = np.full(len(predictions), self._usual_horizon)
         if times is not None:
-            horizons = np.where(np.isfinite(times), times - self._end, horizons)
+            horizons = np.where(times > self._end, times - self._end, horizons)
         return self._factors(horizons, predictions, self._rates, self._powers)
 
     def within_stretches(self, errors: Floats) -> Floats:
@@ -88,5 +94,5 @@ class ErrorGrowth:
         self, horizons: Floats, predictions: Floats, rates: Floats | float, powers: Floats | float
     ) -> Floats:
         shares = np.clip(horizons / self._longest, _NEAREST_HORIZON, 1e12)
-        levels = np.maximum(predictions / self._usual_level, _LOWEST_LEVEL)
+        levels = np.maximum(predictions / self._usual_level, self._lowest_level)
         return np.sqrt(1 + rates * shares[:, None]) * levels**powers

@@ -24,6 +24,7 @@ from nearfit.models.textbook import TextbookMethod
 from nearfit.neighbors.metrics import Euclidean
 from nearfit.neighbors.rules import LocalRule
 from nearfit.neighbors.transform import ScaledTransform, Transform
+from nearfit.search.matrices import dense
 
 _LIKE_ROWS, _LIKE_SHARE = 30, 1 / 30
 _FLOOR = 0.05  # of the mean error, so that a lucky patch does not get intervals of no width
@@ -31,6 +32,7 @@ _LARGEST_RATIO = 8  # of an error to its spread, so that a few rows of a heavy t
 _BIN_EDGES = np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98])  # quantiles
 _LEAST_FACTOR = 0.25  # by which one effect may shrink the spread
 _FOLDS = 5
+_MOST_COLUMNS = 2000  # among more, no one column has an effect
 _MOST_EFFECTS, _SHORTLIST = 8, 30
 
 
@@ -55,7 +57,8 @@ class Spread:
         self.of_rows = self._of_like_rows(rows.matrix, predictions, is_own=True)
         """Each calibration row's own spread, as (row, target)."""
         self._effects: list[_ColumnEffects] = []
-        if by_columns and isinstance(rows.matrix, np.ndarray):
+        if by_columns and rows.matrix.shape[1] <= _MOST_COLUMNS:
+            rows = replace(rows, matrix=dense(rows.matrix))
             for t in range(rows.n_outputs):
                 ratios = self._errors[:, t] / np.where(self.of_rows[:, t] > 0, self.of_rows[:, t], 1)
                 effects = _ColumnEffects(rows, self._groups, self._rounded(predictions, t), ratios)
@@ -140,7 +143,7 @@ class _ColumnEffects:
         return total
 
     def _column(self, matrix: Floats, predictions: Floats, j: int) -> Floats:
-        return predictions[:, 0] if j == self._width else matrix[:, j]
+        return predictions[:, 0] if j == self._width else dense(matrix[:, [j]])[:, 0]
 
 
 def _level_edges(codes: Floats) -> Floats:

@@ -18,6 +18,8 @@ _PHRASES = {
     "logistic": "the logistic model",
     "textbook": "textbook KNN",
     "automatic": "automatic KNN",
+    "last_value": "the last value",
+    "last_season": "the last season",
 }
 
 
@@ -163,6 +165,10 @@ def notes(held_out: HeldOutPredictions) -> list[str]:
         lines.append(f"The errors are of {held_out.truth.names[0]}, not of {inverse.column} itself.")
     if held_out.unit == "period":
         lines.append("Errors that are close in time are alike, so the intervals count periods, not rows.")
+    if (naive := held_out.whole.naive) and "last_value" in held_out.predictions:
+        whose = f"each {' and '.join(naive.series_labels)}'s" if naive.series_labels else "the"
+        season = f", and the last season repeats that of {naive.season_name} before" if naive.season else ""
+        lines.append(f"The last value repeats {whose} latest value{season}.")
     if dated_columns(encoder):
         lines.append(
             f"In {linear}, the effect of {response.time_column} stays as it was at the last training row."

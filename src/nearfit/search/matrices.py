@@ -43,6 +43,11 @@ def is_sparse(values: Any) -> bool:
     return hasattr(values, "tocsr")
 
 
+def dense(matrix: Any) -> Floats:
+    """Return a matrix as an array, whether or not it is sparse."""
+    return matrix.toarray() if is_sparse(matrix) else matrix
+
+
 def as_sparse(values: Any, name: str) -> Any:
     """A copy in CSR form, of float64, with sorted columns and no duplicate or zero entry."""
     from scipy.sparse import csr_array

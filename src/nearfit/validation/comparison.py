@@ -4,6 +4,8 @@ All four get one formula. The linear model takes it as written. Neighbours have 
 multiply a factor, a date or a `poly`, so they take the variables of such an interaction singly. An offset is
 taken from a numeric response for every model. For classes it is in log-odds, which neighbours lack, so to
 them it is a column.
+
+A number in time order gets the naive forecasts too (see `naive.py`).
 """
 
 from dataclasses import dataclass, field, replace
@@ -41,6 +43,7 @@ from nearfit.tables.columns import as_categories, numbers_in
 from nearfit.tables.table import Table
 from nearfit.validation.baselines import LinearBaseline, LogisticBaseline, constant_prediction, key_of
 from nearfit.validation.metrics import read_score
+from nearfit.validation.naive import NaiveForecasts
 from nearfit.validation.truth import Truth, kinds_to_read, read_truth, require_responses, training_truth
 
 PERIODS = 10  # errors that are close in time are alike, but the means of long periods are nearly independent
@@ -103,6 +106,11 @@ class ComparedModels:
     @cached_property
     def automatic(self) -> NeighborModel:
         return fit(*self.training, self.automatic_settings)
+
+    @cached_property
+    def naive(self) -> NaiveForecasts | None:
+        is_forecast = self.is_timed and not self.rows.n_classes
+        return NaiveForecasts.of(self.encoder, self.rows) if is_forecast else None
 
     def predict(self, table: Table) -> dict[str, Floats]:
         return {
@@ -185,6 +193,9 @@ def _on_splits(whole: ComparedModels, splits: list[Split], limit: int | None = N
                 parts.append(models.predict(whole.encoder.table_of(whole.rows.take(rows))))
             except NearfitError as error:
                 raise error.within(f"With {len(whole.rows) - len(learned):,} rows held out") from None
+            if whole.naive:
+                later = whole.rows.take(rows)
+                parts[-1] |= whole.naive.predict(models.rows, later.matrix, np.asarray(later.times))
             ks.append(models.textbook.method.reach.k)
             advance(1)
     positions = np.concatenate([split.scored for split in scored])
@@ -226,7 +237,11 @@ def _on_test_table(whole: ComparedModels, table: Table) -> HeldOutPredictions:
     with stage("Comparing", 1):
         truth = read_truth(response.variables, response.actual(table), response.classes)
         weights = _by_class(_test_weights(table, response.weight_column, truth.rows), truth, whole.settings)
-        predictions = {model: values[truth.rows] for model, values in whole.predict(table).items()}
+        predicted = whole.predict(table)
+        if whole.naive and response.time_column is not None and response.time_column in table:
+            times = read_times(table, response.time_column)
+            predicted |= whole.naive.predict(whole.rows, whole.encoder.encode(table), times)
+        predictions = {model: values[truth.rows] for model, values in predicted.items()}
     units = None
     unit = "row"
     if response.group_column is not None and response.group_column in table:

@@ -60,8 +60,8 @@ class Ranking:
     @property
     def finalists(self) -> tuple[str, str]:
         """The linear or logistic model, and the better KNN."""
-        _, linear, *neighbors = self.errors
-        return linear, min(neighbors, key=self.ranked.index)
+        linear = "linear" if "linear" in self.errors else "logistic"
+        return linear, min("textbook", "automatic", key=self.ranked.index)
 
     def lead(self, winner: str, loser: str) -> Estimate:
         return self.differences[(winner, loser) if self.measure.is_gain else (loser, winner)]

@@ -83,8 +83,8 @@ LONGEST_HORIZON, FIRST_ORIGIN = 0.25, 0.2
 """As shares of the bins: how far ahead candidates are tested, and the first bin that they start from."""
 SHORTER_HORIZON_SHARE = 0.4
 """How much the evidence at half the horizon counts."""
-NO_SLOPE_ODDS = 4
-"""The prior odds of a candidate without a slope, which make it as likely as the four with one together."""
+NO_SLOPE_ODDS = 12
+"""The prior odds of a candidate without a slope, against each of the four with one."""
 FADING_HORIZONS = 2
 """Past the longest horizon, the slope falls e times in so many of them."""
 JUDGED_SERIES, INDEPENDENT_SERIES = 100, 20
