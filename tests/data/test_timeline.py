@@ -30,7 +30,8 @@ def test_intervals_cover_later_rows(options):
 def test_the_automatic_model_gets_the_cycles_that_the_rows_span():
     model = nf.knn("y", PAST)
     assert model.to_dict()["columns"] == ["stamp", "z", "hour(stamp)", "weekday(stamp)"]
-    assert model.evaluate(FUTURE).rmse < 0.7 * FUTURE["y"].std()
+    # The drift cannot be foreseen, so only what varies about the errors' mean is judged.
+    assert (model.predict(FUTURE) - FUTURE["y"]).std() < 0.35 * FUTURE["y"].std()
     assert list(model.kinds) == ["stamp", "z"]
 
 

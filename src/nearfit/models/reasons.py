@@ -268,18 +268,15 @@ class _ThroughNetworks(_Split):
             slopes = np.eye(embedding.n_estimates)[pairs.asked]
 
         parts = []
-        directions = np.zeros((len(ends), embedding.n_members, embedding.width + embedding.n_estimates))
         for contrasts in slopes.swapaxes(0, 1):
-            directions[..., embedding.width :] = contrasts[:, None] * head.mix
-            by_column = embedding.differences(matrix, pairs.origins, ends, directions)
+            by_column = self._method.differences(matrix, pairs.origins, ends, contrasts)
             parts.append(np.add.reduceat(by_column[:, self._columns], self._starts, axis=1))
         return np.stack(parts, axis=1)
 
     def _estimated(self, matrix: Floats) -> Floats:
         """Return the rows' estimates, or for classes the probabilities that those log-odds give."""
-        head = self._method.head
-        estimates = head.estimates(self._method.transform.estimates(matrix))
-        return softmax(estimates) if isinstance(head, ClassHead) else estimates
+        estimates = self._method.estimates(matrix)
+        return softmax(estimates) if isinstance(self._method.head, ClassHead) else estimates
 
 
 def _softmax_secants(before: Floats, after: Floats, asked: Ints) -> Floats:

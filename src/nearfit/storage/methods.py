@@ -18,6 +18,7 @@ from nearfit.neighbors.text import TextTransform
 from nearfit.neighbors.transform import ScaledTransform, Whitening
 from nearfit.storage.format_1.blend import Blend, LocalCurve, View
 from nearfit.storage.schema import (
+    FLAG,
     FLOATS,
     INTS,
     MATRIX,
