@@ -42,10 +42,7 @@ _LEAST_SURE = 0.25  # the share of rows, with the lowest top probability, that m
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """The predictions, or class probabilities, for some training rows that were held out.
-
-    The rows come in an order that their content fixes, since the spread deals them into folds by it.
-    """
+    """The predictions, or class probabilities, for some training rows that were held out."""
 
     rows: Dataset
     predictions: Floats

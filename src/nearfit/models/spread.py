@@ -120,7 +120,9 @@ class _ColumnEffects:
             self._edges[j] = _level_edges(values) if n_numbers <= j < self._width else _number_edges(values)
             bins.append(np.searchsorted(self._edges[j], values))
 
-        units = np.arange(len(rows)) if groups is None else by_first_appearance(groups)
+        order = rows.content_order.rows
+        units = np.empty(len(rows), np.int64)
+        units[order] = np.arange(len(rows)) if groups is None else by_first_appearance(groups[order])
         design_effect = np.bincount(units)[units].mean() ** 0.5  # the rows of a group err alike
         ratios = ratios.astype(np.float32).astype(np.float64)
         self.out_of_fold = np.zeros(len(rows))
