@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 import nearfit as nf
 from nearfit.tables.columns import UNSEEN, as_categories, codes_in, level_order, numbers_in
 from nearfit.tables.convert import to_column
-from nearfit.tables.levels import in_level_order, level_order
+from nearfit.tables.levels import in_level_order
 from nearfit.tables.table import unique_name
 
 
