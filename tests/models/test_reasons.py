@@ -108,3 +108,9 @@ def test_secants_give_the_exact_change_in_a_probability():
 def test_wrong_options_are_refused(numbers, given, message):
     with pytest.raises(nf.NearfitError, match=message):
         numbers.reasons(NEW, **given)
+
+
+def test_a_restricted_column_can_be_a_reason_but_not_one_that_only_keeps_a_row_out():
+    model = nf.knn("y ~ size", TRAIN.assign(id=range(400)), k=15, same="grade", different="id")
+    found = model.reasons(NEW[NEW.grade == "poor"].assign(id=0), top=None)
+    assert set(found.column[::2]) == {"grade"} and set(found.column[1::2]) == {"size"}

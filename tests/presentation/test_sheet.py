@@ -180,3 +180,19 @@ def test_without_a_path_the_page_shows_in_a_notebook_apart_from_its_styles(tmp_p
         r'^<iframe sandbox [^<]* srcdoc="([^"<]*)"></iframe>$', model.sheet(CARS[:1])._repr_html_()
     )
     assert html.unescape(framed) == (tmp_path / "sheet.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("response", ["log(mpg)", "factor(cylinders)"])
+def test_a_subject_for_which_no_row_qualifies_gets_its_estimate_and_reasons_alone(sheet, response):
+    model = nf.knn(f"{response} ~ weight + year", CARS[::4], comparables=6, same="origin")
+    assert sheet(model, CARS[:1]).text.count("Comparable ") == 6
+    page = sheet(model, CARS[:1].with_columns(origin=9))
+    assert "None of the 98 known cases has the same origin." in page.text and "Main reasons" in page.text
+    assert page.lines["weight"] == [["3504"]] and "× Weight" not in page.lines
+
+
+def test_the_textbook_method_does_not_claim_that_its_last_resort_qualifies():
+    model = nf.knn("mpg ~ weight", CARS, k=3, same="origin")
+    assert "cases to have the same origin" in model.sheet(CARS[:1]).html
+    page = model.sheet(CARS[:1].with_columns(origin=9)).html
+    assert "most similar ones regardless" in page and "cases to have" not in page

@@ -18,7 +18,7 @@ import numpy as np
 
 from nearfit.arrays import Floats, Ints
 from nearfit.data.dataset import Dataset
-from nearfit.data.encoder import NO_OWNER, Encoder, source_columns, term_label
+from nearfit.data.encoder import NO_OWNER, source_columns, term_label
 from nearfit.models.automatic.model import AutomaticModel, ClassHead, softmax
 from nearfit.models.knn import NeighborModel
 from nearfit.runtime.threads import in_chunks
@@ -41,11 +41,16 @@ class Factor(NamedTuple):
     columns: Ints  # of the matrix
 
 
-def factors_of(encoder: Encoder) -> list[Factor]:
-    """List the model's factors. A restricted column is one, unless it only keeps a row's own sale out."""
+def factors_of(model: NeighborModel) -> list[Factor]:
+    """List the model's factors.
+
+    The textbook method's include its restricted columns, except those that only keep a row's own sale out.
+    The automatic model's do not, because no restriction changes its estimate.
+    """
+    encoder = model.encoder
     readers = [(term, np.flatnonzero(encoder.terms_of_columns == t)) for t, term in enumerate(encoder.terms)]
     for restriction, condition in zip(encoder.restrictions, encoder.conditions):
-        if restriction.option != "different":
+        if restriction.option != "different" and not model.is_automatic:
             readers.append(((restriction.variable,), condition.start + np.arange(condition.width)))
     factors: dict[tuple[str, ...], Factor] = {}
     for term, columns in readers:
@@ -67,7 +72,7 @@ class Background:
     """What a model's predictions are compared with. It holds no reference to the model or to all its rows."""
 
     def __init__(self, model: NeighborModel) -> None:
-        self.factors = factors_of(model.encoder)
+        self.factors = factors_of(model)
         sample = model.source.sample(AVERAGED_ROWS)
         matrix = sample.matrix[sample.content_order.rows]
         predictions = model.predict_encoded(matrix).values

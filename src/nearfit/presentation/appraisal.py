@@ -89,6 +89,7 @@ class Appraisal:
     subject: Values
     answer: Estimate | Verdict
     why_unfamiliar: str | None
+    is_unmatched: bool  # no training row meets the restrictions
     average: float  # of the predictions for the training rows
     effects: ByColumns  # which lead from there to this prediction
     date: str | None  # the column that says when each row was
@@ -145,6 +146,7 @@ def appraisals(
             subject=own,
             answer=answer,
             why_unfamiliar=predicted.why_unfamiliar[0],
+            is_unmatched=bool(forecast.is_unmatched[0]),
             average=reasons.averages[0, target],
             effects={columns: values[target] for columns, values in effects.items()},
             date=date,

@@ -279,7 +279,7 @@ def _style(appraisal: Appraisal, name: str) -> _Style:
         return _Style()
     spread = float(np.ptp(np.quantile(values, [0.1, 0.9])) or np.ptp(values))
     decimals = max(0, 2 - math.floor(math.log10(spread))) if spread else _MOST_DECIMALS
-    return _Style(decimals, bool(np.abs(values).max() >= _LEAST_WITH_COMMAS))
+    return _Style(decimals, name != appraisal.date and bool(np.abs(values).max() >= _LEAST_WITH_COMMAS))
 
 
 def _summary(column: AnyColumn, weights: Floats, style: _Style) -> str:

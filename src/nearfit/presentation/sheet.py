@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nearfit.data.restrictions import Restriction
 from nearfit.errors import NearfitError, bad_value
 from nearfit.models.knn import NeighborModel
 from nearfit.models.reasons import Background
@@ -45,10 +46,15 @@ def sheet_content(
     return {
         "formula": model.encoder.formula,
         "n_rows": f"{len(model.source):,}",
-        "restrictions": listed([*map(str, model.encoder.restrictions)]),
+        "restrictions": listed([*map(_in_words, model.encoder.restrictions)]),
         "level": question.level and f"{100 * question.level:g}%",
         "pages": [_page(model, each, top or _usual_top(model, each)) for each in found],
     }
+
+
+def _in_words(restriction: Restriction) -> str:
+    text = str(restriction)
+    return text.replace(restriction.label, "a location") if restriction.is_place else text
 
 
 def _usual_top(model: NeighborModel, appraisal: Appraisal) -> int:
@@ -65,6 +71,7 @@ def _page(model: NeighborModel, appraisal: Appraisal, top: int) -> dict[str, Any
         "names": identity(appraisal.subject, kept, 0) or [f"New row {appraisal.number}"],
         "response": answer.inverse.column if isinstance(answer, Estimate) and answer.inverse else answer.name,
         "why_unfamiliar": appraisal.why_unfamiliar,
+        "is_unmatched": appraisal.is_unmatched,
         "grid": grid,
         "targets": [*map(grid.units.text, grid.targets)],
         "adjusted": [*map(grid.units.text, grid.adjusted)],
