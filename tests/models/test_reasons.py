@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nearfit as nf
-from nearfit.models.automatic.model import softmax
+from nearfit.models.automatic.heads import softmax
 from nearfit.models.reasons import _softmax_secants
 
 METHODS = {"automatic": {}, "textbook": {"k": 15}}

@@ -21,18 +21,17 @@ class Place(NamedTuple):
 
     def points_of_values(self, values: Floats) -> Floats:
         """Return the points for an array whose last axis has the values of `columns`."""
-        return (
-            values if len(self.columns) == 3 else np.stack(on_globe(values[..., 0], values[..., 1]), axis=-1)
-        )
+        if len(self.columns) == 3:
+            return values
+        return np.stack(on_globe(values[..., 0], values[..., 1]), axis=-1)
 
 
 def place_of(encoder: Encoder) -> Place | None:
     """Return the predictors' place, if they have exactly one."""
     terms = _place_terms(encoder)
     terms_of_numbers = encoder.terms_of_columns[: len(encoder.numbers)]
-    return (
-        Place(np.concatenate([np.flatnonzero(terms_of_numbers == term) for term in terms])) if terms else None
-    )
+    columns = [np.flatnonzero(terms_of_numbers == term) for term in terms]
+    return Place(np.concatenate(columns)) if columns else None
 
 
 def place_columns(encoder: Encoder) -> tuple[str, str] | None:

@@ -19,7 +19,8 @@ import numpy as np
 from nearfit.arrays import Floats, Ints
 from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import NO_OWNER, source_columns, term_label
-from nearfit.models.automatic.model import AutomaticModel, ClassHead, softmax
+from nearfit.models.automatic.heads import ClassHead, softmax
+from nearfit.models.automatic.model import AutomaticModel
 from nearfit.models.knn import NeighborModel
 from nearfit.runtime.threads import in_chunks
 

@@ -55,10 +55,7 @@ from nearfit.tables.columns import (
 from nearfit.tables.table import Table, joined_tables
 
 _MOST_ADDED = 0.25  # of the rows that it learned from
-_MOST_BEYOND, _FEWEST_BEYOND = (
-    0.005,
-    5,
-)  # added rows with a new level or past the knots: a share of all, and a count
+_MOST_BEYOND, _FEWEST_BEYOND = 0.005, 5  # added rows with a new level or past the knots: a share, a count
 _WORSE, _STANDARD_ERRORS = 0.1, 3  # by how much of the calibration rows' loss the added ones may be worse
 _JUDGED_ROWS = 1000
 

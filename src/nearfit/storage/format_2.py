@@ -8,7 +8,8 @@ import numpy as np
 from nearfit.arrays import Floats
 from nearfit.errors import require
 from nearfit.models.automatic.basis import Basis
-from nearfit.models.automatic.model import AutomaticModel, ClassHead, NumberHead
+from nearfit.models.automatic.heads import ClassHead, NumberHead
+from nearfit.models.automatic.model import AutomaticModel
 from nearfit.models.automatic.network import Embedding
 from nearfit.models.knn import NeighborModel
 from nearfit.neighbors.method import Method

@@ -6,7 +6,8 @@ import numpy as np
 
 from nearfit.data.places import Place
 from nearfit.models.automatic.basis import Basis
-from nearfit.models.automatic.model import AutomaticModel, ClassHead, Discount, NumberHead
+from nearfit.models.automatic.heads import ClassHead, Discount, NumberHead
+from nearfit.models.automatic.model import AutomaticModel
 from nearfit.models.automatic.network import Embedding, Ensemble, Map, RareLevels
 from nearfit.models.automatic.trend import LevelTrends, Trend
 from nearfit.models.settings import CHOICES

@@ -12,7 +12,8 @@ from nearfit.data.places import Place
 from nearfit.models.automatic import config
 from nearfit.models.automatic.additive import Additive
 from nearfit.models.automatic.binning import Binning
-from nearfit.models.automatic.model import AutomaticModel, Discount, NumberHead, softmax
+from nearfit.models.automatic.heads import Discount, NumberHead, softmax
+from nearfit.models.automatic.model import AutomaticModel
 from nearfit.models.automatic.network import HIDDEN, Embedding, Ensemble, Map, RareLevels
 from nearfit.models.automatic.rows import Fold, LearningRows
 from nearfit.models.automatic.selection import Selection

@@ -28,15 +28,9 @@ from nearfit.models.automatic import config
 from nearfit.models.automatic.additive import fit_additive
 from nearfit.models.automatic.assembly import Assembly, FoldFit
 from nearfit.models.automatic.binning import Binning
+from nearfit.models.automatic.heads import ClassHead, Discount, NumberHead, softmax
 from nearfit.models.automatic.inputs import inputs_of, principal_axes
-from nearfit.models.automatic.model import (
-    INVERSE_TEMPERATURES,
-    AutomaticModel,
-    ClassHead,
-    Discount,
-    NumberHead,
-    softmax,
-)
+from nearfit.models.automatic.model import INVERSE_TEMPERATURES, AutomaticModel
 from nearfit.models.automatic.network import Map
 from nearfit.models.automatic.rows import Fold, LearningRows, folds_of
 from nearfit.models.automatic.selection import Selection, select

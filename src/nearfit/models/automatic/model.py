@@ -7,23 +7,15 @@ them by its own distance d, at several temperatures, and the weights are average
 
 Where the table has a place, d includes the distance on the map.
 
-The members' estimates are mixed into one estimate e for each row, and any trend in time is added. For
-numbers, the comparables correct it by their residuals rⱼ = targetⱼ − e(rowⱼ), less a discount δ for the part
-of a residual that is mere noise. That is the same as adjusting each one's target:
+The members' estimates are mixed into one estimate for each row, and any trend in time is added. The head
+(`heads.py`) then corrects the query's estimate by its weighted comparables. Where no row meets the
+restrictions there are no comparables, and the estimate stands uncorrected.
 
-    prediction = e(query) + (1 − δ) Σⱼ wⱼ rⱼ = Σⱼ wⱼ (targetⱼ + [e(query) − e(rowⱼ)] − δ rⱼ)
-
-For classes, e is log-odds, and the comparables correct it by their observed over their expected votes:
-
-    probability ∝ (softmax(e(query)) × (Σⱼ wⱼ classⱼ + s) / (Σⱼ wⱼ softmax(e(rowⱼ)) + s)) ^ power
-
-Where no row meets the restrictions there are no comparables, and the estimate stands uncorrected.
+To explain a prediction, the difference between two rows' estimates is split among their columns.
 """
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +23,7 @@ from nearfit.arrays import Floats, Ints, Singles
 from nearfit.data.dataset import Dataset
 from nearfit.data.splitter import Splitter
 from nearfit.errors import require
+from nearfit.models.automatic.heads import ClassHead, NumberHead, last_axis_sums
 from nearfit.models.automatic.network import Embedding
 from nearfit.models.automatic.sparse import STRIDE
 from nearfit.neighbors.method import Method
@@ -42,113 +35,6 @@ from nearfit.runtime.simd import load, multiply_add, splat, summed
 INVERSE_TEMPERATURES = (0.5, 1.0, 2.0, 4.0)
 _PAIRS_AT_ONCE = 512
 _NS_PER_SLOT = 100
-
-
-@dataclass(frozen=True, eq=False)
-class Head(ABC):
-    """The last step of a prediction, from the estimates and the comparables' tallies.
-
-    Predicting and stacking both go through `tallied` and `predict`, so the arithmetic stands only here.
-    """
-
-    mix: Floats  # (member, estimate): how much each member's estimate counts
-
-    def estimates(self, member_estimates: Singles | Floats) -> Floats:
-        """Mix (..., member, estimate) into (..., estimate)."""
-        return np.einsum("...me,me->...e", member_estimates, self.mix)
-
-    @abstractmethod
-    def tallied(self, estimates: Floats) -> Floats:
-        """Return what each comparable's estimate contributes to the `expected` of `predict`."""
-
-    @abstractmethod
-    def predict(self, estimates: Floats, observed: Floats, expected: Floats) -> Floats:
-        """Predict from the queries' estimates, and their comparables' weighted outcomes and `tallied`."""
-
-    @abstractmethod
-    def uncorrected(self, estimates: Floats) -> Floats:
-        """Predict from the queries' estimates alone."""
-
-
-class Discount(NamedTuple):
-    """How much of a comparable's residual is taken to be its own, and not to carry over to the query."""
-
-    shares: Floats  # of each target, from 0 to 1
-    centres: Floats  # the training rows' mean of target minus estimate, which residuals are measured from
-
-
-@dataclass(frozen=True, eq=False)
-class NumberHead(Head):
-    """Predicts the comparables' mean target, moved by how the query's estimate differs from theirs."""
-
-    target_scales: Floats  # the estimates are standardised, and these are the targets' units
-    discount: Discount | None = None  # models fitted before format 3 have none
-
-    def tallied(self, estimates: Floats) -> Floats:
-        return estimates
-
-    def predict(self, estimates: Floats, observed: Floats, expected: Floats) -> Floats:
-        return observed + self.target_scales * (estimates - expected) + self.discounts(observed, expected)
-
-    def uncorrected(self, estimates: Floats) -> Floats:
-        assert self.discount
-        return self.discount.centres + self.target_scales * estimates
-
-    def discounts(self, targets: Floats, estimates: Floats) -> Floats | float:
-        """Return the adjustment that takes away the discounted share of these rows' residuals."""
-        if self.discount is None:
-            return 0.0
-        return self.discount.shares * (self.discount.centres + self.target_scales * estimates - targets)
-
-    def check(self) -> None:
-        for part in (self.target_scales, *(self.discount or ())):
-            require(part.shape == self.mix.shape[1:] and np.isfinite(part).all(), "The adjustments")
-
-
-@dataclass(frozen=True, eq=False)
-class ClassHead(Head):
-    """Predicts the estimated probabilities, corrected by the observed over the expected votes."""
-
-    rates: Floats  # of the classes in training
-    smoothing: float  # is added to both votes
-    power: float  # calibrates the probabilities
-    prior_share: float  # of the probability, which is left to the rates so that none is 0
-    estimate_of_class: Ints  # classes that share an estimate divide it by their rates
-
-    def tallied(self, estimates: Floats) -> Floats:
-        return softmax(estimates) if estimates.shape[-1] else estimates
-
-    def predict(self, estimates: Floats, observed: Floats, expected: Floats) -> Floats:
-        return self.corrected(self.tallied(estimates), observed, expected)
-
-    def uncorrected(self, estimates: Floats) -> Floats:
-        prior = self.tallied(estimates)
-        return self.corrected(prior, self._by_class(prior), prior)
-
-    def corrected(self, prior: Floats, observed: Floats, expected: Floats) -> Floats:
-        """Correct the `prior` probabilities, which like `expected` are by estimate and not yet by class."""
-        prior, expected = self._by_class(prior), self._by_class(expected)
-        odds = (prior * (observed + self.smoothing) / (expected + self.smoothing)) ** self.power
-        odds = (odds + 1e-300) * (self.rates > 0)
-        return (1 - self.prior_share) * odds / _total(odds) + self.prior_share * self.rates
-
-    def _by_class(self, by_estimate: Floats) -> Floats:
-        """Share each estimate's probability among its classes. Without estimates, the rates stand in."""
-        if not self.mix.size:
-            return self.rates
-        return by_estimate[..., self.estimate_of_class] * self._shares_of_estimates
-
-    @cached_property
-    def _shares_of_estimates(self) -> Floats:
-        totals = np.bincount(self.estimate_of_class, self.rates)[self.estimate_of_class]
-        return self.rates / np.where(totals > 0, totals, 1)
-
-    def check(self) -> None:
-        rates, what = self.rates, "The adjustments"
-        require(self.estimate_of_class.shape == rates.shape, what)
-        require(not self.mix.size or np.isin(self.estimate_of_class, range(self.mix.shape[1])).all(), what)
-        require((rates >= 0).all() and abs(rates.sum() - 1) < 1e-9 and 0 < self.prior_share <= 1, what)
-        require(1e-12 < self.smoothing < 1e6 and 0 < self.power < 10, what)
 
 
 @dataclass(frozen=True, eq=False)
@@ -348,16 +234,9 @@ class AutomaticModel(Method):
         # The parts come from single precision. What they lack of the total is shared out by their sizes.
         estimates, row_estimates = self._estimates(hood)
         totals = np.einsum("qse,qe->qs", estimates[:, None] - row_estimates, contrasts)
-        sizes = _total(np.abs(parts))
-        lacking = totals[..., None] - _total(parts)
+        sizes = last_axis_sums(np.abs(parts))
+        lacking = totals[..., None] - last_axis_sums(parts)
         return parts + np.abs(parts) * lacking / np.where(sizes > 0, sizes, np.inf)
-
-
-def softmax(logits: Floats) -> Floats:
-    """Return the softmax along the last axis."""
-    top = np.ascontiguousarray(np.moveaxis(logits, -1, 0)).max(axis=0)  # along a short last axis it is slow
-    raised = np.exp(np.maximum(logits - top[..., None], -40))
-    return raised / _total(raised)
 
 
 def weighted_sum(weights: Floats, values: Floats) -> Floats:
@@ -365,10 +244,6 @@ def weighted_sum(weights: Floats, values: Floats) -> Floats:
     out = np.zeros((len(weights), values.shape[2]))
     _add_weighted(weights, np.ascontiguousarray(values), out)
     return out
-
-
-def _total(values: Floats) -> Floats:
-    return np.einsum("...c->...", values)[..., None]
 
 
 @kernel

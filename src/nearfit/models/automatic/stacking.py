@@ -19,13 +19,8 @@ from scipy.optimize import minimize
 from nearfit.arrays import Floats, Ints
 from nearfit.data.dataset import Dataset
 from nearfit.models.automatic import config
-from nearfit.models.automatic.model import (
-    INVERSE_TEMPERATURES,
-    AutomaticModel,
-    ClassHead,
-    NumberHead,
-    softmax,
-)
+from nearfit.models.automatic.heads import ClassHead, NumberHead, softmax
+from nearfit.models.automatic.model import INVERSE_TEMPERATURES, AutomaticModel
 from nearfit.models.automatic.network import Map
 from nearfit.models.automatic.rows import Fold, LearningRows
 from nearfit.neighbors.index import NeighborIndex
