@@ -37,7 +37,8 @@ def test_text_that_helps_is_used_and_noise_is_neither_stored_nor_asked_for(model
     assert TRAIN["review"][0] in stored and TRAIN["note"][0] not in stored
 
 
-def test_noise_changes_no_prediction():
+def test_noise_changes_no_prediction(model):
+    assert_array_equal(nf.knn("score ~ . - note", TRAIN).predict(TEST), model.predict(TEST))
     with_noise, without = (nf.knn(formula, TRAIN) for formula in ("score ~ size + note", "score ~ size"))
     assert_array_equal(with_noise.predict(TEST), without.predict(TEST))
 

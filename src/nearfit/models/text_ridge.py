@@ -96,27 +96,36 @@ class _Fit(NamedTuple):
     held_out: Floats  # (row, score): the prediction of the fold that scores the row
 
 
-def learn_weights(
-    encoder: Encoder, sample: Dataset, texts: Mapping[int, Categories], folds: Folds, keeps_one: bool
-) -> dict[int, TextWeights]:
-    """Return the weights of those `texts` that help, by the position of their term.
+class TextRidge:
+    """The ridge of some text columns, which are known by the positions of their terms."""
 
-    The rows of `sample`, and the `texts`, are in the order of their content. If it `keeps_one`, the best
-    of the columns is returned even if it does not help.
-    """
-    ridge = _Ridge(sample, folds)
-    most_terms = min(_MOST_TERMS, _MOST_WEIGHTS // ridge.targets.shape[1])
-    vocabularies = {term: _vocabulary(column, most_terms) for term, column in texts.items()}
-    blocks = {term: _text_block(vocabularies[term], column) for term, column in texts.items()}
-    others = _other_columns(encoder, sample)
+    def __init__(
+        self, encoder: Encoder, sample: Dataset, texts: Mapping[int, Categories], folds: Folds
+    ) -> None:
+        """Fit it to all the `texts`. They, and the rows of `sample`, are in the order of their content."""
+        self._ridge = _Ridge(sample, folds)
+        most_terms = min(_MOST_TERMS, _MOST_WEIGHTS // self._ridge.targets.shape[1])
+        self._vocabularies = {term: _vocabulary(column, most_terms) for term, column in texts.items()}
+        self._blocks = {term: _text_block(self._vocabularies[term], texts[term]) for term in texts}
+        self._others = _other_columns(encoder, sample)
+        self._fit = self._ridge.fit([self._others, *self._blocks.values()])
 
-    fit = ridge.fit([others, *blocks.values()])
-    parts = {term: ridge.held_out_part(block, fit) for term, block in blocks.items()}
-    without_text = [ridge.fit([others]).held_out, fit.held_out - sum(parts.values())]
-    helpful = _helpful(ridge.targets, sample.relative_weights, without_text, parts, keeps_one)
-    if helpful and len(helpful) < len(blocks):
-        fit = ridge.fit([others, *(blocks[term] for term in helpful)])
-    return {term: TextWeights(vocabularies[term], *ridge.weights(blocks[term], fit)) for term in helpful}
+    def helpful(self, keeps_one: bool) -> list[int]:
+        """Return the columns that help. If it `keeps_one`, the best is returned even if it does not."""
+        ridge = self._ridge
+        parts = {term: ridge.held_out_part(block, self._fit) for term, block in self._blocks.items()}
+        without_text = [ridge.fit([self._others]).held_out, self._fit.held_out - sum(parts.values())]
+        return _helpful(ridge.targets, ridge.row_weights, without_text, parts, keeps_one)
+
+    def weights(self, terms: Sequence[int]) -> dict[int, TextWeights]:
+        """Return the weights that these columns have in a ridge without the other texts."""
+        fit = self._fit
+        if 0 < len(terms) < len(self._blocks):
+            fit = self._ridge.fit([self._others, *(self._blocks[term] for term in terms)])
+        return {
+            term: TextWeights(self._vocabularies[term], *self._ridge.weights(self._blocks[term], fit))
+            for term in terms
+        }
 
 
 def score_targets(rows: Dataset) -> Floats:

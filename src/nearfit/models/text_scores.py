@@ -16,7 +16,7 @@ from nearfit.data.encoder_fitting import reencoded, without_terms
 from nearfit.data.ordering import cell_keys
 from nearfit.data.source import InMemory, RowSource
 from nearfit.data.splitter import Splitter
-from nearfit.models.text_ridge import MOST_SCORES, NEW_ROWS, Folds, TextWeights, learn_weights, scored_classes
+from nearfit.models.text_ridge import MOST_SCORES, NEW_ROWS, Folds, TextRidge, TextWeights, scored_classes
 from nearfit.tables.columns import MISSING, Categories
 from nearfit.tables.table import Table
 from nearfit.text.cells import Fingerprints, folded_levels, is_phrase, strings_of
@@ -47,7 +47,17 @@ def with_text_scores(encoder: Encoder, source: RowSource) -> tuple[Encoder, RowS
 
     free = [position for position in texts if encoder.terms[position][0].is_text]
     folds = Folds.deal(sample, splitter.cutoffs)
-    learned = learn_weights(encoder, sample, texts, folds, keeps_one=len(free) == len(encoder.terms))
+    ridge = TextRidge(encoder, sample, texts, folds)
+    helpful = ridge.helpful(keeps_one=len(free) == len(encoder.terms))
+    if unhelpful := [position for position in free if position not in helpful]:
+        # They had a say in the sample and the folds. Starting again gives the model of a table without them.
+        del ridge
+        return with_text_scores(*reencoded(without_terms(encoder, unhelpful, UNHELPFUL), encoder, source))
+    if not helpful:
+        return encoder, source
+
+    learned = ridge.weights(helpful)
+    del ridge  # its sparse rows are the largest thing in memory
     scored, features = encoder, list(encoder.features)
     for position, weights in learned.items():
         term = encoder.terms[position]
@@ -67,10 +77,7 @@ def with_text_scores(encoder: Encoder, source: RowSource) -> tuple[Encoder, RowS
         scored = replace(scored, scorers=(*scored.scorers, scorer))
 
     scored = replace(scored, features=tuple(sorted(features, key=lambda feature: feature.term)))
-    unhelpful = [position for position in free if position not in learned]
-    if not learned and not unhelpful:
-        return encoder, source
-    return reencoded(without_terms(scored, unhelpful, UNHELPFUL), encoder, source)
+    return reencoded(scored, encoder, source)
 
 
 def _candidates(encoder: Encoder) -> list[int]:
