@@ -41,6 +41,11 @@ def first_days(table):
     return pd.to_datetime({"year": table["year"], "month": table.get("month", 1), "day": 1})
 
 
+def cigar_years(table):
+    table["state"] = table["state"].map("state {}".format)  # they are numbered
+    return first_days(pd.DataFrame({"year": 1900 + table["year"]}))
+
+
 def quarters(table):
     return pd.PeriodIndex(table["Quarter"].str.replace(" ", ""), freq="Q").to_timestamp()
 
@@ -68,14 +73,18 @@ TUNED_ON = {
     "txhousing": Source(
         "ggplot2", "median", first_days, YEAR, dropped=("year", "month", "date", "volume"), series="city"
     ),
-}
-NOT_TUNED_ON = {
     "a10": Source("fpp2", "value", spaced("1991-07", "MS"), YEAR, []),  # a steady trend
     "Produc": Source("plm", "emp", first_days, YEAR, ["state"], series="state"),  # a panel
     "aus_arrivals": Source("fpp3", "Arrivals", quarters, YEAR, ["Origin"], series="Origin"),  # a panel
     "EuStockMarkets": Source("datasets", "FTSE", spaced("1991-07", "B"), WEEK, []),  # a random walk
     "melsyd": Source("fpp2", "Economy.Class", spaced("1987-06-22", "7D"), WHOLE_WEEKS, []),  # level shifts
     "UKDriverDeaths": Source("datasets", "value", spaced("1969", "MS"), YEAR, []),  # a level shift, late
+}
+NOT_TUNED_ON = {
+    "auscafe": Source("fpp2", "value", spaced("1982-04", "MS"), YEAR, []),  # a steady trend
+    "Cigar": Source("plm", "sales", cigar_years, YEAR, ["state"], series="state"),  # a panel
+    "gold": Source("forecast", "value", spaced("1985", "B"), WEEK, []),  # a random walk
+    "elecequip": Source("fpp2", "value", spaced("1996", "MS"), YEAR, []),  # a level shift
 }
 TABLES = TUNED_ON | NOT_TUNED_ON
 

@@ -52,7 +52,7 @@ if TYPE_CHECKING:
 def compare(
     formula: str,
     data: Data,
-    folds: int = 10,
+    folds: int | None = None,
     groups: str | None = None,
     test: "Data | float | None" = None,
     *,
@@ -89,8 +89,8 @@ def compare(
     formula : str
         With one response. The linear model takes it as `lm` does.
     data : table or path
-    folds : int
-        Shuffled, or in time order blocks of the later half of the rows.
+    folds : int, optional
+        The default is 10 shuffled folds, or in time order 3 blocks of the later half of the rows.
     groups : str, optional
         A column whose rows are held out together, such as one patient's.
     test : table, path or float, optional

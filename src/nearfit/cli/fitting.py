@@ -145,7 +145,7 @@ def compare(
             metavar="NAME", help="rmse (default) or mae; for classes brier (default), log_loss, error or auc."
         ),
     ] = None,
-    folds: Annotated[int | None, Option(metavar="N", help="For cross-validation. Default: 10.")] = None,
+    folds: Annotated[int | None, Option(metavar="N", help="Default: 10, or 3 blocks in time.")] = None,
     test: Annotated[
         str | None,
         Option(metavar="FILE|SHARE", help="In place of folds: a test file, or a share of rows such as 0.2."),

@@ -5,6 +5,10 @@
 The root is how a noisy random walk drifts from where it was last seen. The power matters because a forecast
 that follows growth leaves the range of the calibration rows. It is 0 unless all targets are positive. Both b
 and p are the means of a few candidates, each weighed by how well it fits the errors within the blocks.
+
+Past the longest held-out horizon, the drift grows in proportion to the horizon, as a wrong slope makes it.
+And where a block's errors share their sign, the blocks are only a few independent trials. Intervals then
+widen as Student's do.
 """
 
 from itertools import product
@@ -21,6 +25,7 @@ _POWERS = (0, 0.5, 1)
 _INDEPENDENT_ERRORS = 100  # errors that are near in time are alike, so more rows are worth no more
 _NEAREST_HORIZON = 0.02  # of the longest: even the nearest held-out forecast was a step ahead
 _LOWEST_QUANTILE, _LOWEST_LEVEL = 0.25, 0.05  # of the predictions, and as a share of the mean target
+_STUDENT, _FEWEST_TRIALS = 2, 4  # with n independent trials, intervals are about 1 + 2/n times as wide
 _MOST_STRETCHES, _ROWS_OF_A_STRETCH = 16, 12
 
 
@@ -65,6 +70,11 @@ class ErrorGrowth:
         odds = np.exp(log_likelihoods - log_likelihoods.max(axis=0))
         odds /= odds.sum(axis=0)
 
+        signed = rows.targets - predictions
+        shared = np.array([(np.bincount(blocks, each) ** 2).sum() for each in signed.T])
+        design_effects = np.maximum(shared / ((signed**2).sum(axis=0) + 1e-300), 1)
+        self._allowances = 1 + _STUDENT / np.maximum(len(rows) / design_effects, _FEWEST_TRIALS)
+
         self._rates = np.expm1(np.log1p(candidates[:, 0]) @ odds)
         self._powers = candidates[:, 1] @ odds
         self.of_rows = self._factors(horizons, predictions, self._rates, self._powers)
@@ -78,7 +88,8 @@ class ErrorGrowth:
         horizons = np.full(len(predictions), self._usual_horizon)
         if times is not None:
             horizons = np.where(times > self._end, times - self._end, horizons)
-        return self._factors(horizons, predictions, self._rates, self._powers)
+        horizons = horizons * np.maximum(horizons / self._longest, 1)
+        return self._allowances * self._factors(horizons, predictions, self._rates, self._powers)
 
     def within_stretches(self, errors: Floats) -> Floats:
         """Divide the calibration rows' errors by their mean in each stretch of time.

@@ -49,6 +49,8 @@ from nearfit.validation.truth import Truth, kinds_to_read, read_truth, require_r
 PERIODS = 10  # errors that are close in time are alike, but the means of long periods are nearly independent
 MIN_UNITS = 6  # with fewer, even a model that wins on every one does so by chance over 5% of the time
 
+# Many short blocks would test only the nearest forecasts, which flatters every model.
+_FOLDS, _BLOCKS_IN_TIME = 10, 3
 _MIN_TRAINING = 2  # rows or groups, so that a model can leave one out when it tunes
 
 
@@ -160,7 +162,11 @@ def compared_models(
 
 
 def predict_held_out(
-    whole: ComparedModels, table: Table, folds: int, test: "Data | float | None", max_scored: int | None
+    whole: ComparedModels,
+    table: Table,
+    folds: int | None,
+    test: "Data | float | None",
+    max_scored: int | None,
 ) -> HeldOutPredictions:
     """Predict the rows of `table` in folds, or a share of them, or the rows of a `test` table."""
     if not (max_scored is None or (isinstance(max_scored, Integral) and max_scored > 0)):
@@ -300,6 +306,8 @@ def _test_weights(table: Table, name: str | None, rows: Ints) -> Floats:
 
 
 def _cross_validation(splitter: Splitter, folds: object, seed: int) -> list[Split]:
+    if folds is None:
+        folds = _BLOCKS_IN_TIME if len(splitter.cutoffs) else _FOLDS
     if not isinstance(folds, Integral) or int(folds) < 2:
         raise bad_value("folds", folds, "is not a number of folds. Choose a whole number, 2 or more.")
     return _checked(splitter, splitter.folds(int(folds), seed), "Use more folds")

@@ -170,8 +170,9 @@ CENTRING_ROWS = 10_000
 """The rows of a fold whose residuals are centred on 0."""
 MAP_WEIGHTS, MAP_PRIOR = (0, 0.3, 0.8, 2), (0.05, 0.1, 0.6, 0.25)
 """The weights that are tried for the map, against `Assembly.even_map_weight`, and their prior odds."""
-NEARNESS_PREMIUMS = (0, 0.005, 0.02, 0.022)
-"""Users who ask for few comparables want them near, so each weight is excused this share of its error."""
+NEARNESS_PREMIUMS = (0, 0.005, 0.02, 0.012)
+"""Users who ask for few comparables want them near, so each weight is excused this share of its error.
+The last is excused less, since rows that are merely near need large adjustments."""
 MAP_NEIGHBOURS = 6
 """The neighbour whose distances on the map and in the embedding set that even weight."""
 PRIOR_ROWS = 0.2
