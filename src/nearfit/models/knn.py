@@ -204,7 +204,9 @@ class NeighborModel:
 
     def familiar_distance(self) -> float:
         if self.reach is None:
-            self.reach = familiar_distance(self.source, self.method.transform)
+            is_forecast = self.is_automatic and self.calibrated().timing is not None
+            timeline = self.encoder.timeline if is_forecast else None
+            self.reach = familiar_distance(self.source, self.method.transform, timeline)
         return self.reach
 
     def probe_all(self, has_level: bool) -> None:

@@ -14,7 +14,7 @@ repeat the machine's size and age. Calibration then never met a row with new val
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -193,13 +193,18 @@ class Support:
         return np.lexsort((-self.pieces[:, 3], self.pieces[:, 0]))[self._starts[:-1]]
 
 
-def familiar_distance(source: RowSource, transform: Transform) -> float:
+def familiar_distance(source: RowSource, transform: Transform, timeline: int | None = None) -> float:
     """Return a margin beyond the distance within which 99% of rows have their third distinct neighbour.
 
     A query whose nearest training row is farther is unfamiliar, though no one column may be to blame.
     Under restrictions, both distances are to rows that qualify, and a row with few of those takes its last.
+    With the column of a `timeline`, the rows are first moved to the last time, as any forecast is.
     """
-    nearest = partial(_nearest_distinct, transform, source.sample(_DISTANCE_ROWS))
+    sample = source.sample(_DISTANCE_ROWS)
+    if timeline is not None:
+        sample = replace(sample, matrix=sample.matrix.copy())
+        sample.matrix[:, timeline] = source.extremes[1, timeline]
+    nearest = partial(_nearest_distinct, transform, sample)
     distances, _ = source.fold(
         lambda rows: nearest(rows.matrix), lambda parts: nearest(np.vstack([part[1] for part in parts]))
     )

@@ -272,14 +272,22 @@ class Stacker:
             return self._loss(tried, tallies_by_mix[key])
 
         penalty = config.MIX_PENALTY * self._design_effect
-        self._class_settings = _minimised(loss, self._class_settings, penalty, bound=2)
+        # A member whose part in the mix were negative would adjust the wrong way.
+        lowest = np.array([-0.5, -default.mix[-1].max(initial=0), -2, -2])
+        self._class_settings = _minimised(loss, self._class_settings, penalty, lowest, 2)
         self.head = head(self._class_settings)
 
 
-def _minimised(loss: Callable[[Floats], float], start: Floats, penalty: float, bound: float = 6) -> Floats:
-    """Return the x within ±`bound` that roughly minimises `loss(x) + penalty × ‖x‖²`."""
+def _minimised(
+    loss: Callable[[Floats], float],
+    start: Floats,
+    penalty: float,
+    lowest: Floats | float = -6,
+    highest: float = 6,
+) -> Floats:
+    """Return the x within the bounds that roughly minimises `loss(x) + penalty × ‖x‖²`."""
     options = {"maxiter": 8, "ftol": 1e-7, "gtol": 0.1, "eps": 1e-5}
-    bounds = [(-bound, bound)] * len(start)
+    bounds = [(low, highest) for low in np.broadcast_to(lowest, start.shape)]
     return minimize(
         lambda x: loss(x) + penalty * x @ x, start, method="L-BFGS-B", bounds=bounds, options=options
     ).x
