@@ -31,7 +31,7 @@ _PENALTIES = np.array([1.0, 2, 4, 8, 16, 32, 64])
 _MOST_TERMS, _MOST_WEIGHTS = 2**18, 2**22  # of one column; the second counts terms × scores
 _FEWEST_ROWS_OF_A_TERM = 2  # a term of one row cannot be checked on another
 _WORD_WEIGHT = 2.0  # words and pairs are far fewer than runs of characters, and say about as much
-_KNOTS, _NUMBER_SIZE, _LEVEL_SIZE = 6, 2.0, 0.7  # of the other columns; a larger one is penalised less
+_KNOTS, _NUMBER_SIZE, _LEVEL_SIZE = 6, 1.0, 1.1  # of the other columns; a larger one is penalised less
 _FULL_SIZE_NUMBERS, _MOST_NUMBERS = 16, 100
 _LEAST_EVIDENCE = 8.0  # in χ², which for held-out scores is about twice too large by chance
 
