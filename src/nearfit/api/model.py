@@ -155,7 +155,7 @@ class KNNModel(Explainer):
         table = self._table(new)
         undoing = answers.inverses(self.core, scale)
         with working(self.n_jobs, progress):
-            limits = core.intervals(core.forecast(table), level)
+            limits = core.intervals(core.predicted_rows(table), level)
         return _per_target(answers.rescaled(limits, undoing))
 
     @lazy_on_dask
@@ -192,8 +192,8 @@ class KNNModel(Explainer):
         self._require("regression", "predict_quantiles")
         probabilities = answers.read_probabilities(quantiles)
         with working(self.n_jobs, progress):
-            forecast = self.core.forecast(self._table(new))
-            return _per_target(answers.quantiles(self.core, forecast, probabilities, scale))
+            new_rows = self.core.predicted_rows(self._table(new))
+            return _per_target(answers.quantiles(self.core, new_rows, probabilities, scale))
 
     @lazy_on_dask
     def predict_set(
@@ -220,7 +220,7 @@ class KNNModel(Explainer):
         self._require("classification", "predict_set")
         table = self._table(new)
         with working(self.n_jobs, progress):
-            return self.core.sets(self.core.forecast(table), level, by_class)
+            return self.core.sets(self.core.predicted_rows(table), level, by_class)
 
     @lazy_on_dask
     def predict_table(
@@ -285,7 +285,7 @@ class KNNModel(Explainer):
         """
         table = self._table(new)
         with working(self.n_jobs):
-            return self.core.why_unfamiliar(self.core.forecast(table))
+            return self.core.why_unfamiliar(self.core.predicted_rows(table))
 
     def add(self, rows: Data) -> "KNNModel":
         """Give a new model that has these training rows too, with the same k, scales and all else it learned.

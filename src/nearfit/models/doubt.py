@@ -21,9 +21,10 @@ import numpy as np
 from nearfit.arrays import Floats, Ints
 from nearfit.data.dataset import evenly
 from nearfit.data.encoder import Encoder
+from nearfit.data.restrictions import BLANK
 from nearfit.data.source import RowSource
 from nearfit.models.conformal import Calibration, conformal_rank, true_class_scores
-from nearfit.models.support import CLUSTER, Doubt
+from nearfit.models.support import CLUSTER, UNMATCHED, Doubt
 from nearfit.neighbors.index import NeighborIndex
 from nearfit.neighbors.method import Method
 from nearfit.neighbors.metrics import Euclidean
@@ -102,6 +103,10 @@ class Probes:
 
     def _changed(self, cause: int) -> list[Floats]:
         """Return one or more versions of the probes, whose mean prediction gives the shift."""
+        if cause == UNMATCHED:
+            matrix = self._rows.matrix.copy()
+            matrix[:, self._encoder.keys] = BLANK
+            return [matrix]
         return self._in_other_clusters() if cause == CLUSTER else [self._without(cause)]
 
     def _without(self, feature: int) -> Floats:

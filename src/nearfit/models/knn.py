@@ -17,7 +17,7 @@ from nearfit.errors import NearfitError, bad_value, typed
 from nearfit.models.conformal import Calibration, calibrate, sets_within
 from nearfit.models.decisions import USUAL, Policy, settle
 from nearfit.models.doubt import Probes
-from nearfit.models.support import CLUSTER, Doubt, Support, familiar_distance
+from nearfit.models.support import CLUSTER, UNMATCHED, Doubt, Support, familiar_distance
 from nearfit.models.tuning import KCurve
 from nearfit.neighbors.index import NeighborIndex
 from nearfit.neighbors.method import Method, Predictions
@@ -31,7 +31,7 @@ _QUANTILE_LEVEL = 0.8  # of the interval by whose widening quantiles are widened
 _CLUSTER_LEVEL, _CLUSTER_WIDENING = 0.8, 1.5  # a new cluster is unfamiliar if it widens that limit so much
 
 
-class Forecast(NamedTuple):
+class PredictedRows(NamedTuple):
     """Some new rows with their predictions, from which intervals, sets and flags all follow."""
 
     table: Table
@@ -94,10 +94,10 @@ class NeighborModel:
     def predict_encoded(self, queries: Floats) -> Predictions:
         return self._settled(self.method.predict(self.source, queries))
 
-    def forecast(self, table: Table) -> Forecast:
+    def predicted_rows(self, table: Table) -> PredictedRows:
         queries = self.encode(table)
         found = self.predict_encoded(queries)
-        return Forecast(table, queries, found.values, found.nearest, found.is_unmatched)
+        return PredictedRows(table, queries, found.values, found.nearest, found.is_unmatched)
 
     def predict_left_out(self) -> Floats:
         """Predict each training row from the rows that are not itself, its copies or in its group."""
@@ -134,32 +134,32 @@ class NeighborModel:
 
     # Intervals, sets and unfamiliar rows.
 
-    def intervals(self, forecast: Forecast, level: float) -> Floats:
+    def intervals(self, new_rows: PredictedRows, level: float) -> Floats:
         """Return (row, target, lower or upper). No interval reaches below 0 unless a training target does."""
-        predictions = forecast.values
-        margins = self.calibrated().margins(forecast.queries, predictions, self._times(forecast), level)
-        self._widen(margins, forecast, level)
+        predictions = new_rows.values
+        margins = self.calibrated().margins(new_rows.queries, predictions, self._times(new_rows), level)
+        self._widen(margins, new_rows, level)
         return self._floored(predictions, np.stack([-margins, margins], axis=-1))
 
-    def quantiles(self, forecast: Forecast, probabilities: Sequence[float]) -> Floats:
+    def quantiles(self, new_rows: PredictedRows, probabilities: Sequence[float]) -> Floats:
         """Return the quantiles of each row's target, as (row, target, probability)."""
-        calibration, predictions = self.calibrated(), forecast.values
-        offsets = calibration.offsets(forecast.queries, predictions, self._times(forecast), probabilities)
+        calibration, predictions = self.calibrated(), new_rows.values
+        offsets = calibration.offsets(new_rows.queries, predictions, self._times(new_rows), probabilities)
         # Where an interval is widened, the quantiles move out too, as those of a normal distribution would.
         level = min(_QUANTILE_LEVEL, len(calibration.rows) / (len(calibration.rows) + 1))
         usual = calibration.margins(
-            forecast.queries, predictions, self._times(forecast), level, allows_for_time=False
+            new_rows.queries, predictions, self._times(new_rows), level, allows_for_time=False
         )
-        widened = calibration.margins(forecast.queries, predictions, self._times(forecast), level)
-        self._widen(widened, forecast, level)
+        widened = calibration.margins(new_rows.queries, predictions, self._times(new_rows), level)
+        self._widen(widened, new_rows, level)
         normal = NormalDist()
         steps = np.array([normal.inv_cdf(p) for p in probabilities]) / normal.inv_cdf((1 + level) / 2)
         return self._floored(predictions, offsets + (widened - usual)[..., None] * steps)
 
-    def _times(self, forecast: Forecast) -> Floats | None:
+    def _times(self, new_rows: PredictedRows) -> Floats | None:
         """Return the new rows' times, if the model has a timeline and the rows must bring it."""
         name = self.encoder.response.time_column
-        return read_times(forecast.table, name) if name is not None and name in self.encoder.sources else None
+        return read_times(new_rows.table, name) if name is not None and name in self.encoder.sources else None
 
     def _floored(self, predictions: Floats, offsets: Floats) -> Floats:
         """Add (row, target, any) offsets to the predictions, but stay above 0 if all training targets do."""
@@ -168,21 +168,21 @@ class NeighborModel:
         floor = np.where(self.lowest_targets >= 0, np.minimum(predictions, 0), -np.inf)
         return np.maximum(predictions[..., None] + offsets, floor[..., None])
 
-    def sets(self, forecast: Forecast, level: float, by_class: bool | None = None) -> Bools:
+    def sets(self, new_rows: PredictedRows, level: float, by_class: bool | None = None) -> Bools:
         """Return which classes are in each row's set."""
         order = self.encoder.response.order
         by_class = self.sets_by_class if by_class is None else by_class
-        highest = self.calibrated().highest_scores(forecast.values, order, level, by_class)
-        self._widen(highest, forecast, level)
-        return sets_within(forecast.values, order, highest)
+        highest = self.calibrated().highest_scores(new_rows.values, order, level, by_class)
+        self._widen(highest, new_rows, level)
+        return sets_within(new_rows.values, order, highest)
 
-    def why_unfamiliar(self, forecast: Forecast) -> np.ndarray:
+    def why_unfamiliar(self, new_rows: PredictedRows) -> np.ndarray:
         """Return for each unfamiliar row a phrase that names what it is farthest in, and else None."""
-        reasons = np.where(self._is_far(forecast), TOO_FAR, None)  # type: ignore[call-overload]
+        reasons = np.where(self._is_far(new_rows), TOO_FAR, None)  # type: ignore[call-overload]
         farthest = np.full(len(reasons), -1.0)
         # With a radius, the user has said how far a value may be.
         by_value = self.method.reach.radius is None
-        doubts = self.supported().doubts(self.encoder, forecast.table, forecast.queries, by_value)
+        doubts = self.supported().doubts(self.encoder, new_rows.table, new_rows.queries, by_value)
         for doubt in sorted(doubts, key=lambda doubt: doubt.reason):
             if doubt.reason and (doubt.cause != CLUSTER or self._clusters_matter()):
                 # Any one column is more to blame than a new cluster, which it may well be the cause of.
@@ -191,7 +191,7 @@ class NeighborModel:
                 reasons[doubt.queries[is_farthest]] = doubt.reason
                 farthest[doubt.queries[is_farthest]] = distances[is_farthest]
         wanted = ", and ".join(map(str, self.encoder.restrictions))
-        reasons[forecast.is_unmatched] = f"no training row has {wanted}"
+        reasons[new_rows.is_unmatched] = f"no training row has {wanted}"
         return reasons
 
     def calibrated(self) -> Calibration:
@@ -212,8 +212,10 @@ class NeighborModel:
     def probe_all(self, has_level: bool) -> None:
         """Find now the shifts that a later question may need, for a copy that will not have all the rows."""
         if not self.encoder.sparse_width:
-            features = range(len(self.encoder.features)) if has_level else ()
-            self._probed([*features, *([CLUSTER] if len(self._cluster_columns) else [])])
+            causes = [*range(len(self.encoder.features))] if has_level else []
+            causes += [UNMATCHED] if has_level and self.encoder.restrictions else []
+            causes += [CLUSTER] if len(self._cluster_columns) else []
+            self._probed(causes)
 
     @property
     def _cluster_columns(self) -> Ints:
@@ -226,9 +228,11 @@ class NeighborModel:
         self.probes.find_shifts(causes, lambda: self.splitter.screening.inliers)
         return self.probes
 
-    def _widen(self, limits: Floats, forecast: Forecast, level: float) -> None:
+    def _widen(self, limits: Floats, new_rows: PredictedRows, level: float) -> None:
         """Raise the margins, or the highest scores of a set, of the rows beyond the support, in place."""
-        doubts = self.supported().doubts(self.encoder, forecast.table, forecast.queries)
+        doubts = self.supported().doubts(self.encoder, new_rows.table, new_rows.queries)
+        if len(unmatched := np.flatnonzero(new_rows.is_unmatched)):
+            doubts.append(Doubt(UNMATCHED, unmatched, np.ones(len(unmatched)), ""))
         if not doubts:
             return
         rows, shifted, usual = self._probed([doubt.cause for doubt in doubts]).limits(doubts, level)
@@ -238,9 +242,9 @@ class NeighborModel:
         else:  # by roots, since the squares could overflow
             limits[rows] = np.hypot(limits[rows], np.sqrt(excess) * np.sqrt(shifted + usual))
 
-    def _is_far(self, forecast: Forecast) -> Bools:
+    def _is_far(self, new_rows: PredictedRows) -> Bools:
         radius = self.method.reach.radius
-        return forecast.nearest > (self.familiar_distance() if radius is None else radius * RADIUS_SLACK)
+        return new_rows.nearest > (self.familiar_distance() if radius is None else radius * RADIUS_SLACK)
 
     def _clusters_matter(self) -> bool:
         """Return whether a row of a new cluster is much harder to predict than the calibration rows were."""

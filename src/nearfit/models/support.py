@@ -8,6 +8,7 @@ as unknown. `doubt.py` turns the distances into wider intervals and sets.
     a number outside the training range        the excess, in standard deviations of its column
     a number in a far piece with few rows      up to 3, and fading likewise (see `data/pieces.py`)
     a new cluster                              √2
+    no row that meets the restrictions         1
 
 A table has *clusters* if its rows repeat their values in some columns, as 40 readings of each of 100 machines
 repeat the machine's size and age. Calibration then never met a row with new values there.
@@ -33,7 +34,7 @@ from nearfit.neighbors.transform import Transform
 from nearfit.search.duplicates import find_copies, mixed
 from nearfit.tables.table import Table
 
-CLUSTER = -1  # in place of a feature, as the cause of a doubt
+CLUSTER, UNMATCHED = -1, -2  # in place of a feature, as the cause of a doubt
 FARTHEST = 1e6  # no distance is greater, so that intervals stay finite
 
 _SAMPLED_ROWS, _SAMPLED_CELLS, _FEWEST_SAMPLED = 20_000, 2**22, 2000
@@ -49,7 +50,7 @@ _DISTANCE_ROWS, _NEIGHBOUR, _DISTANCE_MARGIN = 2000, 3, 1.25  # see `familiar_di
 class Doubt(NamedTuple):
     """One way in which some queries lie beyond the support."""
 
-    cause: int  # a feature, or CLUSTER
+    cause: int  # a feature, CLUSTER or UNMATCHED
     queries: Ints
     distances: Floats
     reason: str  # for users, or empty if it is too slight to make the queries unfamiliar

@@ -12,7 +12,7 @@ from nearfit.data.encoder import term_label
 from nearfit.errors import bad_value
 from nearfit.formula.variable import Inverse
 from nearfit.models.decisions import Policy, class_position
-from nearfit.models.knn import Forecast, NeighborModel
+from nearfit.models.knn import NeighborModel, PredictedRows
 from nearfit.models.reasons import Background
 from nearfit.neighbors.comparables import Comparables, comparables
 from nearfit.presentation.cells import cell_texts
@@ -34,15 +34,15 @@ class Predictions(NamedTuple):
 
 
 def predictions(
-    model: NeighborModel, forecast: Forecast, level: float | None, by_class: bool | None = None
+    model: NeighborModel, new_rows: PredictedRows, level: float | None, by_class: bool | None = None
 ) -> Predictions:
     """Gather the predictions, with their intervals or sets if there is a `level`."""
     limits = in_set = None
     if level is not None and model.classes:
-        in_set = model.sets(forecast, level, by_class)
+        in_set = model.sets(new_rows, level, by_class)
     elif level is not None:
-        limits = model.intervals(forecast, level)
-    return Predictions(forecast.values, limits, in_set, model.why_unfamiliar(forecast))
+        limits = model.intervals(new_rows, level)
+    return Predictions(new_rows.values, limits, in_set, model.why_unfamiliar(new_rows))
 
 
 def names_by_target(model: NeighborModel, stem: str) -> list[str]:
@@ -72,12 +72,14 @@ def read_probabilities(given: Any) -> list[float]:
     return [float(each) for each in listed]
 
 
-def quantiles(model: NeighborModel, forecast: Forecast, probabilities: Sequence[float], scale: str) -> Floats:
+def quantiles(
+    model: NeighborModel, new_rows: PredictedRows, probabilities: Sequence[float], scale: str
+) -> Floats:
     """Return (row, target, probability), on the `scale` that the user asked for."""
-    values = model.quantiles(forecast, probabilities)
+    values = model.quantiles(new_rows, probabilities)
     for target, inverse in enumerate(inverses(model, scale)):
         if inverse and inverse.divisor < 0:  # a logarithm to a base below 1 turns the order round
-            values[:, target] = model.quantiles(forecast, [1 - each for each in probabilities])[:, target]
+            values[:, target] = model.quantiles(new_rows, [1 - each for each in probabilities])[:, target]
         if inverse:
             values[:, target] = inverse(values[:, target])
     return values
@@ -102,8 +104,8 @@ class Wanted(NamedTuple):
 def prediction_columns(model: NeighborModel, table: Table, wanted: Wanted) -> tuple[Columns, np.ndarray]:
     """Return the columns of `predict_table`, and why each row is unfamiliar."""
     undoing = inverses(model, wanted.scale)
-    forecast = model.forecast(table)
-    values, limits, in_set, why_unfamiliar = predictions(model, forecast, wanted.level, wanted.by_class)
+    new_rows = model.predicted_rows(table)
+    values, limits, in_set, why_unfamiliar = predictions(model, new_rows, wanted.level, wanted.by_class)
     columns = Columns()
     if model.classes:
         names = [level_text(label) for label in model.classes]
@@ -120,7 +122,7 @@ def prediction_columns(model: NeighborModel, table: Table, wanted: Wanted) -> tu
             columns |= zip(names_by_target(model, "lower"), lower)
             columns |= zip(names_by_target(model, "upper"), upper)
         if wanted.probabilities:
-            found = quantiles(model, forecast, wanted.probabilities, wanted.scale)
+            found = quantiles(model, new_rows, wanted.probabilities, wanted.scale)
             columns |= zip(quantile_names(model, wanted.probabilities), np.hstack([*found.swapaxes(0, 1)]).T)
     return columns | {"unfamiliar": why_unfamiliar.astype(bool)}, why_unfamiliar
 

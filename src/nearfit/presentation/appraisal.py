@@ -120,21 +120,21 @@ def appraisals(
     subject = table.take(slice(row, row + 1))
     date = _date_column(model)
     with rows_counted_from(row):
-        forecast = model.forecast(subject)
-        predicted = answers.predictions(model, forecast, question.level)
+        new_rows = model.predicted_rows(subject)
+        predicted = answers.predictions(model, new_rows, question.level)
         labels = _class_to_explain(model, predicted.values, question)
-        found = comparables(model.method, model.source, forecast.queries, predicted.values, labels, None)
+        found = comparables(model.method, model.source, new_rows.queries, predicted.values, labels, None)
         own, theirs = _values(model, subject, found.rows, date)
     asked = answers.outputs_to_explain(predicted.values, labels)
-    reasons = background.reasons(model, forecast.queries, predicted.values, asked)
+    reasons = background.reasons(model, new_rows.queries, predicted.values, asked)
 
-    location = _location(model, forecast.queries, found.rows.matrix, own, theirs)
+    location = _location(model, new_rows.queries, found.rows.matrix, own, theirs)
     place = location.columns if location else ()
     terms = [source_columns([term]) for term in model.encoder.terms]
     adjustments = _by_columns(terms, list(answers.adjustments_by_term(model, found).values()), place)
     effects = _by_columns([factor.sources for factor in background.factors], reasons.effects[0].T, place)
     others = answers.other_adjustments(model, found)
-    marks = _identical(model, forecast.queries, found, date) | _later(own, theirs, date)
+    marks = _identical(model, new_rows.queries, found, date) | _later(own, theirs, date)
     by_target = (
         _estimates(model, predicted)
         if labels is None
@@ -146,7 +146,7 @@ def appraisals(
             subject=own,
             answer=answer,
             why_unfamiliar=predicted.why_unfamiliar[0],
-            is_unmatched=bool(forecast.is_unmatched[0]),
+            is_unmatched=bool(new_rows.is_unmatched[0]),
             average=reasons.averages[0, target],
             effects={columns: values[target] for columns, values in effects.items()},
             date=date,

@@ -12,7 +12,7 @@ from nearfit.arrays import Bools, Floats, Ints
 from nearfit.errors import require
 from nearfit.models.automatic.model import AutomaticModel
 from nearfit.models.conformal import Calibration, calibrate
-from nearfit.models.knn import TOO_FAR, Forecast, NeighborModel
+from nearfit.models.knn import TOO_FAR, NeighborModel, PredictedRows
 from nearfit.models.support import Doubt
 from nearfit.tables.table import Table
 
@@ -51,9 +51,9 @@ class EarlierModel(NeighborModel):
         )
         return self.calibration
 
-    def why_unfamiliar(self, forecast: Forecast) -> np.ndarray:
-        is_unknown, is_missing = self._unknown_cells(forecast.table)
-        is_far = self._is_far(forecast) | self._is_beyond_knots(forecast.queries) | is_missing.all(axis=1)
+    def why_unfamiliar(self, new_rows: PredictedRows) -> np.ndarray:
+        is_unknown, is_missing = self._unknown_cells(new_rows.table)
+        is_far = self._is_far(new_rows) | self._is_beyond_knots(new_rows.queries) | is_missing.all(axis=1)
         reasons = np.where(is_far, TOO_FAR, None)  # type: ignore[call-overload]
         for i in np.flatnonzero(is_unknown.any(axis=0)):
             reasons[is_unknown[:, i]] = f"{self.encoder.features[i].label} has a value that training lacked"
@@ -63,9 +63,9 @@ class EarlierModel(NeighborModel):
     def _cluster_columns(self) -> Ints:
         return np.empty(0, np.int64)
 
-    def _widen(self, limits: Floats, forecast: Forecast, level: float) -> None:
+    def _widen(self, limits: Floats, new_rows: PredictedRows, level: float) -> None:
         encoder = self.encoder
-        is_unknown, is_missing = self._unknown_cells(forecast.table)
+        is_unknown, is_missing = self._unknown_cells(new_rows.table)
         if is_missing.any():
             is_rare = encoder.is_missing(self.calibrated().rows.matrix).mean(axis=0) < _RARELY_MISSING
             is_unknown |= (

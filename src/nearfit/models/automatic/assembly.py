@@ -89,14 +89,21 @@ class Assembly:
         axis_weights[-1] *= config.PLAIN_AXES_DISCOUNT
         embedding = replace(self.embedding(trainers, fits[-1], axis_weights), map=on_map)
 
-        # Stacking may give a member a negative weight, so a signed column has one curve, which all share.
-        basis, weights = self.binning.basis, _additive_weights(trainers)
-        is_signed = self.learning.directions[basis.owners] != 0
-        curves = fits[-1].additive.effects[is_signed] * (weights @ mix > 0)
-        embedding.ensemble.table[is_signed, :, HIDDEN + embedding.width :] = (
-            curves[:, None] * weights[:, None]
-        )
+        self._share_signed_curves(embedding, fits[-1].additive, _additive_weights(trainers), mix)
         return AutomaticModel(embedding, self.k, shares, replace(stacker.head, mix=mix))
+
+    def _share_signed_curves(
+        self, embedding: Embedding, additive: Additive, weights: Floats, mix: Floats
+    ) -> None:
+        """Give every member the same curve for each signed column, times its additive weight, in place.
+
+        Each fold's curve is monotone, but the mix may have negative parts, and their sum need not be.
+        """
+        is_signed = self.learning.directions[self.binning.basis.owners] != 0
+        curves = additive.effects[is_signed]
+        curves[:, weights @ mix <= 0] = 0  # or else the mix as a whole would turn them the wrong way
+        first_estimate = HIDDEN + embedding.width
+        embedding.ensemble.table[is_signed, :, first_estimate:] = curves[:, None] * weights[:, None]
 
     def in_users_terms(self, model: AutomaticModel, sample: Dataset) -> AutomaticModel:
         """Give the model back the targets' units, or the user's order of the classes."""

@@ -102,7 +102,9 @@ class Style(NamedTuple):
     n_ramps: int
     ramp_size: float
     bump_size: float  # of an input for each knot, in a long table, which can follow a map or a calendar
-    has_l1_gates: bool  # each input has a gate of its own, which is pulled towards 0; it sees jumps too
+    # Each input has a gate of its own, which is pulled towards 0. Such a network is also told of jumps, and
+    # for classes it learns from its neighbours' votes alone, where the other style learns estimates too.
+    has_l1_gates: bool
 
 
 FINE = Style(n_ramps=32, ramp_size=1.0, bump_size=0.0, has_l1_gates=True)
@@ -178,7 +180,7 @@ MAP_NEIGHBOURS = 6
 PRIOR_ROWS = 0.2
 """This over the number of rows is the share of each probability that is left to the classes' rates."""
 FITTED_ON_HELD_OUT = 3
-"""About how many free numbers stacking and stopping fit to the held-out rows. Calibration allows for them."""
+"""About how many free numbers stacking and stopping fit to the held-out rows. Intervals allow for them."""
 
 # Prediction.
 

@@ -8,8 +8,12 @@
    members (`stacking.py`).
 5. Join the networks of all the folds, and an additive model of all the rows (`assembly.py`).
 
-The held-out predictions of step 4 also calibrate the intervals. Those rows have taken no part in steps 2 and
-3, except to say when training stops.
+Steps 2 and 3 are also taken for all the rows, as one more fold that holds none out. It gives the model its
+additive part, and in time order also some networks.
+
+The held-out predictions of step 4 also calibrate the intervals. Those rows' targets have said when training
+stops, and the bins that the folds share have a knot at every fold's jumps. But a fold's steps, columns,
+curves and weights come from its own rows alone.
 """
 
 from collections.abc import Sequence
@@ -35,7 +39,7 @@ from nearfit.models.automatic.network import Map
 from nearfit.models.automatic.rows import Fold, LearningRows, folds_of
 from nearfit.models.automatic.selection import Selection, select
 from nearfit.models.automatic.signs import directions_of
-from nearfit.models.automatic.stacking import Head, Stacker, Trial
+from nearfit.models.automatic.stacking import AnyHead, FoldModel, Stacker
 from nearfit.models.automatic.trainer import Trainer, output_count, vote_smoothing
 from nearfit.models.automatic.training import train
 from nearfit.models.conformal import Calibration
@@ -141,7 +145,7 @@ def _train_networks(learning: LearningRows, binning: Binning, fits: Sequence[Fol
     train(by_style, n_rows, len(binning.basis.columns))
 
 
-def _default_head(learning: LearningRows, trainers: Sequence[Trainer], splitter: Splitter) -> Head:
+def _default_head(learning: LearningRows, trainers: Sequence[Trainer], splitter: Splitter) -> AnyHead:
     """Give the styles that have estimates equal parts. Where none has, the additive model has it all."""
     by_style = np.array([trainer.has_estimates for trainer in trainers] + [False]) / max(len(trainers), 1)
     if not by_style.any():
@@ -158,27 +162,28 @@ def _default_head(learning: LearningRows, trainers: Sequence[Trainer], splitter:
 
 
 def _stack(
-    assembly: Assembly, fits: Sequence[FoldFit], head: Head, place: Place | None, prefers_near: bool
+    assembly: Assembly, fits: Sequence[FoldFit], head: AnyHead, place: Place | None, prefers_near: bool
 ) -> tuple[Stacker, Map | None]:
     """Predict each fold's held-out rows by that fold's members alone, and choose from their errors."""
     learning = assembly.learning
     every_share = np.ones((len(head.mix), len(INVERSE_TEMPERATURES)))
+    # These are about the weights that `Assembly.joined` will give, once the shares are known.
     axis_weights = np.array([1.0] * len(fits[0].trainers) + [config.PLAIN_AXES_DISCOUNT**2]) / 2
 
-    def trial_of(fit: FoldFit) -> Trial:
+    def model_of(fit: FoldFit) -> FoldModel:
         embedding = assembly.embedding(fit.trainers, fit, axis_weights)
-        return Trial(AutomaticModel(embedding, assembly.k, every_share, head), learning, fit.fold)
+        return FoldModel(AutomaticModel(embedding, assembly.k, every_share, head), learning, fit.fold)
 
-    trials = each(trial_of, [fit for fit in fits if len(fit.fold.scored)])
+    models = each(model_of, [fit for fit in fits if len(fit.fold.scored)])
     scored = np.concatenate([fit.fold.scored for fit in fits])
     are_grouped = learning.rows.groups is not None or learning.rows.times is not None
     groups = learning.groups[scored] if are_grouped else None
 
     def stacker_with(on_map: Map | None) -> Stacker:
-        return Stacker(each(lambda trial: trial.held_out(on_map), trials), head, groups)
+        return Stacker(each(lambda model: model.held_out(on_map), models), head, groups)
 
     on_map = None
-    if place is not None and (even := assembly.even_map_weight(trials[-1].model.transform, place)):
+    if place is not None and (even := assembly.even_map_weight(models[-1].model.transform, place)):
         # The mean of some weights, each by its likelihood, so that one row more or less moves it little.
         weights = even * np.array(config.MAP_WEIGHTS)
         stackers = [stacker_with(Map(place, weight)) for weight in weights]
@@ -209,7 +214,7 @@ def _calibration(
     limits = []
     for fit in fits:
         known, trend = targets[fit.fold.learned], fit.additive.trend
-        limits.append(np.array([known.min(axis=0), known.max(axis=0)]) + (trend.reach() if trend else 0))
+        limits.append(np.array([known.min(axis=0), known.max(axis=0)]) + (trend.headroom() if trend else 0))
     low, high = np.repeat(limits, [len(fit.fold.scored) for fit in fits], axis=0).swapaxes(0, 1)
     errors = (predictions + stacker.offsets).clip(low, high) - targets[scored]
     # A few numbers were fitted to these very errors, which makes them a little too small.

@@ -132,7 +132,7 @@ class AutomaticModel(Method):
         if isinstance(self.head, NumberHead) and self.transform.trend:
             # Growth may take a prediction out of the range, but not below 0 if no target is.
             floor = np.where(limits[0] >= 0, 0, -np.inf)
-            limits = np.maximum(limits + self.head.target_scales * self.transform.trend.reach(), floor)
+            limits = np.maximum(limits + self.head.target_scales * self.transform.trend.headroom(), floor)
         inliers = screening.target_range if screening.has_outliers else None
         return replace(self, k=k, limits=limits, inliers=inliers)
 

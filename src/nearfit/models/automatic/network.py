@@ -6,9 +6,9 @@ Each member of the ensemble is a network with one hidden layer and a skip connec
     outputs = hinge(a) @ outer + s              with hinge(a) = (a + √(a² + SOFTNESS)) / 2
 
 A member's outputs are its embedding of the row, followed by its estimates of the targets, or of the classes'
-log-odds. The last member is plain: it has no hidden units, its embedding is the standardised columns, and
-its estimates are the additive model's. The search runs on the principal axes of all the embeddings together,
-and where the table has a place, on the map too.
+log-odds. The last member is plain: it has no hidden units, its embedding is the principal axes of the
+standardised columns, and its estimates are the additive model's. The search runs on the principal axes of all
+the embeddings together, and where the table has a place, on the map too.
 """
 
 from collections.abc import Sequence

@@ -16,6 +16,8 @@ from nearfit.data.encoder import Encoder, evaluate_term, source_columns
 from nearfit.errors import NearfitError, suggest, typed
 from nearfit.tables.columns import Numbers
 
+_CYCLES = ("hour(", "weekday(", "month(")  # have adjustments of their own, which a date's sign does not bind
+
 
 def directions_of(signs: Sequence[tuple[str, int]], encoder: Encoder, sample: Dataset) -> Ints:
     """Return for each column of the matrix whether the estimate must rise (1) or fall (−1) with it, or 0.
@@ -39,6 +41,8 @@ def directions_of(signs: Sequence[tuple[str, int]], encoder: Encoder, sample: Da
             known = source_columns([encoder.terms[term] for term in encoder.terms_of_columns[predictors]])
             raise _refusal(name, f"which is no predictor. {suggest(name, known)}")
         for j, feature in columns:
+            if feature.label.startswith(_CYCLES) and feature.label != name:
+                continue
             if feature.is_coded or feature.kind == "vector":
                 raise _refusal(name, "which is not a number, and so has no direction. Leave its sign out.")
             if j < len(encoder.numbers):  # and not its flag

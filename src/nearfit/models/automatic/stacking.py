@@ -26,7 +26,7 @@ from nearfit.models.automatic.rows import Fold, LearningRows
 from nearfit.neighbors.index import NeighborIndex
 from nearfit.neighbors.neighborhood import Neighborhood
 
-Head = NumberHead | ClassHead
+AnyHead = NumberHead | ClassHead
 _ALTERNATIONS = 3
 
 
@@ -45,7 +45,7 @@ class HeldOut(NamedTuple):
     weights: list[scipy.sparse.csr_array]  # (row, voter), for each style and temperature
 
 
-class Trial:
+class FoldModel:
     """One fold's members as a model, with the rows to predict and the rows that may be their comparables."""
 
     def __init__(self, model: AutomaticModel, learning: LearningRows, fold: Fold) -> None:
@@ -108,7 +108,7 @@ class Trial:
 class Stacker:
     """The choice of `shares` and `head`. The styles are the trained ones, and then the plain member."""
 
-    def __init__(self, parts: Sequence[HeldOut], default: Head, groups: Ints | None) -> None:
+    def __init__(self, parts: Sequence[HeldOut], default: AnyHead, groups: Ints | None) -> None:
         self._scored = Dataset.joined([part.scored for part in parts])
         self._voters = Dataset.joined([part.voters for part in parts])
         self.offsets = np.concatenate([part.offsets for part in parts])
@@ -166,7 +166,7 @@ class Stacker:
         mixed.data = sum(share * matrix.data for share, matrix in zip(self.shares.flat, self._weights))
         return mixed
 
-    def _tallies(self, head: Head, weights: scipy.sparse.csr_array) -> Floats:
+    def _tallies(self, head: AnyHead, weights: scipy.sparse.csr_array) -> Floats:
         """Return the comparables' observed and then expected values, side by side."""
         voters = self._voters
         if voters.n_classes:
@@ -176,11 +176,11 @@ class Stacker:
             observed = weights @ voters.targets
         return np.hstack([observed, weights @ head.tallied(head.estimates(self._voter_estimates))])
 
-    def _predicted(self, head: Head, member_estimates: Floats, tallies: Floats) -> Floats:
+    def _predicted(self, head: AnyHead, member_estimates: Floats, tallies: Floats) -> Floats:
         observed, expected = np.hsplit(tallies, [self._scored.n_outputs])
         return head.predict(head.estimates(member_estimates), observed, expected)
 
-    def _loss(self, head: Head, tallies: Floats) -> float:
+    def _loss(self, head: AnyHead, tallies: Floats) -> float:
         """Return minus the log-likelihood of the judged rows."""
         judged, rows = self._judged, self._scored
         predicted = self._predicted(head, self._estimates[judged], tallies)

@@ -81,7 +81,7 @@ class Trend:
             steps.append(self.for_levels(times, moved, slice(None)))
         return np.diff(steps, axis=0).swapaxes(0, 1)
 
-    def reach(self) -> Floats:
+    def headroom(self) -> Floats:
         """Return how far the trend may yet fall and rise after the last bin, as (fall or rise, target)."""
         total = np.zeros((2, self.common.shape[1]))
         for values in (self.common[None], *(each.values for each in self.by_level)):
