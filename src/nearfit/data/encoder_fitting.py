@@ -260,9 +260,18 @@ def encode_rows(encoder: Encoder, source: RowSource) -> tuple[Encoder, RowSource
 
 def reencoded(encoder: Encoder, earlier: Encoder, source: RowSource) -> tuple[Encoder, RowSource]:
     """Do as `encode_rows` does, for rows that an `earlier` encoder has encoded."""
-    # Medians that have yet to be found would be computed while Dask is sending a graph, which deadlocks.
-    encoder, earlier = (replace(each, medians=Medians(np.empty(0))) for each in (encoder, earlier))
-    return encode_rows(encoder, source.map(lambda rows: replace(rows, table=earlier.table_of(rows))))
+    return encode_rows(_without_medians(encoder), as_given(earlier, source))
+
+
+def as_given(encoder: Encoder, source: RowSource) -> RowSource:
+    """Return encoded rows with all the user's own values back in their table."""
+    light = _without_medians(encoder)
+    return source.map(lambda rows: replace(rows, table=light.table_of(rows)))
+
+
+def _without_medians(encoder: Encoder) -> Encoder:
+    """Drop the medians. If Dask had to find them while it is sending a graph, it would deadlock."""
+    return replace(encoder, medians=Medians(np.empty(0)))
 
 
 def without_terms(encoder: Encoder, positions: Sequence[int], why: str) -> Encoder:

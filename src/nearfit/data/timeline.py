@@ -9,7 +9,7 @@ import numpy as np
 from nearfit.arrays import Ints
 from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder, Feature
-from nearfit.data.encoder_fitting import encode_rows
+from nearfit.data.encoder_fitting import as_given, reencoded
 from nearfit.data.ordering import cell_keys
 from nearfit.data.response import read_times
 from nearfit.data.source import RowSource, tallied
@@ -86,7 +86,7 @@ def with_calendar(encoder: Encoder, source: RowSource) -> tuple[Encoder, RowSour
         dates = [
             each.label for each in encoder.features if each.kind in CALENDAR and each.label in encoder.sources
         ]
-        name = timeline(dates, _as_given(encoder, source), is_named=False)
+        name = timeline(dates, as_given(encoder, source), is_named=False)
     if not name or name not in feature_by_label or feature_by_label[name].kind not in CALENDAR:
         return encoder, source
     date = feature_by_label[name]
@@ -105,12 +105,7 @@ def with_calendar(encoder: Encoder, source: RowSource) -> tuple[Encoder, RowSour
         return encoder, source
 
     extended = replace(encoder, terms=tuple(terms), features=tuple(features))
-    return encode_rows(extended, _as_given(encoder, source))
-
-
-def _as_given(encoder: Encoder, source: RowSource) -> RowSource:
-    """Return the encoded rows with all the user's own values back in their table."""
-    return source.map(lambda rows: replace(rows, table=encoder.table_of(rows)))
+    return reencoded(extended, encoder, source)
 
 
 def _span_and_spacing(encoder: Encoder, source: RowSource, date: Feature) -> tuple[float, float]:
@@ -127,10 +122,10 @@ def _varies(encoder: Encoder, source: RowSource, variable: Variable) -> bool:
     """Return whether a variable has more than one value in the encoded rows."""
 
     def distinct_values(rows: Dataset) -> np.ndarray:
-        _, column = variable.evaluate(encoder.table_of(rows))[0]
+        _, column = variable.evaluate(rows.table)[0]
         return np.unique(numbers_in(column, "real", variable.label))
 
-    values = np.unique(source.fold(distinct_values, np.concatenate))
+    values = np.unique(as_given(encoder, source).fold(distinct_values, np.concatenate))
     return np.isfinite(values).sum() > 1
 
 
