@@ -180,7 +180,7 @@ AXES = {
         "levels, in 2,000 rows or five rows for each",
         partial(levels, spread=1.0, store_spread=0.0),
         lambda n_levels: max(2000, 5 * n_levels),
-        {2: 1, 20: 1, (99, 102): 2, (295, 310): 2, (495, 510): 2, (1950, 2150): 1, 4000: 1, 10_000: 1},
+        {2: 1, 20: 1, (99, 102): 2, (295, 310): 2, (495, 510): 2, (1950, 2150): 4, 4000: 1, 10_000: 1},
     ),
     "weak-levels": Axis(
         "levels with small effects, beside 46 stores with large ones, in 4,000 rows",
