@@ -24,7 +24,7 @@ from nearfit.models.textbook import TextbookMethod
 from nearfit.neighbors.metrics import Euclidean
 from nearfit.neighbors.rules import LocalRule
 from nearfit.neighbors.transform import ScaledTransform, Transform
-from nearfit.search.matrices import dense
+from nearfit.search.matrices import dense, is_sparse
 
 _LIKE_ROWS, _LIKE_SHARE = 30, 1 / 30
 _FLOOR = 0.05  # of the mean error, so that a lucky patch does not get intervals of no width
@@ -58,10 +58,12 @@ class Spread:
         """Each calibration row's own spread, as (row, target)."""
         self._effects: list[_ColumnEffects] = []
         if by_columns and rows.matrix.shape[1] <= _MOST_COLUMNS:
-            rows = replace(rows, matrix=dense(rows.matrix))
+            # The rows come in the order of their content, but sparse rows must take that of dense ones.
+            was_sparse, rows = is_sparse(rows.matrix), replace(rows, matrix=dense(rows.matrix))
+            order = rows.content_order.rows if was_sparse else np.arange(len(rows))
             for t in range(rows.n_outputs):
                 ratios = self._errors[:, t] / np.where(self.of_rows[:, t] > 0, self.of_rows[:, t], 1)
-                effects = _ColumnEffects(rows, self._groups, self._rounded(predictions, t), ratios)
+                effects = _ColumnEffects(rows, order, self._groups, self._rounded(predictions, t), ratios)
                 self.of_rows[:, t] *= np.exp(effects.out_of_fold)
                 self._effects.append(effects)
 
@@ -109,7 +111,10 @@ class Spread:
 class _ColumnEffects:
     """The effects on the log of the errors of one target. The prediction counts as one more column."""
 
-    def __init__(self, rows: Dataset, groups: Ints | None, predictions: Floats, ratios: Floats) -> None:
+    def __init__(
+        self, rows: Dataset, order: Ints, groups: Ints | None, predictions: Floats, ratios: Floats
+    ) -> None:
+        """The rows are dealt into folds in the given `order`."""
         columns = rows.content_order.columns  # so that the table's own order decides no tie
         self._width = rows.matrix.shape[1]
         n_numbers = self._width - len(rows.n_levels)
@@ -120,7 +125,6 @@ class _ColumnEffects:
             self._edges[j] = _level_edges(values) if n_numbers <= j < self._width else _number_edges(values)
             bins.append(np.searchsorted(self._edges[j], values))
 
-        order = rows.content_order.rows
         units = np.empty(len(rows), np.int64)
         units[order] = np.arange(len(rows)) if groups is None else by_first_appearance(groups[order])
         design_effect = np.bincount(units)[units].mean() ** 0.5  # the rows of a group err alike

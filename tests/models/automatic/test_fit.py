@@ -36,7 +36,7 @@ def mirrored(_):
 def categorical(n):
     rng = np.random.default_rng(0)
     table = pl.DataFrame({name: rng.choice(list("pqr"), n) for name in "abcd"})
-    rare = pl.Series(rng.integers(n // 4, size=n)).cast(pl.String) + table["a"].gather([0] * n)
+    rare = "p" + pl.Series(rng.integers(n // 4, size=n)).cast(pl.String) + "q"
     return table.with_columns(rare=rare, y=(pl.col("a") == pl.col("b")) + rng.integers(3, size=n) / 2)
 
 

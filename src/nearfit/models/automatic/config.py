@@ -112,8 +112,8 @@ COARSE = Style(n_ramps=12, ramp_size=0.5, bump_size=0.7, has_l1_gates=False)
 PLAIN = Style(n_ramps=0, ramp_size=0.0, bump_size=0.0, has_l1_gates=False)
 """The style of the one member that is not trained: it keeps the standardised columns."""
 
-FEWEST_TO_TRAIN = 24
-"""With fewer rows networks gain nothing, so there is only the additive model and the plain member."""
+FEWEST_TO_TRAIN = 33
+"""With fewer rows networks gain next to nothing, so there is only the additive model and the plain member."""
 EMBEDDING_WIDTH = 24
 """The least width of an embedding. It grows until the outputs fill whole vectors."""
 INPUT_LEVELS = 100
