@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+SELECTED = -m "not slow"
 
-.PHONY: demo test lint pytest docs bench
+.PHONY: demo test test-all lint pytest docs bench
 
 demo: $(VENV)/has-core
 	$(BIN)/nearfit fit examples/auto.csv "mpg ~ . - name" -o cars.nf
@@ -18,8 +19,12 @@ lint: $(VENV)/has-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+test-all:
+	@$(MAKE) --no-print-directory test SELECTED=
+
+# Each worker has one core, so OpenBLAS's threads would only spin.
 pytest: $(VENV)/has-test
-	$(BIN)/pytest -q -n 2 --dist worksteal
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal $(SELECTED)
 
 docs: $(VENV)/has-core
 	$(BIN)/python docs/make_api.py
