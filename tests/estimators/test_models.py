@@ -30,8 +30,20 @@ y = X @ [1, 2, 3]
 FRAME = pd.DataFrame(X, columns=["a", "b c", "y"])
 
 
-@parametrize_with_checks([kind() for kind in ESTIMATORS], expected_failed_checks=lambda _: EXPECTED_FAILURES)
+def with_checks(*kinds):
+    return parametrize_with_checks(
+        [kind() for kind in kinds], expected_failed_checks=lambda _: EXPECTED_FAILURES
+    )
+
+
+@with_checks(nf.KNNRegressor, nf.KNNClassifier, nf.AutoKNNRegressor)
 def test_scikit_learns_own_checks_pass(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.slow
+@with_checks(nf.AutoKNNClassifier)
+def test_scikit_learns_own_checks_pass_for_the_automatic_classifier(estimator, check):
     check(estimator)
 
 

@@ -146,7 +146,7 @@ def test_a_wide_table_with_two_real_columns_is_learned_as_by_the_lasso(n, n_colu
     assert np.mean(ratios) < 1.05 and np.mean(coverages) >= 0.87
 
 
-@pytest.mark.parametrize(("n", "n_seeds"), [(12, 40), slow(20, 40), (60, 12)])
+@pytest.mark.parametrize(("n", "n_seeds"), [(12, 40), slow(20, 40), slow(60, 12)])
 def test_tiny_tables_are_covered(n, n_seeds):
     def coverage(seed):
         rng = np.random.default_rng(seed)
@@ -282,6 +282,7 @@ def test_rows_beyond_the_range_call_for_a_new_fit():
     assert "afresh" not in str(model.add(rows(0, 10, 50)))
 
 
+@pytest.mark.slow
 def test_later_days_call_for_a_new_fit_though_they_come_a_few_at_a_time():
     rng = np.random.default_rng(0)
     table = normal(rng, 600, "a").assign(day=pd.date_range("2020", periods=600))

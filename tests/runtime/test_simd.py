@@ -24,7 +24,7 @@ HAS_AVX2 = platform.machine() in ("x86_64", "AMD64") and get_host_cpu_features()
 @pytest.mark.parametrize(
     ("name", "features"),
     [
-        ("generic", ""),
+        pytest.param("generic", "", marks=pytest.mark.slow),
         pytest.param(
             "haswell", "+avx,+avx2,+fma", marks=pytest.mark.skipif(not HAS_AVX2, reason="needs AVX2")
         ),

@@ -209,6 +209,7 @@ def test_few_or_unequal_groups_still_learn(sizes):
     assert np.isfinite(model.predict_interval(test)).all()
 
 
+@pytest.mark.slow
 def test_hundreds_of_columns_and_thousands_of_levels():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(500, 200))

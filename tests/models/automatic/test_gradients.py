@@ -323,6 +323,7 @@ def relative_distance(actual, expected):
     return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_plain_gradient_equals_finite_differences_in_every_entry(case):
     plain = PlainNetwork(case, TINY_BATCH, exact_decay)
