@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import pytest
@@ -19,3 +20,9 @@ def pytest_runtest_setup(item):
     """Train briefly where tests are of interfaces. This is a hook so that it precedes all fixtures."""
     folder = item.path.relative_to(Path(__file__).parent).parts[0]
     config.FEWEST_STEPS, config.MOST_STEPS = FULL_TRAINING if folder in JUDGING_ACCURACY else BRIEF_TRAINING
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from walking through every library and test case again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)

@@ -6,6 +6,7 @@ import nearfit as nf
 from tests.text.naive import reviews
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("formula", "k"), [("score ~ .", None), ("score ~ text(review) + size", 5)])
 def test_text_gives_the_answers_that_it_gives_in_memory(formula, k, split, client):
     train, test = reviews(300), reviews(20, 1)

@@ -36,14 +36,14 @@ def with_checks(*kinds):
     )
 
 
-@with_checks(nf.KNNRegressor, nf.KNNClassifier, nf.AutoKNNRegressor)
+@with_checks(nf.KNNRegressor, nf.KNNClassifier)
 def test_scikit_learns_own_checks_pass(estimator, check):
     check(estimator)
 
 
 @pytest.mark.slow
-@with_checks(nf.AutoKNNClassifier)
-def test_scikit_learns_own_checks_pass_for_the_automatic_classifier(estimator, check):
+@with_checks(nf.AutoKNNRegressor, nf.AutoKNNClassifier)
+def test_scikit_learns_own_checks_pass_for_the_automatic_estimators(estimator, check):
     check(estimator)
 
 

@@ -118,7 +118,7 @@ def test_a_counter_is_left_out_though_a_word_for_year_hides_in_its_name(name):
 # Calibration rows are unseen.
 
 
-@pytest.mark.parametrize("has_classes", [False, True], ids=["numbers", "classes"])
+@pytest.mark.parametrize("has_classes", [False, slow(True)], ids=["numbers", "classes"])
 def test_a_wide_table_of_noise_teaches_nothing(has_classes):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(1200, 500))).add_prefix("x")

@@ -46,6 +46,7 @@ def run(search, script=SCRIPT):
     return output_of(script, PYTHONDONTWRITEBYTECODE=1, **places)
 
 
+@pytest.mark.slow
 def test_a_damaged_cache_is_compiled_again_and_mended(search):
     assert run(search) == ["compiling", "1"]
     (file,) = search.glob("__pycache__/trial.*")

@@ -84,6 +84,7 @@ def test_growth_fades_in_the_far_future():
     assert model.unfamiliar(far).all()
 
 
+@pytest.mark.slow
 def test_random_walks_stay_near_where_they_ended_and_their_intervals_widen():
     moves, widenings = [], []
     for seed in range(4):
