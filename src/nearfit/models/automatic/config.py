@@ -17,7 +17,7 @@ MOST_CELLS, FEWEST_SAMPLED = 2**23, 10_000
 SUMMARY_ROWS = 2000
 """The rows that principal axes and column weights are measured on."""
 FOLD_COUNTS = ((400, 5), (1000, 4), (6000, 3), (200_000, 2), (inf, 1))
-"""Up to so many rows, so many folds. Each costs a set of networks, and a long table gains less from them."""
+"""These are pairs of a greatest number of rows and its number of folds. Each fold costs a set of networks."""
 FOLD_PARTS = 6
 """A fold holds out one of so many parts of the rows, or one of five where there are over three folds."""
 TIME_GROUPS = 24
@@ -33,7 +33,7 @@ ESTIMATE_CELLS, FEWEST_ESTIMATES = 2**22, 32
 FEWEST_SELECTED, ROWS_FOR_A_COLUMN = 64, 4
 """A fold keeps its most promising columns: so many, or one for every so many rows if that is more."""
 CURVE_HANDICAP = 2.0
-"""In χ², by how much a column's parabola must beat its line in that ranking."""
+"""A column is ranked by its line or by its parabola, and this is taken off the parabola's χ²."""
 MOST_JUMPS, JUMP_DEPTH = 8, 5
 """The jumps that a fold keeps, and how often it splits the rows to find them."""
 JUMP_CELLS, FEWEST_JUMP_ROWS = 400_000, 2000
@@ -41,7 +41,9 @@ JUMP_CELLS, FEWEST_JUMP_ROWS = 400_000, 2000
 JUMP_CERTAINTY = 5.0
 """The standard errors by which the two sides of a cut must differ."""
 JUMP_WINDOW, JUMP_SUDDENNESS, JUMP_CLARITY = 0.15, 0.6, 0.1
-"""In this share of the smaller side, so much of the difference must show, and explain so much variance."""
+"""A cut is a jump only if it is sudden. The window is the share of the smaller side's rows that is looked
+at next to the cut. The other two are the shares of the difference, and of the variance, that must show there.
+"""
 
 # The bins.
 
@@ -78,9 +80,9 @@ TIME_BINS, FEWEST_TIME_BINS = 192, 6
 HALF_LIFE_SHARES = (0.006, 0.02, 0.06, 0.2)
 """The half-lives of the candidates' means, as shares of the bins, beside the last bin alone and all alike."""
 SLOPE_RIDGE = 4
-"""In bins × steps², what keeps the slope through a few bins from being wild."""
+"""This ridge keeps a slope through a few bins from being wild. Its unit is bins × steps²."""
 LONGEST_HORIZON, FIRST_ORIGIN = 0.25, 0.2
-"""As shares of the bins: how far ahead candidates are tested, and the first bin that they start from."""
+"""Candidate forecasts are tested this far ahead, and from this bin on. Both are shares of all the bins."""
 SHORTER_HORIZON_SHARE = 0.4
 """How much the evidence at half the horizon counts."""
 NO_SLOPE_ODDS = 12
@@ -113,7 +115,7 @@ PLAIN = Style(n_ramps=0, ramp_size=0.0, bump_size=0.0, has_l1_gates=False)
 """The style of the one member that is not trained: it keeps the standardised columns."""
 
 FEWEST_TO_TRAIN = 33
-"""With fewer rows networks gain next to nothing, so there is only the additive model and the plain member."""
+"""A table with fewer rows than this gets no networks, since they would gain next to nothing."""
 EMBEDDING_WIDTH = 24
 """The least width of an embedding. It grows until the outputs fill whole vectors."""
 INPUT_LEVELS = 100
@@ -152,7 +154,7 @@ CHECKPOINT_SHARPNESS = 30
 CHECKED_ROWS, CHECK_NEIGHBOURS = 512, 1024
 """At a checkpoint, so many held-out rows are predicted from so many training rows."""
 FEWEST_LOCAL_BATCHES = 10
-"""From so many batches on, four epochs in five put rows that are near each other in one batch."""
+"""If an epoch has at least this many batches, four epochs in five batch near rows together."""
 MOST_RANDOM_BATCHES = 50
 """An epoch of random batches ends after so many."""
 
@@ -186,6 +188,6 @@ FITTED_ON_HELD_OUT = 3
 
 COMPARABLES_FOR_NUMBERS, COMPARABLES_FOR_CLASSES = 80, 128
 SEARCH_AXES = ((50_000, 24), (200_000, 12), (inf, 6))
-"""Up to so many rows, the search runs on so many principal axes. Fewer are searched faster."""
+"""These are pairs of a greatest number of rows and the principal axes that are searched. Fewer are faster."""
 PLAIN_AXES_DISCOUNT = 0.2
 """How much less the plain member counts in those axes than its share would say."""
