@@ -12,7 +12,7 @@ from nearfit.neighbors.metrics import Euclidean, as_metric
 from nearfit.neighbors.scaling import bare_transform
 from nearfit.options import Distance, as_distance, check_k
 from nearfit.runtime.threads import check_n_jobs, using_threads
-from nearfit.search.matrices import as_numbers, as_sparse, checked_floats, is_sparse, narrowed
+from nearfit.search.matrices import as_numbers, as_sparse, checked_floats, dense, is_sparse, narrowed
 
 MAX_ROWS = 2**31 - 2
 
@@ -113,7 +113,7 @@ class Index:
             raise NearfitError(f"Q has {array.shape[1]} columns, but X has {width}. Pass the same columns.")
         if not is_dense:
             return array
-        array = self._in_order(array.toarray() if is_sparse(array) else array, _names_of(Q))  # type: ignore[union-attr]
+        array = self._in_order(dense(array), _names_of(Q))
         return _finite(array, "Q", copy=False)
 
     def _in_order(self, array: np.ndarray, names: list[Any] | None) -> np.ndarray:

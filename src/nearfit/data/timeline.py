@@ -26,6 +26,7 @@ _MAX_COMMONEST_SHARE = 0.7
 _MAX_COMMONEST_SHARE_IF_NAMED = 0.85  # beyond this, too few rows are later than others to be held out
 # The days that the rows must span for each calendar term to be told from the passing of time.
 _MIN_DAYS = {"hour": 3, "weekday": 21, "month": 548}
+CALENDAR_FUNCTIONS = tuple(_MIN_DAYS)
 # The days that may lie between rows, which is half the term's cycle. Monthly rows cannot show a weekday.
 _MAX_SPACING = {"hour": 0.5, "weekday": 3.5, "month": 184}
 _SPACING_ROWS, _SPACING_QUANTILE = 5000, 0.1

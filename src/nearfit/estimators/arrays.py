@@ -30,7 +30,7 @@ from nearfit.models.fitting import encode_and_fit
 from nearfit.models.settings import Settings
 from nearfit.options import Frame, Time
 from nearfit.runtime.threads import using_threads
-from nearfit.search.matrices import as_sparse, is_sparse
+from nearfit.search.matrices import as_sparse, dense, is_sparse
 from nearfit.tables.columns import AnyColumn, Categories, Column, Label, Numbers, ReadKind, SparseVectors
 from nearfit.tables.convert import to_column
 from nearfit.tables.table import MatrixColumns, Table, unique_name
@@ -90,7 +90,7 @@ class TableEstimator(BaseEstimator):
             table = sparse_table(X)
             width = table.columns[0].values.shape[1]  # type: ignore[union-attr]
         else:
-            table = _as_table(X.toarray() if is_sparse(X) else X, self._columns)
+            table = _as_table(dense(X), self._columns)
             width = len(table.columns)
         if width != self.n_features_in_:
             raise NearfitError(

@@ -144,13 +144,12 @@ class NeighborModel:
     def quantiles(self, new_rows: PredictedRows, probabilities: Sequence[float]) -> Floats:
         """Return the quantiles of each row's target, as (row, target, probability)."""
         calibration, predictions = self.calibrated(), new_rows.values
-        offsets = calibration.offsets(new_rows.queries, predictions, self._times(new_rows), probabilities)
+        times = self._times(new_rows)
+        offsets = calibration.offsets(new_rows.queries, predictions, times, probabilities)
         # Where an interval is widened, the quantiles move out too, as those of a normal distribution would.
         level = min(_QUANTILE_LEVEL, len(calibration.rows) / (len(calibration.rows) + 1))
-        usual = calibration.margins(
-            new_rows.queries, predictions, self._times(new_rows), level, allows_for_time=False
-        )
-        widened = calibration.margins(new_rows.queries, predictions, self._times(new_rows), level)
+        usual = calibration.margins(new_rows.queries, predictions, times, level, allows_for_time=False)
+        widened = calibration.margins(new_rows.queries, predictions, times, level)
         self._widen(widened, new_rows, level)
         normal = NormalDist()
         steps = np.array([normal.inv_cdf(p) for p in probabilities]) / normal.inv_cdf((1 + level) / 2)

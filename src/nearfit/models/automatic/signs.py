@@ -13,10 +13,12 @@ from scipy.optimize import isotonic_regression
 from nearfit.arrays import Floats, Ints
 from nearfit.data.dataset import Dataset
 from nearfit.data.encoder import Encoder, evaluate_term, source_columns
+from nearfit.data.timeline import CALENDAR_FUNCTIONS
 from nearfit.errors import NearfitError, suggest, typed
 from nearfit.tables.columns import Numbers
 
-_CYCLES = ("hour(", "weekday(", "month(")  # have adjustments of their own, which a date's sign does not bind
+# Calendar terms have adjustments of their own, which a date's sign does not bind.
+_CALENDAR_CALLS = tuple(f"{function}(" for function in CALENDAR_FUNCTIONS)
 
 
 def directions_of(signs: Sequence[tuple[str, int]], encoder: Encoder, sample: Dataset) -> Ints:
@@ -41,7 +43,7 @@ def directions_of(signs: Sequence[tuple[str, int]], encoder: Encoder, sample: Da
             known = source_columns([encoder.terms[term] for term in encoder.terms_of_columns[predictors]])
             raise _refusal(name, f"which is no predictor. {suggest(name, known)}")
         for j, feature in columns:
-            if feature.label.startswith(_CYCLES) and feature.label != name:
+            if feature.label.startswith(_CALENDAR_CALLS) and feature.label != name:
                 continue
             if feature.is_coded or feature.kind == "vector":
                 raise _refusal(name, "which is not a number, and so has no direction. Leave its sign out.")
