@@ -63,7 +63,7 @@ def factors_of(model: NeighborModel) -> list[Factor]:
 
 
 class Reasons(NamedTuple):
-    """For each query and each output that was asked about, the effects lead from average to prediction."""
+    """A query's prediction is the average prediction plus the effects of all the factors."""
 
     averages: Floats  # (query, asked)
     effects: Floats  # (query, asked, factor)

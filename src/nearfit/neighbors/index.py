@@ -293,7 +293,7 @@ class ContentOrderedIndex(NeighborIndex):
 
 
 def without_own(distances: Floats, rows: Ints) -> tuple[Floats, Ints]:
-    """From the k + 1 nearest rows to each row of the index, keep the k others."""
+    """Take each row out of its own list of k + 1 nearest rows, and return the k that are left."""
     is_other = rows != np.arange(len(rows))[:, None]
     if not is_other[:, 0].any():
         return np.ascontiguousarray(distances[:, 1:]), np.ascontiguousarray(rows[:, 1:])

@@ -278,7 +278,10 @@ class _Rows:
 
     @cached_property
     def tree(self) -> KeyTree:
-        """In the tree, each key's unit is the width of its bounds, so that few leaves meet a query's."""
+        """This tree holds the rows by their keys, so that those which a query admits can be listed.
+
+        Each key is scaled by the width of the range that a query admits, so that the range meets few leaves.
+        """
         centres, units = [], []
         for j, condition in enumerate(each for each in self._conditions for _ in range(each.width)):
             if condition.option == "different":

@@ -27,7 +27,7 @@ _LEAST_INFLUENCE = 1e-200  # so that a mean of far values alone has some weight
 
 
 class Fences(NamedTuple):
-    """For each column, the limits beyond which a value is far from the rest, such as −9999 among ages.
+    """Fences are each column's limits, beyond which a value is far from the rest, as −9999 is among ages.
 
     A far value may be a typo or a fill value, or it may be true, so it is neither dropped nor changed. But
     one is enough to ruin a mean, a variance or a correlation, so those are taken of `pulled_in` values. On a

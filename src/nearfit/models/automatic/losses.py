@@ -52,7 +52,9 @@ def soft_neighbours(embedded: Singles, batch: Batch, pool_embedded: Singles, poo
 
 
 class SquaredError:
-    """For numbers: half the log of the squared error of  estimateᵢ + Σⱼ wᵢⱼ (targetⱼ − estimateⱼ).
+    """The loss for numbers is half the log of the squared error of a batch's predictions.
+
+    Row i is predicted as estimateᵢ + Σⱼ wᵢⱼ (targetⱼ − estimateⱼ), where wᵢⱼ is the weight of neighbour j.
 
     The logarithm keeps the gradient's size steady as the error falls. The estimates' own squared error is
     added, divided by the same total, which counts as a constant there.
@@ -77,8 +79,9 @@ class SquaredError:
 
 
 class CorrectedOdds(NamedTuple):
-    """For classes: the log loss of  p ∝ softmax(estimates) × observed votes / expected votes.
+    """This loss for classes is the log loss of the estimates, once the neighbours have corrected them.
 
+    A probability is proportional to softmax(estimates) × observed votes / expected votes.
     The neighbours' classes give the observed votes, and their own softmax gives the expected ones.
     """
 
@@ -114,7 +117,7 @@ class CorrectedOdds(NamedTuple):
 
 
 class Vote(NamedTuple):
-    """For classes: the log loss of the neighbours' vote alone, whose cost does not grow with the classes."""
+    """This loss for classes is the log loss of the neighbours' vote alone. More classes cost it no more."""
 
     smoothing: np.float32
 

@@ -220,7 +220,7 @@ class Imputer:
 
     @cached_property
     def _usual(self) -> list[Floats]:
-        """For each kind, the mean or the commonest level of all the rows."""
+        """The usual value of each column to fill is its mean over all the rows, or its commonest level."""
         usual = []
         for pool, influences, has_value in zip(self._pools, self._influences, self._can_fill):
             known = pool.values[has_value]
