@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SELECTED = -m "not slow"
 
-.PHONY: demo test test-all lint pytest docs bench
+.PHONY: demo test test-all lint pytest site bench
 
 demo: $(VENV)/has-core
 	$(BIN)/nearfit fit examples/auto.csv "mpg ~ . - name" -o cars.nf
@@ -26,8 +26,8 @@ test-all:
 pytest: $(VENV)/has-test
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal $(SELECTED)
 
-docs: $(VENV)/has-core
-	$(BIN)/python docs/make_api.py
+site: $(VENV)/has-site
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --jobs auto docs build/site
 
 # These variables slow the peers, so a fair race runs without them.
 bench: $(VENV)/has-bench
