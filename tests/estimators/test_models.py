@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
@@ -277,3 +278,28 @@ def test_the_automatic_estimators_take_the_options_of_knn():
 def test_a_sparse_matrix_takes_no_restrictions():
     with pytest.raises(nf.NearfitError, match="sparse"):
         nf.KNNRegressor(1, same="x0").fit(sparse.eye(3, format="csr"), [1, 2, 3])
+
+
+@pytest.mark.parametrize("table", [pytest.param(X, marks=pytest.mark.slow), FRAME], ids=["array", "frame"])
+def test_selectors_keep_the_column_that_matters(table):
+    target = 5 * X[:, 1] + 0.1 * Q[:, 0]
+    selected = SelectFromModel(nf.AutoKNNRegressor()).fit(table, target)
+    eliminated = RFE(nf.AutoKNNClassifier(), n_features_to_select=1, step=2).fit(table, target > 0)
+    assert selected.get_support().tolist() == eliminated.get_support().tolist() == [False, True, False]
+
+
+def test_each_input_column_has_one_importance_whatever_the_model_made_of_it():
+    days = pd.date_range("2020-01-01", periods=60, freq="53h")
+    table = FRAME.assign(constant=1, town=list("uvw") * 20, day=days, parcel=[f"p{i}" for i in range(60)])
+    model = nf.AutoKNNRegressor(different="parcel").fit(table, y)
+    importances = dict(zip(model.feature_names_in_, model.feature_importances_, strict=True))
+    weights = model.model_.column_weights
+    assert sum(importances.values()) == pytest.approx(1)
+    assert importances["constant"] == importances["parcel"] == 0
+    assert importances["b c"] / importances["y"] == pytest.approx(weights["b c"] / weights["y"])
+
+
+def test_only_a_fitted_automatic_estimator_has_importances():
+    with pytest.raises(NotFittedError):
+        _ = nf.AutoKNNRegressor().feature_importances_
+    assert not hasattr(nf.KNNRegressor(3).fit(X, y), "feature_importances_")

@@ -73,6 +73,10 @@ class TableEstimator(BaseEstimator):
         if has_names(X):
             self.feature_names_in_ = np.array(table.names, object)
 
+    def _require_fit(self) -> None:
+        if not hasattr(self, "n_features_in_"):
+            raise NotFitted(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
     def _table(self, X: Any) -> Table:
         """Read new rows, with their text and the dates of their index as in the fit."""
         table = self._with_text_read(self._given_table(X), self._kinds)
@@ -80,8 +84,7 @@ class TableEstimator(BaseEstimator):
 
     def _given_table(self, X: Any) -> Table:
         """Read new rows: by column name if both the fit and this call have names, or else by position."""
-        if not hasattr(self, "n_features_in_"):
-            raise NotFitted(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        self._require_fit()
         if hasattr(self, "feature_names_in_") and has_names(X):
             return plain_table(X)
         if self._labels and is_frame(X):

@@ -1,6 +1,6 @@
 """The regressors and classifiers, with their options."""
 
-from nearfit.estimators.predicting import Classifier, Regressor
+from nearfit.estimators.predicting import Automatic, Classifier, Regressor
 from nearfit.options import (
     Aggregate,
     ClassWeight,
@@ -142,7 +142,7 @@ class KNNClassifier(Classifier):
         self.earlier = earlier
 
 
-class AutoKNNRegressor(Regressor):
+class AutoKNNRegressor(Regressor, Automatic):
     """Nearest-neighbour regression that tunes itself.
 
     Parameters
@@ -160,6 +160,8 @@ class AutoKNNRegressor(Regressor):
     ----------
     model_ : KNNModel
         The fitted model, as `nearfit.knn` gives it.
+    feature_importances_ : array, (n_columns,)
+        How much each column of `X` counts. They add up to 1.
 
     Examples
     --------
@@ -189,7 +191,7 @@ class AutoKNNRegressor(Regressor):
         self.earlier = earlier
 
 
-class AutoKNNClassifier(Classifier):
+class AutoKNNClassifier(Classifier, Automatic):
     """Nearest-neighbour classification that tunes itself.
 
     Parameters
@@ -209,6 +211,8 @@ class AutoKNNClassifier(Classifier):
     ----------
     model_ : KNNModel
         The fitted model, as `nearfit.knn` gives it.
+    feature_importances_ : array, (n_columns,)
+        How much each column of `X` counts. They add up to 1.
 
     Examples
     --------

@@ -1,5 +1,6 @@
 """What every regressor and classifier does. The fitted nearfit model is `model_`."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -12,6 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from nearfit.api.inputs import has_names
 from nearfit.arrays import Bools, Floats, Ints
+from nearfit.data.encoder import source_columns
 from nearfit.data.restrictions import RestrictionOptions
 from nearfit.errors import NearfitError, bad_value
 from nearfit.estimators.arrays import Features, TableEstimator, as_array, as_refusals, fit_arrays
@@ -165,6 +167,32 @@ class _Estimator(TableEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan, tags.input_tags.sparse = True, hasattr(self, "n_neighbors")
         return tags
+
+
+class Automatic(_Estimator):
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each column's share of the model's `column_weights`, in the order of the columns of `X`.
+
+        The shares add up to 1, unless no column counts at all. A column that the model left out has 0, and
+        the parts of a date count together.
+
+        Examples
+        --------
+        >>> X = np.random.default_rng(0).normal(size=(200, 3))
+        >>> int(nf.AutoKNNRegressor().fit(X, X[:, 1]).feature_importances_.argmax())
+        1
+        """
+        self._require_fit()
+        encoder = self.model_.core.encoder
+        weights = self.model_.column_weights
+        terms = {feature.label: encoder.terms[feature.term] for feature in encoder.features}
+        squares: defaultdict[str, float] = defaultdict(float)
+        for label, term in terms.items():
+            (column,) = source_columns([term])
+            squares[column] += weights[label] ** 2
+        sizes = np.sqrt([squares[column] for column in self._columns])
+        return sizes / (sizes.sum() or 1)
 
 
 class Regressor(RegressorMixin, _Estimator):
