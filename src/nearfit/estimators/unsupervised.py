@@ -83,7 +83,7 @@ class Searching(Unsupervised):
     def kneighbors_graph(
         self, X: "Features | None" = None, n_neighbors: int | None = None, mode: Mode = "connectivity"
     ) -> Any:
-        """Give the same as a CSR matrix, (n_rows, n_samples_fit_), of ones or of distances.
+        """Give the same as a CSR matrix, (n_rows, `n_samples_fit_`), of ones or of distances.
 
         Examples
         --------
@@ -217,7 +217,7 @@ class NearestNeighbors(Searching):
         mode: Mode = "connectivity",
         sort_results: bool = False,
     ) -> Any:
-        """Give the same as a CSR matrix, (n_rows, n_samples_fit_), of ones or of distances.
+        """Give the same as a CSR matrix, (n_rows, `n_samples_fit_`), of ones or of distances.
 
         Examples
         --------
@@ -283,7 +283,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, S
         return self
 
     def transform(self, X: Features) -> Any:
-        """Give a CSR matrix, (n_rows, n_samples_fit_), with each row's entries nearest first.
+        """Give a CSR matrix, (n_rows, `n_samples_fit_`), with each row's entries nearest first.
 
         Examples
         --------
