@@ -4,18 +4,23 @@ A page's blocks share one namespace and one folder, which holds a copy of `examp
 in a test, such as an installation, has the line `<!-- not run -->` above it.
 """
 
+import inspect
 import os
+import pkgutil
 import re
 import runpy
 import shlex
 import shutil
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 import nearfit as nf
+from nearfit import api
+from nearfit.api.display import Page, Result
 from nearfit.cli import run
 
 ROOT = Path(__file__).parents[1]
@@ -80,9 +85,26 @@ def test_links_lead_somewhere():
     assert broken == []
 
 
-def test_the_api_page_is_what_the_docstrings_say():
-    made = runpy.run_path(ROOT / "docs/make_api.py")
-    assert made["PAGE"].read_text(encoding="utf-8") == made["page"](), "Run make docs."
+def names_in_the_reference():
+    pages = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/reference/*.rst"))
+    return set(re.findall(r"^\.\. auto\w+:: ([\w.]+)", pages, re.MULTILINE))
+
+
+def test_every_public_name_is_in_the_reference_and_its_overview():
+    assert {f"nearfit.{name}" for name in nf.__all__} <= names_in_the_reference()
+    overview = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    assert [name for name in nf.__all__ if f"`{name}`" not in overview] == []
+
+
+def test_every_result_that_users_hold_is_in_the_reference():
+    results = set()
+    for module in pkgutil.iter_modules(api.__path__, "nearfit.api."):
+        classes = inspect.getmembers(import_module(module.name), inspect.isclass)
+        results |= {kind for _, kind in classes if issubclass(kind, Result | Page)}
+    # A class that others extend is shown as part of them, and a public one under its short name.
+    held = [kind for kind in results if not kind.__subclasses__() and kind.__name__ not in nf.__all__]
+    assert held
+    assert {f"{kind.__module__}.{kind.__name__}" for kind in held} <= names_in_the_reference()
 
 
 @pytest.mark.parametrize("name", nf.__all__)
