@@ -16,6 +16,7 @@ def main():
         machine.hold_to_avx2()
     results = Results(options.shrink, options.reuse, options.avx2)
     described, has_faults = machine.describe(), False
+    mean_targets = MEAN_TARGETS | ({} if machine.uses_avx512() else AVX2_MEAN_TARGETS)
     print(*described.values(), sep="\n")
     if options.shrink > 1:
         print(f"Sizes are 1/{options.shrink} of those named: these figures only test the benchmark.")
@@ -28,7 +29,7 @@ def main():
                 rows += measured
                 results.save(suite, rows, described)
         if rows:
-            mean_target = (AVX2_MEAN_TARGETS if options.avx2 else MEAN_TARGETS).get(suite)
+            mean_target = mean_targets.get(suite)
             print(report.suite_text(suite, rows, mean_target, results.rival_times.has_reused))
             print(f"{suite} took {perf_counter() - start:.0f} s\n", flush=True)
         else:

@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.entrants import Entrant, Task
 from benchmarks.results import Figure, Ratio
 from benchmarks.timing import Outcome, time_entrant
-from benchmarks.workers import Unfinished, scratch
+from benchmarks.workers import TooSlow, Unfinished, scratch
 
 LONGEST_SECONDS = 600
 _FIRST_BAR = 25  # times our own time; it keeps a hopeless setting that goes first from running for minutes
@@ -44,6 +44,7 @@ class Race:
     needs_right_rival: bool = False
     must_agree: bool = False  # with the fastest rival's answer
     figures: Callable[[Task, Outcome, Outcome], list[Figure]] = lambda task, ours, rival: []
+    also_shown: Sequence[Entrant] = ()  # each runs to its end and gets a row, but is no rival
 
     def run(self, rival_times):
         task = self.task()
@@ -62,7 +63,8 @@ class Race:
             outcomes = self._race(track, sorted(rivals, key=lambda rival: rival.name != last_winner), ours)
             rival_times.remember(self.name, outcomes)
         name, rival = self._winner(outcomes)
-        return [self._ratio(ours, name, rival, outcomes), *self.figures(task, ours, rival)]
+        shown = [self._shown(track, entrant, ours, rival_times) for entrant in self.also_shown]
+        return [self._ratio(ours, name, rival, outcomes), *shown, *self.figures(task, ours, rival)]
 
     def _race(self, track, rivals, ours):
         first_bars = [_FIRST_BAR * ours.seconds + 0.5] if len(rivals) > 1 else []
@@ -70,9 +72,19 @@ class Race:
             outcomes = {}
             for rival in rivals:
                 outcomes[rival.name] = track.run(rival, min(bar, self._winner(outcomes)[1].seconds))
-            if self._winner(outcomes)[1].seconds <= bar:
+            if self._winner(outcomes)[1].seconds <= bar or _crashes(outcomes):
                 break
         return outcomes
+
+    def _shown(self, track, entrant, ours, rival_times):
+        name = f"speed over {entrant.name}: {self.name}"
+        outcomes = rival_times.recall(name) or {entrant.name: track.run(entrant, LONGEST_SECONDS)}
+        rival_times.remember(name, outcomes)
+        outcome = outcomes[entrant.name]
+        if not math.isfinite(outcome.seconds):
+            return Figure(name, math.nan, note=outcome.fault, fault=_crashes(outcomes))
+        note = ", ".join(filter(None, [f"{outcome.seconds:.3g} s", _remark(outcome)]))
+        return Figure(name, outcome.seconds / ours.seconds, "×", note=note)
 
     def _winner(self, outcomes):
         counted = [
@@ -84,7 +96,9 @@ class Race:
 
     def _ratio(self, ours, name, rival, outcomes):
         fault = ours.fault
-        if not math.isfinite(rival.seconds):
+        if crashes := _crashes(outcomes):  # one of them might have been the fastest
+            fault = "; ".join(filter(None, [ours.fault, crashes]))
+        elif not math.isfinite(rival.seconds):
             fault = "no rival finished"
         elif self.must_agree and not np.allclose(ours.answer, rival.answer, rtol=1e-6):
             fault = "answers differ"
@@ -93,7 +107,7 @@ class Race:
             self.name,
             ours.seconds,
             rival.seconds,
-            f"{name} ({rival.fault})" if rival.fault else name,
+            f"{name} ({_remark(rival)})" if _remark(rival) else name,
             target=1 if is_small else self.target,
             is_in_mean=not is_small,
             fault=fault,
@@ -101,11 +115,19 @@ class Race:
         )
 
 
+def _crashes(outcomes):
+    return "; ".join(f"{name} {outcome.fault}" for name, outcome in outcomes.items() if outcome.has_crashed)
+
+
+def _remark(outcome):
+    return outcome.fault if outcome.recall is None else f"recall {outcome.recall:.3f}"
+
+
 class _Track:
     """One task, on disk for each entrant to read a copy of its own."""
 
-    def __init__(self, task, is_right):
-        self.file, self.is_right = scratch() / "task.pickle", is_right
+    def __init__(self, task, judge):
+        self.file, self.judge = scratch() / "task.pickle", judge
         with self.file.open("wb") as file:
             pickle.dump(task, file, pickle.HIGHEST_PROTOCOL)
 
@@ -113,7 +135,9 @@ class _Track:
         try:
             outcome = entrant.library.call(time_entrant, entrant, self.file, to_beat)
         except Unfinished as reason:
-            return Outcome(fault=str(reason))
-        if self.is_right:
-            return replace(outcome, answer=None, fault="" if self.is_right(outcome.answer) else "inexact")
+            return Outcome(fault=str(reason), has_crashed=not isinstance(reason, TooSlow))
+        if entrant.is_approximate:
+            return replace(outcome, answer=None, recall=self.judge.recall(outcome.answer))
+        if self.judge:
+            return replace(outcome, answer=None, fault="" if self.judge(outcome.answer) else "inexact")
         return outcome

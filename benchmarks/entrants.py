@@ -19,6 +19,7 @@ class Task:
     y: Any = None
     k: int = 10
     metric: str = "euclidean"
+    n_checked: int | None = None  # queries whose answers are judged; by default, as many as cost little
 
     def thinned(self, step, n_queries):
         """Every `step`-th training row, and the first few queries."""
@@ -51,6 +52,7 @@ class Entrant:
     trial: Trial | None = None
     times_build: bool = True
     share: float = 1.0  # of the whole work that it does, where that is many equal parts and takes minutes
+    is_approximate: bool = False  # so its recall is reported, and a wrong neighbour is no fault
 
 
 def _every(step, rows):
@@ -65,7 +67,7 @@ def _start_numba():
 
 _OUR_MODULES = ("sklearn.base", "scipy.linalg")
 
-NEARFIT = Library(_OUR_MODULES, start=_start_numba, is_ours=True)
+NEARFIT = Library(_OUR_MODULES, start=_start_numba, is_ours=True, compiles=True)
 SCIKIT_LEARN = Library(("sklearn.neighbors", "sklearn.ensemble", "sklearn.compose", "pandas"))
 
 

@@ -8,12 +8,13 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+IS_X86 = platform.machine() in ("x86_64", "AMD64")
 
 _PACKAGES = (
     *("nearfit", "numpy", "numba", "scipy", "scikit-learn", "scikit-learn-intelex", "faiss-cpu"),
-    *("pykdtree", "napf", "statsmodels", "pyfixest", "pandas", "polars"),
+    *("pykdtree", "napf", "pynndescent", "statsmodels", "pyfixest", "pandas", "polars"),
 )
-_VECTOR_FEATURES = ("avx2", "avx512bw", "avx512_vnni", "asimd")
+_VECTOR_FEATURES = ("avx2", "avx512bw", "avx512_vnni", "asimd", "asimddp")
 _ONLY_AVX2 = {
     "NUMBA_CPU_NAME": "haswell",
     "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+lzcnt,+popcnt",
@@ -30,8 +31,13 @@ def hold_to_avx2():
     os.environ.update(_ONLY_AVX2)
 
 
+def uses_avx512():
+    """Say whether the processor has AVX-512, and the workers may use it."""
+    return "avx512bw" in _cpu_info().split() and not _is_held_to_avx2()
+
+
 def describe():
-    cpu_info = Path("/proc/cpuinfo").read_text() if platform.system() == "Linux" else ""
+    cpu_info = _cpu_info()
     model = re.search(r"model name\s*: (.*)", cpu_info)
     features = [name for name in _VECTOR_FEATURES if name in cpu_info.split()]
     versions = [f"Python {platform.python_version()}"]
@@ -39,5 +45,13 @@ def describe():
         with suppress(PackageNotFoundError):
             versions.append(f"{package} {version(package)}")
     hardware = [model[1] if model else platform.machine(), f"{CORES} cores", *features]
-    hardware += ["held to AVX2"] * (_ONLY_AVX2.items() <= os.environ.items())
+    hardware += ["held to AVX2"] * _is_held_to_avx2()
     return {"hardware": ", ".join(hardware), "versions": ", ".join(versions)}
+
+
+def _cpu_info():
+    return Path("/proc/cpuinfo").read_text() if platform.system() == "Linux" else ""
+
+
+def _is_held_to_avx2():
+    return _ONLY_AVX2.items() <= os.environ.items()

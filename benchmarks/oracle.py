@@ -5,28 +5,50 @@ from scipy.spatial.distance import cdist
 
 MINKOWSKI_P = 3
 _MOST_CHECKED, _FEWEST_CHECKED, _OPERATIONS = 200, 8, 2e8
+_TOLERANCE = 1e-12  # relative, for distances that differ only by rounding
 
 
-def checked_positions(n_queries, X):
-    affordable = np.clip(_OPERATIONS / (X.shape[0] * (X.shape[1] + 8)), _FEWEST_CHECKED, _MOST_CHECKED)
-    return np.linspace(0, n_queries - 1, min(n_queries, int(affordable))).astype(int)
+def checked_positions(n_queries, task):
+    n_rows, width = task.X.shape
+    affordable = np.clip(_OPERATIONS / (n_rows * (width + 8)), _FEWEST_CHECKED, _MOST_CHECKED)
+    return np.linspace(0, n_queries - 1, min(n_queries, task.n_checked or int(affordable))).astype(int)
 
 
 def neighbour_judge(task):
+    return _NeighbourJudge(task)
+
+
+class _NeighbourJudge:
     """A test of an entrant's rows. It compares their distances, since tied rows are equally right."""
-    X = np.asarray(task.X, np.float64)
-    queries = np.asarray(task.Q[checked_positions(len(task.Q), X)], np.float64)
-    distances = _distance_function(task.metric, X)
-    expected = [np.sort(np.partition(distances(query, X), task.k - 1)[: task.k]) for query in queries]
 
-    def is_right(answer):
-        found = answer.reshape(len(queries), task.k).astype(np.int64)
-        if found.min() < 0 or found.max() >= len(X) or not np.diff(np.sort(found)).all():
-            return False
-        measured = [np.sort(distances(query, X[rows])) for query, rows in zip(queries, found)]
-        return np.allclose(measured, expected, rtol=1e-12, atol=0)
+    def __init__(self, task):
+        self.X, self.k = np.asarray(task.X, np.float64), task.k
+        self.queries = np.asarray(task.Q[checked_positions(len(task.Q), task)], np.float64)
+        self.distances = _distance_function(task.metric, self.X)
+        self.expected = [
+            np.sort(np.partition(self.distances(query, self.X), self.k - 1)[: self.k])
+            for query in self.queries
+        ]
 
-    return is_right
+    def __call__(self, answer):
+        """Say whether every neighbour is right."""
+        measured = self._measured(answer)
+        is_complete = all(len(distances) == self.k for distances in measured)
+        return is_complete and np.allclose(measured, self.expected, rtol=_TOLERANCE, atol=0)
+
+    def recall(self, answer):
+        """Return the share of the neighbours sought that were found."""
+        pairs = zip(self._measured(answer), self.expected)
+        n_found = [np.sum(measured <= expected[-1] * (1 + _TOLERANCE)) for measured, expected in pairs]
+        return float(np.mean(n_found)) / self.k
+
+    def _measured(self, answer):
+        """Return each query's sorted distances to its rows, less those that repeat or do not exist."""
+        measured = []
+        for query, rows in zip(self.queries, answer.reshape(len(self.queries), self.k).astype(np.int64)):
+            rows = np.unique(rows[(rows >= 0) & (rows < len(self.X))])
+            measured.append(np.sort(self.distances(query, self.X[rows])))
+        return measured
 
 
 def inverse_covariance(X):

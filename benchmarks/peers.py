@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 
 from benchmarks.entrants import SCAN, SCIKIT_LEARN, TREE, Entrant, Task, Trial
-from benchmarks.machine import CORES
+from benchmarks.machine import CORES, IS_X86
 from benchmarks.oracle import MINKOWSKI_P, inverse_covariance
 from benchmarks.workers import Library
 
@@ -126,6 +126,7 @@ def search_peers(task):
         for peer in PEERS
         for dtype, threads in product(peer.dtypes, thread_counts)
         if task.metric in peer.metrics and (peer.takes_threads or threads == CORES)
+        if IS_X86 or peer.library is not _INTEL  # which exists for no other processor
     ]
     return likeliest_first(entrants, task)
 

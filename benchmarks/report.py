@@ -17,7 +17,7 @@ def progress_line(row):
         return f"{row.case}: {_value(row)}  {_bounds(row)}  {verdict}  {row.note}".rstrip()
     times = f"{_duration(row.ours)} against {_duration(row.rival)}, {row.rival_name}"
     field = textwrap.indent(textwrap.fill(_field(row), 150), "    ") if len(row.field) > 1 else ""
-    return f"{row.case}: {row.ratio:.2f}×  {times}  {verdict}\n{field}".rstrip()
+    return f"{row.case}: {_ratio_text(row)}  {times}  {verdict}\n{field}".rstrip()
 
 
 def suite_text(name, rows, mean_target, has_reused_times):
@@ -36,7 +36,9 @@ def _mean_text(rows, target):
     if not ratios:
         return ""
     mean = geometric_mean(ratios)
-    verdict = f" (target {target:g}×: {'met' if mean >= target else 'missed'})" if target else ""
+    # A mean that lacks a failed case may be flattered by that.
+    outcome = "not judged" if any(row.fault for row in rows) else "met" if mean >= (target or 0) else "missed"
+    verdict = f" (target {target:g}×: {outcome})" if target else ""
     return f"Geometric mean of {len(ratios)} of {len(rows)} cases: {mean:.2f}×{verdict}."
 
 
@@ -54,7 +56,11 @@ def _field(row):
 def _ratio_cells(row):
     ours, rival = _duration(row.ours), _duration(row.rival)
     target = f"{row.target:.2g}×" if row.target else ""
-    return row.case, ours, row.rival_name, rival, f"{row.ratio:.2f}×", target, _verdict(row)
+    return row.case, ours, row.rival_name, rival, _ratio_text(row), target, _verdict(row)
+
+
+def _ratio_text(row):
+    return "no ratio" if row.fault else f"{row.ratio:.2f}×"
 
 
 def _figure_cells(row):

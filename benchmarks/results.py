@@ -8,6 +8,7 @@ from pathlib import Path
 
 from benchmarks.timing import Outcome
 
+FOLDER = Path(__file__).parents[1] / "build" / "benchmarks"
 _TIE_SECONDS = 0.0002  # "never slower" gives or takes this much
 
 
@@ -72,7 +73,7 @@ class Results:
 
     def __init__(self, shrink, may_reuse, only_avx2=False):
         name = "results" + "-avx2" * only_avx2 + f"-shrink-{shrink}" * (shrink > 1) + ".json"
-        self.path = Path(__file__).parents[1] / "build" / "benchmarks" / name
+        self.path = FOLDER / name
         stored = json.loads(self.path.read_text()) if self.path.exists() else {"suites": {}, "rivals": {}}
         self.suites = stored["suites"]
         earlier = {

@@ -22,6 +22,25 @@ def clustered(rng, n, width):
     return 5 * gaussian(rng, 50, width)[rng.integers(50, size=n)] + gaussian(rng, n, width)
 
 
+def sheets(rng, n, width):
+    """Thirty clusters of uneven sizes, each a noisy sheet of six dimensions."""
+    labels = rng.choice(30, n, p=rng.dirichlet(np.ones(30)))
+    rows = 0.3 * gaussian(rng, n, width)
+    for label in range(30):
+        members = labels == label
+        sheet = gaussian(rng, members.sum(), 6) @ gaussian(rng, 6, width)
+        rows[members] += 1.5 * gaussian(rng, 1, width) + 0.4 * sheet
+    return rows
+
+
+def overlapping(rng, n, width):
+    """Twenty uneven clusters that touch, as principal components: the later columns are mostly noise."""
+    labels = rng.choice(20, n, p=rng.dirichlet(np.ones(20)))
+    rank = np.arange(1, width + 1)
+    centres = gaussian(rng, 20, width) * 10 / rank
+    return centres[labels] + gaussian(rng, n, width) * (1 + 4 / rank)
+
+
 def low_rank(rng, n, width):
     return gaussian(rng, n, 5) @ gaussian(rng, 5, width) + 0.01 * gaussian(rng, n, width)
 
@@ -142,13 +161,13 @@ class Synthetic:
         return Task(X, Q, k=min(self.k, n // 2), metric=self.metric)
 
 
-def tf_idf(n_rows, n_queries, shrink, n_terms=30_000, length=60):
-    """Documents whose words follow Zipf's law, less the hundred commonest."""
+def tf_idf(n_rows, n_queries, shrink, n_terms=30_000, length=60, n_dropped=100):
+    """Documents whose words follow Zipf's law, less the `n_dropped` commonest."""
     from scipy.sparse import csr_matrix
     from sklearn.feature_extraction.text import TfidfTransformer
 
     n, n_queries = shrunk(n_rows, shrink), shrunk(n_queries, shrink)
-    shares, size = 1 / np.arange(100, 100 + n_terms), (n + n_queries) * length
+    shares, size = 1 / (n_dropped + np.arange(1, 1 + n_terms)), (n + n_queries) * length
     words = np.random.default_rng(0).choice(n_terms, size, p=shares / shares.sum())
     rows = TfidfTransformer().fit_transform(csr_matrix((np.ones(size), (np.arange(size) // length, words))))
     return Task(rows[:n], rows[n:])

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.oracle import checked_positions
-from benchmarks.workers import Unfinished, deadline
+from benchmarks.workers import TooSlow, deadline
 
 BUDGET_SECONDS = 1.5  # no repeat starts after this
 ENOUGH_REPEATS, ENOUGH_SECONDS = 5, 0.1
@@ -29,13 +29,15 @@ class Outcome:
     added_bytes: float = math.nan
     answer: Any = None  # to the checked queries only
     fault: str = ""
+    has_crashed: bool = False  # or raised an error; being stopped for slowness is neither
+    recall: float | None = None  # of an approximate entrant
 
 
 def time_entrant(entrant, task_file, to_beat):
     """The best of a few runs, unless it proves slower than `to_beat` seconds."""
     with task_file.open("rb") as file:
         whole = pickle.load(file)
-    if entrant.library.is_ours:  # the size decides which kernels are compiled or loaded
+    if entrant.library.compiles:  # the size decides which kernels are compiled or loaded
         warm_up = whole
     else:
         warm_up = whole.thinned(max(1, whole.X.shape[0] // _WARM_UP_ROWS), _WARM_UP_QUERIES)
@@ -51,7 +53,7 @@ def time_entrant(entrant, task_file, to_beat):
     with deadline(limit):
         seconds, answer = timed(run)
     added_bytes = _memory("VmHWM") - resident
-    answer = answer[checked_positions(len(answer), task.X)] if isinstance(answer, np.ndarray) else None
+    answer = answer[checked_positions(len(answer), task)] if isinstance(answer, np.ndarray) else None
     return Outcome(_best_of_repeats(run, seconds, to_beat) / entrant.share, added_bytes, answer)
 
 
@@ -91,7 +93,7 @@ def _rule_out_if_hopeless(entrant, task, to_beat):
             continue
         # A second try keeps one hiccup from ruling it out.
         if all((seconds := projected_seconds(step)) > HOPELESS_FACTOR * to_beat for _ in range(2)):
-            raise Unfinished(f"ruled out (a trial projects over {seconds:.2g} s)")
+            raise TooSlow(f"ruled out (a trial projects over {seconds:.2g} s)")
 
 
 def _seconds_per_query(query, Q, trial):

@@ -26,12 +26,17 @@ class Unfinished(Exception):
     """A call gave no answer; the message says why."""
 
 
+class TooSlow(Unfinished):
+    """A call was stopped, or never begun, because it would take too long. Nothing is wrong with it."""
+
+
 @dataclass(frozen=True)
 class Library:
     modules: tuple[str, ...]
     environment: tuple[tuple[str, str], ...] = ()
     start: Callable[[], object] | None = None  # slow set-up that a fork can inherit
     is_ours: bool = False
+    compiles: bool = False  # as it runs
 
     def load(self):
         for module in (*self.modules, "benchmarks.timing"):
@@ -91,7 +96,9 @@ def serve(descriptor):
             if not (child := os.fork()):
                 _answer(request, library, connection)
             if code := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]):
-                connection.send(Unfinished("cut off" if code == -signal.SIGALRM else f"crashed ({code})"))
+                connection.send(
+                    TooSlow("cut off") if code == -signal.SIGALRM else Unfinished(f"crashed ({code})")
+                )
 
 
 def _answer(request, library, connection):
@@ -100,7 +107,7 @@ def _answer(request, library, connection):
         connection.send(function(*arguments))
     except Unfinished as reason:
         connection.send(reason)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         if library.is_ours:
             traceback.print_exception(error)
         connection.send(Unfinished(f"failed ({type(error).__name__}: {' '.join(str(error).split())[:80]})"))

@@ -1,12 +1,25 @@
 """A suite is a function from the command's options to cases."""
 
-from benchmarks.suites import accuracy, boosting, commands, hardware, jobs, linear, models, search, text
+from benchmarks.suites import (
+    accuracy,
+    boosting,
+    commands,
+    graph,
+    hardware,
+    jobs,
+    linear,
+    models,
+    search,
+    text,
+)
 
 SUITES = {
     "headline": search.headline,
     "search": search.euclidean,
     "large": search.large,
     "wide": search.wide,
+    "graph": graph.cases,
+    "graph-million": graph.million,
     "few": search.few,
     "radius": search.radius_and_sparse,
     "awkward": search.awkward,
@@ -24,5 +37,5 @@ SUITES = {
     "threads": search.threads,
     "hardware": hardware.cases,
 }
-MEAN_TARGETS = {"headline": 2.5, "search": 4, "large": 5}
-AVX2_MEAN_TARGETS = {"large": 3}
+MEAN_TARGETS = {"headline": 2.5, "search": 4, "large": 5, "graph": 1}
+AVX2_MEAN_TARGETS = {"large": 4}  # in their place, wherever AVX-512 is not in use

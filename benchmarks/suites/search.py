@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 import nearfit as nf
-from benchmarks import real
+from benchmarks import machine, real
 from benchmarks import synthetic as data
 from benchmarks.cases import Race
 from benchmarks.entrants import SCIKIT_LEARN, Entrant, ours
@@ -94,6 +94,12 @@ RADII = (
     (Synthetic(data.gaussian, 100 * K, 3, 30 * K), 0.15),
     (Synthetic(data.gaussian, 50 * K, 32, 5 * K), 5.2),
 )
+# Metric, name, how many of the commonest words are dropped, target.
+SPARSE = (
+    ("cosine", "TF-IDF", 100, 5),
+    ("cosine", "TF-IDF with the commonest words,", 0, 8),
+    ("euclidean", "TF-IDF", 100, 5),
+)
 FAST_METRICS = (
     Synthetic(data.gaussian, 100 * K, 4, 50 * K, metric="manhattan"),
     Synthetic(data.gaussian, 20 * K, 32, 2 * K, metric="manhattan"),
@@ -122,12 +128,12 @@ def euclidean(options):
 
 
 def large(options):
-    sources, target = [*LARGE, *real.headline_tables(options.data)], 1.5 if options.avx2 else 3
+    sources, target = [*LARGE, *real.headline_tables(options.data)], 3 if machine.uses_avx512() else 1.5
     return [search_race(source, options, contenders, target=target) for source in sources]
 
 
 def wide(options):
-    target = 4 if options.avx2 else 6
+    target = 6 if machine.uses_avx512() else 4
     return [
         search_race(source, options, contenders, target=target) for source in real.wide_tables(options.data)
     ]
@@ -147,11 +153,11 @@ def radius_and_sparse(options):
         yield Race(
             f"radius: {source.name}", task, ours(build), lambda _, r=rivals: r, target=5, must_agree=True
         )
-    for metric in ("cosine", "euclidean"):
-        task = partial(data.tf_idf, 30 * K, 2 * K, options.shrink)
+    for metric, words, n_dropped, target in SPARSE:
+        task = partial(data.tf_idf, 30 * K, 2 * K, options.shrink, n_dropped=n_dropped)
         rivals = [Entrant("scikit-learn", SCIKIT_LEARN, partial(_sklearn_distances, metric))]
-        name, mine = f"sparse {metric}: TF-IDF 30k × 30k, 2k queries", ours(partial(_distances, metric))
-        yield Race(name, task, mine, lambda _, r=rivals: r, target=5, must_agree=True)
+        name, mine = f"sparse {metric}: {words} 30k × 30k, 2k queries", ours(partial(_distances, metric))
+        yield Race(name, task, mine, lambda _, r=rivals: r, target=target, must_agree=True)
 
 
 def _counts_within(radius, task):
