@@ -35,6 +35,7 @@ from nearfit.presentation import verdict
 from nearfit.runtime.progress import working
 from nearfit.runtime.threads import thread_count
 from nearfit.tables.frames import to_frame
+from nearfit.tables.printout import Printout
 from nearfit.tables.table import Table
 from nearfit.validation.comparison import (
     ComparedModels,
@@ -275,8 +276,8 @@ class Comparison(Result):
         with working(self._n_jobs, progress):
             write_report(self._held_out, self._ranking, path)
 
-    def _text(self) -> str:
-        return verdict.comparison_text(self._held_out, self._ranking)
+    def _printout(self) -> Printout:
+        return verdict.comparison_printout(self._held_out, self._ranking)
 
     def _facts(self) -> Mapping[str, Any]:
         whole = self._held_out.whole

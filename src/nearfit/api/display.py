@@ -9,20 +9,21 @@ from typing import Any
 import numpy as np
 
 from nearfit.options import Frame
-from nearfit.tables.formatting import harmless
+from nearfit.presentation.notebook import as_html
 from nearfit.tables.frames import to_frame
+from nearfit.tables.printout import Printout, as_text
 from nearfit.tables.table import Library
 
 
 class Result(ABC):
     """A result that prints well and turns into JSON.
 
-    A subclass gives its text and its facts. If it is a dataclass, it must pass `repr=False`.
+    A subclass gives its printout and its facts. If it is a dataclass, it must pass `repr=False`.
     """
 
     @abstractmethod
-    def _text(self) -> str:
-        """Lay tables out with `nearfit.tables.formatting.align`."""
+    def _printout(self) -> Printout:
+        """Describe the lines and tables that a terminal and a notebook both show."""
 
     @abstractmethod
     def _facts(self) -> Mapping[str, Any]:
@@ -39,19 +40,18 @@ class Result(ABC):
         return json_safe(self._facts())
 
     def __repr__(self) -> str:
-        return harmless(self._text(), keep="\n\t")
+        return as_text(self._printout())
 
     def _repr_html_(self) -> str:
-        # The classes keep MathJax from reading a column named $x$ as mathematics.
-        return f'<pre class="tex2jax_ignore mathjax_ignore">{html.escape(repr(self))}</pre>'
+        return as_html(self._printout())
 
 
 class TableResult(Result):
-    """A result that is one table, with a text of its own."""
+    """A result that is one table, with a printout of its own."""
 
-    def __init__(self, columns: Mapping[str, Any], text: str, library: Library) -> None:
+    def __init__(self, columns: Mapping[str, Any], printout: Printout, library: Library) -> None:
         self._columns = columns
-        self._printed = text
+        self._printed = printout
         self._library = library
 
     def table(self) -> Frame:
@@ -67,7 +67,7 @@ class TableResult(Result):
     def __getitem__(self, column: str) -> Any:
         return self.table()[column]
 
-    def _text(self) -> str:
+    def _printout(self) -> Printout:
         return self._printed
 
     def _facts(self) -> Mapping[str, Any]:

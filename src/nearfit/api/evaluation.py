@@ -11,6 +11,7 @@ from nearfit.options import FilePath, Frame
 from nearfit.presentation import printouts
 from nearfit.tables.columns import level_text
 from nearfit.tables.frames import to_frame
+from nearfit.tables.printout import Printout
 from nearfit.tables.table import unique_name
 from nearfit.validation.evaluation import Judged
 from nearfit.validation.metrics import ClassScores, NumberScores
@@ -84,7 +85,7 @@ class Evaluation(Result):
         """Name the metrics that the printout shows for each level."""
 
     @abstractmethod
-    def _lines(self) -> list[str]: ...
+    def _tables(self) -> Printout: ...
 
     @abstractmethod
     def _notes(self) -> list[str]: ...
@@ -99,11 +100,11 @@ class Evaluation(Result):
         name = unique_name(by.name, {"n", *metrics}, numbered=False)
         return {name: by.levels.take(level_of_line), "n": np.take(by.counts, level_of_line)} | metrics
 
-    def _text(self) -> str:
-        lines = self._lines()
+    def _printout(self) -> Printout:
+        tables = self._tables()
         if self._by is not None:
-            lines += ["", *printouts.level_score_lines(self._table_columns(), self._printed_metrics())]
-        return printouts.evaluation_text(self.task, self._rows, lines, self._notes())
+            tables += ["", printouts.level_score_table(self._table_columns(), self._printed_metrics())]
+        return printouts.evaluation_printout(self.task, self._rows, tables, self._notes())
 
     def _facts(self) -> Mapping[str, Any]:
         names = ("task", "n", "n_without_response", "n_without_prediction", "n_in_training", *self._METRICS)
@@ -159,8 +160,8 @@ class NumberEvaluation(Evaluation):
         target = ("target",) if len(self._scores.targets) > 1 else ()
         return (*target, "rmse", "mae", *(RatioStudy._fields if self._scores.ratios else ("r2", "mape")))
 
-    def _lines(self) -> list[str]:
-        return printouts.number_score_lines(self._scores)
+    def _tables(self) -> Printout:
+        return printouts.number_score_tables(self._scores)
 
     def _notes(self) -> list[str]:
         return printouts.number_score_notes(self._scores)
@@ -221,8 +222,8 @@ class ClassEvaluation(Evaluation):
         cost = () if self._scores.decisions.costs is None else ("cost",)
         return ("accuracy", "brier", *cost, "precision", "recall", "auc")
 
-    def _lines(self) -> list[str]:
-        return printouts.class_score_lines(self._scores)
+    def _tables(self) -> Printout:
+        return printouts.class_score_tables(self._scores)
 
     def _notes(self) -> list[str]:
         return printouts.class_score_notes(self._scores)

@@ -8,6 +8,7 @@ from nearfit.io.inputs import as_table
 from nearfit.options import Data, FilePath, Frame
 from nearfit.presentation import printouts
 from nearfit.tables.frames import to_frame
+from nearfit.tables.printout import Printout
 from nearfit.tables.table import Table, unique_name
 from nearfit.validation.correlations import MAX_COLUMNS, correlate, numeric_columns
 
@@ -108,8 +109,8 @@ class Correlations(Result):
 
         return plot_correlations(self.columns, self.matrix, path)
 
-    def _text(self) -> str:
-        return printouts.correlations_text(
+    def _printout(self) -> Printout:
+        return printouts.correlations_printout(
             self.columns, self.matrix, self.counts, self._n_rows, self.left_out
         )
 

@@ -32,8 +32,9 @@ from nearfit.models.linear.inference import (
 from nearfit.models.linear.model import LinearModel
 from nearfit.options import Data, FilePath, Frame
 from nearfit.tables.columns import Column, Numbers, ReadKind, codes_in
-from nearfit.tables.formatting import align, format_number, harmless
+from nearfit.tables.formatting import format_number
 from nearfit.tables.frames import to_frame
+from nearfit.tables.printout import Heading, PrintedTable, Printout
 from nearfit.tables.table import unique_name
 
 if TYPE_CHECKING:
@@ -277,29 +278,28 @@ class Fit(Predictor, Generic[Core]):
     def _notes(self, errors: Errors | None) -> list[str]: ...
 
     @abstractmethod
-    def _summary_text(self, errors: Errors) -> str: ...
+    def _summary(self, errors: Errors) -> Printout: ...
 
     @abstractmethod
     def _statistics(self) -> dict[str, object]: ...
 
-    def _text(self) -> str:
+    def _printout(self) -> Printout:
         design = self.core.design
         dropped = self.core.n_dropped
         (kind, quality) = self._headline()
         rows = f"{self.n:,} rows" + (f" ({dropped:,} incomplete dropped)" if dropped else "")
         if design.weights is not None:
-            rows += f", weighted by {harmless(design.weights)}"
+            rows += f", weighted by {design.weights}"
         estimates = (
             "aliased" if math.isnan(b) else format_number(b, 5) for b in self.core.solution.estimates
         )
-        return "\n".join(
-            [
-                f"{kind}: {harmless(design.terms.text)}",
-                f"{rows}; {quality}",
-                *(f"  {line}" for line in align(list(zip(design.names, estimates)), gap=2)),
-                *map(harmless, (*self._notes(None), *self._reading)),
-            ]
-        )
+        return [
+            Heading(f"{kind}: {design.terms.text}"),
+            f"{rows}; {quality}",
+            PrintedTable(list(zip(design.names, estimates))),
+            *self._notes(None),
+            *self._reading,
+        ]
 
     def _facts(self) -> Mapping[str, Any]:
         return self.summary().to_dict()
@@ -312,8 +312,8 @@ class Summary(Result):
         self._fit = fit
         self._errors = errors
 
-    def _text(self) -> str:
-        return self._fit._summary_text(self._errors)
+    def _printout(self) -> Printout:
+        return self._fit._summary(self._errors)
 
     def _facts(self) -> Mapping[str, Any]:
         fit = self._fit

@@ -21,6 +21,7 @@ from nearfit.models.linear.inference import ErrorKind, Errors, confidence_interv
 from nearfit.options import Costs, Data, Frame
 from nearfit.tables.columns import Label
 from nearfit.tables.levels import level_value
+from nearfit.tables.printout import Printout
 
 if TYPE_CHECKING:
     from nearfit.api.evaluation import Evaluation
@@ -169,7 +170,7 @@ class GeneralizedFit(Fit[GeneralizedModel]):
         0.0025
         """
         table = sequential_deviance(self.core)
-        return TableResult(table, summary.sequential_deviance_text(table, self.core), self.core.library)
+        return TableResult(table, summary.sequential_deviance_printout(table, self.core), self.core.library)
 
     @lazy_on_dask
     def predict(self, new: "Data", scale: LinkScale = "response") -> Floats:
@@ -290,8 +291,8 @@ class GeneralizedFit(Fit[GeneralizedModel]):
     def _notes(self, errors: Errors | None) -> list[str]:
         return summary.generalized_notes(self.core, errors)
 
-    def _summary_text(self, errors: Errors) -> str:
-        return summary.generalized_summary_text(self.core, errors, self._reading)
+    def _summary(self, errors: Errors) -> Printout:
+        return summary.generalized_summary(self.core, errors, self._reading)
 
     def _statistics(self) -> dict[str, object]:
         names = ("family", "classes", "deviance", "null_deviance", "df_null", "dispersion", "iterations")

@@ -12,6 +12,7 @@ from nearfit.models.knn import NeighborModel
 from nearfit.options import FilePath, Frame
 from nearfit.presentation import printouts
 from nearfit.tables.frames import to_frame
+from nearfit.tables.printout import Printout
 from nearfit.validation.effects import effects_of
 
 if TYPE_CHECKING:
@@ -73,8 +74,8 @@ class Tuning(Result):
     def _columns(self) -> dict[str, Any]:
         return {"k": self.ks.copy(), "loss": self.losses.copy()}
 
-    def _text(self) -> str:
-        return printouts.tuning_text(self._curve, self._k_in_use, self._held_out)
+    def _printout(self) -> Printout:
+        return printouts.tuning_printout(self._curve, self._k_in_use, self._held_out)
 
     def _facts(self) -> Mapping[str, Any]:
         facts = {name: getattr(self, name) for name in ("loss", "best_k", "n_scored")}
@@ -127,8 +128,8 @@ class ColumnWeights(Result, Mapping[str, float]):
 
         return plot_weights(self, path)
 
-    def _text(self) -> str:
-        return printouts.column_weights_text(self)
+    def _printout(self) -> Printout:
+        return printouts.column_weights_printout(self)
 
     def _facts(self) -> Mapping[str, Any]:
         return self._weights
@@ -195,8 +196,8 @@ class Effects(Result):
             **dict(zip(names, np.vstack([effect.values for effect in effects]).T)),
         }
 
-    def _text(self) -> str:
-        return printouts.effects_text(self._effects)
+    def _printout(self) -> Printout:
+        return printouts.effects_printout(self._effects)
 
     def _facts(self) -> Mapping[str, Any]:
         return {"unit": self._effects.unit, "sizes": self.sizes, "rows": records(self._columns())}

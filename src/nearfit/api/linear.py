@@ -18,6 +18,7 @@ from nearfit.models.linear.fitting import fit_linear
 from nearfit.models.linear.inference import Errors
 from nearfit.models.linear.model import LinearModel
 from nearfit.options import Data
+from nearfit.tables.printout import Printout
 
 if TYPE_CHECKING:
     from nearfit.api.evaluation import Evaluation
@@ -80,9 +81,9 @@ def anova(*fits: "LinearFit | GeneralizedFit") -> TableResult:
     cores = [fit.core for fit in fits if not isinstance(fit, LinearFit)]
     if cores:
         table = nested_deviance(cores)
-        return TableResult(table, summary.nested_deviance_text(table), library)
+        return TableResult(table, summary.nested_deviance_printout(table), library)
     table = nested_anova([fit.core for fit in fits])
-    return TableResult(table, summary.nested_anova_text(table), library)
+    return TableResult(table, summary.nested_anova_printout(table), library)
 
 
 class LinearFit(Fit[LinearModel]):
@@ -129,8 +130,8 @@ class LinearFit(Fit[LinearModel]):
         [847.7, 83.3, 195.0]
         """
         table = sequential_anova(self.core)
-        text = summary.sequential_anova_text(table, self.core.design.response.label)
-        return TableResult(table, text, self.core.library)
+        printout = summary.sequential_anova_printout(table, self.core.design.response.label)
+        return TableResult(table, printout, self.core.library)
 
     @lazy_on_dask
     def predict(self, new: "Data", scale: ResponseScale = "response") -> Floats:
@@ -227,8 +228,8 @@ class LinearFit(Fit[LinearModel]):
     def _notes(self, errors: Errors | None) -> list[str]:
         return summary.notes(self.core, errors)
 
-    def _summary_text(self, errors: Errors) -> str:
-        return summary.summary_text(self.core, errors, self._reading)
+    def _summary(self, errors: Errors) -> Printout:
+        return summary.linear_summary(self.core, errors, self._reading)
 
     def _statistics(self) -> dict[str, object]:
         quartiles = dict(zip(("min", "q1", "median", "q3", "max"), self.core.residual_quartiles))

@@ -25,11 +25,12 @@ from nearfit.options import (
     Task,
 )
 from nearfit.presentation import answers
-from nearfit.presentation.printouts import model_text
+from nearfit.presentation.printouts import model_printout
 from nearfit.runtime.progress import working
 from nearfit.tables.columns import Label
 from nearfit.tables.frames import to_frame
 from nearfit.tables.levels import level_values
+from nearfit.tables.printout import Printout
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -505,8 +506,8 @@ class KNNModel(Explainer):
         with working(self.n_jobs):
             return describe(self.core)
 
-    def _text(self) -> str:
-        return model_text(self._facts())
+    def _printout(self) -> Printout:
+        return model_printout(self._facts())
 
 
 def _per_target(values: Floats) -> Floats:

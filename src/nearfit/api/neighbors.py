@@ -36,6 +36,7 @@ from nearfit.runtime.threads import check_n_jobs
 from nearfit.tables.columns import ReadKind
 from nearfit.tables.convert import to_column
 from nearfit.tables.frames import filled_frame, to_frame
+from nearfit.tables.printout import Printout
 from nearfit.tables.table import Library, Table
 
 if TYPE_CHECKING:
@@ -71,8 +72,8 @@ class Matching(Result):
     def _facts(self) -> Mapping[str, Any]:
         return self._matched.counts | {"unmatched": self.unmatched, "balance": records(self._matched.balance)}
 
-    def _text(self) -> str:
-        return printouts.matching_text(self._facts())
+    def _printout(self) -> Printout:
+        return printouts.matching_printout(self._facts())
 
 
 class Neighbors(Predictor):
@@ -360,8 +361,8 @@ class Neighbors(Predictor):
             "reading": encoder.omissions.in_reading,
         }
 
-    def _text(self) -> str:
-        return printouts.neighbors_text(self._facts())
+    def _printout(self) -> Printout:
+        return printouts.neighbors_printout(self._facts())
 
 
 def _as_table(data: Any, kinds: Mapping[str, ReadKind | None] | None) -> Table:

@@ -12,6 +12,7 @@ from nearfit.options import FilePath, Frame, K, RandomState
 from nearfit.presentation import printouts
 from nearfit.runtime.progress import working
 from nearfit.tables.frames import to_frame
+from nearfit.tables.printout import Printout
 from nearfit.validation.simulation import Decomposition, Population, check_count, decompose, read_ks
 
 if TYPE_CHECKING:
@@ -128,8 +129,8 @@ class BiasVariance(Result):
         models = {"model": [*["knn"] * len(self.ks), "linear"], "k": [*self.ks.tolist(), None]}
         return models | {name: getattr(self._parts, name).copy() for name in self._PARTS}
 
-    def _text(self) -> str:
-        return printouts.bias_variance_text(self._facts())
+    def _printout(self) -> Printout:
+        return printouts.bias_variance_printout(self._facts())
 
     def _facts(self) -> Mapping[str, Any]:
         facts = {"setting": self._setting, "noise_variance": self.noise_variance, "best_k": self.best_k}

@@ -1,9 +1,9 @@
-"""The text that models and results print.
+"""What models and results show, in a terminal and in a notebook alike.
 
 It loads neither scikit-learn nor matplotlib, since every model imports it.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -15,15 +15,14 @@ from nearfit.presentation.cells import cell_texts
 from nearfit.tables.columns import level_text
 from nearfit.tables.formatting import (
     LOSSES,
-    align,
     amount,
     counted,
     format_number,
-    harmless,
     listed,
     percent,
     share,
 )
+from nearfit.tables.printout import Bar, Heading, PrintedTable, Printout
 
 if TYPE_CHECKING:
     from nearfit.models.tuning import KCurve
@@ -32,6 +31,7 @@ if TYPE_CHECKING:
     from nearfit.validation.metrics import ClassScores, NumberScores
 
 MAX_KS = 12
+MAX_BARS = 24
 MAX_EFFECTS = 24
 MAX_CLASSES = 30
 MAX_LEVELS = 60
@@ -39,7 +39,6 @@ MAX_CONFUSED_CLASSES = 12
 MAX_CORRELATED = 20
 _SHOWN = 12
 _listed = partial(first_few, limit=_SHOWN)
-_BAR = 24
 # The heading of each column of scores, and the way to write its values.
 _METRICS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "n": ("Rows", "{:,}".format),
@@ -62,7 +61,7 @@ _METRICS: dict[str, tuple[str, Callable[[Any], str]]] = {
 }
 
 
-def model_text(facts: Mapping[str, Any]) -> str:
+def model_printout(facts: Mapping[str, Any]) -> Printout:
     """Describe a nearest-neighbour model, from the facts that `nearfit.models.description.describe` gives."""
     dropped = [(facts["n_without_response"], "without a response"), (facts["n_weightless"], "of weight 0")]
     lines = {
@@ -101,12 +100,14 @@ def model_text(facts: Mapping[str, Any]) -> str:
         lines["Trend"] = facts.get("trend") and _trend(*facts["trend"])
         lines["Signs"] = _listed(f"{name} {sign}" for name, sign in facts.get("signs", {}).items())
         lines["Updated"] = facts["refitted"] and f"it learned afresh, because {facts['refitted']}"
-    text = [f"{facts['model'].capitalize()} KNN {facts['task']}: {harmless(facts['formula'])}"]
-    text += _indented(align([(f"{name}:", line) for name, line in lines.items() if line], left=(0, 1)))
+    printout: Printout = [
+        Heading(f"{facts['model'].capitalize()} KNN {facts['task']}: {facts['formula']}"),
+        PrintedTable([(f"{name}:", line) for name, line in lines.items() if line], left=(0, 1), gap=1),
+    ]
     if facts["model"] == "automatic":
-        text += ["Column weights (how much each counts, against the heaviest)"]
-        text += _indented(_weight_lines(facts["column_weights"]))
-    return "\n".join(text)
+        printout.append(Heading("Column weights (how much each counts, against the heaviest)"))
+        printout.append(_weight_bars(facts["column_weights"]))
+    return printout
 
 
 def _trend(time: str, *categories: str) -> str:
@@ -127,17 +128,17 @@ def _far_target(heap: Mapping[str, Any]) -> str:
     )
 
 
-def _indented(lines: Iterable[str]) -> list[str]:
-    return [f"  {line}" for line in lines]
+def _weight_bars(weights: Mapping[str, float]) -> PrintedTable:
+    rows = [(name, f"{weight:.2f}", Bar(weight)) for name, weight in weights.items()]
+    return PrintedTable(rows[:MAX_BARS], left=(0, 2), omitted=_beyond(len(rows), MAX_BARS, "lighter ones"))
 
 
-def _weight_lines(weights: Mapping[str, float]) -> list[str]:
-    rows = [(name, f"{weight:.2f}", "#" * round(weight * _BAR)) for name, weight in weights.items()]
-    rest = [f"and {len(rows) - 2 * _SHOWN:,} lighter ones"] if len(rows) > 2 * _SHOWN else []
-    return align(rows[: 2 * _SHOWN], left=(0, 2), gap=2) + rest
+def _beyond(count: int, limit: int, what: str) -> str:
+    """Count the rows that a table has no room for, if there are any."""
+    return f"and {count - limit:,} {what}" if count > limit else ""
 
 
-def tuning_text(curve: "KCurve", k_in_use: int | None, held_out: str) -> str:
+def tuning_printout(curve: "KCurve", k_in_use: int | None, held_out: str) -> Printout:
     """List the loss at about a dozen values of k. `held_out` says how rows were held out."""
     marks = {k_in_use: "in use", curve.best_k: "best"}
     if k_in_use == curve.best_k:
@@ -150,33 +151,37 @@ def tuning_text(curve: "KCurve", k_in_use: int | None, held_out: str) -> str:
         (f"{k:,}", amount(loss), marks.get(k, ""))
         for k, loss in zip(curve.ks[is_shown], curve.losses[is_shown])
     ]
-    lines = [f"{held_out} {LOSSES[curve.loss_name]} on {counted(curve.n_scored, 'row')}"]
-    lines += _indented(align([("k", "loss", ""), *rows], left=(2,), gap=2))
+    best = curve.ks[is_shown].tolist().index(curve.best_k)
+    lines: Printout = [
+        Heading(f"{held_out} {LOSSES[curve.loss_name]} on {counted(curve.n_scored, 'row')}"),
+        PrintedTable(rows, [("k", "loss", "")], left=(2,), best=best),
+    ]
     if not is_shown.all():
         lines.append(f".table() has all {len(curve.ks)} values of k.")
     if k_in_use is None:
         lines.append("This is the textbook method's curve: the automatic model does not use it.")
     lines.append("It ranks the choices of k. For accuracy, use evaluate or compare.")
-    return "\n".join(lines)
+    return lines
 
 
-def column_weights_text(weights: Mapping[str, float]) -> str:
-    lines = align([(name, f"{weight:.3f}") for name, weight in weights.items()], gap=2)
-    return "\n".join(["Column weights", *_indented(lines)])
+def column_weights_printout(weights: Mapping[str, float]) -> Printout:
+    rows = [(name, f"{weight:.3f}") for name, weight in weights.items()]
+    return [Heading("Column weights"), PrintedTable(rows)]
 
 
-def effects_text(effects: "Effects") -> str:
+def effects_printout(effects: "Effects") -> Printout:
     """List each effect's size, and for a single output its lowest and highest values."""
-    rows: list[Sequence[str]] = [("", "Size", "Lowest", "at", "Highest", "at")]
-    for effect in effects.columns[:MAX_EFFECTS]:
-        rows.append((effect.name, amount(effect.size, 3), *_lowest_and_highest(effect)))
-    if len(effects.outputs) > 1:
-        rows = [row[:2] for row in rows]
-    lines = align(rows, left=(0, 3, 5), gap=2)
-    if (n_hidden := len(effects.columns) - MAX_EFFECTS) > 0:
-        lines.append(f"and {n_hidden:,} smaller ones")
-    title = f"Effects on {harmless(effects.unit)} (the size is a standard deviation over the rows)"
-    return "\n".join([title, *_indented(lines)])
+    heading = ["", "Size"]
+    shown = effects.columns[:MAX_EFFECTS]
+    rows = [[effect.name, amount(effect.size, 3)] for effect in shown]
+    if len(effects.outputs) == 1:
+        heading += ["Lowest", "at", "Highest", "at"]
+        rows = [[*row, *_lowest_and_highest(effect)] for row, effect in zip(rows, shown)]
+    omitted = _beyond(len(effects.columns), MAX_EFFECTS, "smaller ones")
+    return [
+        Heading(f"Effects on {effects.unit} (the size is a standard deviation over the rows)"),
+        PrintedTable(rows, [heading], left=(0, 3, 5), omitted=omitted),
+    ]
 
 
 def _lowest_and_highest(effect: "Effect") -> list[str]:
@@ -190,15 +195,14 @@ def _lowest_and_highest(effect: "Effect") -> list[str]:
     return cells
 
 
-def evaluation_text(task: str, rows: "TestRows", lines: list[str], notes: list[str]) -> str:
-    """Put the `lines` of the metrics between a title that counts the rows and the `notes`."""
+def evaluation_printout(task: str, rows: "TestRows", metrics: Printout, notes: list[str]) -> Printout:
+    """Put the `metrics` between a title that counts the rows and the `notes`."""
     title = f"{task.capitalize()} on {counted(rows.n_scored, 'row')}"
     if rows.n_without_response:
         title += f"; skipped {rows.n_without_response:,} without a response"
     if rows.n_without_prediction:
         title += f"; skipped {rows.n_without_prediction:,} without a predictor"
-    body = [line.rstrip() for line in _indented(lines)]
-    return "\n".join([title, *training_row_notes(rows), *body, *map(harmless, notes)])
+    return [Heading(title), *training_row_notes(rows), *metrics, *notes]
 
 
 def training_row_notes(rows: "TestRows") -> list[str]:
@@ -209,33 +213,35 @@ def training_row_notes(rows: "TestRows") -> list[str]:
     return [f"{which} training rows, so the figures flatter the model. Use other rows, or compare."]
 
 
-def number_score_lines(scores: "NumberScores") -> list[str]:
+def number_score_tables(scores: "NumberScores") -> Printout:
     """List each target's errors, and then any ratio study."""
     errors = {name: getattr(scores, name) for name in ("mse", "rmse", "mae", "r2", "mape")}
-    lines = _metric_lines("", scores.targets, errors)
+    tables: Printout = [_metric_table("", scores.targets, errors)]
     if scores.ratios:
         columns = [scores.originals.get(target, target) for target in scores.targets]
-        lines += ["", *_metric_lines("Ratio study", columns, scores.ratios._asdict())]
-    return lines
+        tables += ["", _metric_table("Ratio study", columns, scores.ratios._asdict())]
+    return tables
 
 
-def level_score_lines(columns: Mapping[str, Any], metrics: Sequence[str]) -> list[str]:
+def level_score_table(columns: Mapping[str, Any], metrics: Sequence[str]) -> PrintedTable:
     """List some `metrics` of each level, from the table whose first column has the levels."""
     name, levels = next(iter(columns.items()))
     labels = [text or "(missing)" for text in cell_texts(levels.take(slice(MAX_LEVELS)))]
-    lines = _metric_lines(name, labels, {metric: columns[metric] for metric in ("n", *metrics)})
-    if (n_hidden := len(levels) - MAX_LEVELS) > 0:
-        lines.append(f"and {n_hidden:,} more; .table() has all")
-    return lines
+    omitted = _beyond(len(levels), MAX_LEVELS, "more; .table() has all")
+    return _metric_table(name, labels, {metric: columns[metric] for metric in ("n", *metrics)}, omitted)
 
 
-def _metric_lines(corner: str, labels: Sequence[str], metrics: Mapping[str, Any]) -> list[str]:
-    """Lay out a line for each of `labels`, and a column for each metric."""
-    columns = [[corner, *labels]]
+def _metric_table(
+    corner: str, labels: Sequence[str], metrics: Mapping[str, Any], omitted: str = ""
+) -> PrintedTable:
+    """Make a row for each of `labels`, and a column for each metric."""
+    headings = [corner]
+    columns = [labels]
     for name, values in metrics.items():
         heading, written = _METRICS[name]
-        columns.append([heading, *map(written, values[: len(labels)])])
-    return align(list(zip(*columns)), gap=2)
+        headings.append(heading)
+        columns.append([*map(written, values[: len(labels)])])
+    return PrintedTable(list(zip(*columns)), [headings], omitted=omitted)
 
 
 def number_score_notes(scores: "NumberScores") -> list[str]:
@@ -253,20 +259,21 @@ def number_score_notes(scores: "NumberScores") -> list[str]:
     return notes
 
 
-def class_score_lines(scores: "ClassScores") -> list[str]:
+def class_score_tables(scores: "ClassScores") -> Printout:
     """List the overall metrics, then those of each class, and for few classes the confusion matrix."""
     names = [level_text(label) for label in scores.classes]
-    rows = [["", "Precision", "Recall", "F1", "AUC", "PR-AUC", "Rows"]]
+    heading = ["", "Precision", "Recall", "F1", "AUC", "PR-AUC", "Rows"]
+    rows = []
     for position, name in enumerate(names[:MAX_CLASSES]):
         metrics = [share(values[position]) for values in scores.by_class.values()]
         rows.append([name, *metrics, f"{scores.confusion[position].sum():,}"])
-    if (n_hidden := len(names) - MAX_CLASSES) > 0:
-        rows.append([f"and {n_hidden:,} more", *[""] * 6])
+    if omitted := _beyond(len(names), MAX_CLASSES, "more"):
+        rows.append([omitted, *[""] * 6])
     rows.append(["(mean)", *map(share, scores.means.values()), ""])
-    lines = [*_class_headlines(scores), "", *align(rows, gap=2)]
+    lines: Printout = [*(f"  {line}" for line in _class_headlines(scores)), "", PrintedTable(rows, [heading])]
     if len(names) <= MAX_CONFUSED_CLASSES:
         counts = [(name, *(f"{n:,}" for n in row)) for name, row in zip(names, scores.confusion)]
-        lines += ["", *align([("Actual \\ predicted", *names), *counts], gap=2)]
+        lines += ["", PrintedTable(counts, [("Actual \\ predicted", *names)])]
     return lines
 
 
@@ -278,7 +285,7 @@ def _class_headlines(scores: "ClassScores") -> list[str]:
     if scores.positive is not None:
         overall = scores.overall
         lines.append(
-            f"For {harmless(level_text(scores.positive))}: precision {share(overall['precision'])}, "
+            f"For {level_text(scores.positive)}: precision {share(overall['precision'])}, "
             f"recall {share(overall['recall'])}, F1 {share(overall['f1'])}"
         )
     if scores.decisions.costs is not None:
@@ -303,9 +310,9 @@ def class_score_notes(scores: "ClassScores") -> list[str]:
     return notes
 
 
-def neighbors_text(facts: Mapping[str, Any]) -> str:
-    lines = [
-        f"Neighbours among {counted(facts['n_rows'], 'row')}, by {facts['metric']} distance",
+def neighbors_printout(facts: Mapping[str, Any]) -> Printout:
+    lines: Printout = [
+        Heading(f"Neighbours among {counted(facts['n_rows'], 'row')}, by {facts['metric']} distance"),
         f"Columns: {first_few(facts['columns'], 20)}",
     ]
     if facts["restrictions"]:
@@ -313,12 +320,13 @@ def neighbors_text(facts: Mapping[str, Any]) -> str:
     lines += [f"Left out: {name}, which {why}" for name, why in facts["left_out"].items()]
     if facts["reading"]:
         lines.append(f"Reading: {'; '.join(facts['reading'])}")
-    return "\n".join(lines)
+    return lines
 
 
-def matching_text(facts: Mapping[str, Any]) -> str:
+def matching_printout(facts: Mapping[str, Any]) -> Printout:
     """Count the matched rows, and list the balance of each term."""
-    rows = [["", "Before:", "", "", "After:", "", ""], ["", *["treated", "control", "SMD"] * 2]]
+    headings = [["", "Before:", "", "", "After:", "", ""], ["", *["treated", "control", "SMD"] * 2]]
+    rows = []
     for line in facts["balance"]:
         cells = [line["term"]]
         for stage in ("before", "after"):
@@ -330,31 +338,32 @@ def matching_text(facts: Mapping[str, Any]) -> str:
         f"{facts['n_controls_used']:,} of {counted(facts['n_controls'], 'control')}."
     )
     legend = "SMD: the difference of the means, in standard deviations of the treated rows."
-    return "\n".join([title, "", *align(rows, gap=2), "", legend])
+    return [Heading(title), "", PrintedTable(rows, headings, indent=0), "", legend]
 
 
-def correlations_text(
+def correlations_printout(
     columns: Sequence[str], matrix: Floats, counts: Ints, n_rows: int, left_out: Sequence[str]
-) -> str:
+) -> Printout:
     names = columns[:MAX_CORRELATED]
     rows = [[name, *map(share, row[: len(names)])] for name, row in zip(names, matrix)]
-    lines = align([["", *names], *rows], gap=2)
+    lines: Printout = [PrintedTable(rows, [["", *names]], indent=0)]
     if len(names) < len(columns):
         lines.append(f"These are the first {len(names)} of {len(columns):,} columns; .table() has all.")
     if counts.min() < n_rows:
         lines.append(f"Each pair uses its complete rows: at least {counts.min():,} of {n_rows:,}.")
     if left_out:
-        lines.append(harmless(f"Not numeric, so left out: {', '.join(left_out)}."))
-    return "\n".join(lines)
+        lines.append(f"Not numeric, so left out: {', '.join(left_out)}.")
+    return lines
 
 
-def bias_variance_text(facts: Mapping[str, Any]) -> str:
-    rows = [["", "Squared bias", "Variance", "Error"]]
+def bias_variance_printout(facts: Mapping[str, Any]) -> Printout:
+    heading = ["", "Squared bias", "Variance", "Error"]
+    rows = []
     for row in facts["rows"]:
         name = f"k = {row['k']:,}" if row["k"] else "Linear model"
         rows.append([name, *(amount(row[part], 3) for part in ("squared_bias", "variance", "error"))])
     noise = f"Each error includes {amount(facts['noise_variance'], 3)} of noise that no model can remove."
-    return "\n".join([f"Bias and variance: {facts['setting']}", *_indented(align(rows, gap=2)), noise])
+    return [Heading(f"Bias and variance: {facts['setting']}"), PrintedTable(rows, [heading]), noise]
 
 
 def simulation_setting(n_datasets: int, n_rows: int, points: Floats | None) -> str:

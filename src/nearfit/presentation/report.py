@@ -16,7 +16,7 @@ from nearfit.data.encoder import Encoder
 from nearfit.errors import NearfitError
 from nearfit.models.description import column_weights
 from nearfit.models.fitting import tuning_curve
-from nearfit.models.linear.summary import summary_text
+from nearfit.models.linear.summary import linear_summary
 from nearfit.options import FilePath
 from nearfit.presentation import verdict
 from nearfit.presentation.pages import write_page
@@ -26,6 +26,7 @@ from nearfit.presentation.plots.learned import MAX_BARS, draw_effects, draw_tuni
 from nearfit.presentation.plots.scores import draw_calibration, draw_errors, draw_finalists, draw_roc
 from nearfit.runtime.progress import stage
 from nearfit.tables.columns import level_text
+from nearfit.tables.printout import as_text
 from nearfit.validation.baselines import LinearBaseline, LogisticBaseline
 from nearfit.validation.comparison import ComparedModels, HeldOutPredictions
 from nearfit.validation.effects import effects_of, has_effects
@@ -105,7 +106,8 @@ def _linear(baseline: LinearBaseline) -> dict[str, Any]:
     diagnostics = []
     with suppress(NearfitError):  # an exact fit has no residuals
         diagnostics = pictures(4, draw_diagnostics, diagnose(model, baseline.row_numbers))
-    _call, summary = summary_text(model).split("\n\n", 1)  # the call only spells out the formula at the top
+    # The call only spells out the formula, which is at the top of the page.
+    _call, summary = as_text(linear_summary(model)).split("\n\n", 1)
     return {"summary": summary, "diagnostics": diagnostics}
 
 

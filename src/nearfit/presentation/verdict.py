@@ -6,7 +6,8 @@ from itertools import combinations
 from typing import Any
 
 from nearfit.tables.columns import level_text
-from nearfit.tables.formatting import align, amount, counted, harmless, listed, sentence, share
+from nearfit.tables.formatting import amount, counted, listed, sentence, share
+from nearfit.tables.printout import Heading, PrintedTable, Printout
 from nearfit.validation.baselines import MAX_DUMMIES, dated_columns, many_levelled
 from nearfit.validation.comparison import MIN_UNITS, HeldOutPredictions, split_terms
 from nearfit.validation.metrics import MEASURES, ClassScores, Measure
@@ -23,11 +24,17 @@ _PHRASES = {
 }
 
 
-def comparison_text(held_out: HeldOutPredictions, ranking: Ranking) -> str:
+def comparison_printout(held_out: HeldOutPredictions, ranking: Ranking) -> Printout:
     """Return the printout: the verdict, the method, the scoreboard and the notes."""
-    head = [verdict(held_out, ranking), "", held_out.whole.encoder.formula, method(held_out)]
-    board = [f"  {line}" for line in align(scoreboard(ranking), gap=2)]
-    return "\n".join([*map(harmless, head), *board, *map(harmless, notes(held_out))])
+    heading, *rows = scoreboard(ranking)
+    return [
+        Heading(verdict(held_out, ranking)),
+        "",
+        held_out.whole.encoder.formula,
+        method(held_out),
+        PrintedTable(rows, [heading], best=list(ranking.errors).index(ranking.best)),
+        *notes(held_out),
+    ]
 
 
 def title_of(model: str) -> str:

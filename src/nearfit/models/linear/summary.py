@@ -1,8 +1,8 @@
-"""The text of R's `summary` and `anova`, for linear and generalised linear models."""
+"""The printouts of R's `summary` and `anova`, for linear and generalised linear models."""
 
 import math
-import textwrap
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from nearfit.models.linear.inference import Columns, Errors, coefficient_table
 from nearfit.models.linear.model import LinearModel
 from nearfit.models.linear.solution import Solution
 from nearfit.tables.columns import level_text
-from nearfit.tables.formatting import align, format_number, format_numbers, harmless
+from nearfit.tables.formatting import format_number, format_numbers
+from nearfit.tables.printout import Heading, Legend, Note, PrintedTable, Printout, Tabbed
 
 DIGITS = 4
 ANOVA_DIGITS = 5
@@ -31,10 +32,13 @@ _DEVIANCE_TITLES = {
 
 EPSILON = float(np.finfo(float).eps)
 _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
-_LEGEND = ["---", "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"]
+_LEGEND = Legend("Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1")
+_r_table = partial(PrintedTable, gap=1, indent=0)
 
 
-def summary_text(model: LinearModel, errors: Errors | None = None, more_notes: tuple[str, ...] = ()) -> str:
+def linear_summary(
+    model: LinearModel, errors: Errors | None = None, more_notes: tuple[str, ...] = ()
+) -> Printout:
     sections = [
         call_lines(model, "lm"),
         _residual_lines(model),
@@ -44,14 +48,19 @@ def summary_text(model: LinearModel, errors: Errors | None = None, more_notes: t
     return joined_sections(sections, [*notes(model, errors), *more_notes])
 
 
-def joined_sections(sections: list[list[str]], notes: list[str]) -> str:
-    wrapped = (textwrap.wrap(harmless(note), 80, break_long_words=False) for note in notes)
-    return "\n\n".join("\n".join(lines) for lines in (*sections, *wrapped))
+def joined_sections(sections: list[Printout], notes: list[str]) -> Printout:
+    """Put a blank line between each section or note and the next."""
+    printout: Printout = []
+    for section in sections:
+        printout += [*section, ""]
+    for note in notes:
+        printout += [Note(note), ""]
+    return printout[:-1]
 
 
-def call_lines(model: LinearModel, function: str, options: str = "") -> list[str]:
+def call_lines(model: LinearModel, function: str, options: str = "") -> Printout:
     weights = "" if model.design.weights is None else f", weights = {model.design.weights}"
-    return ["Call:", harmless(f"{function}(formula = {model.design.terms.text}{options}{weights})")]
+    return [Heading("Call:"), f"{function}(formula = {model.design.terms.text}{options}{weights})"]
 
 
 def errors_phrase(errors: Errors) -> str:
@@ -84,24 +93,24 @@ def perfect_fit_notes(model: LinearModel) -> list[str]:
     return ["Note: the fit is essentially perfect, so its tests are unreliable."] if is_perfect else []
 
 
-def _residual_lines(model: LinearModel) -> list[str]:
-    title = "Weighted Residuals:" if model.has_unequal_weights else "Residuals:"
+def _residual_lines(model: LinearModel) -> Printout:
+    title = Heading("Weighted Residuals:" if model.has_unequal_weights else "Residuals:")
     if model.solution.df_residual == 0:
         return [title, f"ALL {model.solution.rank} residuals are 0: no residual degrees of freedom!"]
     if model.solution.df_residual > 5:
-        return [
-            title,
-            *align([QUARTILES, format_zapped(model.residual_quartiles, DIGITS + 1, DIGITS)], left=()),
-        ]
+        quartiles = format_zapped(model.residual_quartiles, DIGITS + 1, DIGITS)
+        return [title, _r_table([quartiles], [QUARTILES], left=())]
     numbers, residuals = model.fold(lambda m: np.array([m.rows.numbers, m.weighted_residuals]), np.hstack)
-    rows = [[f"{number:.0f}" for number in numbers], format_numbers(residuals, DIGITS)]
-    lines = [title]
-    for start in range(0, len(rows[0]), RESIDUALS_PER_LINE):
-        lines += align([row[start : start + RESIDUALS_PER_LINE] for row in rows], left=())
+    labels = [f"{number:.0f}" for number in numbers]
+    cells = format_numbers(residuals, DIGITS)
+    lines: Printout = [title]
+    for start in range(0, len(cells), RESIDUALS_PER_LINE):
+        part = slice(start, start + RESIDUALS_PER_LINE)
+        lines.append(_r_table([cells[part]], [labels[part]], left=()))
     return lines
 
 
-def coefficient_lines(model: LinearModel, errors: Errors | None) -> list[str]:
+def coefficient_lines(model: LinearModel, errors: Errors | None) -> Printout:
     table = coefficient_table(model, errors)
     test = "t" if model.has_dispersion else "z"
     count = len(table["term"])
@@ -117,18 +126,20 @@ def coefficient_lines(model: LinearModel, errors: Errors | None) -> list[str]:
     }
     cells = {title: np.where(aliased, "NA", column).tolist() for title, column in cells.items()}
     singular = f" ({aliased.sum()} not defined because of singularities)" if aliased.any() else ""
-    return [f"Coefficients:{singular}", *starred_table(table["term"], cells, table["p"])]
+    return [Heading(f"Coefficients:{singular}"), *starred_table(table["term"], cells, table["p"])]
 
 
-def _fit_lines(solution: Solution, n_dropped: int) -> list[str]:
+def _fit_lines(solution: Solution, n_dropped: int) -> Printout:
     sigma = format_number(float(_brief(solution.variance**0.5)), DIGITS)
-    lines = [f"Residual standard error: {sigma} on {solution.df_residual} degrees of freedom"]
+    lines: Printout = [f"Residual standard error: {sigma} on {solution.df_residual} degrees of freedom"]
     lines += dropped_lines(n_dropped)
     if solution.df_model:
         p = f_p_value(np.array([solution.f_statistic]), solution.df_model, solution.df_residual)
         df = f"{solution.df_model} and {solution.df_residual} DF"
+        r2 = f"Multiple R-squared:  {_brief(solution.r2)},"
+        adjusted = f"Adjusted R-squared:  {_brief(solution.adj_r2)}"
         lines += [
-            f"Multiple R-squared:  {_brief(solution.r2)},\tAdjusted R-squared:  {_brief(solution.adj_r2)}",
+            Tabbed([r2, adjusted]),
             f"F-statistic: {_brief(solution.f_statistic)} on {df},"
             f"  p-value: {format_p_values(p, DIGITS)[0].replace('NaN', 'NA')}",
         ]
@@ -139,12 +150,12 @@ def _brief(value: float) -> str:
     return f"{value:.{DIGITS}g}" if np.isfinite(value) else format_number(value, DIGITS)
 
 
-def sequential_anova_text(table: Columns, response: str) -> str:
+def sequential_anova_printout(table: Columns, response: str) -> Printout:
     titles = {"df": "Df", "sum_sq": "Sum Sq", "mean_sq": "Mean Sq", "f": "F value", "p": "Pr(>F)"}
-    return _anova_text([f"Response: {response}"], table["term"], table, titles)
+    return _anova_printout([f"Response: {response}"], table["term"], table, titles)
 
 
-def nested_anova_text(table: Columns) -> str:
+def nested_anova_printout(table: Columns) -> Printout:
     titles = {
         "df_residual": "Res.Df",
         "rss": "RSS",
@@ -153,7 +164,7 @@ def nested_anova_text(table: Columns) -> str:
         "f": "F",
         "p": "Pr(>F)",
     }
-    return _anova_text(*model_lines(table["formula"]), table, titles)
+    return _anova_printout(*model_lines(table["formula"]), table, titles)
 
 
 def model_lines(formulas: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -162,18 +173,18 @@ def model_lines(formulas: Sequence[str]) -> tuple[list[str], list[str]]:
     return [f"Model {number}: {formula}" for number, formula in zip(numbers, formulas)], numbers
 
 
-def _anova_text(heading: list[str], labels: list[str], table: Columns, titles: Mapping[str, str]) -> str:
-    return "\n".join(["Analysis of Variance Table", "", *anova_lines(heading, labels, table, titles)])
-
-
-def anova_lines(
+def _anova_printout(
     heading: list[str], labels: list[str], table: Columns, titles: Mapping[str, str]
-) -> list[str]:
+) -> Printout:
+    return [Heading("Analysis of Variance Table"), "", *anova_lines(heading, labels, table, titles)]
+
+
+def anova_lines(heading: list[str], labels: list[str], table: Columns, titles: Mapping[str, str]) -> Printout:
     cells = {
         title: np.where(np.isnan(table[key]), "", _anova_cells(key, table[key])).tolist()
         for key, title in titles.items()
     }
-    return [*map(harmless, heading), *starred_table(labels, cells, table["p"])]
+    return [*heading, *starred_table(labels, cells, table["p"])]
 
 
 def _anova_cells(key: str, values: Floats) -> list[str]:
@@ -186,9 +197,9 @@ def _anova_cells(key: str, values: Floats) -> list[str]:
     return format_zapped(values, ANOVA_DIGITS, ANOVA_DIGITS)
 
 
-def generalized_summary_text(
+def generalized_summary(
     model: GeneralizedModel, errors: Errors, more_notes: tuple[str, ...] = ()
-) -> str:
+) -> Printout:
     family = model.family.name
     dispersion = format_number(model.dispersion, 7)
     deviances = zip(
@@ -199,11 +210,11 @@ def generalized_summary_text(
         [" degrees of freedom"] * 2,
     )
     aic = format_number(model.information_criterion(2), DEVIANCE_DIGITS)
-    sections = [
+    sections: list[Printout] = [
         call_lines(model, "glm", f", family = {family}"),
         coefficient_lines(model, errors),
         [f"(Dispersion parameter for {family} family taken to be {dispersion})"],
-        [*align(list(deviances), left=()), *dropped_lines(model.n_dropped), f"AIC: {aic}"],
+        [_r_table(list(deviances), left=()), *dropped_lines(model.n_dropped), f"AIC: {aic}"],
         [f"Number of Fisher Scoring iterations: {model.iterations}"],
     ]
     return joined_sections(sections, [*generalized_notes(model, errors), *more_notes])
@@ -222,30 +233,31 @@ def generalized_notes(model: GeneralizedModel, errors: Errors | None = None) -> 
     return found
 
 
-def sequential_deviance_text(table: Columns, model: GeneralizedModel) -> str:
+def sequential_deviance_printout(table: Columns, model: GeneralizedModel) -> Printout:
     heading = [
         f"Model: {model.family.name}, link: {model.family.link}",
         f"Response: {model.design.response_label}",
         "Terms added sequentially (first to last)",
     ]
-    return _deviance_text([*(line for text in heading for line in (text, "")), ""], table["term"], table)
+    return _deviance_printout([*(line for text in heading for line in (text, "")), ""], table["term"], table)
 
 
-def nested_deviance_text(table: Columns) -> str:
-    return _deviance_text(*model_lines(table["formula"]), table)
+def nested_deviance_printout(table: Columns) -> Printout:
+    return _deviance_printout(*model_lines(table["formula"]), table)
 
 
-def _deviance_text(heading: list[str], labels: list[str], table: Columns) -> str:
+def _deviance_printout(heading: list[str], labels: list[str], table: Columns) -> Printout:
     titles = {key: _DEVIANCE_TITLES[key] for key in table if key in _DEVIANCE_TITLES}
     titles["p"] = "Pr(>F)" if "f" in table else "Pr(>Chi)"
-    return "\n".join(["Analysis of Deviance Table", "", *anova_lines(heading, labels, table, titles)])
+    return [Heading("Analysis of Deviance Table"), "", *anova_lines(heading, labels, table, titles)]
 
 
-def starred_table(labels: Sequence[str], cells: Mapping[str, Sequence[str]], p: Floats) -> list[str]:
-    """Lay out labelled rows, with stars and their legend if any p-value earns one."""
+def starred_table(labels: Sequence[str], cells: Mapping[str, Sequence[str]], p: Floats) -> Printout:
+    """Make a table of labelled rows, with stars and their legend if any p-value earns one."""
     stars = [next((mark for limit, mark in _STARS if value <= limit), "") for value in p]
-    lines = align([["", *cells, ""], *zip(labels, *cells.values(), stars)], left=(0, len(cells) + 1))
-    return lines + _LEGEND if any(stars) else lines
+    rows = list(zip(labels, *cells.values(), stars))
+    table = _r_table(rows, [["", *cells, ""]], left=(0, len(cells) + 1))
+    return [table, _LEGEND] if any(stars) else [table]
 
 
 def format_estimates(values: Floats, digits: int) -> list[str]:
