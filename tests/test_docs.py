@@ -70,6 +70,14 @@ def test_an_example_runs(script, capsys):
     assert capsys.readouterr().out
 
 
+@pytest.mark.slow
+def test_the_manuals_pictures_can_be_drawn_again(tmp_path):
+    script = runpy.run_path(ROOT / "docs/make_images.py")
+    script["draw_all"](tmp_path)
+    drawn = {picture.name for picture in tmp_path.glob("*.png")}
+    assert drawn and drawn <= {picture.name for picture in ROOT.glob("docs/images/*.png")}
+
+
 def anchors_of(page):
     headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
