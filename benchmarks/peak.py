@@ -22,14 +22,15 @@ def multiply_adds_per_second():
 
 def _rate(kind):
     @njit(nogil=True)
-    def score(words, scores):
+    def score(words, chosen, scores):
         for _ in range(_STEPS):
-            score_tile(kind, (words, words, words, words, scores), (0, 0, 0, 0, 0), _WORDS, 2 * _WORDS)
+            arrays = (words, words, words, chosen, words, scores)
+            score_tile(kind, arrays, (0, 0, 0, 0, 0, 0), _WORDS, 2 * _WORDS)
 
     def run(_):
         words, scores = aligned((2, _WORDS, TILE_ROWS), np.int32)
         words.fill(1)
-        score(words, scores)
+        score(words, np.arange(TILE_QUERIES, dtype=np.int32), scores)
 
     def run_on_all_cores():
         with ThreadPoolExecutor(CORES) as pool:

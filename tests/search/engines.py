@@ -5,26 +5,29 @@ from functools import partial
 import numpy as np
 
 from nearfit.search import axes, direct, probing, scan
+from nearfit.search.grid import short_kind
 from nearfit.search.planner import Planner, Precision
 from nearfit.search.processors import PROCESSOR
-from nearfit.search.rounding import round_rows
+from nearfit.search.rounding import coordinates_of, round_rows
+from nearfit.search.scan_plans import Layout, ScanPlan
 from nearfit.search.space import NO_ROW, make_space, new_job
 from nearfit.search.tiles import BYTES, SHORTS
 
 
-def by_scan(precision, space, job):
-    has_bytes = space.power == 2 and PROCESSOR.bytes
-    Planner(space).by_scan(precision if has_bytes else Precision.SHORT, 1000, job)
-
-
-def by_projected_scan(kind, space, job):
+def by_scan(kind, space, job, is_projected=False, n_cells=0):
+    """Manhattan distance has only the plain scan of int16."""
+    scans = Planner(space).scans
     if space.power != 2:
-        return by_scan(Precision.SHORT, space, job)
-    planner, rows = Planner(space), np.arange(99, dtype=np.int32) % len(space.points)
-    sample = axes.coordinates_of(round_rows(scan.in_one_lane(planner.short_grid), space.points, rows, 1))
-    count = 79 if sample.shape[1] > 90 else 7
-    pruning = probing.Pruning(1, kind if PROCESSOR.bytes else SHORTS, axes.principal_axes(sample, count))
-    return planner.by_projected_scan(pruning, 1000, job)
+        return scans.run(ScanPlan(0, 1000, Layout(short_kind(space))), job)
+    kind = kind if PROCESSOR.bytes else SHORTS
+    pruning = probing.Pruning(1, kind, leading_axes(space, scans.short_grid)) if is_projected else None
+    return scans.run(ScanPlan(0, 1000, Layout(kind, pruning=pruning), n_cells), job)
+
+
+def leading_axes(space, grid):
+    grid, rows = scan.in_one_lane(grid), np.arange(99, dtype=np.int32) % len(space.points)
+    sample = coordinates_of(grid, round_rows(grid, space.points, rows, 1))
+    return axes.principal_axes(sample, 79 if sample.shape[1] > 90 else 7)
 
 
 ENGINES = {
@@ -33,10 +36,11 @@ ENGINES = {
     "sorting": direct.search_by_sorting,
     "tree": lambda space, job: Planner(space).by_tree(Precision.SINGLE, 1000, job),
     "fine tree": lambda space, job: Planner(space).by_tree(Precision.DOUBLE, 1000, job),
-    "scan": partial(by_scan, Precision.SHORT),
-    "byte scan": partial(by_scan, Precision.BYTE),
-    "projected scan": partial(by_projected_scan, SHORTS),
-    "projected byte scan": partial(by_projected_scan, BYTES),
+    "scan": partial(by_scan, SHORTS),
+    "byte scan": partial(by_scan, BYTES),
+    "projected scan": partial(by_scan, SHORTS, is_projected=True),
+    "projected byte scan": partial(by_scan, BYTES, is_projected=True),
+    "cell scan": partial(by_scan, SHORTS, n_cells=9),
 }
 
 

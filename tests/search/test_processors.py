@@ -26,13 +26,13 @@ LOOPS = [
 ]
 
 
-def compiled(name, kind, triple, cpu, features=""):
+def compiled(name, kind, triple, cpu, features="", keeps_minima=False):
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     machine = binding.Target.from_triple(triple).create_target_machine(cpu, features, opt=3, jit=True)
     source = ir.Module()
     source.triple = triple
-    define_tile(source, PROCESSORS[name], kind).linkage = ""
+    define_tile(source, PROCESSORS[name], kind, keeps_minima).linkage = ""
     module = binding.parse_assembly(str(source))
     builder = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(3))
     builder.getModulePassManager().run(module, builder)
@@ -68,10 +68,10 @@ def test_a_tile_scores_exactly_up_to_the_edge_of_its_grid(name, kind):
         features = "+avx512vl,+avx512vnni"
     if not all(host.get(feature[1:]) for feature in features.split(",") if feature):
         pytest.skip(f"needs {name}")
-    machine, module = compiled(name, kind, binding.get_process_triple(), "", features)
+    machine, module = compiled(name, kind, binding.get_process_triple(), "", features, keeps_minima=True)
     engine = binding.create_mcjit_compiler(module, machine)
-    signature = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 5, ctypes.c_int64, ctypes.c_int64)
-    tile = signature(engine.get_function_address(f"score_tile_{kind}"))
+    signature = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, *[ctypes.c_void_p] * 8)
+    tile = signature(engine.get_function_address(f"score_tile_{kind}_with_minima"))
 
     product, dtype = (processor.bytes, np.int8) if kind == BYTES else (processor.shorts, np.int16)
     rng, edge, width = np.random.default_rng(0), min(product.radius, 5000), 32 // dtype().itemsize
@@ -89,8 +89,13 @@ def test_a_tile_scores_exactly_up_to_the_edge_of_its_grid(name, kind):
     )
     limits = ((sums + constants).min(axis=1) - [0, 1, 1, 0]).astype(np.int32)
     scores = np.empty((TILE_QUERIES, TILE_ROWS), np.int32)
-    hits = tile(
-        *(a.ctypes.data for a in (rows, constants, queries, limits, scores)), len(rows), queries.shape[1]
+    chosen = np.array([2, 0, 3, 1], np.int32)
+    query_constants = rng.integers(1000, size=TILE_QUERIES, dtype=np.int32)
+    minima = np.zeros(TILE_ROWS, np.int32)
+    arrays = (rows, constants, queries, chosen, limits, scores, query_constants, minima)
+    hits = tile(len(rows), queries.shape[1], *(array.ctypes.data for array in arrays))
+    np.testing.assert_array_equal(scores, (sums + constants)[chosen])
+    np.testing.assert_array_equal(
+        minima, (sums + constants + query_constants[:, None]).min(axis=0).clip(max=0)
     )
-    np.testing.assert_array_equal(scores, sums + constants)
-    assert hits == 0b1001
+    assert hits == 0b0110

@@ -10,12 +10,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearfit.arrays import Codes, Floats
-from nearfit.runtime.compiling import kernel
-from nearfit.runtime.simd import aligned, converted, load, multiply_add, splat, store, summed
+from nearfit.runtime.compiling import as_int, kernel
+from nearfit.runtime.simd import converted, load, multiply_add, splat, store, summed
 from nearfit.runtime.threads import blas_threads_for, in_chunks
 from nearfit.search.grid import CHUNK, product_for
 from nearfit.search.rounding import Rounded
-from nearfit.search.tiles import SHORTS, TILE_QUERIES, TILE_ROWS, score_tile
+from nearfit.search.tiles import (
+    SHORTS,
+    TILE_QUERIES,
+    TILE_ROWS,
+    Scores,
+    new_scores,
+    place_of_score,
+    score_all,
+)
 
 MOST_AXES = 2 * TILE_ROWS - 1
 PROJECTION_ERROR = 1.01  # steps: a point's constant was halved, and its coordinates are float32
@@ -25,11 +33,6 @@ class Axes(NamedTuple):
     words: Codes  # tiles, with an axis in each lane
     shrink: float  # brings their norm within 1
     width: int  # of a projected point, whose last coordinate is the length of the rest
-
-
-def coordinates_of(points: Rounded) -> Floats:
-    """Of int16 points in one lane."""
-    return points.words[: len(points.rows), :, 0].view(np.int16).astype(np.float32)
 
 
 def principal_axes(sample: Floats, count: int) -> Floats:
@@ -56,12 +59,10 @@ def projection_ns(width: int, count: int) -> float:
 def project(axes: Axes, points: Rounded, sign: float) -> Floats:
     """Of int16 points in one lane. `sign` undoes the negation of queries. `axes.width` is whole chunks."""
     out: Any = np.empty((len(points.words), axes.width), np.float32)
-
-    zeros, limits = np.zeros(TILE_ROWS, np.int32), np.full(TILE_QUERIES, 2**31 - 1, np.int32)
+    zeros = np.zeros(len(axes.words) * TILE_ROWS, np.int32)
 
     def run(start: int, stop: int) -> None:
-        scores = aligned((len(axes.words), TILE_QUERIES, TILE_ROWS), np.int32)
-        _project(axes, points, sign, start, stop, out, scores, zeros, limits)
+        _project(axes, points, sign, start, stop, out, zeros, new_scores(len(axes.words)))
 
     in_chunks(run, len(out), projection_ns(2 * points.words.shape[1], axes.width - 1), TILE_QUERIES)
     return out[: len(points.rows)]
@@ -69,26 +70,15 @@ def project(axes: Axes, points: Rounded, sign: float) -> Floats:
 
 @kernel
 def _project(
-    axes: Axes,
-    points: Rounded,
-    sign: float,
-    start: int,
-    stop: int,
-    out: Floats,
-    scores: Codes,
-    zeros: Codes,
-    limits: Codes,
+    axes: Axes, points: Rounded, sign: float, start: int, stop: int, out: Floats, zeros: Codes, scores: Scores
 ) -> None:
-    n_words, arrays = points.words.shape[1], (axes.words, zeros, points.words, limits, scores)
     for first in range(start, stop, TILE_QUERIES):
-        for tile in range(len(scores)):
-            offsets = tile * n_words * TILE_ROWS, 0, first * n_words, 0, tile * TILE_QUERIES * TILE_ROWS
-            score_tile(SHORTS, arrays, offsets, n_words, n_words)
+        score_all(as_int(SHORTS), axes.words, zeros, points.words, first, scores)
         for row in range(first, first + TILE_QUERIES):
             squares = splat(0.0, CHUNK)
             for j in range(0, axes.width, CHUNK):
-                at = (j // TILE_ROWS * TILE_QUERIES + row - first) * TILE_ROWS + j % TILE_ROWS
-                values = converted(load(scores, at, CHUNK), points.errors) * (sign * axes.shrink)
+                products = load(scores.values, place_of_score(row - first, j), CHUNK)
+                values = converted(products, points.errors) * (sign * axes.shrink)
                 squares = multiply_add(values, values, squares)
                 store(out, row * axes.width + j, converted(values, out))
             rest = 2.0 * points.constants[row] - summed(squares)

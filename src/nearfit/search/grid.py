@@ -44,6 +44,12 @@ def word_count(width: int, kind: int) -> int:
     return -(-width // (per_word(kind) * run)) * run
 
 
+def row_ns(width: int, kind: int) -> float:
+    """Return the nanoseconds needed to score one row against one query."""
+    steps = word_count(width, kind) * per_word(kind) * (1.6 if kind == LARGER else 1)
+    return steps / product_for(kind).per_ns + 0.05
+
+
 def short_kind(space: Space) -> int:
     return SHORTS if space.norm == SQUARES else LARGER
 
@@ -78,3 +84,10 @@ def _grid(space: Space, frame: Frame, starts: Ints, kind: int) -> Grid:
     # Unequal codes differ in two dummies.
     heights = np.minimum(space.scale[n_numbers:] * unit / (2 if kind == LARGER else np.sqrt(2)), 1e100)
     return Grid(centre, steps, heights, starts, unit, radius, kind, word_count(int(starts[-1]), kind))
+
+
+def as_it_is(grid: Grid) -> Grid:
+    """Return a grid of the same layout for points that are already in whole steps. It moves none of them."""
+    centre, steps = np.zeros((2, -(-grid.width // CHUNK) * CHUNK))
+    steps[: grid.width] = 1
+    return Grid(centre, steps, np.empty(0), np.array([grid.width]), 1.0, 2.0**15, grid.kind, grid.n_words)

@@ -1,17 +1,18 @@
 """What a few queries, tried on a sample of the rows, say of the work that an engine would do."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from nearfit.arrays import Floats
 from nearfit.runtime.threads import blas_threads_for
-from nearfit.search import direct, scan, tree
-from nearfit.search.axes import MOST_AXES, coordinates_of, principal_axes
+from nearfit.search import cells, direct, scan, tree
+from nearfit.search.axes import MOST_AXES, principal_axes
 from nearfit.search.frame import Frame, sample_of
-from nearfit.search.grid import Grid, product_for
+from nearfit.search.grid import Grid, product_for, row_ns
 from nearfit.search.processors import PROCESSOR
-from nearfit.search.rounding import round_rows
+from nearfit.search.rounding import coordinates_of, round_queries, round_rows
 from nearfit.search.space import Job, Space, new_job
 from nearfit.search.tiles import BYTES, SHORTS
 
@@ -22,19 +23,48 @@ _PROJECTED_WIDTHS = (8, 16, 24, 32, 48, 64, 80, 96, MOST_AXES + 1)
 
 
 class Pruning(NamedTuple):
-    row_ns: float  # for each row and query
+    """Principal axes that rule most rows out."""
+
+    passing: float  # the share of the rows that must still be scored in full
     kind: int  # of the tiles
     axes: Floats
 
 
-def probes_of(space: Space, job: Job) -> Floats:
-    # Too few queries cannot speak for those to come, so points stand in.
-    source = job.queries if len(job.queries) >= PROBES else space.points[len(space.points) > 1 :]
-    return source[:: len(source) // PROBES + 1].astype(np.float64)
+class Probes:
+    """A few queries that stand for a job's, and what they find among a sample of the rows."""
 
+    def __init__(self, space: Space, job: Job) -> None:
+        # Too few queries cannot speak for those to come, so points stand in.
+        source = job.queries if len(job.queries) >= PROBES else space.points[len(space.points) > 1 :]
+        self.points = source[:: len(source) // PROBES + 1].astype(np.float64)
+        self._space = space
+        self._k = job.rows.shape[1]
 
-def thinned(space: Space) -> Space:
-    return space._replace(points=space.points[::SAMPLE_SHARE].copy())
+    @cached_property
+    def thinned(self) -> Space:
+        return self._space._replace(points=self._space.points[::SAMPLE_SHARE].copy())
+
+    @cached_property
+    def distances(self) -> Floats:
+        """The distances to the sample's nearest rows but the first, which may be the probe itself."""
+        count = max(16, 2 + self._k // SAMPLE_SHARE)
+        job = new_job(self.points, min(count, len(self.thinned.points)))
+        direct.search(self.thinned, job)
+        return job.distances[:, 1:]
+
+    @property
+    def reaches(self) -> Floats:
+        """For each probe, a generous guess at the distance of its k-th neighbour among all the rows."""
+        return self.distances[:, min(self._k // SAMPLE_SHARE, self.distances.shape[1] - 1)]
+
+    @cached_property
+    def contrast(self) -> float:
+        """The distance of a k-th neighbour over that between two probes, typically."""
+        space = self._space._replace(points=self.points)
+        job = new_job(self.points, len(self.points))
+        direct.search(space, job)
+        with np.errstate(all="ignore"):
+            return float(np.median(self.reaches / job.distances[:, len(self.points) // 2]))
 
 
 def remoteness(space: Space, frame: Frame, queries: Floats) -> float:
@@ -52,16 +82,25 @@ def tree_visits(space: Space, built: tree.Tree, probes: Floats, k: int) -> tuple
     return visits / len(probes), np.sort(job.distances[:, -1])[len(probes) // 2]
 
 
-def byte_crowd(space: Space, grid: Grid, probes: Floats) -> float:
+def byte_crowd(grid: Grid, probes: Probes) -> float:
     """How many times k rows lie within the byte grid's blur, judged by how fast neighbours multiply."""
-    small = thinned(space)
-    job = new_job(probes, min(16, len(small.points)))
-    direct.search(small, job)
+    distances = probes.distances[:, :15]
     with np.errstate(all="ignore"):
-        distances = job.distances[:, 1:]  # the nearest may be the probe itself
         dimension = 1 / np.log(distances[:, -1:] / distances[:, :-1]).mean(axis=1)
         crowd = np.median((1 + scan.blur(grid) / distances[:, 0]) ** dimension)
     return float(crowd) if crowd < scan.BYTE_CROWD else np.inf
+
+
+def cell_share(space: Space, grid: Grid, probes: Probes, n_cells: int) -> float:
+    """Return the share of the rows that a query would scan among so many cells, judged by a sample."""
+    size = cells.SAMPLE_PER_CELL * n_cells
+    centres = cells.find_centres(grid, space.points, n_cells)
+    # The rows that the centres were fitted to would make the cells look tighter than they are.
+    others = cells.sample_rows(len(space.points), 2 * size)[-size:]
+    sampled = cells.partition(grid, space.points, others, centres)
+    queries = round_queries(grid, probes.points, np.arange(len(probes.points), dtype=np.int32))
+    is_reached = cells.gaps(grid, sampled, queries) <= probes.reaches[:, None] * grid.unit
+    return float(np.mean(is_reached @ (sampled.stops - sampled.starts))) / len(others)
 
 
 def pruning_ns(width: int) -> float:
@@ -84,8 +123,8 @@ def best_pruning(space: Space, grid: Grid, probes: Floats, k: int) -> Pruning:
     """The number of axes and the kind of tile for which screening, and scoring what passes, cost least."""
     n, grid = len(space.points), scan.in_one_lane(grid)
     rows = np.linspace(0, n - 1, 2 * _AXES_SAMPLE).astype(np.int32)
-    sample = coordinates_of(round_rows(grid, space.points, rows, 1))
-    queries = coordinates_of(round_rows(grid, probes, np.arange(len(probes), dtype=np.int32), 1))
+    sample = coordinates_of(grid, round_rows(grid, space.points, rows, 1))
+    queries = coordinates_of(grid, round_rows(grid, probes, np.arange(len(probes), dtype=np.int32), 1))
     widths = [width for width in _PROJECTED_WIDTHS if 2 * width <= grid.width]
     axes, tried = principal_axes(sample[::2], widths[-1] - 1), sample[1::2]
     # A scan's limit is about at the 3k-th row. If the sample is too thin to show it, fewer rows will pass.
@@ -103,9 +142,9 @@ def best_pruning(space: Space, grid: Grid, probes: Floats, k: int) -> Pruning:
             for kind in (SHORTS, BYTES) if PROCESSOR.bytes else (SHORTS,):
                 blur = scan.rounding_error(width, kind) * radius / product_for(kind).radius
                 passing = np.mean(bounds <= reach + blur) * min(1, wanted / (place + 1)) ** 0.5
-                row_ns = scan.row_ns(width, kind) + passing * scan.full_row_ns(grid.width)
-                options.append(Pruning(float(row_ns), kind, axes[: width - 1]))
-    return min(options, key=lambda option: option.row_ns)
+                cost = row_ns(width, kind) + passing * scan.full_row_ns(grid.width)
+                options.append((cost, Pruning(float(passing), kind, axes[: width - 1])))
+    return min(options, key=lambda option: option[0])[1]
 
 
 def _shadows(points: Floats, along: Floats) -> Floats:

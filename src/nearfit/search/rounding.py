@@ -74,6 +74,12 @@ def round_queries(grid: Grid, queries: Floats, rows: Codes) -> Rounded:
     return rounded
 
 
+def coordinates_of(grid: Grid, points: Rounded) -> Floats:
+    """Return the coordinates, in steps, of points that are in one lane and have no bias."""
+    words: Any = points.words[: len(points.rows), : grid.n_words, 0]
+    return words.view(np.int8 if grid.kind == BYTES else np.int16).astype(np.float32)
+
+
 def _round_all(grid: Grid, points: Floats, rows: Codes, lanes: int, sign: float, bias: int) -> Rounded:
     multiple = max(lanes, TILE_QUERIES)
     count = -(-len(rows) // multiple) * multiple

@@ -6,30 +6,39 @@ test can compile it for any processor.
 
 from contextlib import nullcontext
 from itertools import product as every
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from nearfit.runtime.simd import I32, I64, Emitter, Vector, emits, operation
+from nearfit.arrays import Codes
+from nearfit.runtime.compiling import inlined
+from nearfit.runtime.simd import I32, I64, Emitter, Vector, aligned, emits, operation
 from nearfit.search.processors import I16, PROCESSOR, Processor, pairs_added, viewed
 
 TILE_ROWS, TILE_QUERIES = 64, 4
 SHORTS, BYTES, LARGER = 0, 1, 2  # a score sums products of int16 or of int8, or the larger of two int16
 WORD_LANES = PROCESSOR.lanes
+HIGHEST = 2**31 - 1  # of all scores and limits
 _ONES = 0x10001  # as a pair of int16
 _WORDS = I32.as_pointer()
 
 
-def define_tile(module: Any, processor: Processor, kind: int) -> Any:
-    """`tile(rows, constants, queries, limits, scores, n_words, stride)`.
+def define_tile(module: Any, processor: Processor, kind: int, keeps_minima: bool = False) -> Any:
+    """Define `tile(n_words, stride, rows, constants, queries, chosen, limits, scores)` in an LLVM module.
 
     Rows are (word, TILE_ROWS), a query is `stride` words long, and scores are (TILE_QUERIES, TILE_ROWS).
-    It returns a bit for each query that has a score within its limit. If none has, `scores` may be unset.
+    `chosen` holds the numbers of the TILE_QUERIES queries to score. The function returns a bit for each of
+    them that has a score within its limit. If none has, `scores` may be unset.
+
+    With `keeps_minima` it also takes `query_constants` and `minima`, and lowers each row's minimum to its
+    score plus the query's constant.
     """
-    signature = ir.FunctionType(I64, [_WORDS] * 5 + [I64] * 2)
-    function = cgutils.get_or_insert_function(module, signature, f"score_tile_{kind}")
+    signature = ir.FunctionType(I64, [I64] * 2 + [_WORDS] * (8 if keeps_minima else 6))
+    name = f"score_tile_{kind}" + "_with_minima" * keeps_minima
+    function = cgutils.get_or_insert_function(module, signature, name)
     if function.is_declaration:
         function.linkage = "linkonce_odr"
         function.attributes.add("noinline")
@@ -39,16 +48,21 @@ def define_tile(module: Any, processor: Processor, kind: int) -> Any:
 
 class _TileWriter:
     def __init__(self, function: Any, processor: Processor, kind: int) -> None:
-        self.b = ir.IRBuilder(function.append_basic_block())
-        self.rows, self.constants, self.queries, self.limits, self.scores = function.args[:5]
-        self.n_words, self.stride = function.args[5:]
-        self.processor, self.kind, self.register = processor, kind, ir.VectorType(I32, processor.lanes)
+        b = self.b = ir.IRBuilder(function.append_basic_block())
+        self.n_words, stride, self.rows, self.constants, queries, chosen = function.args[:6]
+        self.limits, self.scores = function.args[6:8]
+        self.for_minima = function.args[8:]  # the queries' constants and the minima, if it keeps them
+        self.chosen = [b.zext(b.load(b.gep(chosen, [I64(q)])), I64) for q in range(TILE_QUERIES)]
+        self.queries = [b.gep(queries, [b.mul(number, stride)]) for number in self.chosen]
+        self.processor = processor
+        self.kind = kind
+        self.register = ir.VectorType(I32, processor.lanes)
         self.product = (processor.bytes if kind == BYTES else None) or processor.shorts
         self.slots = list(every(range(TILE_QUERIES), range(0, self.product.strip, processor.lanes)))
 
     def write(self) -> None:
         b, hits = self.b, I64(0)
-        lowest = [cgutils.alloca_once_value(b, self.register(2**31 - 1)) for _ in range(TILE_QUERIES)]
+        lowest = [cgutils.alloca_once_value(b, self.register(HIGHEST)) for _ in range(TILE_QUERIES)]
         is_one_strip = self.product.strip == TILE_ROWS
         with (
             nullcontext()
@@ -59,10 +73,12 @@ class _TileWriter:
             strip = self._strip(first)
             for (q, _), scores in zip(self.slots, strip):
                 b.store(self._extreme("<", b.load(lowest[q]), scores), lowest[q])
+            if self.for_minima:
+                self._lower_minima(strip, first)
             if not is_one_strip:
                 self._store(strip, first)
         for q, scores in enumerate(lowest):
-            within = b.icmp_signed("<=", b.load(scores), self._spread(self.limits, I64(q)))
+            within = b.icmp_signed("<=", b.load(scores), self._spread(self.limits, self.chosen[q]))
             lanes = b.bitcast(within, ir.IntType(self.register.count))
             hits = b.or_(hits, b.select(b.icmp_unsigned("!=", lanes, lanes.type(0)), I64(1 << q), I64(0)))
         if is_one_strip:  # the scores are still in registers, and most are never needed
@@ -73,6 +89,15 @@ class _TileWriter:
     def _store(self, strip: list[Any], first: Any) -> None:
         for (q, row), scores in zip(self.slots, strip):
             self.b.store(scores, self._address(self.scores, first, q * TILE_ROWS + row), align=4)
+
+    def _lower_minima(self, strip: list[Any], first: Any) -> None:
+        query_constants, kept = self.for_minima
+        minima = {row: self._load(kept, first, row) for q, row in self.slots if q == 0}
+        for (q, row), scores in zip(self.slots, strip):
+            halves = self.b.add(scores, self._spread(query_constants, self.chosen[q]))
+            minima[row] = self._extreme("<", minima[row], halves)
+        for row, lowered in minima.items():
+            self.b.store(lowered, self._address(kept, first, row), align=4)
 
     def _strip(self, first: Any) -> list[Any]:
         b, product = self.b, self.product
@@ -106,7 +131,7 @@ class _TileWriter:
         return [self.processor.shorts.step(b, total, part, ones) for total, part in zip(totals, sums)]
 
     def _word(self, q: int, word: Any) -> Any:
-        return self._spread(self.queries, self.b.add(self.b.mul(self.stride, I64(q)), word))
+        return self._spread(self.queries[q], word)
 
     def _spread(self, words: Any, at: Any) -> Any:
         single = self.b.insert_element(self.register(None), self.b.load(self.b.gep(words, [at])), I32(0))
@@ -124,7 +149,7 @@ class _TileWriter:
 
 @operation
 def score_tile(_: Any, kind: Any, arrays: Any, offsets: Any, n_words: Any, stride: Any) -> Any:
-    """Call the function of `define_tile`, on five arrays from these offsets on."""
+    """Call the function of `define_tile`, on its six or eight arrays from these offsets on."""
     which = kind.literal_value
 
     def emit(e: Emitter) -> Any:
@@ -133,9 +158,50 @@ def score_tile(_: Any, kind: Any, arrays: Any, offsets: Any, n_words: Any, strid
             e.builder.gep(e.context.make_array(array_type)(e.context, e.builder, array).data, [offset])
             for array_type, array, offset in parts
         ]
-        return e.builder.call(define_tile(e.builder.module, PROCESSOR, which), [*pointers, *e.values[3:]])
+        function = define_tile(e.builder.module, PROCESSOR, which, keeps_minima=len(arrays) > 6)
+        return e.builder.call(function, [*e.values[3:], *pointers])
 
-    return types.int64(kind, arrays, types.UniTuple(types.intp, 5), types.intp, types.intp), emits(emit)
+    starts = types.UniTuple(types.intp, len(arrays))
+    return types.int64(kind, arrays, starts, types.intp, types.intp), emits(emit)
+
+
+@inlined
+def score_products(kind: int, arrays: Any, offsets: Any, n_words: int, stride: int) -> int:
+    """Call `score_tile` for whichever of the two Euclidean kinds this is."""
+    if kind == BYTES:
+        return score_tile(BYTES, arrays, offsets, n_words, stride)
+    return score_tile(SHORTS, arrays, offsets, n_words, stride)
+
+
+class Scores(NamedTuple):
+    """Room for every score of TILE_QUERIES consecutive queries against a few tiles."""
+
+    values: Codes  # (tile, query, row)
+    chosen: Codes
+    limits: Codes  # that nothing exceeds, so that all the scores are kept
+
+
+def new_scores(n_tiles: int) -> Scores:
+    values = aligned((n_tiles, TILE_QUERIES, TILE_ROWS), np.int32)
+    return Scores(values, np.arange(TILE_QUERIES, dtype=np.int32), np.full(TILE_QUERIES, HIGHEST, np.int32))
+
+
+@inlined
+def score_all(kind: int, tiles: Codes, constants: Codes, queries: Codes, first: int, out: Scores) -> None:
+    """Score the TILE_QUERIES queries from `first` on against all the tiles."""
+    n_words = tiles.shape[1]
+    stride = queries.shape[1]
+    arrays = (tiles, constants, queries, out.chosen, out.limits, out.values)
+    for tile in range(len(tiles)):
+        row = tile * TILE_ROWS
+        offsets = (row * n_words, row, first * stride, 0, 0, row * TILE_QUERIES)
+        score_products(kind, arrays, offsets, n_words, stride)
+
+
+@inlined
+def place_of_score(query: int, row: int) -> int:
+    """Return where in `Scores.values` a row's score is, for one of the TILE_QUERIES queries."""
+    return (row // TILE_ROWS * TILE_QUERIES + query) * TILE_ROWS + row % TILE_ROWS
 
 
 @operation
