@@ -1,4 +1,3 @@
-import html
 import re
 from pathlib import Path
 
@@ -173,13 +172,25 @@ def test_every_comparable_has_a_column_if_they_all_fit(k, n_columns, has_rest):
     assert (page.count("<small>Comparable"), "more</small>" in page) == (n_columns, has_rest)
 
 
-def test_without_a_path_the_page_shows_in_a_notebook_apart_from_its_styles(tmp_path):
-    model = nf.knn("mpg ~ weight", CARS, k=3)
-    assert model.sheet(CARS[:1], tmp_path / "sheet.html") is None
-    [framed] = re.findall(
-        r'^<iframe sandbox [^<]* srcdoc="([^"<]*)"></iframe>$', model.sheet(CARS[:1])._repr_html_()
-    )
-    assert html.unescape(framed) == (tmp_path / "sheet.html").read_text(encoding="utf-8")
+def test_without_a_path_a_notebook_shows_the_same_table_as_the_file(tmp_path, read_page):
+    model = nf.knn("mpg ~ weight", CARS, k=3, keep="name")
+    car = {"weight": 2800, "name": "<script>$x$</script>"}
+    assert model.sheet(car, tmp_path / "sheet.html") is None
+    page = model.sheet(car)
+    assert page.html == (tmp_path / "sheet.html").read_text(encoding="utf-8")
+    (tmp_path / "cell.html").write_text(page._repr_html_(), encoding="utf-8")
+    cell = read_page(tmp_path / "cell.html")
+    assert cell.rows == read_page(tmp_path / "sheet.html").rows
+    assert car["name"] in cell.text and "script" not in dict(cell.tags)
+    assert "mathjax_ignore" in cell.tags[0][1]["class"]
+
+
+def test_in_a_notebook_every_style_is_nested_in_the_sheets_own_selector():
+    shown = nf.knn("mpg ~ weight", CARS, k=3).sheet(CARS[:1])._repr_html_()
+    [style] = re.findall("<style>(.*?)</style>", shown, re.DOTALL)
+    outermost = re.sub(r"\{[^{}]*\}", "", style).strip()
+    assert re.fullmatch(r":is\(\.nearfit-sheet, #nearfit-sheet\) \{[^{}]*\}", outermost)
+    assert set(re.findall(r"var\((--[\w-]+)", style)) <= set(re.findall(r"(--[\w-]+):", shown))
 
 
 @pytest.mark.parametrize("response", ["log(mpg)", "factor(cylinders)"])

@@ -1,6 +1,5 @@
 """What results have in common: they print well in a terminal and in Jupyter, and they turn into JSON."""
 
-import html
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -75,7 +74,7 @@ class TableResult(Result):
 
 
 class Page:
-    """A self-contained HTML page, which a notebook shows.
+    """A self-contained HTML page. A notebook shows its content in the notebook's own colours.
 
     Attributes
     ----------
@@ -87,16 +86,15 @@ class Page:
     '<!doctype html>'
     """
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, for_notebook: str) -> None:
         self.html = text
+        self._for_notebook = for_notebook
 
     def __repr__(self) -> str:
         return "<An HTML page. A notebook shows it, and .html has its text.>"
 
     def _repr_html_(self) -> str:
-        # A frame keeps the page's styles and the notebook's apart.
-        style = "width: 100%; height: 60rem; border: 0; resize: vertical"
-        return f'<iframe sandbox title="nearfit" style="{style}" srcdoc="{html.escape(self.html)}"></iframe>'
+        return self._for_notebook
 
 
 def records(columns: Mapping[str, Any]) -> list[dict[str, Any]]:

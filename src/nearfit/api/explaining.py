@@ -156,7 +156,7 @@ class Explainer(Predictor):
     ) -> Page | None:
         """Make the sheet for some `rows` of a table, which keep their numbers."""
         from nearfit.presentation.pages import render_page, write_page
-        from nearfit.presentation.sheet import TEMPLATE, check_size, sheet_content
+        from nearfit.presentation.sheet import NOTEBOOK_TEMPLATE, TEMPLATE, check_size, sheet_content
 
         check_size(len(rows), top)
         question.policy.check(bool(self.core.classes))
@@ -165,7 +165,8 @@ class Explainer(Predictor):
             return sheet_content(self.core, self._background, table, rows, top, question)
 
         if path is None:
-            return Page(render_page(TEMPLATE, content()))
+            found = content()
+            return Page(render_page(TEMPLATE, found), render_page(NOTEBOOK_TEMPLATE, found))
         write_page(TEMPLATE, content, path)
         return None
 

@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from nearfit import __version__
 from nearfit.io.writing import written_whole
 from nearfit.options import FilePath
+from nearfit.presentation.notebook import NO_MATHEMATICS
 from nearfit.tables.formatting import harmless
 
 
@@ -29,7 +30,9 @@ def render_page(template: str, content: Mapping[str, object]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return templates.get_template(template).render(content, version=__version__)
+    return templates.get_template(template).render(
+        content, version=__version__, no_mathematics=NO_MATHEMATICS
+    )
 
 
 def _shown(value: object) -> object:

@@ -17,6 +17,7 @@ from nearfit.tables.formatting import listed
 from nearfit.tables.table import Table
 
 TEMPLATE = "sheet.html"
+NOTEBOOK_TEMPLATE = "sheet_notebook.html"
 COMPARABLES = 5  # that get a column each, when there are too many for all to have one
 MAX_COMPARABLES = 8
 MAX_ROWS = 200
