@@ -19,3 +19,8 @@ print(model.explain(test.head(1)))
 sepals = nf.knn("Species ~ Sepal.Length + Sepal.Width", train, k="auto")
 print(sepals.tuning)
 sepals.plot("iris_regions.png")
+
+# With k = 1 the training flowers are nearly all right, and the test flowers show how little that means.
+errors = sepals.error_curve(test)
+print(errors)
+errors.plot("iris_errors.png")

@@ -24,6 +24,33 @@ def test_an_automatic_model_says_whose_curve_it_shows():
     assert tuning.to_dict() == nf.knn("mpg ~ wt + hp", MTCARS, k="auto").tuning.to_dict() | {"k_in_use": None}
 
 
+@pytest.mark.parametrize("response", ["species", "log(body_mass_g)"])
+def test_the_error_curve_is_what_a_fresh_fit_scores_at_each_k(response):
+    penguins = nf.read_table(MTCARS.with_name("penguins.csv"))  # it has gaps and ties
+    train, test = penguins[::3], penguins[1::3]
+    formula = f"{response} ~ bill_depth_mm + sex"
+    curve = nf.knn(formula, train, k=5, weights="triangular").error_curve(test, k=[20, 1, 4])
+    assert curve.table()["k"].to_list() == [1, 4, 20]
+    for k, *errors in curve.table().rows():
+        fresh = nf.knn(formula, train, k=k, weights="triangular")
+        scores = [fresh.evaluate(rows) for rows in (train, test)]
+        assert errors == pytest.approx([1 - s.accuracy if response == "species" else s.mse for s in scores])
+    drawn = [line.get_ydata().tolist() for line in curve.plot().axes[0].lines]
+    assert drawn == [curve.training.tolist(), curve.test.tolist()]
+    assert curve.to_dict()["best_k"] == curve.ks[curve.test.argmin()]
+
+
+def test_the_error_curve_spans_the_ks_that_the_rows_allow():
+    cars = nf.read_table(MTCARS)
+    model = nf.knn("mpg ~ wt + qsec", cars[:20], k=18)
+    curve = model.error_curve(cars[20:])
+    assert (curve.ks[0], curve.training[0], curve.ks[-1]) == (1, 0, 20) and 18 in curve.ks
+    with pytest.raises(nf.NearfitError, match="only 20 training rows"):
+        model.error_curve(cars[20:], k=[1, 21])
+    with pytest.raises(nf.NearfitError, match="no k to vary"):
+        nf.knn("mpg ~ wt + hp", cars).error_curve(cars)
+
+
 def test_without_scaling_a_columns_weight_is_its_spread():
     cars = nf.read_table(MTCARS)
     weights = nf.knn("mpg ~ wt + hp", cars, k=3, scale=False).column_weights

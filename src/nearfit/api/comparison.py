@@ -47,6 +47,7 @@ from nearfit.validation.metrics import ScoreName
 from nearfit.validation.ranking import LEVEL, rank_models
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
@@ -251,8 +252,15 @@ class Comparison(Result):
         """
         return to_frame(verdict.prediction_columns(self._held_out), self._library)
 
-    def plot(self, path: FilePath | None = None) -> "Figure":
+    def plot(self, path: FilePath | None = None, *, ax: "Axes | None" = None) -> "Figure":
         """Draw the scores, and the predictions of the linear model and the better KNN against the truth.
+
+        Parameters
+        ----------
+        path : path, optional
+            Where to save the figure, in the format that its ending names.
+        ax : matplotlib Axes, optional
+            It is refused, because this plot has three panels.
 
         Examples
         --------
@@ -261,7 +269,7 @@ class Comparison(Result):
         """
         from nearfit.presentation.plots.scores import plot_comparison
 
-        return plot_comparison(self._ranking, self.verdict, path)
+        return plot_comparison(self._ranking, self.verdict, path, ax)
 
     def report(self, path: FilePath, progress: bool = False) -> None:
         """Write one self-contained HTML page. For it, the models are fitted once more, to all the rows.

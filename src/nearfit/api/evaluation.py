@@ -18,6 +18,7 @@ from nearfit.validation.metrics import ClassScores, NumberScores
 from nearfit.validation.ratios import RatioStudy
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _ERRORS = ("mse", "rmse", "mae", "r2", "mape")
@@ -62,8 +63,15 @@ class Evaluation(Result):
         """
         return to_frame(self._table_columns(), self._rows.library)
 
-    def plot(self, path: FilePath | None = None) -> "Figure":
+    def plot(self, path: FilePath | None = None, *, ax: "Axes | None" = None) -> "Figure":
         """Draw predicted against actual values; for classes, confusion, ROC, precision and calibration.
+
+        Parameters
+        ----------
+        path : path, optional
+            Where to save the figure, in the format that its ending names.
+        ax : matplotlib Axes, optional
+            Draw on these. The plot must be of one panel, and so of one numeric target.
 
         Examples
         --------
@@ -71,7 +79,7 @@ class Evaluation(Result):
         """
         from nearfit.presentation.plots.scores import plot_scores
 
-        return plot_scores(self._scores, path)
+        return plot_scores(self._scores, path, ax)
 
     @abstractmethod
     def _columns(self) -> dict[str, Any]: ...

@@ -13,6 +13,7 @@ from nearfit.tables.table import Table, unique_name
 from nearfit.validation.correlations import MAX_COLUMNS, correlate, numeric_columns
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
@@ -37,7 +38,13 @@ def correlations(data: Data, columns: Sequence[str] | None = None) -> "Correlati
     return Correlations(as_table(data), columns)
 
 
-def pairs(data: Data, columns: Sequence[str] | None = None, path: FilePath | None = None) -> "Figure":
+def pairs(
+    data: Data,
+    columns: Sequence[str] | None = None,
+    path: FilePath | None = None,
+    *,
+    ax: "Axes | None" = None,
+) -> "Figure":
     """Plot each numeric column against each other.
 
     Parameters
@@ -47,6 +54,8 @@ def pairs(data: Data, columns: Sequence[str] | None = None, path: FilePath | Non
         The default is all the numeric ones.
     path : str or path, optional
         Where to save the figure.
+    ax : matplotlib Axes, optional
+        It is refused, because this plot has a panel for each pair.
 
     Returns
     -------
@@ -59,7 +68,7 @@ def pairs(data: Data, columns: Sequence[str] | None = None, path: FilePath | Non
     from nearfit.presentation.plots.exploring import MAX_PAIRED, plot_pairs
 
     chosen = numeric_columns(as_table(data), columns, MAX_PAIRED)
-    return plot_pairs(chosen, correlate(chosen.values)[0], path)
+    return plot_pairs(chosen, correlate(chosen.values)[0], path, ax)
 
 
 class Correlations(Result):
@@ -98,8 +107,15 @@ class Correlations(Result):
         columns = {label: list(self.columns), **dict(zip(self.columns, self.matrix.copy()))}
         return to_frame(columns, self._library)
 
-    def plot(self, path: FilePath | None = None) -> "Figure":
-        """Draw the matrix in colour, and save the figure to `path` if one is given.
+    def plot(self, path: FilePath | None = None, *, ax: "Axes | None" = None) -> "Figure":
+        """Draw the matrix in colour.
+
+        Parameters
+        ----------
+        path : path, optional
+            Where to save the figure, in the format that its ending names.
+        ax : matplotlib Axes, optional
+            Draw on these, and give back their figure.
 
         Examples
         --------
@@ -107,7 +123,7 @@ class Correlations(Result):
         """
         from nearfit.presentation.plots.exploring import plot_correlations
 
-        return plot_correlations(self.columns, self.matrix, path)
+        return plot_correlations(self.columns, self.matrix, path, ax)
 
     def _printout(self) -> Printout:
         return printouts.correlations_printout(

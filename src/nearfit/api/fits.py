@@ -38,6 +38,7 @@ from nearfit.tables.printout import Heading, PrintedTable, Printout
 from nearfit.tables.table import unique_name
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
@@ -209,13 +210,15 @@ class Fit(Predictor, Generic[Core]):
         """
         return self._frame(variance_inflation(self.core))
 
-    def plot(self, path: FilePath | None = None) -> "Figure":
+    def plot(self, path: FilePath | None = None, *, ax: "Axes | None" = None) -> "Figure":
         """Draw R's four diagnostic panels.
 
         Parameters
         ----------
         path : path, optional
             Where to save them, in the format that its ending names.
+        ax : matplotlib Axes, optional
+            It is refused, because this plot has four panels.
 
         Returns
         -------
@@ -229,7 +232,7 @@ class Fit(Predictor, Generic[Core]):
         from nearfit.presentation.plots.diagnostics import plot_diagnostics
         from nearfit.validation.residuals import diagnose
 
-        return plot_diagnostics(diagnose(self.core), path)
+        return plot_diagnostics(diagnose(self.core), path, ax)
 
     def save(self, path: FilePath) -> None:
         """Write a file for `nearfit.load`. It holds the training rows of the columns that the model uses.

@@ -1,4 +1,4 @@
-"""What a nearest-neighbour model learned: `model.tuning`, `model.column_weights` and `model.effects`."""
+"""Views into a nearest-neighbour model: its `tuning`, `error_curve`, `column_weights` and `effects`."""
 
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -13,10 +13,14 @@ from nearfit.options import FilePath, Frame
 from nearfit.presentation import printouts
 from nearfit.tables.frames import to_frame
 from nearfit.tables.printout import Printout
+from nearfit.tables.table import Library
 from nearfit.validation.effects import effects_of
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+    from nearfit.validation.error_curves import ErrorsByK
 
 
 class Tuning(Result):
@@ -60,8 +64,15 @@ class Tuning(Result):
         """
         return to_frame(self._columns(), self._library)
 
-    def plot(self, path: FilePath | None = None) -> "Figure":
-        """Draw the loss against k, and save the figure to `path` if one is given.
+    def plot(self, path: FilePath | None = None, *, ax: "Axes | None" = None) -> "Figure":
+        """Draw the loss against k.
+
+        Parameters
+        ----------
+        path : path, optional
+            Where to save the figure, in the format that its ending names.
+        ax : matplotlib Axes, optional
+            Draw on these, and give back their figure.
 
         Examples
         --------
@@ -69,7 +80,7 @@ class Tuning(Result):
         """
         from nearfit.presentation.plots.learned import plot_tuning
 
-        return plot_tuning(self._curve, self._k_in_use, path)
+        return plot_tuning(self._curve, self._k_in_use, path, ax)
 
     def _columns(self) -> dict[str, Any]:
         return {"k": self.ks.copy(), "loss": self.losses.copy()}
@@ -80,6 +91,75 @@ class Tuning(Result):
     def _facts(self) -> Mapping[str, Any]:
         facts = {name: getattr(self, name) for name in ("loss", "best_k", "n_scored")}
         return facts | {"k_in_use": self._k_in_use, "rows": records(self._columns())}
+
+
+class ErrorCurve(Result):
+    """A textbook model's error at each k, on its own training rows and on test rows.
+
+    Attributes
+    ----------
+    ks, training, test : array
+        The values of k, and the two errors at each.
+    measure : str
+        "mean squared error", or for classes "error rate".
+    best_k : int
+        The k with the lowest test error.
+
+    Examples
+    --------
+    >>> model = nf.knn("y ~ x", {"x": [1, 2, 9], "y": [10, 20, 5]}, k=1)
+    >>> model.error_curve({"x": [1.2], "y": [14]}, k=[1, 2]).best_k
+    2
+    """
+
+    def __init__(self, errors: "ErrorsByK", library: Library) -> None:
+        self._errors = errors
+        self._library = library
+        self.ks = errors.ks.copy()
+        self.training = errors.training.copy()
+        self.test = errors.test.copy()
+        self.measure = errors.measure
+        self.best_k = errors.best_k
+
+    def table(self) -> Frame:
+        """Give both errors at each k.
+
+        Examples
+        --------
+        >>> model = nf.knn("y ~ x", {"x": [1, 2, 9], "y": [10, 20, 5]}, k=1)
+        >>> model.error_curve({"x": [1.2], "y": [14]}).table().columns
+        ['k', 'training', 'test']
+        """
+        return to_frame(self._columns(), self._library)
+
+    def plot(self, path: FilePath | None = None, *, ax: "Axes | None" = None) -> "Figure":
+        """Draw both errors against k.
+
+        Parameters
+        ----------
+        path : path, optional
+            Where to save the figure, in the format that its ending names.
+        ax : matplotlib Axes, optional
+            Draw on these, and give back their figure.
+
+        Examples
+        --------
+        >>> model = nf.knn("y ~ x", {"x": [1, 2, 9], "y": [10, 20, 5]}, k=1)
+        >>> figure = model.error_curve({"x": [1.2], "y": [14]}).plot()
+        """
+        from nearfit.presentation.plots.learned import plot_errors_by_k
+
+        return plot_errors_by_k(self._errors, path, ax)
+
+    def _columns(self) -> dict[str, Any]:
+        return {"k": self.ks.copy(), "training": self.training.copy(), "test": self.test.copy()}
+
+    def _printout(self) -> Printout:
+        return printouts.error_curve_printout(self._errors)
+
+    def _facts(self) -> Mapping[str, Any]:
+        facts = {name: getattr(self._errors, name) for name in ("measure", "best_k", "n_training", "n_test")}
+        return facts | {"rows": records(self._columns())}
 
 
 class ColumnWeights(Result, Mapping[str, float]):
@@ -117,8 +197,15 @@ class ColumnWeights(Result, Mapping[str, float]):
         """
         return to_frame({"column": list(self), "weight": list(self.values())}, self._library)
 
-    def plot(self, path: FilePath | None = None) -> "Figure":
-        """Draw a bar for each column, and save the figure to `path` if one is given.
+    def plot(self, path: FilePath | None = None, *, ax: "Axes | None" = None) -> "Figure":
+        """Draw a bar for each column.
+
+        Parameters
+        ----------
+        path : path, optional
+            Where to save the figure, in the format that its ending names.
+        ax : matplotlib Axes, optional
+            Draw on these, and give back their figure.
 
         Examples
         --------
@@ -126,7 +213,7 @@ class ColumnWeights(Result, Mapping[str, float]):
         """
         from nearfit.presentation.plots.learned import plot_weights
 
-        return plot_weights(self, path)
+        return plot_weights(self, path, ax)
 
     def _printout(self) -> Printout:
         return printouts.column_weights_printout(self)
@@ -174,8 +261,15 @@ class Effects(Result):
         """
         return to_frame(self._columns(), self._library)
 
-    def plot(self, path: FilePath | None = None) -> "Figure":
-        """Draw the nine largest effects on one scale, and save the figure to `path` if one is given.
+    def plot(self, path: FilePath | None = None, *, ax: "Axes | None" = None) -> "Figure":
+        """Draw the nine largest effects on one scale.
+
+        Parameters
+        ----------
+        path : path, optional
+            Where to save the figure, in the format that its ending names.
+        ax : matplotlib Axes, optional
+            Draw on these. The plot must be of one panel, and so of one effect.
 
         Examples
         --------
@@ -183,7 +277,7 @@ class Effects(Result):
         """
         from nearfit.presentation.plots.learned import plot_effects
 
-        return plot_effects(self._effects, path)
+        return plot_effects(self._effects, path, ax)
 
     def _columns(self) -> dict[str, Any]:
         effects = self._effects.columns

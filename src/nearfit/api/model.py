@@ -17,11 +17,13 @@ from nearfit.formula.variable import ResponseScale
 from nearfit.io.inputs import as_table
 from nearfit.models.decisions import Policy
 from nearfit.models.description import describe
+from nearfit.models.settings import Settings
 from nearfit.options import (
     Costs,
     Data,
     FilePath,
     Frame,
+    K,
     Task,
 )
 from nearfit.presentation import answers
@@ -33,10 +35,11 @@ from nearfit.tables.levels import level_values
 from nearfit.tables.printout import Printout
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     from nearfit.api.evaluation import Evaluation
-    from nearfit.api.inspection import ColumnWeights, Effects, Tuning
+    from nearfit.api.inspection import ColumnWeights, Effects, ErrorCurve, Tuning
 
 
 class KNNModel(Explainer):
@@ -389,6 +392,37 @@ class KNNModel(Explainer):
         with working(self.n_jobs):
             return Tuning(self.core)
 
+    def error_curve(self, test: Data, k: K = "auto") -> "ErrorCurve":
+        """Score a textbook model at each k, on its own training rows and on test rows.
+
+        Each training row is among its own neighbours, so the training error flatters small values of k.
+
+        Parameters
+        ----------
+        test : table or path
+            Rows that the model was not fitted to, with their response.
+        k : list of int, optional
+            The default is about 20 values, from 1 to 100 or to four times the model's own.
+
+        Returns
+        -------
+        ErrorCurve
+            With `.table()` and `.plot()`.
+
+        Examples
+        --------
+        >>> model = nf.knn("y ~ x", {"x": [1, 2, 9], "y": [10, 20, 5]}, k=1)
+        >>> model.error_curve({"x": [1.2], "y": [14]}, k=[1, 2]).test
+        array([16.,  1.])
+        """
+        from nearfit.api.inspection import ErrorCurve
+        from nearfit.validation.error_curves import errors_by_k
+
+        test = self._in_memory(test, "error_curve")
+        with working(self.n_jobs):
+            errors = errors_by_k(self.core, test, Settings.read(k).ks)
+        return ErrorCurve(errors, self.core.source.example.table.library)
+
     @property
     def column_weights(self) -> "ColumnWeights":
         """How much each column counts, the heaviest first and equal to 1, with `.table()` and `.plot()`."""
@@ -404,8 +438,15 @@ class KNNModel(Explainer):
         with working(self.n_jobs):
             return Effects(self.core)
 
-    def plot(self, path: FilePath | None = None) -> "Figure":
-        """Draw the predictions over the training rows, and save the figure to `path` if one is given.
+    def plot(self, path: FilePath | None = None, *, ax: "Axes | None" = None) -> "Figure":
+        """Draw the predictions over the training rows.
+
+        Parameters
+        ----------
+        path : path, optional
+            Where to save the figure, in the format that its ending names.
+        ax : matplotlib Axes, optional
+            Draw on these. The plot must be of one panel: one predictor, or two that are numbers.
 
         Examples
         --------
@@ -415,7 +456,7 @@ class KNNModel(Explainer):
         from nearfit.validation.profiles import profile
 
         with working(self.n_jobs):
-            return plot_profile(profile(self.core), path)
+            return plot_profile(profile(self.core), path, ax)
 
     def save(self, path: FilePath) -> None:
         """Write a file for `nearfit.load`. It holds the training rows of the columns that the model uses.

@@ -16,6 +16,7 @@ from nearfit.tables.printout import Printout
 from nearfit.validation.simulation import Decomposition, Population, check_count, decompose, read_ks
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
@@ -114,8 +115,15 @@ class BiasVariance(Result):
         """
         return to_frame(self._columns(), "polars")
 
-    def plot(self, path: FilePath | None = None) -> "Figure":
+    def plot(self, path: FilePath | None = None, *, ax: "Axes | None" = None) -> "Figure":
         """Draw the parts against k and the error against 1/k; at a single point, each estimate too.
+
+        Parameters
+        ----------
+        path : path, optional
+            Where to save the figure, in the format that its ending names.
+        ax : matplotlib Axes, optional
+            It is refused, because this plot has two or three panels.
 
         Examples
         --------
@@ -123,7 +131,7 @@ class BiasVariance(Result):
         """
         from nearfit.presentation.plots.simulation import plot_decomposition
 
-        return plot_decomposition(self._parts, self._setting, path)
+        return plot_decomposition(self._parts, self._setting, path, ax)
 
     def _columns(self) -> dict[str, Any]:
         models = {"model": [*["knn"] * len(self.ks), "linear"], "k": [*self.ks.tolist(), None]}

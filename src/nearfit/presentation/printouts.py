@@ -20,6 +20,7 @@ from nearfit.tables.formatting import (
     format_number,
     listed,
     percent,
+    sentence,
     share,
 )
 from nearfit.tables.printout import Bar, Heading, PrintedTable, Printout
@@ -27,6 +28,7 @@ from nearfit.tables.printout import Bar, Heading, PrintedTable, Printout
 if TYPE_CHECKING:
     from nearfit.models.tuning import KCurve
     from nearfit.validation.effects import Effect, Effects
+    from nearfit.validation.error_curves import ErrorsByK
     from nearfit.validation.evaluation import TestRows
     from nearfit.validation.metrics import ClassScores, NumberScores
 
@@ -162,6 +164,20 @@ def tuning_printout(curve: "KCurve", k_in_use: int | None, held_out: str) -> Pri
         lines.append("This is the textbook method's curve: the automatic model does not use it.")
     lines.append("It ranks the choices of k. For accuracy, use evaluate or compare.")
     return lines
+
+
+def error_curve_printout(errors: "ErrorsByK") -> Printout:
+    best_k = errors.best_k
+    rows = [
+        (f"{k:,}", amount(training, 3), amount(test, 3), "lowest" if k == best_k else "")
+        for k, training, test in zip(errors.ks, errors.training, errors.test)
+    ]
+    scored = f"{counted(errors.n_training, 'training row')} and {counted(errors.n_test, 'test row')}"
+    return [
+        Heading(f"{sentence(errors.measure)} on {scored}"),
+        PrintedTable(rows, [("k", "training", "test", "")], left=(3,), best=int(errors.test.argmin())),
+        "A k that is chosen by the test rows scores too well on them. tuning chooses one without them.",
+    ]
 
 
 def column_weights_printout(weights: Mapping[str, float]) -> Printout:

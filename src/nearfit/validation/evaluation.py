@@ -116,16 +116,22 @@ def _members_by_level(column: Column, name: str) -> list[Ints]:
     return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
 
 
-def evaluate_neighbors(model: NeighborModel, test: Data, request: Request) -> Judged:
-    """Score a nearest-neighbour model."""
-    policy = request.policy
-    policy.check(bool(model.classes))
+def read_test_rows(model: NeighborModel, test: Data, request: Request) -> tuple[Table, Truth, Floats]:
+    """Return the test table, and the truth and the encoded predictors of its rows that have a response."""
     response = model.encoder.response
     inverses_for(response.variables, model.classes, request.scale)
     table = request.read(test, kinds_to_read(dict(model.encoder.kinds), response.variables, model.classes))
     require_responses(response.variables, table)
     truth = read_truth(response.variables, response.actual(table), model.classes)
-    queries = model.encode(table)[truth.rows]
+    return table, truth, model.encode(table)[truth.rows]
+
+
+def evaluate_neighbors(model: NeighborModel, test: Data, request: Request) -> Judged:
+    """Score a nearest-neighbour model."""
+    policy = request.policy
+    policy.check(bool(model.classes))
+    response = model.encoder.response
+    table, truth, queries = read_test_rows(model, test, request)
     predicted = model.predict_encoded(queries).values
     decisions = None
     if model.classes:

@@ -43,6 +43,7 @@ class Profile:
     """One surface over two numeric columns, or else a sweep along each column, the heaviest first."""
 
     formula: str
+    setting: str  # such as "k = 5"; the automatic model has none
     slices: tuple[Slice, ...]
     n_columns: int
     targets: tuple[str, ...]
@@ -70,7 +71,14 @@ def profile(model: NeighborModel) -> Profile:
         slices = [_slice(model, [_ruler(model, table, name, steps)]) for name in shown]
     targets = model.encoder.response.names
     classes = tuple(map(level_text, model.classes))
-    return Profile(model.encoder.formula, tuple(slices), n_columns, targets, classes, actual)
+    return Profile(model.encoder.formula, _setting(model), tuple(slices), n_columns, targets, classes, actual)
+
+
+def _setting(model: NeighborModel) -> str:
+    if model.is_automatic:
+        return ""
+    reach = model.method.reach
+    return f"k = {reach.k:,}" if reach.radius is None else f"radius = {reach.radius:g}"
 
 
 def _slice(model: NeighborModel, rulers: list[Ruler]) -> Slice:

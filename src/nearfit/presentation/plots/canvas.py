@@ -7,7 +7,7 @@ import io
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -19,7 +19,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import Formatter, LogLocator, MaxNLocator, NullLocator
 
 from nearfit.arrays import Floats, Ints
-from nearfit.errors import NearfitError
+from nearfit.errors import NearfitError, bad_value
 from nearfit.io.writing import written_whole
 from nearfit.options import FilePath
 from nearfit.tables.formatting import harmless
@@ -64,14 +64,23 @@ def new_figure(
         axes.spines[["top", "right"]].set_visible(False)
         axes.spines[:].set_color(MUTED)
         axes.tick_params(color=MUTED, labelcolor=INK, labelsize=8)
+        axes.xaxis.label.set_color(INK)
         number_ticks(axes.xaxis)
         number_ticks(axes.yaxis)
         axes.grid(color=GRID, linewidth=0.6)
     return figure, grid
 
 
-def new_panels(count: int, per_row: int = 3, size: tuple[float, float] = PANEL) -> tuple[Figure, list[Axes]]:
-    """Return a figure with `count` axes of `size` inches each, in rows of at most `per_row`."""
+def new_panels(
+    count: int, per_row: int = 3, size: tuple[float, float] = PANEL, ax: Axes | None = None
+) -> tuple[Figure, list[Axes]]:
+    """Return a figure with `count` axes of `size` inches each, in rows of at most `per_row`.
+
+    Given the user's own `ax`, return that and its figure instead, in the style that the user gave them.
+    """
+    check_room(ax, count)
+    if ax is not None:
+        return cast(Figure, ax.get_figure(root=True)), [ax]
     rows = -(-count // per_row)
     columns = -(-count // rows)
     figure, grid = new_figure(rows, columns, (size[0] * columns, size[1] * rows))
@@ -80,9 +89,25 @@ def new_panels(count: int, per_row: int = 3, size: tuple[float, float] = PANEL) 
     return figure, list(grid.flat[:count])
 
 
+def check_room(ax: object, count: int) -> None:
+    """Refuse the user's `ax`, if there is one, unless a plot of `count` panels can be drawn on it."""
+    if ax is None:
+        return
+    if count > 1:
+        fault = f"holds one panel, and this plot has {count}. Leave it out, and use the figure that you get."
+        raise bad_value("ax", ..., fault)
+    if not isinstance(ax, Axes):
+        fault = (
+            f"must be one matplotlib Axes, not {type(ax).__name__}. Pass one of those from plt.subplots()."
+        )
+        raise bad_value("ax", ..., fault)
+
+
 def finish(figure: Figure, path: FilePath | None) -> Figure:
     """Save the figure if there is a path, in the format that its suffix names."""
     if path is not None:
+        if isinstance(path, Axes):
+            raise NearfitError("The first argument is a file to save the plot in. Pass axes by name, as ax=.")
         suffix = Path(path).suffix.lower().removeprefix(".")
         if suffix not in FORMATS:
             raise NearfitError(
@@ -99,10 +124,15 @@ def plain(text: object, limit: int = 40) -> str:
     return (text if len(text) <= limit else text[: limit - 1] + "…").replace("$", r"\$")
 
 
+def ink_of(axes: Axes) -> Any:
+    """Return the colour for text. On the user's own axes, it is that of the user's style."""
+    return axes.xaxis.label.get_color()
+
+
 def describe(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:
-    axes.set_title(title, loc="left", fontsize=10, fontweight="bold", color=INK)
-    axes.set_xlabel(x, fontsize=9, color=INK)
-    axes.set_ylabel(y, fontsize=9, color=INK)
+    axes.set_title(title, loc="left", fontsize=10, fontweight="bold", color=ink_of(axes))
+    axes.set_xlabel(x, fontsize=9, color=ink_of(axes))
+    axes.set_ylabel(y, fontsize=9, color=ink_of(axes))
 
 
 def legend(axes: Axes, entries: Sequence[tuple[Any, str]], **placement: Any) -> None:
@@ -110,7 +140,7 @@ def legend(axes: Axes, entries: Sequence[tuple[Any, str]], **placement: Any) -> 
 
     Left to find them, matplotlib skips a label that starts with _.
     """
-    style = {"fontsize": 8, "framealpha": 0.85, "edgecolor": "#CCCCCC", "labelcolor": INK}
+    style = {"fontsize": 8, "framealpha": 0.85, "edgecolor": "#CCCCCC", "labelcolor": ink_of(axes)}
     axes.legend(*zip(*entries), **style, **placement)
 
 

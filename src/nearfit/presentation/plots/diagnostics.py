@@ -16,7 +16,7 @@ from nearfit.presentation.plots.canvas import (
     POINTS,
     describe,
     finish,
-    new_figure,
+    new_panels,
     plain,
     scatter,
 )
@@ -40,10 +40,10 @@ _LEADER = {"arrowstyle": "-", "color": MUTED, "linewidth": 0.5, "shrinkA": 0}
 _BARE_LEGEND: dict = {"frameon": False, "borderpad": 0, "borderaxespad": 0.2, "labelspacing": 0.1}
 
 
-def plot_diagnostics(diagnostics: Diagnostics, path: FilePath | None) -> Figure:
-    figure, grid = new_figure(2, 2, (10, 8))
+def plot_diagnostics(diagnostics: Diagnostics, path: FilePath | None, ax: Axes | None) -> Figure:
+    figure, panels = new_panels(4, 2, (5, 4), ax)
     figure.suptitle(plain(diagnostics.formula, 100), fontsize=11, color=INK)
-    draw_diagnostics(list(grid.flat), diagnostics)
+    draw_diagnostics(panels, diagnostics)
     if shown := first_few(map(str, diagnostics.exact_rows), 8):
         figure.supxlabel(f"Rows of leverage 1 are in the first panel only: {shown}", fontsize=8, color=MUTED)
     return finish(figure, path)

@@ -17,9 +17,11 @@ from nearfit.presentation.plots.canvas import (
     MUTED,
     POINTS,
     cell_numbers,
+    check_room,
     describe,
     finish,
     new_figure,
+    new_panels,
     number_ticks,
     plain,
     scatter,
@@ -38,11 +40,11 @@ MARGIN_INCHES = 0.85
 BARS = 20
 
 
-def plot_correlations(names: Sequence[str], matrix: Floats, path: FilePath | None) -> Figure:
+def plot_correlations(names: Sequence[str], matrix: Floats, path: FilePath | None, ax: Axes | None) -> Figure:
     side = min(11.0, 3 + 0.45 * len(names))
-    figure, ((axes,),) = new_figure(size=(side + 1, side))
+    figure, (axes,) = new_panels(1, size=(side + 1, side), ax=ax)
     image = axes.imshow(matrix, cmap=_DIVERGING, vmin=-1, vmax=1, interpolation="nearest")
-    figure.colorbar(image, shrink=0.7).ax.tick_params(labelsize=8)
+    axes.figure.colorbar(image, shrink=0.7).ax.tick_params(labelsize=8)
     named = range(0, len(names), -(-len(names) // MAX_NAMED))
     labels = [plain(names[position], 24) for position in named]
     axes.set_xticks(named, labels, rotation=45, ha="right", rotation_mode="anchor")
@@ -66,9 +68,12 @@ def correlation_text(value: float) -> str:
     return "NA" if np.isnan(value) else f"{value:z.2f}".replace("-", "−")
 
 
-def plot_pairs(columns: NumericColumns, correlations: Floats, path: FilePath | None) -> Figure:
+def plot_pairs(
+    columns: NumericColumns, correlations: Floats, path: FilePath | None, ax: Axes | None
+) -> Figure:
     """Draw scatter plots below the diagonal, histograms on it, and correlations above."""
     count = len(columns.names)
+    check_room(ax, count**2)
     side = max(5.0, count * PANEL_INCHES) + MARGIN_INCHES
     # Fixed margins: a constrained layout would measure every one of up to 225 panels.
     figure, grid = new_figure(count, count, (side, side), constrained=False)

@@ -17,8 +17,8 @@ from nearfit.presentation.plots.canvas import (
     date_ticks,
     describe,
     finish,
+    legend,
     name_ticks,
-    new_figure,
     new_panels,
     number_ticks,
     plain,
@@ -30,16 +30,17 @@ MAX_OVERLAID = 1_500  # more points would hide what lies under them
 _COLOURS = to_rgba_array([*PALETTE[:7], "#BBBBBB"])  # the last is shared by the rarest of many classes
 
 
-def plot_profile(profile: Profile, path: FilePath | None) -> Figure:
+def plot_profile(profile: Profile, path: FilePath | None, ax: Axes | None) -> Figure:
     notes = []
     first = profile.slices[0]
     colours = _colour_numbers(profile)
     if len(first.rulers) == 2:
-        figure, ((axes,),) = new_figure(size=(7, 5))
+        figure, (axes,) = new_panels(1, size=(7, 5), ax=ax)
         _draw_map(axes, profile, first, colours)
     else:
         sweeps = [(sweep, t) for t in range(len(profile.targets[:MAX_SWEEPS])) for sweep in profile.slices]
-        figure, panels = new_panels(len(sweeps), size=(7, 4.5) if len(sweeps) == 1 else (3.7, 2.9))
+        size = (7, 4.5) if len(sweeps) == 1 else (3.7, 2.9)
+        figure, panels = new_panels(len(sweeps), size=size, ax=ax)
         for axes, (sweep, target) in zip(panels, sweeps):
             _draw_sweep(axes, profile, sweep, target, colours)
         if profile.n_columns > 1:
@@ -50,12 +51,35 @@ def plot_profile(profile: Profile, path: FilePath | None) -> Figure:
             notes.append(f"These are {len(profile.slices)} of {profile.n_columns:,} columns.")
     if len(profile.actual) > MAX_OVERLAID and (profile.classes or len(first.rulers) == 2):
         notes.append(f"Points are {MAX_OVERLAID:,} of {len(profile.actual):,} rows.")
-    if profile.classes:
-        _name_classes(figure, profile, colours)
-    figure.suptitle(plain(profile.formula, 70), fontsize=11, color=INK)
-    if notes:
-        figure.supxlabel(" ".join(notes), fontsize=8, color=MUTED)
+    if ax is None:
+        _label_figure(figure, profile, colours, " ".join(notes))
+    else:
+        _label_axes(ax, profile, colours, notes)
     return finish(figure, path)
+
+
+def _label_figure(figure: Figure, profile: Profile, colours: Ints, note: str) -> None:
+    if profile.classes:
+        keys, names = zip(*_class_keys(profile, colours))
+        figure.legend(keys, names, loc="outside right center", fontsize=8, frameon=False)
+    figure.suptitle(_title(plain(profile.formula, 70), profile), fontsize=11, color=INK)
+    if note:
+        figure.supxlabel(note, fontsize=8, color=MUTED)
+
+
+def _label_axes(axes: Axes, profile: Profile, colours: Ints, notes: list[str]) -> None:
+    """Label the user's own axes, and leave the rest of their figure alone.
+
+    They may be narrow, so the title names the response and not the whole formula.
+    """
+    if profile.classes:
+        legend(axes, _class_keys(profile, colours), loc="best")
+    title = _title(plain(profile.targets[0], 24), profile)
+    describe(axes, title, "\n".join([axes.get_xlabel(), *notes]), axes.get_ylabel())
+
+
+def _title(subject: str, profile: Profile) -> str:
+    return f"{subject}, {profile.setting}" if profile.setting else subject
 
 
 def _draw_sweep(axes: Axes, profile: Profile, sweep: Slice, target: int, colours: Ints) -> None:
@@ -122,14 +146,14 @@ def _colour_numbers(profile: Profile) -> Ints:
     return numbers
 
 
-def _name_classes(figure: Figure, profile: Profile, colours: Ints) -> None:
+def _class_keys(profile: Profile, colours: Ints) -> list[tuple[Patch, str]]:
+    """Return a legend's entry for each colour."""
     keys = []
-    names = []
     for colour in np.unique(colours):
         first, *more = np.flatnonzero(colours == colour)
-        keys.append(Patch(color=_COLOURS[colour]))
-        names.append(f"{len(more) + 1:,} others" if more else plain(profile.classes[first], 20))
-    figure.legend(keys, names, loc="outside right center", fontsize=8, frameon=False)
+        name = f"{len(more) + 1:,} others" if more else plain(profile.classes[first], 20)
+        keys.append((Patch(color=_COLOURS[colour]), name))
+    return keys
 
 
 def _overlaid_rows(profile: Profile) -> Ints:

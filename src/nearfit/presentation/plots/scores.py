@@ -39,15 +39,15 @@ _CHANCE: dict = {"color": MUTED, "linewidth": 0.8, "linestyle": ":"}
 _SHARES = LinearSegmentedColormap.from_list("shares", ["#FAFAFA", POINTS])
 
 
-def plot_scores(scores: Scores, path: FilePath | None) -> Figure:
+def plot_scores(scores: Scores, path: FilePath | None, ax: Axes | None) -> Figure:
     if isinstance(scores, ClassScores):
-        figure, (confusion, roc, precision, calibration) = new_panels(4, 2, size=(4.8, 4))
+        figure, (confusion, roc, precision, calibration) = new_panels(4, 2, size=(4.8, 4), ax=ax)
         draw_confusion(confusion, scores, "Confusion matrix")
         draw_roc(roc, scores, "ROC")
         draw_precision(precision, scores, "Precision and recall")
         draw_calibration(calibration, scores, "Calibration")
     else:
-        figure, panels = new_panels(min(len(scores.targets), MAX_TARGETS), size=(5, 4.4))
+        figure, panels = new_panels(min(len(scores.targets), MAX_TARGETS), size=(5, 4.4), ax=ax)
         for target, axes in enumerate(panels):
             draw_predictions(axes, scores, "Predicted against actual", target)
     return finish(figure, path)
@@ -138,8 +138,8 @@ def _commonest(scores: ClassScores, count: int) -> Ints:
     return np.sort(np.argsort(-scores.confusion.sum(axis=1), kind="stable")[:count])
 
 
-def plot_comparison(ranking: Ranking, verdict: str, path: FilePath | None) -> Figure:
-    figure, (errors, *panels) = new_panels(3, size=(4.3, 4.1))
+def plot_comparison(ranking: Ranking, verdict: str, path: FilePath | None, ax: Axes | None) -> Figure:
+    figure, (errors, *panels) = new_panels(3, size=(4.3, 4.1), ax=ax)
     figure.suptitle(verdict, fontsize=11, color=INK)
     draw_errors(errors, ranking)
     scores = ranking.scores[ranking.best]

@@ -25,8 +25,8 @@ from nearfit.validation.simulation import Decomposition
 MAX_STRIPS = 12
 
 
-def plot_decomposition(parts: Decomposition, setting: str, path: FilePath | None) -> Figure:
-    figure, (by_k, against_line, *spread) = new_panels(3 if len(parts.truth) == 1 else 2)
+def plot_decomposition(parts: Decomposition, setting: str, path: FilePath | None, ax: Axes | None) -> Figure:
+    figure, (by_k, against_line, *spread) = new_panels(3 if len(parts.truth) == 1 else 2, ax=ax)
     figure.suptitle(sentence(setting), fontsize=11, color=INK)
     _draw_parts(by_k, parts)
     _draw_against_line(against_line, parts)
