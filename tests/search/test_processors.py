@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from llvmlite import binding, ir
 
+from nearfit.search.grid import LONGEST_HALF
 from nearfit.search.processors import PROCESSORS
 from nearfit.search.tiles import BYTES, LARGER, SHORTS, TILE_QUERIES, TILE_ROWS, define_tile
 
@@ -55,9 +56,8 @@ def test_the_inner_loop_has_its_instruction_and_keeps_its_totals_in_registers(na
     product = processor.bytes if kind == BYTES else processor.shorts
     wanted = "pmaxsw|smax" if kind == LARGER else product.instruction
     n_registers = TILE_QUERIES * product.strip // processor.lanes
-    assert sum(bool(re.search(wanted, line)) for line in loop) >= n_registers * product.run
-    # A run's int16 sums fill the registers, so its totals may rest on the stack between runs.
-    assert sum(bool(re.search(r"\(%rsp|\[sp", line)) for line in loop) <= 3 * n_registers * (product.run > 1)
+    assert sum(bool(re.search(wanted, line)) for line in loop) >= n_registers
+    assert not any(re.search(r"\(%rsp|\[sp", line) for line in loop)
 
 
 @pytest.mark.parametrize(("name", "kind"), LOOPS)
@@ -77,9 +77,11 @@ def test_a_tile_scores_exactly_up_to_the_edge_of_its_grid(name, kind):
     rng, edge, width = np.random.default_rng(0), min(product.radius, 5000), 32 // dtype().itemsize
     X, Q = (rng.integers(-edge, edge + 1, (count, width)) for count in (TILE_ROWS, TILE_QUERIES))
     X[0], X[1], Q[0], Q[1] = edge, -edge, edge, -edge
+    if product.run > 1:  # the grid also bounds the length of each half of a run
+        X, Q = ((each * LONGEST_HALF / 4 / edge).astype(int) for each in (X, Q))
     rows, queries = (X + product.bias).astype(dtype).view(np.int32).T.copy(), Q.astype(dtype).view(np.int32)
     if product.run > 1:
-        starts = -product.bias * Q.reshape(TILE_QUERIES, -1, product.run, 2, 2).sum(axis=(2, 4))
+        starts = -product.bias * Q.reshape(TILE_QUERIES, 1, -1, 2, 2).sum(axis=(2, 4))
         queries = np.c_[queries, starts.astype(np.int16).view(np.int32)[:, :, 0]]
     constants = rng.integers(1000, size=TILE_ROWS, dtype=np.int32)
     sums = (

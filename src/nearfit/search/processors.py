@@ -80,12 +80,12 @@ def _vnni(features: str, bits: int, strip: int) -> Processor:
 
 
 def _madd(features: str, bits: int, strip: int, shorts: str, narrow: str) -> Processor:
-    # With seven bits, neither an instruction's two products nor a run's eight overflow an int16.
+    # With seven bits, an instruction's two products do not saturate an int16. `grid` bounds a run's sum.
     return Processor(
         features,
         bits // 32,
         Product("vpmaddwd", _then_added(shorts, I16), strip, 85),
-        Product("vpmaddubsw", _then_added(narrow, I8), strip, 135, 63, bias=64, run=4),
+        Product("vpmaddubsw", _then_added(narrow, I8), strip, 160, 63, bias=64, run=16),
     )
 
 

@@ -1,7 +1,8 @@
 """Points rounded to a grid.
 
-A point beyond the grid is first pulled in to it, which lengthens no distance. By the triangle inequality, a
-distance on the grid is then too long by no more than the two points' errors: how far rounding moved them.
+A point beyond the grid is first pulled in to it, by projections onto convex sets, which lengthen no distance.
+By the triangle inequality, a distance on the grid is then too long by no more than the two points' errors:
+how far rounding moved them.
 """
 
 from typing import Any, NamedTuple
@@ -20,12 +21,14 @@ from nearfit.runtime.simd import (
     minimum,
     multiply_add,
     read,
+    root,
     splat,
     store,
     summed,
+    where,
 )
 from nearfit.runtime.threads import in_chunks
-from nearfit.search.grid import CHUNK, SPARE_CODES, Grid, per_word, product_for
+from nearfit.search.grid import CHUNK, IN_FIRST_HALF, RUN, SPARE_CODES, Grid, per_word, product_for
 from nearfit.search.space import prefetch_row
 from nearfit.search.tiles import BYTES, LARGER, SHORTS, TILE_QUERIES
 
@@ -63,11 +66,10 @@ def round_queries(grid: Grid, queries: Floats, rows: Codes) -> Rounded:
     rounded = _round_all(grid, queries, rows, 1, 1.0 if grid.kind == LARGER else -1.0, 0)
     product, words = product_for(grid.kind), rounded.words
     if product.run > 1:
-        values = words.view(np.int8).reshape(len(words), -1, 2)
-        sums = np.add(values[:, :, 0], values[:, :, 1], dtype=np.int16).reshape(
-            len(words), -1, product.run, 2
-        )
-        starts = sum(sums[:, :, word] for word in range(product.run)) * np.int16(-product.bias)
+        pairs = words.view(np.int8).reshape(len(words), -1, 2, 2)
+        sums = np.add(pairs[..., 0], pairs[..., 1], dtype=np.int16)
+        run_sums = np.add.reduceat(sums, np.arange(0, grid.n_words, product.run), axis=1, dtype=np.int16)
+        starts = np.ascontiguousarray(run_sums * np.int16(-product.bias))
         return rounded._replace(words=np.concatenate([words, starts.view(np.int32)], axis=1))
     if product.bias:
         rounded.constants[:] -= product.bias * words.view(np.int8).sum(axis=(1, 2), dtype=np.int32)
@@ -147,12 +149,35 @@ def _place(grid: Grid, points: Floats, row: int, exact: Floats) -> float:
 
 
 @inlined
+def _clipped(grid: Grid, values: Any) -> Any:
+    return minimum(maximum(values, -grid.radius), grid.radius)
+
+
+@inlined
+def _shrinkage(grid: Grid, exact: Floats, start: int) -> Any:
+    """Return the factors that pull each half of the run from `start` on within `longest_half`."""
+    squares = splat(0.0, CHUNK)
+    for j in range(start, min(len(exact), start + RUN), CHUNK):
+        values = _clipped(grid, load(exact, j, CHUNK))
+        squares = multiply_add(values, values, squares)
+    is_first = load(IN_FIRST_HALF, 0, CHUNK) > 0
+    first = summed(where(is_first, squares, 0.0))
+    second = summed(where(is_first, 0.0, squares))
+    if max(first, second) <= grid.longest_half**2:
+        return splat(1.0, CHUNK)
+    return minimum(splat(grid.longest_half, CHUNK) / root(where(is_first, first, second)), 1.0)
+
+
+@inlined
 def _pack(grid: Grid, scratch: _Scratch, factor: float, bias: float) -> tuple[float, float, float]:
     """Round the coordinates into words. Returns twice the constant, the error, and how far it was clipped."""
     sizes = errors = excesses = splat(0.0, CHUNK)
+    shrink = splat(1.0, CHUNK)
     for j in range(0, len(scratch.exact), CHUNK):
+        if j % RUN == 0 and grid.longest_half < np.inf:
+            shrink = _shrinkage(grid, scratch.exact, j)
         values = load(scratch.exact, j, CHUNK) * factor
-        inside = minimum(maximum(values, -grid.radius), grid.radius)
+        inside = _clipped(grid, values) * shrink
         whole, excess = inside + _ROUNDER - _ROUNDER, values - inside
         error, excesses = whole - inside, multiply_add(excess, excess, excesses)
         if grid.kind == LARGER:

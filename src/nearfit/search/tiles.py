@@ -4,6 +4,7 @@ It is a function of its own in LLVM's IR, so that no code around it competes for
 test can compile it for any processor.
 """
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from itertools import product as every
 from typing import Any, NamedTuple
@@ -100,16 +101,31 @@ class _TileWriter:
             self.b.store(lowered, self._address(kept, first, row), align=4)
 
     def _strip(self, first: Any) -> list[Any]:
+        """Return the scores of the strip of rows from `first` on, as a register for each slot."""
         b, product = self.b, self.product
-        starts = [self._load(self.constants, first, row) for _, row in self.slots]
+        totals = [self._load(self.constants, first, row) for _, row in self.slots]
+        if product.run > 1:
+            n_runs = b.udiv(b.add(self.n_words, I64(product.run - 1)), I64(product.run))
+            return self._repeat(I64(0), n_runs, totals, lambda run, each: self._add_run(each, first, run))
         if product.spread == 2:
-            starts = [viewed(b, b.zext(v, ir.VectorType(I64, v.type.count)), I32) for v in starts]
-        cells = [cgutils.alloca_once_value(b, start) for start in starts]
-        with cgutils.for_range(b, b.udiv(self.n_words, I64(product.run))) as loop:
-            add = self._add_word if product.run == 1 else self._add_run
-            for cell, total in zip(cells, add([b.load(cell) for cell in cells], first, loop.index)):
-                b.store(total, cell)
-        return [pairs_added(b, b.load(cell)) if product.spread == 2 else b.load(cell) for cell in cells]
+            totals = [viewed(b, b.zext(v, ir.VectorType(I64, v.type.count)), I32) for v in totals]
+        totals = self._add_words(totals, first, I64(0), self.n_words)
+        return [pairs_added(b, total) for total in totals] if product.spread == 2 else totals
+
+    def _repeat(
+        self, start: Any, stop: Any, registers: list[Any], step: Callable[..., list[Any]]
+    ) -> list[Any]:
+        """Write a loop that replaces the registers by `step(index, registers)`."""
+        b = self.b
+        b.assume(b.icmp_signed("<", start, stop))
+        variables = [cgutils.alloca_once_value(b, register) for register in registers]
+        with cgutils.for_range(b, stop, start) as loop:
+            for variable, value in zip(variables, step(loop.index, [b.load(each) for each in variables])):
+                b.store(value, variable)
+        return [b.load(variable) for variable in variables]
+
+    def _add_words(self, totals: list[Any], first: Any, start: Any, stop: Any) -> list[Any]:
+        return self._repeat(start, stop, totals, lambda word, each: self._add_word(each, first, word))
 
     def _add_word(self, totals: list[Any], first: Any, word: Any) -> list[Any]:
         b, added = self.b, []
@@ -123,11 +139,17 @@ class _TileWriter:
         return added
 
     def _add_run(self, totals: list[Any], first: Any, run: Any) -> list[Any]:
-        """The sums start at what cancels the rows' bias, which follows the query's words."""
-        b, length, ones = self.b, self.product.run, self.register(_ONES)
+        """Add up a run's products in int16, and add those sums to the totals.
+
+        The sums start at what cancels the rows' bias, which follows the query's words. They may wrap around
+        on the way, since the grid makes sure that they end within range.
+        """
+        b, length = self.b, I64(self.product.run)
+        start = b.mul(run, length)
+        stop = self._extreme("<", b.add(start, length), self.n_words)
         sums = [viewed(b, self._word(q, b.add(self.n_words, run)), I16) for q, _ in self.slots]
-        for word in range(length):
-            sums = self._add_word(sums, first, b.add(b.mul(run, I64(length)), I64(word)))
+        sums = self._add_words(sums, first, start, stop)
+        ones = self.register(_ONES)
         return [self.processor.shorts.step(b, total, part, ones) for total, part in zip(totals, sums)]
 
     def _word(self, q: int, word: Any) -> Any:
