@@ -43,6 +43,7 @@ MetricName = Literal[
 Scale = bool | Literal["auto", "robust", "range"]
 Ties = Literal["share", "all", "first"]
 TieBreak = Literal["nearest", "random"]
+Device = Literal["cpu", "cuda"]
 Task = Literal["regression", "classification"]
 K = int | Literal["auto"] | Iterable[int]
 ClassWeight = Literal["balanced"] | Mapping[object, float]

@@ -17,6 +17,7 @@ from nearfit.options import (
     ClassWeight,
     Columns,
     Data,
+    Device,
     Distance,
     FilePath,
     Frame,
@@ -80,6 +81,7 @@ def compare(
     max_scored: int | None = 50_000,
     random_state: "RandomState | None" = None,
     n_jobs: int | None = None,
+    device: Device = "cpu",
     progress: bool = False,
 ) -> "Comparison":
     """Score a constant guess, the linear or logistic model, textbook KNN and automatic KNN on unseen rows.
@@ -111,7 +113,7 @@ def compare(
         As in `knn`. They count in every fit, and in the scores.
     max_scored : int or None
         Folds stop once so many rows are scored.
-    task, random_state, n_jobs, progress
+    task, random_state, n_jobs, device, progress
         As in `knn`.
 
     Returns
@@ -129,11 +131,11 @@ def compare(
     )
     automatic = Settings.read(comparables=comparables, signs=signs)
     restricting = RestrictionOptions(same, different, max_difference, earlier)
-    with working(n_jobs, progress), threadpool_limits(n_jobs and thread_count()):
+    with working(n_jobs, progress, device), threadpool_limits(n_jobs and thread_count()):
         table = as_table(data)
         whole = read_compared(formula, table, settings, task, sample_weight, groups, time, score, restricting)
         whole = replace(whole, automatic_settings=automatic)
-        return Comparison(predict_held_out(whole, table, folds, test, max_scored), n_jobs)
+        return Comparison(predict_held_out(whole, table, folds, test, max_scored), n_jobs, device)
 
 
 def read_compared(
@@ -186,10 +188,11 @@ class Comparison(Result):
     ('RMSE', ['constant', 'linear', 'textbook', 'automatic'])
     """
 
-    def __init__(self, held_out: HeldOutPredictions, n_jobs: int | None) -> None:
+    def __init__(self, held_out: HeldOutPredictions, n_jobs: int | None, device: Device = "cpu") -> None:
         self._held_out = held_out
         self._ranking = rank_models(held_out)
         self._n_jobs = n_jobs
+        self._device = device
         self._library = held_out.whole.rows.table.library
         self.formula = held_out.whole.encoder.formula
         self.n = len(held_out.weights)
@@ -281,7 +284,7 @@ class Comparison(Result):
         """
         from nearfit.presentation.report import write_report
 
-        with working(self._n_jobs, progress):
+        with working(self._n_jobs, progress, self._device):
             write_report(self._held_out, self._ranking, path)
 
     def _printout(self) -> Printout:

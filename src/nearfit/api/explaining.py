@@ -5,16 +5,15 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 from nearfit.api.display import Page
-from nearfit.api.predictor import Predictor, lazy_on_dask
+from nearfit.api.predictor import SearchingModel, lazy_on_dask
 from nearfit.data.source import InMemory
 from nearfit.errors import NearfitError
 from nearfit.io.inputs import as_table
 from nearfit.models.decisions import Policy
 from nearfit.models.knn import NeighborModel
 from nearfit.models.reasons import Background
-from nearfit.options import Costs, Data, FilePath, Frame
+from nearfit.options import Costs, Data, Device, FilePath, Frame
 from nearfit.presentation import answers
-from nearfit.runtime.progress import working
 from nearfit.tables.columns import Label, ReadKind
 from nearfit.tables.frames import to_frame
 from nearfit.tables.table import Table
@@ -23,12 +22,13 @@ if TYPE_CHECKING:
     from nearfit.presentation.appraisal import Question
 
 
-class Explainer(Predictor):
+class Explainer(SearchingModel):
     """The part of `KNNModel` that gives comparables, reasons and sheets."""
 
-    def __init__(self, core: NeighborModel, n_jobs: int | None = None) -> None:
+    def __init__(self, core: NeighborModel, n_jobs: int | None = None, device: Device = "cpu") -> None:
         self.core = core
         self.n_jobs = n_jobs
+        self.device = device
 
     @cached_property
     def kinds(self) -> dict[str, ReadKind | None]:
@@ -65,7 +65,7 @@ class Explainer(Predictor):
         [(0, 0.5, 10.0), (1, 0.5, 20.0)]
         """
         table = self._table(self._in_memory(new, "explain"))
-        with working(self.n_jobs):
+        with self._working():
             found = answers.find_comparables(self.core, table, top, of_class)
         return to_frame(
             answers.explanation_columns(self.core, found, adjustments), table.library, is_fresh=True
@@ -100,7 +100,7 @@ class Explainer(Predictor):
         [('weight', '4500')]
         """
         table = self._table(new)
-        with working(self.n_jobs):
+        with self._working():
             columns = answers.reason_columns(self.core, self._background, table, top, of_class)
         return to_frame(columns, table.library, is_fresh=True)
 
@@ -148,7 +148,7 @@ class Explainer(Predictor):
 
         table = read_subjects(self.core, self._in_memory(new, "sheet"))
         question = Question(level, of_class, Policy(positive, costs, threshold))
-        with working(self.n_jobs):
+        with self._working():
             return self._sheet(table, range(table.n_rows), path, top, question)
 
     def _sheet(
@@ -183,12 +183,14 @@ class Explainer(Predictor):
                 "and the training rows are both on Dask's workers. Pass a part, such as .head(1000)."
             )
         background.prepare(self.core)
-        wrap = partial(self._with_background, background, self.n_jobs)
+        wrap = partial(self._with_background, background, self.n_jobs, self.device)
         return lazy_pairs(question, frame, self, lender(self.core, wrap))
 
     @classmethod
-    def _with_background(cls, background: Background, n_jobs: int | None, core: NeighborModel) -> Self:
-        model = cls(core, n_jobs)
+    def _with_background(
+        cls, background: Background, n_jobs: int | None, device: Device, core: NeighborModel
+    ) -> Self:
+        model = cls(core, n_jobs, device)
         model._background = background
         return model
 

@@ -1,6 +1,7 @@
 """The bare exact search that users hold."""
 
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,9 +11,13 @@ from nearfit.errors import NearfitError
 from nearfit.neighbors.index import NeighborIndex
 from nearfit.neighbors.metrics import Euclidean, as_metric
 from nearfit.neighbors.scaling import bare_transform
-from nearfit.options import Distance, as_distance, check_k
+from nearfit.options import Device, Distance, as_distance, check_k
+from nearfit.runtime.devices import check_power, is_tensor, on_host, using_device
 from nearfit.runtime.threads import check_n_jobs, using_threads
 from nearfit.search.matrices import as_numbers, as_sparse, checked_floats, dense, is_sparse, narrowed
+
+if TYPE_CHECKING:
+    from nearfit.search.gpu.resident import ResidentRows
 
 MAX_ROWS = 2**31 - 2
 
@@ -24,12 +29,14 @@ class Index:
 
     Parameters
     ----------
-    X : array, table or SciPy sparse matrix of finite numbers, (n_rows, n_columns)
+    X : array, table, tensor or SciPy sparse matrix of finite numbers, (n_rows, n_columns)
         It is copied. If it and the queries both have column names, they are matched by name.
     metric : str or Minkowski
         Any of the metrics of `knn`. A sparse `X` is never made dense, and takes "euclidean" or "cosine".
     n_jobs : int, optional
         Threads. The default is all the cores that the process may use.
+    device : "cpu" or "cuda"
+        Where to search. "cuda" needs the `gpu` extra and an NVIDIA card, and gives the same answers.
 
     Examples
     --------
@@ -38,12 +45,26 @@ class Index:
     ([[0.0, 5.0]], [[1, 0]])
     """
 
-    def __init__(self, X: ArrayLike, metric: Distance = "euclidean", n_jobs: int | None = None) -> None:
+    def __init__(
+        self, X: ArrayLike, metric: Distance = "euclidean", n_jobs: int | None = None, device: Device = "cpu"
+    ) -> None:
         check_n_jobs(n_jobs)
         self.metric = as_metric(metric)
         self.n_jobs = n_jobs
+        self.device = device
         self._names = _names_of(X)
-        array = as_sparse(X, "X") if is_sparse(X) else as_numbers(X, "X")
+        self._resident: ResidentRows | None = None  # the rows, if they are kept on the card
+        with using_device(device):
+            check_power(self.metric.power, f"the {self.metric} metric")
+        if device == "cuda" and isinstance(self.metric, Euclidean):
+            from nearfit.search.gpu import resident
+
+            self._resident = resident.ResidentRows.of(X)
+        if self._resident:
+            self._shape = tuple(self._resident.points.shape)
+            return
+
+        array = as_sparse(X, "X") if is_sparse(X) else as_numbers(on_host(X), "X")
         if 0 in array.shape or array.shape[0] > MAX_ROWS:
             raise NearfitError(
                 f"X has shape {array.shape}. Pass from 1 to {MAX_ROWS:,} rows, and at least one column."
@@ -57,14 +78,15 @@ class Index:
 
         Parameters
         ----------
-        Q : array, table or sparse matrix of finite numbers, (n_queries, n_columns)
+        Q : array, table, tensor or sparse matrix of finite numbers, (n_queries, n_columns)
         k : int
             From 1 to the number of rows.
 
         Returns
         -------
         distances, rows : arrays, (n_queries, k)
-            Ordered by distance, and then by row number.
+            Ordered by distance, and then by row number. With `device="cuda"`, a tensor `Q` gets tensors, on
+            its own device.
 
         Examples
         --------
@@ -72,8 +94,10 @@ class Index:
         [[1], [0]]
         """
         check_k(k, self._shape[0])
-        with using_threads(self.n_jobs):
-            return self._index.nearest(self._queries(Q), int(k))
+        with using_threads(self.n_jobs), using_device(self.device):
+            if self.device == "cpu":
+                return self._index.nearest(self._queries(Q), int(k))
+            return self._query_on_card(Q, int(k))
 
     def within(self, Q: ArrayLike, radius: float) -> tuple[Ints, Floats, Ints]:
         """Find every row no farther than `radius` from each row of `Q`.
@@ -82,7 +106,7 @@ class Index:
 
         Parameters
         ----------
-        Q : array, table or sparse matrix of finite numbers, (n_queries, n_columns)
+        Q : array, table, tensor or sparse matrix of finite numbers, (n_queries, n_columns)
         radius : float
             0 or more, in the units of the distances that `query` gives.
 
@@ -98,8 +122,30 @@ class Index:
         >>> [part.tolist() for part in nf.Index([[0], [1], [5]]).within([[1], [9]], 1)]
         [[0, 2, 2], [0.0, 1.0], [1, 0]]
         """
-        with using_threads(self.n_jobs):
+        with using_threads(self.n_jobs), using_device(self.device):
             return self._index.within(self._queries(Q), as_distance("radius", radius))
+
+    def _query_on_card(self, Q: Any, k: int) -> tuple[Any, Any]:
+        from nearfit.runtime.card import upload
+
+        def on_processor(positions: Ints) -> tuple[Floats, Ints]:
+            with using_device("cpu"):
+                return self._index.nearest(self._queries(Q)[positions], k)
+
+        if self._resident and self._resident.takes(Q):
+            return self._resident.nearest(Q, k, on_processor)
+        distances, rows = self._index.nearest(self._queries(Q), k)
+        return (upload(distances, Q.device), upload(rows, Q.device)) if is_tensor(Q) else (distances, rows)
+
+    @cached_property
+    def _index(self) -> NeighborIndex:
+        """The index on the host. Rows that are kept on the card are fetched only when it is first needed."""
+        assert self._resident
+        return self._index_of(on_host(self._resident.points))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Return the rows as the host has them, so that a pickle opens without PyTorch."""
+        return vars(self) | {"_index": self._index, "_resident": None}
 
     def _index_of(self, array: Any) -> NeighborIndex:
         if not is_sparse(array):
@@ -107,6 +153,7 @@ class Index:
         return NeighborIndex.of_matrix(array, bare_transform(self.metric, array))
 
     def _queries(self, Q: Any) -> Any:
+        Q = on_host(Q)
         is_dense = isinstance(self._index.rows.matrix, np.ndarray)
         array = as_numbers(Q, "Q") if is_dense and not is_sparse(Q) else as_sparse(Q, "Q")
         if array.shape[1] != (width := self._shape[1]):

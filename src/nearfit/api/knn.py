@@ -13,6 +13,7 @@ from nearfit.options import (
     ClassWeight,
     Columns,
     Data,
+    Device,
     Distance,
     K,
     Limits,
@@ -54,6 +55,7 @@ def knn(
     keep: str | Sequence[str] = (),
     task: Task | None = None,
     n_jobs: int | None = None,
+    device: Device = "cpu",
     progress: bool = False,
 ) -> KNNModel:
     """Fit a nearest-neighbour model.
@@ -115,6 +117,8 @@ def knn(
         The default goes by the response.
     n_jobs : int, optional
         Threads. The default is all the cores that the process may use, and respects OMP_NUM_THREADS.
+    device : "cpu" or "cuda"
+        Where to search. "cuda" needs the `gpu` extra and an NVIDIA card, and gives the same answers.
     progress : bool
         Show progress bars for long work.
 
@@ -143,7 +147,7 @@ def knn(
         signs,
     )
     restricting = RestrictionOptions(same, different, max_difference, earlier)
-    with working(n_jobs, progress):
+    with working(n_jobs, progress, device):
         _, draft, source = open_rows(
             formula,
             data,
@@ -155,6 +159,5 @@ def knn(
             keeps_text=settings.is_automatic,
         )
         draft = learn_response(draft, source, task, settings.is_aggregated)
-        return KNNModel(
-            encode_and_fit(*read_responses(draft, source, class_weight), settings), n_jobs
-        )._read_like(data)
+        core = encode_and_fit(*read_responses(draft, source, class_weight), settings)
+        return KNNModel(core, n_jobs, device)._read_like(data)

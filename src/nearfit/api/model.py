@@ -28,7 +28,6 @@ from nearfit.options import (
 )
 from nearfit.presentation import answers
 from nearfit.presentation.printouts import model_printout
-from nearfit.runtime.progress import working
 from nearfit.tables.columns import Label
 from nearfit.tables.frames import to_frame
 from nearfit.tables.levels import level_values
@@ -113,7 +112,7 @@ class KNNModel(Explainer):
         """
         undoing = answers.inverses(self.core, scale)
         policy = self._policy(positive, costs, threshold)
-        with working(self.n_jobs, progress):
+        with self._working(progress):
             values = self.core.predict(self._table(new))
         if self.core.classes:
             return self.classes[self.core.decide(values, policy)]
@@ -134,7 +133,7 @@ class KNNModel(Explainer):
         array([[0.75, 0.25]])
         """
         self._require("classification", "predict_proba")
-        with working(self.n_jobs, progress):
+        with self._working(progress):
             return self.core.predict(self._table(new))
 
     @lazy_on_dask
@@ -158,7 +157,7 @@ class KNNModel(Explainer):
         core = self.core
         table = self._table(new)
         undoing = answers.inverses(self.core, scale)
-        with working(self.n_jobs, progress):
+        with self._working(progress):
             limits = core.intervals(core.predicted_rows(table), level)
         return _per_target(answers.rescaled(limits, undoing))
 
@@ -195,7 +194,7 @@ class KNNModel(Explainer):
         """
         self._require("regression", "predict_quantiles")
         probabilities = answers.read_probabilities(quantiles)
-        with working(self.n_jobs, progress):
+        with self._working(progress):
             new_rows = self.core.predicted_rows(self._table(new))
             return _per_target(answers.quantiles(self.core, new_rows, probabilities, scale))
 
@@ -223,7 +222,7 @@ class KNNModel(Explainer):
         """
         self._require("classification", "predict_set")
         table = self._table(new)
-        with working(self.n_jobs, progress):
+        with self._working(progress):
             return self.core.sets(self.core.predicted_rows(table), level, by_class)
 
     @lazy_on_dask
@@ -288,7 +287,7 @@ class KNNModel(Explainer):
         [None, 'weight is outside its training range']
         """
         table = self._table(new)
-        with working(self.n_jobs):
+        with self._working():
             return self.core.why_unfamiliar(self.core.predicted_rows(table))
 
     def add(self, rows: Data) -> "KNNModel":
@@ -315,8 +314,8 @@ class KNNModel(Explainer):
         kinds = dict.fromkeys([*encoder.kept, *encoder.response.role_columns])
         kinds |= kinds_to_read(self.kinds, encoder.response.variables, self.core.classes)
         table = as_table(self._in_memory(rows, "add"), kinds)
-        with working(self.n_jobs):
-            return KNNModel(with_rows(self.core, table), self.n_jobs)._read_like(self)
+        with self._working():
+            return KNNModel(with_rows(self.core, table), self.n_jobs, self.device)._read_like(self)
 
     def remove(self, rows: ArrayLike) -> "KNNModel":
         """Give a new model without these training rows. Its file holds no value that only they had.
@@ -336,8 +335,8 @@ class KNNModel(Explainer):
         """
         from nearfit.models.updating import without_rows
 
-        with working(self.n_jobs):
-            return KNNModel(without_rows(self.core, rows), self.n_jobs)._read_like(self)
+        with self._working():
+            return KNNModel(without_rows(self.core, rows), self.n_jobs, self.device)._read_like(self)
 
     def evaluate(
         self,
@@ -381,7 +380,7 @@ class KNNModel(Explainer):
 
         test = self._in_memory(test, "evaluate")
         request = Request(Policy(positive, costs, threshold), scale, by)
-        with working(self.n_jobs, progress):
+        with self._working(progress):
             return as_evaluation(evaluate_neighbors(self.core, test, request))
 
     @cached_property
@@ -389,7 +388,7 @@ class KNNModel(Explainer):
         """The held-out loss at each k, with `.table()` and `.plot()`. It is no measure of accuracy."""
         from nearfit.api.inspection import Tuning
 
-        with working(self.n_jobs):
+        with self._working():
             return Tuning(self.core)
 
     def error_curve(self, test: Data, k: K = "auto") -> "ErrorCurve":
@@ -419,7 +418,7 @@ class KNNModel(Explainer):
         from nearfit.validation.error_curves import errors_by_k
 
         test = self._in_memory(test, "error_curve")
-        with working(self.n_jobs):
+        with self._working():
             errors = errors_by_k(self.core, test, Settings.read(k).ks)
         return ErrorCurve(errors, self.core.source.example.table.library)
 
@@ -435,7 +434,7 @@ class KNNModel(Explainer):
         """How the additive model moves with each column, with `.table()` and `.plot()`."""
         from nearfit.api.inspection import Effects
 
-        with working(self.n_jobs):
+        with self._working():
             return Effects(self.core)
 
     def plot(self, path: FilePath | None = None, *, ax: "Axes | None" = None) -> "Figure":
@@ -455,7 +454,7 @@ class KNNModel(Explainer):
         from nearfit.presentation.plots.profiles import plot_profile
         from nearfit.validation.profiles import profile
 
-        with working(self.n_jobs):
+        with self._working():
             return plot_profile(profile(self.core), path, ax)
 
     def save(self, path: FilePath) -> None:
@@ -467,7 +466,7 @@ class KNNModel(Explainer):
         """
         from nearfit.storage import save
 
-        with working(self.n_jobs):
+        with self._working():
             save("knn", self.core, path, self.missing)
 
     def _table_and_doubts(
@@ -486,7 +485,7 @@ class KNNModel(Explainer):
             probabilities = answers.read_probabilities(quantiles)
         table = self._table(new)
         wanted = answers.Wanted(level, probabilities, scale, by_class, self._policy(**policy))
-        with working(self.n_jobs):
+        with self._working():
             columns, why_unfamiliar = answers.prediction_columns(self.core, table, wanted)
         return to_frame(columns, table.library), why_unfamiliar
 
@@ -521,7 +520,7 @@ class KNNModel(Explainer):
         if has_level or method not in ("predict", "predict_proba"):
             core.probe_all(has_level)  # a partition will have too few rows to do it
         return lazy_answers_from_shards(
-            question, frame, meta, lender(core, partial(KNNModel, n_jobs=self.n_jobs))
+            question, frame, meta, lender(core, partial(KNNModel, n_jobs=self.n_jobs, device=self.device))
         )
 
     def _policy(
@@ -541,10 +540,10 @@ class KNNModel(Explainer):
             )
 
     def __reduce__(self) -> tuple:
-        return type(self), (self.core, self.n_jobs), {"missing": self.missing}
+        return type(self), (self.core, self.n_jobs, self.device), {"missing": self.missing}
 
     def _facts(self) -> Mapping[str, Any]:
-        with working(self.n_jobs):
+        with self._working():
             return describe(self.core)
 
     def _printout(self) -> Printout:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from nearfit.api.display import Result, records
 from nearfit.api.inputs import array_table, in_memory, is_frame
-from nearfit.api.predictor import Predictor, lazy_on_dask
+from nearfit.api.predictor import SearchingModel, lazy_on_dask
 from nearfit.arrays import Floats
 from nearfit.data.encoder import term_label
 from nearfit.data.encoder_fitting import check_predictors, draft_encoder
@@ -29,9 +29,9 @@ from nearfit.models.unsupervised.matching import (
     match_new,
 )
 from nearfit.models.unsupervised.reference import Pairs, Reference, find_nearest, find_within
-from nearfit.options import Columns, Data, Distance, FilePath, Frame, Limits, Scale
+from nearfit.options import Columns, Data, Device, Distance, FilePath, Frame, Limits, Scale
 from nearfit.presentation import printouts
-from nearfit.runtime.progress import working
+from nearfit.runtime.devices import check_device
 from nearfit.runtime.threads import check_n_jobs
 from nearfit.tables.columns import ReadKind
 from nearfit.tables.convert import to_column
@@ -76,7 +76,7 @@ class Matching(Result):
         return printouts.matching_printout(self._facts())
 
 
-class Neighbors(Predictor):
+class Neighbors(SearchingModel):
     """The rows of a table, ready to be searched, to fill gaps, to find outliers and to be matched.
 
     Its methods take `new`, a table or a file whose columns are matched by name. Without it, they answer for
@@ -95,6 +95,8 @@ class Neighbors(Predictor):
         meet them, so a row may have fewer than k neighbours, or none.
     n_jobs : int, optional
         Threads. The default is all the cores that the process may use.
+    device : "cpu" or "cuda"
+        Where to search. "cuda" needs the `gpu` extra and an NVIDIA card, and gives the same answers.
     progress : bool
         Show progress bars for long work.
 
@@ -119,18 +121,21 @@ class Neighbors(Predictor):
         max_difference: Limits | None = None,
         earlier: bool | str = False,
         n_jobs: int | None = None,
+        device: Device = "cpu",
         progress: bool = False,
     ) -> None:
         check_n_jobs(n_jobs)
+        check_device(device)
         if not isinstance(formula, str):
             raise NearfitError("The formula is not text. Give the table first: Neighbors(table, '~ a + b').")
         self.n_jobs = n_jobs
+        self.device = device
         self.progress = progress
         rows = _as_table(table, None)
         terms = read_one_sided(formula, rows.names)
         check_predictors(terms)
         restrictions = RestrictionOptions(same, different, max_difference, earlier).read(rows)
-        with working(n_jobs):
+        with self._working():
             draft = draft_encoder(terms, InMemory.of_table(rows), Response(), restrictions=restrictions)
             self.core = Reference.learn(draft, rows, metric, scale)
         self._own_text = rows.text_of(self.core.encoder.sources)  # for `impute` to hand back
@@ -141,7 +146,6 @@ class Neighbors(Predictor):
         near = cls.__new__(cls)
         near.core = core
         near._own_text = {}
-        near.n_jobs = None
         near.progress = False
         return near
 
@@ -236,7 +240,7 @@ class Neighbors(Predictor):
         """
         table = self.core.table if new is None else self._table(new)
         given = table.with_columns(self._own_text) if new is None else None
-        with working(self.n_jobs, self.progress):
+        with self._working(self.progress):
             return filled_frame(new, table, self._imputer.fills(table, k, weights), given)
 
     @lazy_on_dask
@@ -257,7 +261,7 @@ class Neighbors(Predictor):
         """
         self._refuse_restrictions("outliers")
         table = None if new is None else self._table(new)
-        with working(self.n_jobs, self.progress):
+        with self._working(self.progress):
             columns, densities = outliers.find_outliers(self.core, table, k, self._densities)
         self._densities = {k: densities}
         library = (table or self.core.rows.table).library
@@ -294,7 +298,7 @@ class Neighbors(Predictor):
         [(0, 2, 2.0), (1, 3, 3.0)]
         """
         treated = in_memory(treated, "match")
-        with working(self.n_jobs, self.progress):
+        with self._working(self.progress):
             if _is_table(treated):
                 table = self._table(treated)
                 return Matching(match_new(self.core, table, k, caliper, replace), table.library)
@@ -325,7 +329,7 @@ class Neighbors(Predictor):
             raise bad_value(restrictions[0].option, ..., fault)
 
     def _pairs(self, table: Table | None, k: Any, radius: float | None) -> Pairs:
-        with working(self.n_jobs, self.progress):
+        with self._working(self.progress):
             queries: Floats | None = None if table is None else self.core.encoder.encode(table)
             if radius is not None:
                 return find_within(self.core, queries, radius)

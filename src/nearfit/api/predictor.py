@@ -1,6 +1,7 @@
 """What every fitted model does with the new rows that it is given."""
 
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import wraps
 from inspect import signature
@@ -10,6 +11,8 @@ from typing import Any, Self, TypeVar, cast
 from nearfit.api.display import Result
 from nearfit.api.inputs import in_memory, is_dask
 from nearfit.io import DataFile
+from nearfit.options import Device
+from nearfit.runtime.progress import working
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -36,6 +39,19 @@ class Predictor(Result):
 
     def _lazily(self, method: str, options: Mapping[str, Any], frame: Any) -> Any:
         raise NotImplementedError
+
+
+class SearchingModel(Predictor):
+    """A model that searches for neighbours."""
+
+    n_jobs: int | None = None
+    """The number of threads that it uses. None is all the cores that the process may use."""
+
+    device: Device = "cpu"
+    """Where it searches: "cpu" or "cuda". It may be changed at any time, and `save` does not record it."""
+
+    def _working(self, progress: bool = False) -> AbstractContextManager[None]:
+        return working(self.n_jobs, progress, self.device)
 
 
 def lazy_on_dask(method: Method) -> Method:

@@ -22,5 +22,6 @@ def main() -> None:
     # Importing Numba makes a great many objects and no garbage, so collecting is time wasted, at exit too.
     gc.set_threshold(200_000)
     status = run(sys.argv[1:])
-    gc.freeze()
+    if "triton" not in sys.modules:  # which would report its frozen objects as leaks
+        gc.freeze()
     sys.exit(status)

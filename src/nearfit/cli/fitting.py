@@ -8,6 +8,7 @@ from typer import Option
 import nearfit
 from nearfit.cli.flags import (
     Data,
+    Device,
     Formula,
     Jobs,
     Json,
@@ -39,6 +40,7 @@ def fit(
         Option(metavar="COLUMN", help="Show it in explanations, as no predictor. Repeatable."),
     ] = None,
     jobs: Jobs = None,
+    device: Device = "cpu",
     neighbors: Neighbors,
     restrictions: Restrictions,
     reading: Reading,
@@ -57,7 +59,9 @@ def fit(
         raise NearfitError("--plot-kind needs a file to draw in. Add --plot FILE.")
     keywords = neighbors.keywords() | restrictions.keywords()
     with busy("Fitting"):
-        model = nearfit.knn(formula, reading.file(data), keep=keep or (), n_jobs=jobs, **keywords)
+        model = nearfit.knn(
+            formula, reading.file(data), keep=keep or (), n_jobs=jobs, device=device, **keywords
+        )
         if plot:  # first, because a refusal here must not leave a model behind
             attribute = {"k": "tuning", "weights": "column_weights"}.get(plot_kind or "fit")
             drawn = getattr(model, attribute) if attribute else model
@@ -154,6 +158,7 @@ def compare(
         int | None, Option(metavar="N", help="Folds stop once so many rows are scored. Default: 50000.")
     ] = None,
     jobs: Jobs = None,
+    device: Device = "cpu",
     neighbors: Neighbors,
     restrictions: Restrictions,
     reading: Reading,
@@ -174,7 +179,7 @@ def compare(
             raise bad_value("test", ..., f"takes the place of {typed('folds')}. Give only one of them.")
         keywords["test"] = float(test) if re.fullmatch(r"\d*\.?\d+", test) else reading.file(test)
     with busy("Comparing"):
-        comparison = nearfit.compare(formula, reading.file(data), n_jobs=jobs, **keywords)
+        comparison = nearfit.compare(formula, reading.file(data), n_jobs=jobs, device=device, **keywords)
         if plot:
             comparison.plot(plot)
         if report:

@@ -17,6 +17,7 @@ from typer import Argument, Option
 
 from nearfit.errors import NearfitError, bad_value, choose
 from nearfit.options import AggregatorName, KernelName, MetricName
+from nearfit.options import Device as DeviceName
 
 if TYPE_CHECKING:
     from nearfit.api.predictor import Predictor
@@ -53,6 +54,9 @@ TableOutput = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Jobs = Annotated[int | None, Option("--jobs", metavar="N", help="Threads that search. Default: all cores.")]
+Device = Annotated[
+    DeviceName, Option(metavar="NAME", help="Where to search: cpu, or cuda for an NVIDIA card.")
+]
 Costs = Annotated[
     str | None,
     Option(metavar="LIST", help="ACTUAL:PREDICTED=COST, such as bad:good=9. Other mistakes cost 1."),
@@ -231,6 +235,7 @@ class Search:
     output: TableOutput = None
     as_json: Json = False
     jobs: Jobs = None
+    device: Device = "cpu"
 
 
 def given(**flags: Any) -> dict[str, Any]:

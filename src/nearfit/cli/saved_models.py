@@ -9,6 +9,7 @@ import nearfit
 from nearfit.cli.flags import (
     Costs,
     Data,
+    Device,
     Jobs,
     Json,
     Model,
@@ -58,6 +59,7 @@ def predict(
     ] = False,
     as_json: Json = False,
     jobs: Jobs = None,
+    device: Device = "cpu",
     reading: Reading,
 ) -> None:
     """Add predictions to every row of a table.
@@ -76,7 +78,7 @@ def predict(
     options = given(costs=costs, threshold=threshold, positive=positive, by_class=by_class)
     options |= {} if scale is None else {"scale": scale}
     options |= {} if quantiles is None else {"quantiles": _read_quantiles(quantiles)}
-    loaded = load_model(model)
+    loaded = load_model(model, device)
     predict_file(loaded, Input(reading.file(data, loaded), jobs), target, interval, confidence, **options)
 
 
@@ -141,6 +143,7 @@ def explain(
     output: TableOutput = None,
     as_json: Json = False,
     jobs: Jobs = None,
+    device: Device = "cpu",
     reading: _Reading,
 ) -> None:
     """Show the training rows behind each prediction.
@@ -175,7 +178,7 @@ def explain(
     request = Request(
         None if rows is None else read_ranges("--rows", rows), top, adjustments, of_class, reasons
     )
-    if not isinstance(loaded := load_model(model), KNNModel):
+    if not isinstance(loaded := load_model(model, device), KNNModel):
         raise NearfitError(
             "A linear model has no neighbours to show. `nearfit info` prints its coefficients."
         )
@@ -202,6 +205,7 @@ def evaluate(
         str | None, plot_flag("predicted against actual, or confusion, ROC, precision and calibration")
     ] = None,
     jobs: Jobs = None,
+    device: Device = "cpu",
     reading: Reading,
 ) -> None:
     """Score a model on rows whose answers are known.
@@ -220,7 +224,7 @@ def evaluate(
     check_outputs([model, data], plot=plot)
     with busy("Evaluating"), using_threads(jobs):
         policy = given(positive=positive, costs=costs, threshold=threshold)
-        if isinstance(loaded := load_model(model), LinearFit):
+        if isinstance(loaded := load_model(model, device), LinearFit):
             Policy(**policy).check(has_classes=False)
         if scale is not None and _model_type(loaded) == "glm":
             raise bad_value("scale", scale, "is not for a generalised linear model. Leave it out.")
@@ -294,9 +298,9 @@ def update(
     show_result(updated, as_json)
 
 
-def load_model(path: str) -> Any:
+def load_model(path: str, device: Device = "cpu") -> Any:
     """Load a model for a command that needs it to have a response."""
-    if not hasattr(model := nearfit.load(path), "predict"):
+    if not hasattr(model := nearfit.load(path, device), "predict"):
         raise NearfitError(
             f"{path} holds rows without a response. It is for the --from of neighbors, impute and the like."
         )

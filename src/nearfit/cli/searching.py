@@ -63,8 +63,8 @@ def _reference(rows: Any, formula: str, search: Search, **restricting: Any) -> N
     """Return the rows to search, from a table or from a saved `Neighbors`."""
     options = given(metric=search.metric, scale=search.scale) | restricting
     if not (search.among or "").lower().endswith(".nf"):
-        return Neighbors(rows, formula, **options)
-    if not isinstance(near := nearfit.load(rows.path), Neighbors):
+        return Neighbors(rows, formula, device=search.device, **options)
+    if not isinstance(near := nearfit.load(rows.path, search.device), Neighbors):
         raise NearfitError(
             f"{rows.path} is a model with a response. Give --from a table, or a saved Neighbors."
         )

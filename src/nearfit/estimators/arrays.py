@@ -28,8 +28,8 @@ from nearfit.io.inputs import plain_table
 from nearfit.io.text_columns import Kinds, with_text_read
 from nearfit.models.fitting import encode_and_fit
 from nearfit.models.settings import Settings
-from nearfit.options import Frame, Time
-from nearfit.runtime.threads import using_threads
+from nearfit.options import Device, Frame, Time
+from nearfit.runtime.progress import working
 from nearfit.search.matrices import as_sparse, dense, is_sparse
 from nearfit.tables.columns import AnyColumn, Categories, Column, Label, Numbers, ReadKind, SparseVectors
 from nearfit.tables.convert import to_column
@@ -185,6 +185,7 @@ def fit_arrays(
     order: Sequence[Label] = (),
     restricting: RestrictionOptions = NO_RESTRICTIONS,
     dated: Table | None = None,
+    device: Device = "cpu",
 ) -> KNNModel:
     """Fit a model to features and targets that come apart.
 
@@ -237,11 +238,12 @@ def fit_arrays(
         restrictions=restrictions,
     )
     told = InMemory.of_table(Table((*names, *roles), [*responses, *roles.values()], table.n_rows))
-    with using_threads(n_jobs):
+    with working(n_jobs, device=device):
         draft, source = read_responses(draft, told, settings.class_weight)
         given = dated if restrictions else table
         kept = given if len(source) == table.n_rows else given.take(source.rows.numbers)
-        return KNNModel(encode_and_fit(draft, InMemory(replace(source.rows, table=kept)), settings), n_jobs)
+        core = encode_and_fit(draft, InMemory(replace(source.rows, table=kept)), settings)
+        return KNNModel(core, n_jobs, device)
 
 
 def _response_names(table: Table, names: Sequence[str], count: int) -> list[str]:

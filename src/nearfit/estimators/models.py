@@ -5,6 +5,7 @@ from nearfit.options import (
     Aggregate,
     ClassWeight,
     Columns,
+    Device,
     Distance,
     K,
     Limits,
@@ -35,6 +36,8 @@ class KNNRegressor(Regressor):
         In place of `n_neighbors`: all rows within this scaled distance, or the nearest row if there is none.
     same, different, max_difference, earlier
         Restrictions on the neighbours, as in `nearfit.knn`. An array's columns are named x0, x1 and so on.
+    device : "cpu" or "cuda"
+        Where to search. "cuda" needs the `gpu` extra and an NVIDIA card, and gives the same answers.
 
     Attributes
     ----------
@@ -62,6 +65,7 @@ class KNNRegressor(Regressor):
         different: Columns | None = None,
         max_difference: Limits | None = None,
         earlier: bool | str = False,
+        device: Device = "cpu",
     ) -> None:
         self.n_neighbors = n_neighbors
         self.weights = weights
@@ -76,6 +80,7 @@ class KNNRegressor(Regressor):
         self.different = different
         self.max_difference = max_difference
         self.earlier = earlier
+        self.device = device
 
 
 class KNNClassifier(Classifier):
@@ -95,6 +100,8 @@ class KNNClassifier(Classifier):
         In place of `n_neighbors`: all rows within this scaled distance, or the nearest row if there is none.
     same, different, max_difference, earlier
         Restrictions on the neighbours, as in `nearfit.knn`. An array's columns are named x0, x1 and so on.
+    device : "cpu" or "cuda"
+        Where to search. "cuda" needs the `gpu` extra and an NVIDIA card, and gives the same answers.
 
     Attributes
     ----------
@@ -124,6 +131,7 @@ class KNNClassifier(Classifier):
         different: Columns | None = None,
         max_difference: Limits | None = None,
         earlier: bool | str = False,
+        device: Device = "cpu",
     ) -> None:
         self.n_neighbors = n_neighbors
         self.weights = weights
@@ -140,6 +148,7 @@ class KNNClassifier(Classifier):
         self.different = different
         self.max_difference = max_difference
         self.earlier = earlier
+        self.device = device
 
 
 class AutoKNNRegressor(Regressor, Automatic):
@@ -155,6 +164,8 @@ class AutoKNNRegressor(Regressor, Automatic):
         As in `nearfit.knn`.
     same, different, max_difference, earlier
         Restrictions on the neighbours, as in `nearfit.knn`. An array's columns are named x0, x1 and so on.
+    device : "cpu" or "cuda"
+        Where to search. "cuda" needs the `gpu` extra and an NVIDIA card, and gives the same answers.
 
     Attributes
     ----------
@@ -180,6 +191,7 @@ class AutoKNNRegressor(Regressor, Automatic):
         different: Columns | None = None,
         max_difference: Limits | None = None,
         earlier: bool | str = False,
+        device: Device = "cpu",
     ) -> None:
         self.n_jobs = n_jobs
         self.time = time
@@ -189,6 +201,7 @@ class AutoKNNRegressor(Regressor, Automatic):
         self.different = different
         self.max_difference = max_difference
         self.earlier = earlier
+        self.device = device
 
 
 class AutoKNNClassifier(Classifier, Automatic):
@@ -206,6 +219,8 @@ class AutoKNNClassifier(Classifier, Automatic):
         As in `nearfit.knn`.
     same, different, max_difference, earlier
         Restrictions on the neighbours, as in `nearfit.knn`. An array's columns are named x0, x1 and so on.
+    device : "cpu" or "cuda"
+        Where to search. "cuda" needs the `gpu` extra and an NVIDIA card, and gives the same answers.
 
     Attributes
     ----------
@@ -232,6 +247,7 @@ class AutoKNNClassifier(Classifier, Automatic):
         different: Columns | None = None,
         max_difference: Limits | None = None,
         earlier: bool | str = False,
+        device: Device = "cpu",
     ) -> None:
         self.class_weight = class_weight
         self.n_jobs = n_jobs
@@ -242,3 +258,4 @@ class AutoKNNClassifier(Classifier, Automatic):
         self.different = different
         self.max_difference = max_difference
         self.earlier = earlier
+        self.device = device

@@ -21,8 +21,8 @@ from nearfit.io.indexes import with_index_dates
 from nearfit.io.inputs import plain_table
 from nearfit.models.decisions import ROUNDING, Policy, by_threshold
 from nearfit.models.settings import Settings
-from nearfit.options import Costs, Frame, Time
-from nearfit.runtime.threads import using_threads
+from nearfit.options import Costs, Device, Frame, Time
+from nearfit.runtime.progress import working
 from nearfit.search.matrices import is_sparse
 from nearfit.tables.columns import Categories, Column, Label, Numbers, as_categories, numbers_in
 from nearfit.tables.convert import to_column
@@ -47,6 +47,7 @@ _LEAST = 1e-6  # for a model that gives no class probability 0
 
 class _Estimator(TableEstimator):
     n_jobs: int | None
+    device: Device
     time: Time
     # Groups that reach a search's splitter must keep their rows apart in the choice of k too.
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
@@ -103,9 +104,23 @@ class _Estimator(TableEstimator):
             _order_of(y),
             restricting,
             dated,
+            self.device,
         )
         self._remember_columns(X, table)
         self._kinds |= {name: kind for name, kind in self.model_.kinds.items() if name in dated.index_names}
+        return self
+
+    def set_params(self, **params: Any) -> Self:
+        """Set options, as in scikit-learn. A new `device` also holds for a model that is fitted already.
+
+        Examples
+        --------
+        >>> nf.KNNRegressor(2).fit([[1], [2], [9]], [10, 20, 5]).set_params(device="cuda").model_.device
+        'cuda'
+        """
+        super().set_params(**params)
+        if "device" in params and hasattr(self, "model_"):
+            self.model_.device = self.device
         return self
 
     def _responses(self, y: Any) -> Sequence[Column]:
@@ -114,7 +129,7 @@ class _Estimator(TableEstimator):
     def _predict(self, X: Any) -> Floats:
         """Predict the rows of `X`, or without it, each training row from the others."""
         table = None if X is None and hasattr(self, "model_") else self._table(X)
-        with using_threads(self.n_jobs):
+        with working(self.n_jobs, device=self.device):
             core = self.model_.core
             return core.predict_left_out() if table is None else core.predict(table)
 
@@ -137,7 +152,7 @@ class _Estimator(TableEstimator):
         table = None if X is None and hasattr(self, "model_") else self._table(X)
         if n_neighbors is None and getattr(self, "radius", None) is not None:
             raise NearfitError("This model has a radius, and no k. Give n_neighbors.", option="n_neighbors")
-        with using_threads(self.n_jobs):
+        with working(self.n_jobs, device=self.device):
             found = self.model_.core.nearest(table, self.model_.k if n_neighbors is None else n_neighbors)
         return found if return_distance else found[1]
 

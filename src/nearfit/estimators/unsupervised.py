@@ -17,8 +17,8 @@ from nearfit.formula import Variable
 from nearfit.models.unsupervised.outliers import THRESHOLD, Densities
 from nearfit.models.unsupervised.reference import Pairs, Reference, check_size, find_nearest, find_within
 from nearfit.neighbors.metrics import Minkowski
-from nearfit.options import Distance, Scale, as_k
-from nearfit.runtime.threads import using_threads
+from nearfit.options import Device, Distance, Scale, as_k
+from nearfit.runtime.progress import working
 from nearfit.search.matrices import is_sparse
 from nearfit.tables.table import Table
 
@@ -34,6 +34,7 @@ class Unsupervised(TableEstimator):
     metric: Any
     scale: Scale
     n_jobs: int | None
+    device: Device = "cpu"  # for the imputer, which has no such option
 
     def _fit(self, X: Any) -> None:
         """Take the rows of `X` as the reference rows, with every column."""
@@ -42,7 +43,7 @@ class Unsupervised(TableEstimator):
         if not (table.n_rows and table.names):
             raise NearfitError("X is empty. Pass at least one row and one column.")
         draft = Encoder("~ .", Response(), tuple((Variable.column(name),) for name in table.names))
-        with using_threads(self.n_jobs):
+        with working(self.n_jobs, device=self.device):
             self._reference = Reference.learn(
                 draft, table, self._metric(), False if is_sparse(X) else self.scale
             )
@@ -111,7 +112,7 @@ class Searching(Unsupervised):
                 )
 
     def _nearest(self, X: Any, k: int | None) -> tuple[Floats, Ints]:
-        with using_threads(self.n_jobs):
+        with working(self.n_jobs, device=self.device):
             queries = self._queries(X)
             return find_nearest(self._reference, queries, self.n_neighbors if k is None else k)
 
@@ -144,6 +145,8 @@ class NearestNeighbors(Searching):
         As in `nearfit.knn`. With False, and on sparse rows, distances are scikit-learn's.
     n_jobs : int, optional
         Threads. The default is all the cores that the process may use.
+    device : "cpu" or "cuda"
+        Where to search. "cuda" needs the `gpu` extra and an NVIDIA card, and gives the same answers.
 
     Examples
     --------
@@ -162,6 +165,7 @@ class NearestNeighbors(Searching):
         p: float = 2,
         scale: Scale = "auto",
         n_jobs: int | None = None,
+        device: Device = "cpu",
     ) -> None:
         self.n_neighbors = n_neighbors
         self.radius = radius
@@ -171,6 +175,7 @@ class NearestNeighbors(Searching):
         self.p = p
         self.scale = scale
         self.n_jobs = n_jobs
+        self.device = device
 
     def fit(self, X: Features, y: object = None) -> Self:
         """Take the rows to search. Missing values are filled in, and text columns are categories.
@@ -227,7 +232,7 @@ class NearestNeighbors(Searching):
         return self._within(X, radius).graph(self.n_samples_fit_, mode)
 
     def _within(self, X: Any, radius: float | None) -> Pairs:
-        with using_threads(self.n_jobs):
+        with working(self.n_jobs, device=self.device):
             queries = self._queries(X)
             return find_within(self._reference, queries, self.radius if radius is None else radius)
 
@@ -240,7 +245,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, S
     mode : "distance" or "connectivity"
     n_neighbors : int
         A fitted row is its own nearest neighbour, so "distance" gives one more, as in scikit-learn.
-    algorithm, leaf_size, metric, p, scale, n_jobs
+    algorithm, leaf_size, metric, p, scale, n_jobs, device
         As in `NearestNeighbors`.
 
     Examples
@@ -260,6 +265,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, S
         p: float = 2,
         scale: Scale = "auto",
         n_jobs: int | None = None,
+        device: Device = "cpu",
     ) -> None:
         self.mode = mode
         self.n_neighbors = n_neighbors
@@ -269,6 +275,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, S
         self.p = p
         self.scale = scale
         self.n_jobs = n_jobs
+        self.device = device
 
     def fit(self, X: Features, y: object = None) -> Self:
         """Take the rows to search. Missing values are filled in, and text columns are categories.
@@ -316,7 +323,7 @@ class LocalOutlierFactor(OutlierMixin, Searching):
         The share of fitted rows to call outliers, up to 0.5. "auto" takes those with a factor over 1.5.
     novelty : bool
         Whether it is for new rows (`predict`, `decision_function`, `score_samples`) or for `fit_predict`.
-    algorithm, leaf_size, metric, p, scale, n_jobs
+    algorithm, leaf_size, metric, p, scale, n_jobs, device
         As in `NearestNeighbors`.
 
     Attributes
@@ -344,6 +351,7 @@ class LocalOutlierFactor(OutlierMixin, Searching):
         novelty: bool = False,
         scale: Scale = "auto",
         n_jobs: int | None = None,
+        device: Device = "cpu",
     ) -> None:
         self.n_neighbors = n_neighbors
         self.algorithm = algorithm
@@ -354,6 +362,7 @@ class LocalOutlierFactor(OutlierMixin, Searching):
         self.novelty = novelty
         self.scale = scale
         self.n_jobs = n_jobs
+        self.device = device
 
     def fit(self, X: Features, y: object = None) -> Self:
         """Score the rows against each other. Gaps are filled in, and text columns are categories.
@@ -370,7 +379,7 @@ class LocalOutlierFactor(OutlierMixin, Searching):
             )
         self._fit(X)
         self.n_neighbors_ = max(1, min(self.n_neighbors, self.n_samples_fit_ - 1))
-        with using_threads(self.n_jobs):
+        with working(self.n_jobs, device=self.device):
             self._densities, blocks = Densities.learn(self._reference, self.n_neighbors_)
         self.negative_outlier_factor_ = scores = -self._densities.factors(blocks)
         self.offset_ = -THRESHOLD if share == "auto" else float(np.quantile(scores, float(share)))
@@ -418,7 +427,7 @@ class LocalOutlierFactor(OutlierMixin, Searching):
         >>> nf.LocalOutlierFactor(1, novelty=True).fit([[1], [2], [3]]).score_samples([[2.5], [7]]).round(6)
         array([-1., -4.])
         """
-        with using_threads(self.n_jobs):
+        with working(self.n_jobs, device=self.device):
             queries = self._queries(X)
             check_size(self._reference, queries, self.n_neighbors_)
             return -self._densities.factors(self._reference.shares(queries, self.n_neighbors_))

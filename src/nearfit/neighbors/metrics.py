@@ -64,11 +64,12 @@ class Hamming(Metric):
     """The share of columns that are unequal."""
 
     name = "hamming"
+    power = 1.0
     scaling = "none"
     ignores_constants = False
 
     def norm(self, transform: ScaledTransform) -> Norm:
-        return Norm(np.ones(len(transform.scale)), 0, 1.0)
+        return Norm(np.ones(len(transform.scale)), 0, self.power)
 
     def distances(self, transform: ScaledTransform, norms: Floats) -> Floats:
         return norms / len(transform.scale)
@@ -78,11 +79,12 @@ class Gower(Metric):
     """The mean over columns of the difference as a share of the range, or of 1 for unequal categories."""
 
     name = "gower"
+    power = 1.0
     scaling = "range"
     distances = Hamming.distances
 
     def norm(self, transform: ScaledTransform) -> Norm:
-        return Norm(transform.scale, transform.n_numbers, 1.0)
+        return Norm(transform.scale, transform.n_numbers, self.power)
 
 
 class Cosine(Metric):

@@ -15,6 +15,7 @@ import numpy as np
 
 from nearfit.arrays import Codes, Floats, Singles
 from nearfit.options import Choice
+from nearfit.runtime.devices import check_power
 from nearfit.search.searcher import Norm, Searcher
 
 
@@ -46,6 +47,10 @@ class Transform(ABC):
     def rounding(self) -> float:
         """How far rounding, in the rows and in `points`, may move a point."""
         return 0.0
+
+    def check_device(self) -> None:
+        """Refuse a transform whose points the device in force cannot search."""
+        check_power(self.norm.power, "this metric")
 
     def searcher(self, points: Floats, groups: Codes | None = None) -> Searcher:
         """Return an exact search among these points."""
@@ -105,7 +110,11 @@ class ScaledTransform(Transform):
 
     def fitted(self, rows: Floats) -> "ScaledTransform":
         """Add what the metric learns from the rows, and refuse columns that do not suit it."""
+        self.check_device()
         return replace(self, whitening=self.metric.fitted(self.measured, self.without_keys(rows)).whitening)
+
+    def check_device(self) -> None:
+        check_power(self.metric.power, f"the {self.metric} metric")
 
     @property
     def measured(self) -> "ScaledTransform":

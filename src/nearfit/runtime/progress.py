@@ -8,6 +8,8 @@ from functools import cache
 from threading import Event, Thread
 
 from nearfit.errors import holding
+from nearfit.options import Device
+from nearfit.runtime.devices import using_device
 from nearfit.runtime.threads import using_threads
 
 Advance = Callable[[float], None]
@@ -62,13 +64,10 @@ def _reported(name: str, total: float, report: Watcher) -> Iterator[Advance]:
         advance(total - done)
 
 
-def working(n_jobs: int | None, progress: bool = False) -> AbstractContextManager[None]:
-    return _watched(n_jobs) if progress else using_threads(n_jobs)
-
-
 @contextmanager
-def _watched(n_jobs: int | None) -> Iterator[None]:
-    with using_threads(n_jobs), progress_bars():
+def working(n_jobs: int | None, progress: bool = False, device: Device = "cpu") -> Iterator[None]:
+    """Set the threads and the device for the work inside, and show its progress if that is wanted."""
+    with using_threads(n_jobs), using_device(device), progress_bars() if progress else nullcontext():
         yield
 
 

@@ -3,17 +3,22 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from nearfit.arrays import Codes, Floats, Ints
+from nearfit.runtime.devices import check_power, is_on_card
 from nearfit.search import direct
 from nearfit.search.duplicates import Copies, find_copies, is_crowded, rows_of_points
 from nearfit.search.planner import Planner
 from nearfit.search.radius import rows_within
-from nearfit.search.space import NO_ROW, Job, Space, make_space, new_job
+from nearfit.search.space import NO_ROW, Job, Space, for_unanswered, make_space, new_job
 
+if TYPE_CHECKING:
+    from nearfit.search.gpu.engine import Engine
+
+PLAIN_SIZES = 1e-60, 1e60  # between which typical rows are measured in their own units
 _FEW_QUERIES = 16  # looking for duplicates would cost more than answering this many
 _SAFE_TO_SQUARE = 1e150
 _SHRINK = 2.0**-560  # brings the square of any difference into range
@@ -34,6 +39,7 @@ class Searcher:
         self.points, self.norm, self.groups = points, norm, groups
         self._unit = _unit(points, norm)
         self._asked = 0
+        self._card_engines: dict[Planner, Engine] = {}
 
     def nearest(
         self, queries: Floats, k: int, groups: Codes | None = None, upcoming: int = 0, radius: float = np.inf
@@ -45,7 +51,12 @@ class Searcher:
         self._asked += len(queries)
         copies, planner = self._merged if self._asked + upcoming > _FEW_QUERIES else (None, self._plain)
         job = new_job(queries, min(k, len(planner.space.points)), groups, float(radius) * self._unit)
-        planner.search(job, upcoming)
+        if is_on_card():
+            self._card_engine(planner).search(job)
+            repeats = upcoming / max(len(queries), 1)  # a like share of later queries will pass on
+            for_unanswered(job, lambda rest: planner.search(rest, int(repeats * len(rest.queries))))
+        else:
+            planner.search(job, upcoming)
         distances, rows = self._in_own_units(job)
         if job.radius > _SAFE_TO_SQUARE and np.count_nonzero(distances[:, -1] == np.inf):
             _mend_overflow(planner.space._replace(scale=self.norm.scale), job)
@@ -72,6 +83,16 @@ class Searcher:
     ) -> tuple[Ints, Floats, Ints]:
         """Starts, distances and rows: query i has places `starts[i]` to `starts[i + 1]`, nearest first."""
         return rows_within(self, queries, radius, groups)
+
+    def _card_engine(self, planner: Planner) -> "Engine":
+        """Return the card's engine for a planner's points. Of two threads that race, both get one engine."""
+        from nearfit.runtime.card import open_card
+        from nearfit.search.gpu.engine import Engine
+
+        if planner not in self._card_engines:
+            check_power(self.norm.power, f"a metric of power {self.norm.power:g}")
+            self._card_engines.setdefault(planner, Engine(planner.space, open_card()))
+        return self._card_engines[planner]
 
     def _in_own_units(self, job: Job) -> tuple[Floats, Ints]:
         if self._unit != 1:
@@ -111,7 +132,8 @@ def _unit(points: Floats, norm: Norm) -> float:
     if norm.n_numbers < points.shape[1]:
         return 1.0
     size = _typical_size(points[:: len(points) // 8 + 1], norm.scale) or _typical_size(points, norm.scale)
-    return 1.0 if size == 0 or 1e-60 < size < 1e60 else 2.0 ** min(1000, -math.frexp(size)[1])
+    low, high = PLAIN_SIZES
+    return 1.0 if size == 0 or low < size < high else 2.0 ** min(1000, -math.frexp(size)[1])
 
 
 def _typical_size(points: Floats, scale: Floats) -> float:

@@ -1,0 +1,35 @@
+"""These tests need the gpu extra, and a card or TRITON_INTERPRET=1. `make test-gpu` runs them."""
+
+import gc
+
+import pytest
+import torch
+
+from nearfit.errors import NearfitError
+from nearfit.runtime.card import open_card
+from nearfit.search.gpu.engine import Engine
+
+
+@pytest.fixture(scope="session", autouse=True)
+def card():
+    try:
+        opened = open_card()
+    except NearfitError as error:
+        pytest.exit(f"{error} To test without a card, run: TRITON_INTERPRET=1 make test-gpu", 1)
+    torch.set_num_threads(1)
+    yield opened
+    gc.unfreeze()  # or Triton would report its frozen objects as leaks, at exit
+
+
+@pytest.fixture
+def answered(monkeypatch):
+    """Give a list that receives, for each query that reaches the card, whether the card answered it."""
+    marks = []
+    search = Engine.search
+
+    def watched(engine, job):
+        search(engine, job)
+        marks.extend(job.is_answered.tolist())
+
+    monkeypatch.setattr(Engine, "search", watched)
+    return marks
