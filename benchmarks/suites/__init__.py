@@ -4,6 +4,7 @@ from benchmarks.suites import (
     accuracy,
     boosting,
     commands,
+    gpu,
     graph,
     hardware,
     jobs,
@@ -20,6 +21,7 @@ SUITES = {
     "wide": search.wide,
     "graph": graph.cases,
     "graph-million": graph.million,
+    "gpu": gpu.cases,
     "few": search.few,
     "radius": search.radius_and_sparse,
     "awkward": search.awkward,
@@ -37,5 +39,5 @@ SUITES = {
     "threads": search.threads,
     "hardware": hardware.cases,
 }
-MEAN_TARGETS = {"headline": 2.5, "search": 4, "large": 5, "graph": 1}
+MEAN_TARGETS = {"headline": 2.5, "search": 4, "large": 5, "graph": 1, "gpu": 15}
 AVX2_MEAN_TARGETS = {"large": 4}  # in their place, wherever AVX-512 is not in use
