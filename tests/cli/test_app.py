@@ -48,10 +48,10 @@ def test_help_names_every_choice_that_the_library_has(nearfit):
 
 
 def test_compiling_is_announced_once(nearfit, monkeypatch):
-    def load(path, real=nf.load):
+    def load(path, device, real=nf.load):
         for listener in progress.on_compile * 2:
             listener()
-        return real(path)
+        return real(path, device)
 
     monkeypatch.setattr(nf, "load", load)
     assert nearfit("predict cars.nf auto.csv").err.count("Compiling") == 1
