@@ -1,10 +1,11 @@
 """A disk cache of kernels whose faults never reach a user.
 
-Numba's own cache raises where no folder is writable, raises or crashes on a damaged file, and
-misses changes to code that a kernel inlines from another file.
+Numba's own cache raises where no folder is writable, never reads a folder that it cannot write, raises or
+crashes on a damaged file, and misses changes to code that a kernel inlines from another file.
 """
 
 import hashlib
+import os
 import pickle
 import re
 import sys
@@ -12,10 +13,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 import numba
-from numba.core import caching, serialize
+from numba.core import caching, compiler, config, serialize
+from numba.misc.appdirs import AppDirs
 
 from nearfit.runtime import progress
 
@@ -23,42 +26,79 @@ _DIGEST_BYTES = 32
 _PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(r"^(?:from|import) (nearfit[\w.]*)(?: import (\([^)]*|.*))?", re.MULTILINE)
 
+failures: list[str] = []
+"""Why each kernel that could not be saved was not, as on a full disk."""
 
-class Cache(caching.FunctionCache):
+
+class Cache(caching.NullCache):
     """A kernel's disk cache.
 
     Whatever goes wrong here, with a file or with Numba's private classes, the kernel is compiled.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
+    def __init__(self, function: Callable[..., Any], features: frozenset[str]) -> None:
         self._source = Path(function.__code__.co_filename)
-        self._stem = f"{self._source.stem}.{function.__name__}"
+        self._stem = f"{function.__module__.removeprefix('nearfit.')}.{function.__name__}"
+        self._features = features
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba would now import all its implementations, and SciPy. Only compiling needs them.
-        with suppress(Exception):
-            stored = self._path(signature, context.codegen()).read_bytes()
-            digest = stored[:_DIGEST_BYTES]
-            payload = stored[_DIGEST_BYTES:]
-            if digest == self._digest(payload):
-                return self._impl.rebuild(context, pickle.loads(payload))
-        progress.announce_compiling()
+        for folder in readable_folders():
+            with suppress(Exception):
+                stored = (folder / self._name(signature, context.codegen())).read_bytes()
+                digest = stored[:_DIGEST_BYTES]
+                payload = stored[_DIGEST_BYTES:]
+                if digest == self._digest(payload):
+                    return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+        if writable_folder():  # or the promise that later runs reuse the result would be false
+            progress.announce_compiling()
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
+        if not (folder := writable_folder()):
+            return
         # A torn write fails its digest and is written again, so no lock is needed.
-        with suppress(Exception):
-            payload = serialize.dumps(self._impl.reduce(compiled))
-            self._impl.locator.ensure_cache_path()
-            self._path(signature, compiled.codegen).write_bytes(self._digest(payload) + payload)
+        try:
+            payload = serialize.dumps(compiled._reduce())
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / self._name(signature, compiled.codegen)).write_bytes(self._digest(payload) + payload)
+        except Exception as error:
+            failures.append(str(error))
 
-    def _path(self, signature: Any, codegen: Any) -> Path:
-        target = hashlib.sha256(repr((signature, codegen.magic_tuple(), sys.version)).encode())
-        return Path(self._cache_path, f"{self._stem}-{target.hexdigest()[:16]}.nbc")
+    def _name(self, signature: Any, codegen: Any) -> str:
+        target = (signature, codegen.magic_tuple(), sorted(self._features), sys.version)
+        return f"{self._stem}-{hashlib.sha256(repr(target).encode()).hexdigest()[:16]}.nbc"
 
     def _digest(self, payload: bytes) -> bytes:
         return hashlib.sha256(_reachable_sources(self._source) + payload).digest()
+
+
+def candidate_folders() -> list[Path]:
+    """Return the folders that might hold the cache, in the order in which they are tried."""
+    # Two installations that share a folder would keep overwriting each other's kernels.
+    own = f"nearfit-{hashlib.sha256(os.fsencode(_PACKAGE)).hexdigest()[:16]}"
+    chosen = vars(config)["CACHE_DIR"]
+    usual = [_PACKAGE / "__pycache__", Path(AppDirs("numba", appauthor=False).user_cache_dir, own)]
+    return [Path(chosen, own).absolute(), *usual] if chosen else usual
+
+
+@cache
+def writable_folder() -> Path | None:
+    """Return the folder that new kernels are saved in, if any can be written."""
+    for folder in candidate_folders():
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            TemporaryFile(dir=folder).close()
+            return folder
+    return None
+
+
+@cache
+def readable_folders() -> list[Path]:
+    """Return the writable folder, after the read-only ones before it, which another user may have filled."""
+    folders = candidate_folders()
+    writable = writable_folder()
+    return folders[: folders.index(writable) + 1] if writable else folders
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Numba's compiler, less the work that kernels do not need.
+"""Numba's compiler, with all of the processor's features, and less the work that kernels do not need.
 
 Numba optimises every function twice and makes machine code of it, and does it all again in each caller.
 Here that happens once, in the kernel that Python calls.
@@ -10,14 +10,33 @@ from typing import Any
 from llvmlite.binding import Linkage
 from numba.core import codegen, compiler
 
+from nearfit.runtime import features
 
-class _KernelLibrary(codegen.JITCodeLibrary):
+ADDED_FEATURES = features.missed_by_numba()
+
+
+class _Library(codegen.JITCodeLibrary):
+    def add_ir_module(self, ir_module: Any) -> None:
+        """Let LLVM use the features that Numba missed, in these functions alone.
+
+        Numba's own target is shared with other libraries, and is fixed once any of them has used it.
+        """
+        if ADDED_FEATURES:
+            listed = ",".join(features.known_to_numba() + ADDED_FEATURES)
+            for function in ir_module.functions:
+                if not function.is_declaration:
+                    # llvmlite's own `add` refuses any attribute that has a value.
+                    function.attributes.update([f'"target-features"="{listed}"'])
+        super().add_ir_module(ir_module)
+
+
+class _KernelLibrary(_Library):
     def _optimize_final_module(self) -> None:
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
 
 
-class _InnerLibrary(codegen.JITCodeLibrary):
+class _InnerLibrary(_Library):
     def _optimize_final_module(self) -> None:
         """Skip optimising a function that only kernels call.
 
@@ -54,6 +73,7 @@ class InnerPipeline(KernelPipeline):
 
 # Each raises AttributeError if Numba has changed.
 _RELIED_ON = (
+    codegen.JITCodeLibrary.add_ir_module,
     codegen.JITCodeLibrary._optimize_final_module,
     codegen.JITCodeLibrary._get_module_for_linking,
     codegen.JITCodeLibrary.enable_object_caching,

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import config, types
-from numba.core import cgutils, codegen
+from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from nearfit.runtime.compiling import FEATURES
 
 I1 = ir.IntType(1)
 I32 = ir.IntType(32)
 I64 = ir.IntType(64)
 
-_chosen = vars(config)["CPU_FEATURES"]
-FEATURES = frozenset((codegen.get_host_cpu_features() if _chosen is None else _chosen).split(","))
 HAS_AVX512 = "+avx512bw" in FEATURES
 LANES = 16 if HAS_AVX512 else 8  # of 32 bits, in one register
 

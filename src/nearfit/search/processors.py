@@ -4,13 +4,14 @@ A word is an int32 that packs two int16 or four int8 coordinates. Each lane of a
 word.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba.core import cgutils
 
-from nearfit.runtime.simd import FEATURES, I32
+from nearfit.runtime.compiling import FEATURES
+from nearfit.runtime.simd import I32
 
 I8, I16 = ir.IntType(8), ir.IntType(16)
 Step = Callable[[Any, Any, Any, Any], Any]
@@ -101,4 +102,11 @@ PROCESSORS = {  # the best first
     "NEON": Processor("+neon", 4, _SMLAL),
     "generic": Processor("", 4, Product("pmaddwd", _widened, 8, 35)),
 }
-PROCESSOR = next(each for each in PROCESSORS.values() if set(each.features.split(",")) <= FEATURES | {""})
+
+
+def best_for(features: Collection[str]) -> str:
+    """Return the name of the best entry of `PROCESSORS` that needs no other features than these."""
+    return next(name for name, each in PROCESSORS.items() if set(each.features.split(",")) <= {*features, ""})
+
+
+PROCESSOR = PROCESSORS[best_for(FEATURES)]
