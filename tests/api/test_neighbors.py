@@ -37,6 +37,13 @@ def test_ties_are_settled_by_content_and_not_by_order():
     assert_array_equal(neighbors_in(TABLE), neighbors_in(TABLE.sample(frac=1, random_state=0).iloc[:, ::-1]))
 
 
+def test_a_graph_may_link_each_row_to_itself_first_even_among_copies_or_with_no_neighbour():
+    near = nf.Neighbors({"x": [1, 1, 9, 5, 7]}, scale=False)
+    graph = near.graph(radius=1, include_self=True)
+    assert (graph.indptr.tolist(), graph.indices.tolist()) == ([0, 2, 4, 5, 6, 7], [0, 1, 1, 0, 2, 3, 4])
+    assert near.graph(1, include_self=True).data.tolist() == [0, 0, 0, 0, 0, 2, 0, 2, 0, 2]
+
+
 def test_a_graph_keeps_copies_as_stored_zeros_and_omits_the_row_itself():
     graph = nf.Neighbors({"x": [1, 1, 1, 1, 5]}, scale=False).graph(2)
     assert graph.data.tolist() == [0] * 8 + [4, 4] and (graph.indices != np.arange(5).repeat(2)).all()

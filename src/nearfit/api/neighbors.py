@@ -194,13 +194,24 @@ class Neighbors(SearchingModel):
         *,
         radius: float | None = None,
         mode: Literal["distance", "connectivity"] = "distance",
+        include_self: bool = False,
     ) -> "csr_matrix":
         """Link each row to its k nearest others (15 by default), or to those within `radius`.
+
+        Parameters
+        ----------
+        k : int, optional
+        radius : float, optional
+        mode : "distance" or "connectivity"
+            Whether a link holds its distance, or 1.
+        include_self : bool
+            Whether each row also links to itself, before its k others. UMAP expects that, and so does
+            scikit-learn of a "precomputed" graph of k neighbours.
 
         Returns
         -------
         SciPy CSR matrix, (n_rows, n_rows)
-            Of distances, or of ones for `mode="connectivity"`. scikit-learn takes it as "precomputed".
+            Each row's links are stored nearest first.
 
         Examples
         --------
@@ -211,7 +222,8 @@ class Neighbors(SearchingModel):
             raise bad_value(
                 "radius", ..., f"and {typed('k')} both say who the neighbours are. Give only one."
             )
-        return self._pairs(None, 15 if k is None else k, radius).graph(len(self.core), mode)
+        pairs = self._pairs(None, 15 if k is None else k, radius)
+        return (pairs.with_selves() if include_self else pairs).graph(len(self.core), mode)
 
     @lazy_on_dask
     def impute(self, new: "Data | None" = None, k: int = 10, weights: DonorWeights = "distance") -> Frame:

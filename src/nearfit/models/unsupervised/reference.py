@@ -145,6 +145,13 @@ class Pairs(NamedTuple):
         n_before = np.concatenate([[0], np.cumsum(is_kept)])
         return Pairs(n_before[self.starts], self.distances[is_kept], self.rows[is_kept])
 
+    def with_selves(self) -> "Pairs":
+        """Put query i's own row, which is row i, before its others, at a distance of 0."""
+        firsts = self.starts[:-1]
+        distances = np.insert(self.distances, firsts, 0.0)
+        rows = np.insert(self.rows, firsts, np.arange(len(firsts)))
+        return Pairs(self.starts + np.arange(len(self.starts)), distances, rows)
+
     @property
     def queries(self) -> Ints:
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
