@@ -11,7 +11,7 @@ import typer
 from typer.core import TyperCommand
 
 from nearfit import __version__
-from nearfit.cli import fitting, saved_models, unsupervised
+from nearfit.cli import compiling, fitting, saved_models, unsupervised
 from nearfit.cli.flags import as_flag
 from nearfit.cli.terminal import announcing_compilation, note
 from nearfit.errors import NearfitError, options_spelled_by
@@ -95,6 +95,7 @@ for _command in (
     unsupervised.outliers,
     unsupervised.neighbors,
     unsupervised.match,
+    compiling.compile,
 ):
     app.command(cls=SectionedCommand, context_settings=_SETTINGS)(with_flag_groups(_command))
 
