@@ -70,6 +70,15 @@ def test_no_order_batch_or_thread_changes_a_filling(penguins):
     )
 
 
+def test_walking_a_tree_changes_no_filling(penguins, monkeypatch):
+    _, hidden = penguins
+    filled = nf.Neighbors(hidden).impute(hidden)
+    for name in ("_FEWEST_ROWS", "_FEWEST_QUERIES", "_VISIT_COST"):
+        monkeypatch.setattr(partial, name, 0)
+    monkeypatch.delattr(partial.PartialSearcher, "_leaves")  # so that only the tree can answer
+    pd.testing.assert_frame_equal(nf.Neighbors(hidden).impute(hidden), filled, check_exact=True)
+
+
 def test_a_tied_vote_goes_to_the_closer_level():
     near = nf.Neighbors({"x": [0, 3], "kind": ["a", "b"]})
     assert near.impute({"x": [1, 2], "kind": [None, None]}, 2, "uniform")["kind"].to_list() == ["a", "b"]

@@ -132,24 +132,30 @@ class Imputer:
         is_learned = self._reference.scale == "auto"
         relevances, unshared_cost = (self._relevance, self._unshared_cost) if is_learned else (None, 0.0)
 
+        def gaps_of(rows: Ints) -> tuple[Queries, Ints, Ints]:
+            """Return these rows as queries, and the query and the kind of each of their gaps."""
+            owners, kinds = map(np.ascontiguousarray, np.nonzero(lacks[rows]))
+            by_term = None if relevances is None else _summed(lacks[rows], relevances)
+            return self._queries(points[rows], by_term, unshared_cost), owners, kinds
+
+        plan = searcher.plan(points, gaps_of, k)
+
         def fill(start: int, stop: int) -> None:
-            part = slice(at + start, at + stop)
-            owners, kinds = map(np.ascontiguousarray, np.nonzero(lacks[part]))
-            by_term = None if relevances is None else _summed(lacks[part], relevances)
-            queries = self._queries(points[part], by_term, unshared_cost)
-            for near in searcher.donors(queries, owners, kinds, k):
+            rows = plan.order[at + start : at + stop]
+            queries, owners, kinds = gaps_of(rows)
+            for near in searcher.donors(queries, owners, kinds, k, plan.walks):
                 mass = near.shares * _donor_weights(near, weights, queries.rounding[owners[near.gaps]])
                 for gaps, values in self._pooled(near, kinds[near.gaps], mass):
                     if values.ndim == 1:
-                        singles[kinds[gaps], part.start + owners[gaps]] = values
+                        singles[kinds[gaps], rows[owners[gaps]]] = values
                     else:
-                        found[kinds[gaps[0]]][part.start + owners[gaps]] = values
+                        found[kinds[gaps[0]]][rows[owners[gaps]]] = values
 
         step = _BLOCK // points.shape[1] + 1
         with stage("Filling gaps", len(points)) as advance:
             for at in range(0, len(points), step):
                 count = min(step, len(points) - at)
-                in_chunks(fill, count, ns_each=self._points.size / 10 + 1000)
+                in_chunks(fill, count, plan.ns_each)
                 advance(count)
         return found
 
@@ -207,7 +213,8 @@ class Imputer:
 
     @cached_property
     def _searcher(self) -> PartialSearcher:
-        return PartialSearcher(self._points, self._n_numbers, self._norm.power, self._can_fill)
+        scale = self._norm.scale[self._kept]
+        return PartialSearcher(self._points, scale, self._n_numbers, self._norm.power, self._can_fill)
 
     @cached_property
     def _cells(self) -> tuple[Floats, Floats, Ints]:
