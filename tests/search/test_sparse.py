@@ -30,6 +30,18 @@ def test_a_sparse_search_equals_the_oracle_bit_for_bit(kind, n, width, density, 
         assert_array_equal(found, expected)
 
 
+@pytest.mark.parametrize("offset", [0, 1e6])
+def test_rounding_the_long_columns_changes_no_answer(offset):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 60)) * (rng.random((200, 60)) < 2 / np.arange(1, 61))
+    X = np.vstack([X, X * (1 + 1e-6 * rng.normal(size=X.shape)), X * (1 + 1e-6)])  # finer than the rounding
+    X[:, 0] += offset
+    searcher = SparseSearcher(sparse.csr_array(X))
+    assert_array_equal(searcher.nearest(sparse.csr_array(X[:150]), 2), nearest(every_distance(X, X[:150]), 2))
+    is_rounded = vars(searcher)["_rounded"].numbers >= 0
+    assert is_rounded[0] == (offset == 0) and is_rounded[1] and not is_rounded[-1]
+
+
 def test_cosine_agrees_with_the_dense_search_also_on_rows_of_zeros():
     X, Q = thinned("gaussian", 300, 12, 0.2)
     assert not X.any(axis=1).all()
