@@ -53,8 +53,36 @@ def test_pairing_equal_rows_first_loses_nothing(k):
     assert pairs["distance"].sum() == pytest.approx(costs[linear_sum_assignment(costs)].sum())
 
 
-@pytest.mark.parametrize("replace", [False, True])
-def test_no_order_of_rows_or_columns_changes_who_is_matched(replace):
+@pytest.mark.parametrize("unit", [1e-3, 1e3])
+def test_places_left_empty_are_tried_again_when_longer_distances_appear(unit, monkeypatch):
+    monkeypatch.setattr(matching, "_FIRST_LISTED", 0)
+    monkeypatch.setattr(matching, "_DENSE", 0)
+    controls = {"x": unit * np.array([0, 0, 0, 1, 2, 50, 900]), "site": [*"abbbbbb"]}
+    treated = {"x": np.zeros(9), "site": [*"aabbbbbbc"]}
+    pairs = nf.Neighbors(controls, "~ x", scale=False, same=["site"]).match(treated).pairs
+    assert sorted(pairs["control"]) == [*range(7)] and pairs["treated"].n_unique() == 7
+
+
+def test_competing_rows_list_a_few_controls_each(monkeypatch):
+    sizes = []
+    extend = matching.Assignment.extend
+
+    def counted(self, treated, controls, *rest):
+        sizes.append(controls.size)
+        extend(self, treated, controls, *rest)
+
+    monkeypatch.setattr(matching.Assignment, "extend", counted)
+    rng = np.random.default_rng(0)
+    treated, controls = rng.normal(0.2, size=(200, 6)), rng.normal(size=(900, 6))
+    pairs, distances = nf.Neighbors(controls, scale=False).match(treated).pairs, cdist(treated, controls)
+    assert pairs["distance"].sum() == pytest.approx(distances[linear_sum_assignment(distances)].sum())
+    assert 0 < sum(sizes) < 25 * len(treated)
+
+
+@pytest.mark.parametrize(("replace", "dense"), [(False, 0), (False, 16), (True, 16)])
+def test_no_order_of_rows_or_columns_changes_who_is_matched(replace, dense, monkeypatch):
+    monkeypatch.setattr(matching, "_DENSE", dense)
+
     def matched(table):
         near = nf.Neighbors(table, "~ . - treated")
         pairs = near.match(table["treated"], 2, replace=replace).pairs

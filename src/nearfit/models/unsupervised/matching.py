@@ -9,6 +9,7 @@ import numpy as np
 from nearfit.arrays import Bools, Floats, Ints
 from nearfit.data.encoder import Encoder, term_label
 from nearfit.errors import NearfitError, bad_value, row_number
+from nearfit.models.unsupervised.assignment import Assignment, empty_costs
 from nearfit.models.unsupervised.reference import Reference, find_nearest
 from nearfit.neighbors.metrics import Cosine
 from nearfit.neighbors.neighborhood import RADIUS_SLACK
@@ -23,7 +24,7 @@ _FIRST_LISTED = 16  # controls for each treated row, beyond the k that it wants
 _GROWTH = 4
 # With one pair in so many listed, solving for all is quicker, if they are few.
 _DENSE, _MOST_DENSE = 16, 2**24
-_PAIR_BYTES = 150  # in the lists, and in the solver's copies of them
+_PAIR_BYTES = 64  # as found, and in the solver's lists with their room to grow
 
 BALANCE_COLUMNS = (
     "treated_before",
@@ -145,9 +146,7 @@ def _find_pairs(controls: Reference, treated: Floats, k: int, caliper: float, re
     k = min(as_k(k), len(controls))
     caliper = caliper * RADIUS_SLACK
     if replace:
-        distances, rows = find_nearest(controls, treated, k)
-        is_near = (distances <= caliper) & (rows >= 0)
-        return Matches(np.nonzero(is_near)[0], rows[is_near], distances[is_near])
+        return _within_caliper(*find_nearest(controls, treated, k), caliper)
     # Of several equally good matchings, the solver's choice depends on the order in which it meets the rows.
     keys = treated[:, controls.encoder.keys]
     order = np.lexsort(np.hstack([keys, as_cells(controls.index.points_of(treated))]).T)
@@ -156,6 +155,12 @@ def _find_pairs(controls: Reference, treated: Floats, k: int, caliper: float, re
         found = _after_copies(controls, ordered, k, caliper) or _optimal(controls, ordered, k, caliper)
     found = found._replace(treated=order[found.treated])
     return found.take(np.lexsort((found.distances, found.treated)))
+
+
+def _within_caliper(distances: Floats, rows: Ints, caliper: float) -> Matches:
+    """Return the pairs in (treated row, slot) arrays that the caliper and the restrictions allow."""
+    is_near = (distances <= caliper) & (rows >= 0)
+    return Matches(np.nonzero(is_near)[0], rows[is_near], distances[is_near])
 
 
 def _after_copies(controls: Reference, treated: Floats, k: int, caliper: float) -> Matches | None:
@@ -198,92 +203,54 @@ def _numbered(points: Ints) -> Ints:
 def _optimal(controls: Reference, treated: Floats, k: int, caliper: float) -> Matches:
     """Make as many pairs as can be, with the least total distance, and without measuring every pair.
 
-    Each treated row lists its nearest controls, and may instead take a stand-in at the cost of the last.
-    No unlisted control costs less, so a best matching that takes no stand-in is the best of all.
-    Until then, the rows that took one, and those that they lost to, list more.
+    Each treated row lists its nearest controls, and lists more only if the `Assignment` may need them.
     """
     n = len(controls)
-    nothing = np.empty(0, np.int64)
-    listed = Matches(nothing, nothing, np.empty(0))
-    bounds = np.empty(len(treated))
+    assignment = Assignment(len(treated), n, k)
     sizes = np.full(len(treated), min(n, k + _FIRST_LISTED))
-    growing = np.ones(len(treated), bool)
-    ranks = np.argsort(controls.rows.content_order.rows)
+    halfway = np.empty(len(treated))  # the distance at the middle of each list
+    is_growing = np.ones(len(treated), bool)
     while True:
-        if len(treated) * n < _DENSE * sizes.sum() and k * len(treated) * n <= _MOST_DENSE:
-            sizes[:] = n
-            growing[:] = True
+        n_listed = assignment.n_entries + sizes[is_growing].sum()
+        is_dense = len(treated) * n < _DENSE * n_listed and k * len(treated) * n <= _MOST_DENSE
         remedy = "Give a narrow caliper, match with replacement, or match within groups of rows."
-        check_room(None, k * (len(listed.treated) + sizes[growing].sum()), remedy, _PAIR_BYTES)
-        parts = [listed.take(~growing[listed.treated])]
-        for size in np.unique(sizes[growing]):
-            asked = np.flatnonzero(growing & (sizes == size))
+        check_room(None, k * len(treated) * n if is_dense else n_listed, remedy, _PAIR_BYTES)
+        if is_dense:
+            return _among_all_pairs(controls, treated, k, caliper)
+        for size in np.unique(sizes[is_growing]):
+            asked = np.flatnonzero(is_growing & (sizes == size))
             distances, rows = controls.index.nearest(treated[asked], int(size))
-            is_near = (distances <= caliper) & (rows >= 0)
-            parts.append(Matches(asked[np.nonzero(is_near)[0]], rows[is_near], distances[is_near]))
-            bounds[asked] = np.where(is_near[:, -1] & (size < n), distances[:, -1], np.inf)
-        listed = _joined(parts)
-        found = _assigned(listed, bounds, k, ranks)
-        lost = (np.bincount(found.treated, minlength=len(treated)) < k) & (bounds < np.inf)
-        if not lost.any():
-            return found
-        is_contested = np.zeros(n, bool)
-        is_contested[listed.controls[lost[listed.treated]]] = True
-        growing = lost.copy()
-        growing[found.treated[is_contested[found.controls]]] = True
-        growing &= bounds < np.inf
-        sizes[growing] = np.minimum(sizes[growing] * _GROWTH, n)
+            is_allowed = (distances <= caliper) & (rows >= 0)
+            assignment.extend(asked, rows, distances, is_allowed)
+            halfway[asked] = np.where(is_allowed[:, -1] & (size < n), distances[:, size // 2], np.inf)
+        is_short = assignment.solve()
+        if not is_short.any():
+            return Matches(*assignment.pairs())
+        # A row that is halfway through its list is likely to be the next that runs short.
+        is_growing = is_short | (assignment.outlays > halfway)
+        sizes[is_growing] = np.minimum(sizes[is_growing] * _GROWTH, n)
 
 
-def _assigned(listed: Matches, bounds: Floats, k: int, ranks: Ints) -> Matches:
-    """Return the best matching among these pairs.
-
-    A row whose bound is infinite has listed all that it may take.
-    """
-    if not len(listed.treated):
-        return listed
-    n_treated = len(bounds)
-    unit = min(listed.distances.max(), 1e300) or 1.0
-    # A treated row has k places. Leaving one empty costs more than any total distance, and its first most.
-    empty = np.repeat(np.arange(k, 0, -1), n_treated) * (k * n_treated + 1.0)
-    stand_ins = np.minimum(np.tile(bounds, k) / unit * RADIUS_SLACK + 1e-14, empty)
-    places = (listed.treated + n_treated * np.arange(k)[:, None]).ravel()
-    columns = ranks[listed.controls]
-    costs = np.tile(np.minimum(listed.distances / unit, 1), k)
-    solve = _solve_dense if n_treated * len(ranks) < 4 * len(columns) else _solve_sparse
-    filled, taken = solve(costs, places, np.tile(columns, k), stand_ins, len(ranks))
-    owners = np.full(len(ranks), -1)
-    owners[taken] = filled % n_treated
-    return listed.take(owners[columns] == listed.treated)
-
-
-def _solve_sparse(costs: Floats, places: Ints, columns: Ints, stand_ins: Floats, n: int) -> tuple[Ints, Ints]:
-    """Solve the assignment on a sparse graph.
-
-    Return the places that are filled, and by which of the n columns.
-    """
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import min_weight_full_bipartite_matching
-
-    # Each place has a stand-in of its own, in a column after the n controls.
-    every_place = np.arange(len(stand_ins))
-    edge_places = np.concatenate([places, every_place])
-    edge_columns = np.concatenate([columns, n + every_place])
-    offset = max(np.median(costs), 1e-6)  # SciPy takes a cost of 0 for no pair
-    edge_costs = np.concatenate([costs, stand_ins]) + offset
-    filled, taken = min_weight_full_bipartite_matching(csr_array((edge_costs, (edge_places, edge_columns))))
-    is_control = taken < n
-    return filled[is_control], taken[is_control]
-
-
-def _solve_dense(costs: Floats, places: Ints, columns: Ints, stand_ins: Floats, n: int) -> tuple[Ints, Ints]:
+def _among_all_pairs(controls: Reference, treated: Floats, k: int, caliper: float) -> Matches:
+    """Find the best matching from the distance of every pair."""
     from scipy.optimize import linear_sum_assignment
 
-    savings = np.zeros((len(stand_ins), n))
-    savings[places, columns] = stand_ins[places] - costs
-    filled, taken = linear_sum_assignment(savings, maximize=True)
-    is_pair = savings[filled, taken] > 0
-    return filled[is_pair], taken[is_pair]
+    n = len(controls)
+    listed = _within_caliper(*controls.index.nearest(treated, n), caliper)
+    if not len(listed.treated):
+        return listed
+    columns = np.argsort(controls.rows.content_order.rows)[listed.controls]
+    unit = min(listed.distances.max(), 1e300) or 1.0
+    savings = np.zeros((k, len(treated), n))
+    savings[:, listed.treated, columns] = empty_costs(len(treated), k) - np.minimum(
+        listed.distances / unit, 1
+    )
+    savings = savings.reshape(-1, n)
+    places, taken = linear_sum_assignment(savings, maximize=True)
+    is_pair = savings[places, taken] > 0
+    owners = np.full(n, -1)
+    owners[taken[is_pair]] = places[is_pair] % len(treated)
+    return listed.take(owners[columns] == listed.treated)
 
 
 def _balance(encoder: Encoder, treated: Floats, controls: Floats, found: Matches) -> dict[str, list | Floats]:
