@@ -131,7 +131,7 @@ def empty_costs(n_treated: int, k: int) -> Floats:
 
     It is more than any total distance, and most for a row's first place.
     """
-    return np.arange(k, 0, -1)[:, None] * (k * n_treated + 1.0)
+    return np.arange(k, 0, -1, dtype=np.float64)[:, None] * (k * n_treated + 1)
 
 
 def _with_room(lists: _Lists, n_kept: int, n_entries: int) -> _Lists:

@@ -245,9 +245,9 @@ def _among_all_pairs(controls: Reference, treated: Floats, k: int, caliper: floa
     savings[:, listed.treated, columns] = empty_costs(len(treated), k) - np.minimum(
         listed.distances / unit, 1
     )
-    savings = savings.reshape(-1, n)
-    places, taken = linear_sum_assignment(savings, maximize=True)
-    is_pair = savings[places, taken] > 0
+    by_place = savings.reshape(-1, n)
+    places, taken = linear_sum_assignment(by_place, maximize=True)
+    is_pair = by_place[places, taken] > 0
     owners = np.full(n, -1)
     owners[taken[is_pair]] = places[is_pair] % len(treated)
     return listed.take(owners[columns] == listed.treated)
