@@ -12,7 +12,16 @@ import nearfit as nf
 from benchmarks.cases import Race, Study
 from benchmarks.entrants import NEARFIT, SCIKIT_LEARN, Entrant, ours
 from benchmarks.results import Figure
-from benchmarks.synthetic import as_frames, count_text, shrunk, supervised, tf_idf
+from benchmarks.synthetic import (
+    Synthetic,
+    as_frames,
+    count_text,
+    gaussian,
+    low_rank,
+    shrunk,
+    supervised,
+    tf_idf,
+)
 
 ROWS, GAPS, IMPUTED_SHARE, MOST_TABLE_ROWS = 20_000, 0.1, 0.25, 2000
 MILLION, RESTRICTED_QUERIES = 1_000_000, 20_000
@@ -64,6 +73,7 @@ def cases(options):
             ],
         )
     yield Race("optimal matching: 5k to 15k × 5", task(5, 1, 15_000, 5000), ours(_matching))
+    yield from _growth_cases(options.shrink)
     refit = replace(ours(_refit), name="nearfit, fitting again")
     yield Race(
         f"adding 200 rows to the automatic model: {count_text(ROWS)} × 10",
@@ -74,6 +84,15 @@ def cases(options):
     )
     for index in (path for folder in options.data if (path := folder / "index.json").exists()):
         yield Study(f"imputing's error: {index.parent.name}", partial(_error_figures, index, options.shrink))
+
+
+def _growth_cases(shrink):
+    """Imputing and matching at two sizes, on independent columns and on columns of rank 5."""
+    for distribution, n_rows in product((gaussian, low_rank), (ROWS, 10 * ROWS)):
+        table = Synthetic(distribution, n_rows, 10, k=10)
+        make = partial(table.task, shrink)
+        yield Race(f"growth of imputing: {table.name}", partial(_gapped, make), ours(_imputing))
+        yield Race(f"growth of matching: {table.name}", partial(_treated, make), ours(_matching_marked))
 
 
 def _race(name, task, job, algorithm):
@@ -164,6 +183,21 @@ def _their_imputer(task):
 
 def _matching(task):
     return lambda Q: nf.Neighbors(task.X).match(Q + 0.3).pairs["control"].to_numpy()
+
+
+def _imputing(task):
+    return lambda Q: np.asarray(nf.Neighbors(task.X).impute(Q, task.k))
+
+
+def _treated(make):
+    """Mark a quarter of the rows as treated. The odds grow with the first column, so that they compete."""
+    task = make()
+    scores = task.X[:, 0] / task.X[:, 0].std() + np.random.default_rng(5).logistic(size=len(task.X))
+    return replace(task, Q=task.X, y=scores > np.quantile(scores, 0.75))
+
+
+def _matching_marked(task):
+    return lambda Q: nf.Neighbors(Q).match(task.y).pairs["control"].to_numpy()
 
 
 def _adding(task):
