@@ -72,13 +72,14 @@ USERS_JOBS = """
 
 @pytest.mark.slow
 def test_every_kernel_is_compiled_and_ordinary_jobs_then_compile_nothing(tmp_path):
-    words = output_of(EVERY_KERNEL, NUMBA_CACHE_DIR=tmp_path)
-    (folder,) = tmp_path.iterdir()
+    empty = tmp_path / "kernels"
+    words = output_of(EVERY_KERNEL, NUMBA_CACHE_DIR=empty)
+    (folder,) = empty.iterdir()
     *unused, n_kernels = words[words.index("unused:") + 1 :]
     assert unused == [], "Add a job that calls these to cli/workload.py."
     assert str(folder) in words
     assert len(list(folder.iterdir())) >= int(n_kernels) > 40
-    assert " ".join(output_of(USERS_JOBS, NUMBA_CACHE_DIR=tmp_path)) == ""
+    assert " ".join(output_of(USERS_JOBS, NUMBA_CACHE_DIR=empty)) == ""
 
 
 @pytest.fixture
