@@ -10,15 +10,21 @@ from nearfit.runtime.card import open_card
 from nearfit.search.gpu.engine import Engine
 
 
-@pytest.fixture(scope="session", autouse=True)
-def card():
+def pytest_configure():
     try:
-        opened = open_card()
+        open_card()
     except NearfitError as error:
-        pytest.exit(f"{error} To test without a card, run: TRITON_INTERPRET=1 make test-gpu", 1)
+        raise pytest.UsageError(f"{error} Without a card, run: TRITON_INTERPRET=1 make test-gpu") from None
     torch.set_num_threads(1)
-    yield opened
+
+
+def pytest_unconfigure():
     gc.unfreeze()  # or Triton would report its frozen objects as leaks, at exit
+
+
+@pytest.fixture
+def card():
+    return open_card()
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 """The card's engine, alone, must equal the naive oracle bit for bit, and must answer most queries itself."""
 
+from collections import defaultdict
+
 import numpy as np
 import pytest
 import torch
@@ -8,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from nearfit.runtime.card import open_card, upload
-from nearfit.search.gpu import engine, part
+from nearfit.search.gpu import engine, kernels, part
 from nearfit.search.gpu.rounding import Rounding
 from nearfit.search.space import NO_GROUP, NO_ROW, make_space, new_job
 from tests.search.engines import assert_answers
@@ -168,6 +170,22 @@ def test_rows_that_fit_are_sent_once_and_queries_go_in_batches(card, part_sizes,
         built.search(job)
         assert_answers(job, nearest(every_distance(X, Q), k))
     assert part_sizes == [40]
+
+
+def test_a_try_keeps_to_the_card_and_never_waits_for_it(monkeypatch):
+    """Tensors on the "meta" device have no values to read, and do not mix with the host's."""
+    meta = torch.device("meta")
+    passed = []
+    for name in "bundle_minima", "reopen", "measure":
+        monkeypatch.setattr(kernels, name, defaultdict(lambda: lambda *given, **_: passed.extend(given)))
+    X = np.zeros((50_000, 4))
+    space = space_of(X, n_numbers=3, groups=np.zeros(len(X), np.int32))
+    rows = part.Part(space, 0, len(X), Rounding(space, meta), meta, 2**23)
+    job = new_job(X[:5], 3)
+    answers = rows._try(part.Batch._make(upload(each, meta) for each in job[:4]), 3, 11, np.inf)
+    tensors = [each for each in passed if isinstance(each, torch.Tensor)]
+    assert {each.device for each in (*tensors, *answers)} == {meta}
+    assert all(each.is_contiguous() for each in tensors)
 
 
 @pytest.mark.parametrize("width", [64, 4096, 4100])
