@@ -61,7 +61,7 @@ USERS_JOBS = """
                     model.explain(table[:2])
                     model.evaluate(table)
             near = nf.Neighbors(table)
-            near.impute(table), near.outliers(), near.match(table[:50])
+            near.impute(table), near.outliers(), near.match(np.arange(len(table)) % 9 == 0)
     nf.knn("mpg ~ weight", "examples/auto.csv", radius=0.5).predict_interval("examples/auto.csv")
     nf.knn("mpg ~ weight", "examples/auto.csv", 5, same="origin").predict("examples/auto.csv")
     nf.Neighbors("examples/auto.csv", "~ text(name)").query({"name": ["ford pinto"]})

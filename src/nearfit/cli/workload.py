@@ -76,7 +76,7 @@ def _search_tables() -> None:
             near.impute(table)
             near.outliers()
             near.outliers(few)
-            near.match(few)
+            near.match(pl.concat([few[:10]] * 2))  # twice, so that they compete for controls
         for restrictions in ({"same": "kind"}, {"different": "kind"}, {"max_difference": {"lat": 0.01}}):
             nf.Neighbors(table, "~ a + b", **restrictions).query()
     for near in _fitted_and_loaded(nf.Neighbors(_table(_SMALL), "~ text(note) + a")):
