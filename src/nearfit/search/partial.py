@@ -186,10 +186,10 @@ class PartialSearcher:
         values = self._coordinates(queries.values)
         steps = self._placing.steps
         scales = np.divide(queries.scales / self._radius, steps, out=np.zeros(values.shape), where=steps > 0)
-        scales = scales.clip(max=_LARGEST_COORDINATE)
+        scales = np.minimum(scales, _LARGEST_COORDINATE)
         # A coordinate is rounded relative to its size, which is at most the query's plus their difference.
         sizes = (np.abs(values) * scales)[:, : self._n_numbers]
-        errors = np.nansum((4 * _SINGLE_EPSILON * sizes) ** self._power, axis=1)
+        errors = (np.fmax(4 * _SINGLE_EPSILON * sizes, 0) ** self._power).sum(axis=1)
         errors = errors * (1 + 1 / _MARGIN) ** (self._power - 1) + _UNDERFLOW
         rounding = 4 * (values.shape[1] + 4) * _SINGLE_EPSILON
         unit = self._radius**-self._power
@@ -417,12 +417,11 @@ def _offer(task: _Task, gaps: Gaps, place: int, scratch: _Scratch) -> None:
     widest = np.float32(0)
     for gap in range(start, stop):
         best = scratch.best[gap - first]
-        rank = len(best) - 1
-        if total < best[rank] and _can_fill(task, gap, place):
-            while rank and total < read(best, rank - 1):
-                best[rank] = read(best, rank - 1)
-                rank -= 1
-            best[rank] = total
+        if total < best[-1] and _can_fill(task, gap, place):
+            # An insertion with no branch to mispredict.
+            for rank in range(len(best) - 1, 0, -1):
+                best[rank] = min(read(best, rank), max(read(best, rank - 1), total))
+            best[0] = min(best[0], total)
             limit = _tied_with(task, q, best[-1])
             scratch.limits[gap - first] = limit * task.screen.stretch + task.screen.slack
         widest = max(widest, scratch.limits[gap - first])

@@ -36,7 +36,7 @@ from nearfit.search.space import EPSILON, NO_GROUP, NO_ROW, Job, new_job
 LARGEST_VALUE = 1e100  # so that no sum of squares overflows
 _RUN = 16
 _STRIP = 64  # rows whose products with the long columns are added up in registers
-_LONG_SHARE = 1 / 16  # of the rows, above which a column is quicker in full, and takes little more memory
+_LONG_SHARE = 1 / 8  # of the rows, above which a column is quicker in full, and takes little more memory
 _AHEAD_IN_ROW, _AHEAD_IN_COLUMN = 128, 16  # entries that are fetched before they are needed
 _FEWEST_PRODUCTS = 4  # for each stored value, that can repay rounding the long columns
 _LARGEST_CODE = 2**15 - 1
