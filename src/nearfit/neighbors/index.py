@@ -24,6 +24,7 @@ from nearfit.neighbors.voters import LeftOut, Merger, Voters
 from nearfit.runtime.progress import stage
 from nearfit.runtime.threads import in_chunks
 from nearfit.search.duplicates import is_crowded
+from nearfit.search.matrices import are_equal
 from nearfit.search.radius import largest_norm
 from nearfit.search.searcher import Searcher
 from nearfit.search.space import NO_ROW
@@ -257,6 +258,14 @@ class ContentOrderedIndex(NeighborIndex):
     """An index in which the rows' content, not their position, decides a tie in `nearest` and `within`."""
 
     transform: ScaledTransform
+
+    def nearest(self, queries: Floats | None, k: int) -> tuple[Floats, Ints]:
+        if queries is None or not are_equal(queries, self.rows.matrix):
+            return super().nearest(queries, k)
+        # The search saves work when its queries are its own rows, in its own order.
+        distances, positions = super().nearest(self._searched_rows(), k)
+        ranks = np.argsort(self.rows.content_order.rows)
+        return distances.take(ranks, axis=0), positions.take(ranks, axis=0)
 
     @cached_property
     def is_by_column(self) -> bool:

@@ -18,6 +18,7 @@ from nearfit.runtime.threads import each
 from nearfit.search import scan
 from nearfit.search.blocks import in_blocks
 from nearfit.search.cells import Cells, by_home, homes_of, lowest_halves
+from nearfit.search.matrices import are_equal
 from nearfit.search.scan import Scan
 from nearfit.search.sieve import Sieve
 from nearfit.search.space import Job, Space
@@ -53,21 +54,13 @@ class _Route(NamedTuple):
     scores: Scores  # against the centres
 
 
-def is_own_rows(space: Space, job: Job) -> bool:
-    """Say whether the queries are the rows themselves, in their order."""
-    queries, points = job.queries, space.points
-    if queries.shape != points.shape:
-        return False
-    return queries is points or (np.array_equal(queries[:1], points[:1]) and np.array_equal(queries, points))
-
-
 def search(space: Space, built: CellScan, ns_each: float, job: Job) -> None:
     scan.boldly_at_first(partial(_answer, space, built, ns_each), job)
 
 
 def _answer(space: Space, built: CellScan, ns_each: float, is_bold: bool, job: Job) -> None:
     most = _LARGER_BLOCKS * scan.block_size(built.scan, job.rows.shape[1])
-    if is_own_rows(space, job):
+    if are_equal(job.queries, space.points):
         _answer_own_rows(space, built, is_bold, job, most)
         return
     homes = _homes_of_queries(built, job)

@@ -48,6 +48,13 @@ def dense(matrix: Any) -> Floats:
     return matrix.toarray() if is_sparse(matrix) else matrix
 
 
+def are_equal(first: Any, second: Any) -> bool:
+    """Say whether two matrices are dense and equal. Most that differ are told apart by their first rows."""
+    if is_sparse(first) or is_sparse(second) or first.shape != second.shape:
+        return False
+    return first is second or (np.array_equal(first[:1], second[:1]) and np.array_equal(first, second))
+
+
 def as_sparse(values: Any, name: str) -> Any:
     """A copy in CSR form, of float64, with sorted columns and no duplicate or zero entry."""
     from scipy.sparse import csr_array

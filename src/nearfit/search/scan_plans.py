@@ -10,6 +10,7 @@ from nearfit.arrays import Ints
 from nearfit.search import axes, cell_scan, cells, direct, grid, probing, scan
 from nearfit.search.cell_scan import CellScan
 from nearfit.search.frame import Frame
+from nearfit.search.matrices import are_equal
 from nearfit.search.processors import PROCESSOR
 from nearfit.search.space import Job, Space
 from nearfit.search.tiles import BYTES, SHORTS
@@ -121,7 +122,7 @@ class Scans:
         n_cells = int(min(n / _ROWS_PER_CELL, 2 * n**0.5, demand / _QUERIES_PER_CELL, _MOST_CELLS))
         if n_cells < _FEWEST_CELLS:
             return []
-        is_own = cell_scan.is_own_rows(self.space, job)
+        is_own = are_equal(job.queries, self.space.points)
 
         def plans(share: float) -> list[ScanPlan]:
             return [self._celled_plan(each.layout, k, demand, n_cells, share, is_own) for each in plain]
