@@ -46,7 +46,6 @@ class Assembly:
     learning: LearningRows
     binning: Binning
     k: int
-    n_axes: int
 
     def embedding(self, trainers: Sequence[Trainer], plain: FoldFit, axis_weights: Floats) -> Embedding:
         """Put networks and a plain member side by side, and find the principal axes of their embeddings."""
@@ -67,16 +66,21 @@ class Assembly:
         axes = np.zeros((len(scales), STRIDE), np.float32)
         axes[is_used, : largest_first.shape[1]] = largest_first * scales[is_used, None]
         return Embedding(
-            binning.basis, ensemble, learning.n_estimates, axes, self.n_axes, rare_levels, additive.trend
+            binning.basis,
+            ensemble,
+            learning.n_estimates,
+            axes,
+            config.SEARCH_AXES,
+            rare_levels,
+            additive.trend,
         )
 
     def even_map_weight(self, embedding: Embedding, place: Place) -> float:
         """Return the weight at which a row's neighbours are about as far on the map as in the embedding."""
         matrix = self.learning.rows.matrix
         on_map = _spacing(place.points(matrix), ScaledTransform.plain(Euclidean(), 3))
-        return _spacing(embedding.points(matrix), ScaledTransform.plain(Euclidean(), self.n_axes)) / (
-            on_map or np.inf
-        )
+        embedded = _spacing(embedding.points(matrix), ScaledTransform.plain(Euclidean(), embedding.n_axes))
+        return embedded / (on_map or np.inf)
 
     def joined(self, fits: Sequence[FoldFit], stacker: Stacker, on_map: Map | None) -> AutomaticModel:
         """Join the kept networks, and the last fit's additive model. A style's networks divide its shares."""

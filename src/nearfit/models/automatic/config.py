@@ -187,7 +187,7 @@ FITTED_ON_HELD_OUT = 3
 # Prediction.
 
 COMPARABLES_FOR_NUMBERS, COMPARABLES_FOR_CLASSES = 80, 128
-SEARCH_AXES = ((50_000, 24), (200_000, 12), (inf, 6))
-"""These are pairs of a greatest number of rows and the principal axes that are searched. Fewer are faster."""
+SEARCH_AXES = 24
+"""The principal axes of the embeddings that the search for comparables measures distance on."""
 PLAIN_AXES_DISCOUNT = 0.2
 """How much less the plain member counts in those axes than its share would say."""

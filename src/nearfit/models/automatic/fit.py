@@ -84,8 +84,7 @@ def fit_automatic(encoder: Encoder, splitter: Splitter, settings: Settings) -> F
         _train_networks(learning, binning, fits[: len(folds)], n_rows)
 
         usual_k = config.COMPARABLES_FOR_CLASSES if sample.n_classes else config.COMPARABLES_FOR_NUMBERS
-        n_axes = next(count for most, count in config.SEARCH_AXES if n_rows <= most)
-        assembly = Assembly(learning, binning, settings.comparables or usual_k, n_axes)
+        assembly = Assembly(learning, binning, settings.comparables or usual_k)
         head = _default_head(learning, fits[0].trainers, splitter)
         stacker, on_map = _stack(assembly, fits, head, place_of(encoder), settings.comparables is not None)
         model = assembly.joined(fits, stacker, on_map)
