@@ -25,7 +25,7 @@ def clustered(rng, n, width):
 def sheets(rng, n, width):
     """Thirty clusters of uneven sizes, each a noisy sheet of six dimensions."""
     labels = rng.choice(30, n, p=rng.dirichlet(np.ones(30)))
-    rows = 0.3 * gaussian(rng, n, width)
+    rows = 0.7 * gaussian(rng, n, width)
     for label in range(30):
         members = labels == label
         sheet = gaussian(rng, members.sum(), 6) @ gaussian(rng, 6, width)
