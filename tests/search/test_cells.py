@@ -29,7 +29,7 @@ def clusters(n, width, count=12):
 def test_no_row_of_a_cell_is_nearer_than_its_bound(kind):
     X, Q = awkward(kind, 500, 6, seed=1)
     grid = Planner(space_of(X)).scans.short_grid
-    divided = cells.divide(grid, X, 20)
+    divided = cells.partition(grid, X, np.arange(len(X), dtype=np.int32), cells.find_centres(grid, X, 20))
     rows, queries = (round_queries(grid, each, np.arange(len(each), dtype=np.int32)) for each in (X, Q))
     distances = every_distance(*(coordinates_of(grid, each).astype(float) for each in (rows, queries)))
     members = [divided.rows[start:stop] for start, stop in zip(divided.starts, divided.stops)]

@@ -77,12 +77,6 @@ def training_ns(width: int, kind: int, n_cells: int) -> float:
     return 500_000 + (_ROUNDS + 1) * SAMPLE_PER_CELL * n_cells * homing_ns(width, kind, n_cells)
 
 
-def divide(grid: Grid, points: Floats, n_cells: int) -> Cells:
-    """Divide all the points into up to `n_cells` cells."""
-    every_row = np.arange(len(points), dtype=np.int32)
-    return partition(grid, points, every_row, find_centres(grid, points, n_cells))
-
-
 def sample_rows(n_rows: int, count: int) -> Codes:
     """Return about `count` distinct rows, in a shuffled order that is the same on every run."""
     drawn = mixed(np.arange(min(count, 4 * n_rows))) % n_rows

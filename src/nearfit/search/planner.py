@@ -91,19 +91,33 @@ class Planner:
             return self._sorting_plan
         cost = demand * (direct.query_ns(space, count) + 100 * k + quadratic_ns)
         dtype = np.float64 if coarsest >= Precision.DOUBLE and cost > _PLANNING_NS else np.float32
-        best = unscreened = Plan(cost, Precision.EXACT, "direct", partial(direct.search, space, dtype=dtype))
+        unscreened = Plan(cost, Precision.EXACT, "direct", partial(direct.search, space, dtype=dtype))
         is_small = len(space.points) <= _SMALL_TABLE and cost < _SMALL_TABLE_NS
         if coarsest == Precision.EXACT or cost < _PLANNING_NS or is_small:
-            return best
-        probes = probing.Probes(space, job)
-        if space.points.shape[1] <= _ALWAYS_PRUNES:
-            best = min(best, self._tree_plan(max(coarsest, Precision.SINGLE), probes, k, demand, cost)[0])
-        if coarsest <= Precision.SHORT and self.scans.are_possible:
-            best = min(best, self._scan_plan(job, probes, demand, coarsest, best.cost))
-        by_tree, reach = self._tree_plan(max(coarsest, Precision.SINGLE), probes, k, demand, best.cost)
-        if best.precision <= Precision.SHORT and reach < _FEWEST_BLURS * scan.blur(self.scans.short_grid):
-            return min(unscreened, self._tree_plan(Precision.SINGLE, probes, k, demand, unscreened.cost)[0])
+            return unscreened
+        return self._cheapest(job, demand, coarsest, unscreened)
+
+    def _cheapest(self, job: Job, demand: int, coarsest: Precision, unscreened: Plan) -> Plan:
+        """Weigh the tree and the scans against the direct engine. The cheaper probes come first."""
+        k = job.rows.shape[1]
+        probes = probing.Probes(self.space, job)
+        can_scan = coarsest <= Precision.SHORT and self.scans.are_possible
+        to_beat = min(unscreened.cost, self.scans.plain(k, demand).cost) if can_scan else unscreened.cost
+        precision = max(coarsest, Precision.SINGLE)
+        by_tree, reach = self._guessed_tree_plan(precision, probes, k, demand, to_beat)
+        best = unscreened
+        if can_scan and not self._is_blurred(reach):
+            best = min(best, self._scan_plan(job, probes, demand, coarsest, min(to_beat, by_tree.cost)))
+        if by_tree < best and self.space.points.shape[1] > _ALWAYS_PRUNES:
+            visits, reach = probing.tree_visits(self.space, self._tree(precision), probes.points, k)
+            by_tree = self._tree_plan(precision, k, demand, visits)
+        if best is not unscreened and self._is_blurred(reach):
+            best = unscreened
         return min(best, by_tree)
+
+    def _is_blurred(self, reach: float) -> bool:
+        """Say whether the scan's grid is too coarse for neighbours that are this far away."""
+        return reach < np.inf and reach < _FEWEST_BLURS * scan.blur(self.scans.short_grid)
 
     def _scan_plan(
         self, job: Job, probes: probing.Probes, demand: int, coarsest: Precision, to_beat: float
@@ -113,34 +127,30 @@ class Planner:
         precision = Precision.BYTE if is_coarse else Precision.SHORT
         return Plan(found.cost, precision, found.engine, partial(self.scans.run, found))
 
-    def _tree_plan(
+    def _tree_plan(self, precision: Precision, k: int, demand: int, visits: float) -> Plan:
+        ns_each = tree.query_ns(self.space, k, visits)
+        cost = (0 if precision in self._trees else tree.build_ns(self.space)) + demand * ns_each
+        return Plan(cost, precision, "tree", partial(self.by_tree, precision, ns_each))
+
+    def _guessed_tree_plan(
         self, precision: Precision, probes: probing.Probes, k: int, demand: int, to_beat: float
     ) -> tuple[Plan, float]:
-        """And how far away a k-th neighbour is, if that was probed."""
-        space, reach = self.space, np.inf
-
-        def plan(visits: float) -> Plan:
-            ns_each = tree.query_ns(space, k, visits)
-            cost = (0 if precision in self._trees else tree.build_ns(space)) + demand * ns_each
-            return Plan(cost, precision, "tree", partial(self.by_tree, precision, ns_each))
-
-        found = plan(_FEW_VISITS + k / 16)
-        if space.points.shape[1] <= _ALWAYS_PRUNES:
-            return found, reach
-        if found.cost > _HOPEFUL * to_beat:
-            return plan(np.inf), reach
-        if precision not in self._trees:  # a sample is nearly free, and rough
-            small = probes.thinned
-            built, n = self._build_tree(small, precision), len(small.points)
-            visits, reach = probing.tree_visits(small, built, probes.points, min(n, 1 + k // 4))
-            # A tree that prunes well visits few more leaves as it grows. One that cannot visits them all.
-            found = plan(
-                visits * probing.SAMPLE_SHARE ** min(1, 0.15 + 0.85 * visits * tree.LEAF / n) / _DOUBT
-            )
-        if found.cost < to_beat:
-            visits, reach = probing.tree_visits(space, self._tree(precision), probes.points, k)
-            found = plan(visits)
-        return found, reach
+        """Judge the tree by a sample of the rows. Also return how far a k-th neighbour is, if that was probed."""
+        at_best = self._tree_plan(precision, k, demand, _FEW_VISITS + k / 16)
+        if self.space.points.shape[1] <= _ALWAYS_PRUNES:
+            return at_best, np.inf
+        if at_best.cost > _HOPEFUL * to_beat:
+            return self._tree_plan(precision, k, demand, np.inf), np.inf
+        if precision in self._trees:
+            visits, reach = probing.tree_visits(self.space, self._tree(precision), probes.points, k)
+            return self._tree_plan(precision, k, demand, visits), reach
+        small = probes.thinned
+        n = len(small.points)
+        built = self._build_tree(small, precision)
+        visits, reach = probing.tree_visits(small, built, probes.points, min(n, 1 + k // 4))
+        # A tree that prunes well visits few more leaves as it grows. One that cannot visits them all.
+        growth = probing.SAMPLE_SHARE ** min(1, 0.15 + 0.85 * visits * tree.LEAF / n)
+        return self._tree_plan(precision, k, demand, visits * growth / _DOUBT), reach
 
     @property
     def _sorting_plan(self) -> Plan:

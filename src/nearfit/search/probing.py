@@ -91,10 +91,9 @@ def byte_crowd(grid: Grid, probes: Probes) -> float:
     return float(crowd) if crowd < scan.BYTE_CROWD else np.inf
 
 
-def cell_share(space: Space, grid: Grid, probes: Probes, n_cells: int) -> float:
-    """Return the share of the rows that a query would scan among so many cells, judged by a sample."""
-    size = cells.SAMPLE_PER_CELL * n_cells
-    centres = cells.find_centres(grid, space.points, n_cells)
+def cell_share(space: Space, grid: Grid, probes: Probes, centres: cells.Centres) -> float:
+    """Return the share of the rows that a query would scan in cells with these centres, judged by a sample."""
+    size = cells.SAMPLE_PER_CELL * len(centres.coordinates)
     # The rows that the centres were fitted to would make the cells look tighter than they are.
     others = cells.sample_rows(len(space.points), 2 * size)[-size:]
     sampled = cells.partition(grid, space.points, others, centres)

@@ -34,7 +34,7 @@ from nearfit.search.visiting import (
     pay_visit,
 )
 
-BYTE_CROWD = 12  # candidates for each neighbour, beyond which bytes are too coarse
+BYTE_CROWD = 20  # candidates for each neighbour, beyond which bytes are too coarse
 _BLOCK_BYTES = 2**19  # the queries that meet each tile of rows stay in the L2 cache, with their sieve
 _NO_MINIMA = np.empty(0, np.int32)
 

@@ -6,6 +6,8 @@ A scan has a *layout*: int16, bytes, or the rows' principal axes. Each layout ma
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
+
 from nearfit.arrays import Ints
 from nearfit.search import axes, cell_scan, cells, direct, grid, probing, scan
 from nearfit.search.cell_scan import CellScan
@@ -19,8 +21,11 @@ _NARROWEST_PROJECTED = 24  # columns
 _WORTH_A_PROBE = 6  # times its cost, for the work that it might shorten
 _ROWS_PER_CELL, _QUERIES_PER_CELL = 256, 50  # at least
 _FEWEST_CELLS, _MOST_CELLS = 12, 2048
+_PROBED_CELLS = 64  # unless a probe with all of them costs no more than this share of the work:
+_SLIGHT_SHARE = 0.03
+_SHARE_DECAY = 0.3  # the share of rows to scan falls about as this power of the number of cells
 _HIGHEST_CONTRAST = 0.56  # of a neighbour's distance to a typical row's, past which no cell can be skipped
-_CELL_WASTE = 1.25  # part-filled tiles, limits that are not final yet, and a sample's extents being short
+_CELL_WASTE = 1.45  # part-filled tiles, limits that are not final yet, and a sample's extents being short
 _SHARE_WITH_REPORTS = 0.65  # of the work, when the queries are the rows themselves
 
 
@@ -57,12 +62,17 @@ class Scans:
         self._frame = frame
         self._plain: dict[tuple[int, bool], scan.Scan] = {}
         self._celled: dict[tuple[int, bool], tuple[int, CellScan]] = {}  # with the cells that were asked for
+        self._centres: dict[int, cells.Centres] = {}  # on the int16 grid, by how many were asked for
         self._pruning: probing.Pruning | None = None
 
     @property
     def are_possible(self) -> bool:
         widest = min(grid.MAX_WIDTH, 256 + 8 * len(self.space.scale))
         return self.space.power in (1, 2) and self._width <= widest
+
+    def plain(self, k: int, demand: int) -> ScanPlan:
+        """Return the scan of int16 without cells, which needs no probing."""
+        return self._plain_plan(Layout(grid.short_kind(self.space)), k, demand)
 
     def best(
         self, job: Job, probes: probing.Probes, demand: int, may_be_coarse: bool, to_beat: float
@@ -72,7 +82,7 @@ class Scans:
         Bytes and axes are considered if it `may_be_coarse`. Each is probed only if it might repay that.
         """
         k = job.rows.shape[1]
-        plans = [self._plain_plan(Layout(grid.short_kind(self.space)), k, demand)]
+        plans = [self.plain(k, demand)]
         if self.space.power != 2:
             return plans[0]
         if may_be_coarse and self._might_bytes_pay(k, demand, min(to_beat, plans[0].cost)):
@@ -127,10 +137,13 @@ class Scans:
         def plans(share: float) -> list[ScanPlan]:
             return [self._celled_plan(each.layout, k, demand, n_cells, share, is_own) for each in plain]
 
-        probing_ns = cells.training_ns(self._width, SHORTS, n_cells)
+        is_slight = cells.training_ns(self._width, SHORTS, n_cells) < _SLIGHT_SHARE * to_beat
+        n_probed = n_cells if is_slight else min(n_cells, _PROBED_CELLS)
+        probing_ns = cells.training_ns(self._width, SHORTS, n_probed)
         if min(plans(0)).cost + _WORTH_A_PROBE * probing_ns > to_beat or probes.contrast > _HIGHEST_CONTRAST:
             return plans(1)
-        return plans(probing.cell_share(self.space, self.short_grid, probes, n_cells))
+        share = probing.cell_share(self.space, self.short_grid, probes, self._short_centres(n_probed))
+        return plans(share * (n_probed / n_cells) ** (_SHARE_DECAY * (1 - share)))
 
     def _celled_plan(
         self, layout: Layout, k: int, demand: int, n_cells: int, share: float, is_own: bool
@@ -179,12 +192,25 @@ class Scans:
         return scan.build(self.space, self._grid(layout))
 
     def _build_celled(self, layout: Layout, n_cells: int) -> CellScan:
+        every_row = np.arange(len(self.space.points), dtype=np.int32)
         if layout.pruning:
             shadows = self._shadows(layout.pruning)
-            partition = cells.divide(shadows.grid, shadows.points, n_cells)
-            return CellScan(scan.build_projected(shadows, partition.rows), partition)
-        partition = cells.divide(self._grid(layout), self.space.points, n_cells)
-        return CellScan(scan.build(self.space, self._grid(layout), partition.rows), partition)
+            centres = cells.find_centres(shadows.grid, shadows.points, n_cells)
+            divided = cells.partition(shadows.grid, shadows.points, every_row, centres)
+            return CellScan(scan.build_projected(shadows, divided.rows), divided)
+        its_grid = self._grid(layout)
+        if layout.kind == SHORTS:
+            centres = self._short_centres(n_cells)
+        else:
+            centres = cells.find_centres(its_grid, self.space.points, n_cells)
+        divided = cells.partition(its_grid, self.space.points, every_row, centres)
+        return CellScan(scan.build(self.space, its_grid, divided.rows), divided)
+
+    def _short_centres(self, n_cells: int) -> cells.Centres:
+        """Return centres on the int16 grid, which a probe and then a scan may both need."""
+        if n_cells not in self._centres:
+            self._centres[n_cells] = cells.find_centres(self.short_grid, self.space.points, n_cells)
+        return self._centres[n_cells]
 
     def _shadows(self, pruning: probing.Pruning) -> scan.Shadows:
         return scan.cast_shadows(self.space, self.short_grid, axes.rounded_axes(pruning.axes), pruning.kind)

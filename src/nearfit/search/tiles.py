@@ -5,7 +5,6 @@ test can compile it for any processor.
 """
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from itertools import product as every
 from typing import Any, NamedTuple
 
@@ -63,29 +62,37 @@ class _TileWriter:
 
     def write(self) -> None:
         b, hits = self.b, I64(0)
-        lowest = [cgutils.alloca_once_value(b, self.register(HIGHEST)) for _ in range(TILE_QUERIES)]
+        lowest = [self.register(HIGHEST)] * TILE_QUERIES
         is_one_strip = self.product.strip == TILE_ROWS
-        with (
-            nullcontext()
-            if is_one_strip
-            else cgutils.for_range(b, I64(TILE_ROWS // self.product.strip)) as loop
-        ):
-            first = b.mul(loop.index, I64(self.product.strip)) if loop else I64(0)
-            strip = self._strip(first)
-            for (q, _), scores in zip(self.slots, strip):
-                b.store(self._extreme("<", b.load(lowest[q]), scores), lowest[q])
-            if self.for_minima:
-                self._lower_minima(strip, first)
-            if not is_one_strip:
-                self._store(strip, first)
+        if is_one_strip:
+            strip = self._strip(I64(0))
+            lowest = self._lowered(lowest, strip, I64(0))
+        else:
+            lowest = self._repeat(I64(0), I64(TILE_ROWS // self.product.strip), lowest, self._store_strip)
         for q, scores in enumerate(lowest):
-            within = b.icmp_signed("<=", b.load(scores), self._spread(self.limits, self.chosen[q]))
+            within = b.icmp_signed("<=", scores, self._spread(self.limits, self.chosen[q]))
             lanes = b.bitcast(within, ir.IntType(self.register.count))
             hits = b.or_(hits, b.select(b.icmp_unsigned("!=", lanes, lanes.type(0)), I64(1 << q), I64(0)))
         if is_one_strip:  # the scores are still in registers, and most are never needed
             with b.if_then(b.icmp_unsigned("!=", hits, I64(0))):
-                self._store(strip, first)
+                self._store(strip, I64(0))
         b.ret(hits)
+
+    def _store_strip(self, index: Any, lowest: list[Any]) -> list[Any]:
+        """Score and store one of several strips, and return each query's lowest scores so far."""
+        first = self.b.mul(index, I64(self.product.strip))
+        strip = self._strip(first)
+        self._store(strip, first)
+        return self._lowered(lowest, strip, first)
+
+    def _lowered(self, lowest: list[Any], strip: list[Any], first: Any) -> list[Any]:
+        """Return each query's lowest scores with a strip's taken in, and lower the rows' minima if kept."""
+        lowest = list(lowest)
+        for (q, _), scores in zip(self.slots, strip):
+            lowest[q] = self._extreme("<", lowest[q], scores)
+        if self.for_minima:
+            self._lower_minima(strip, first)
+        return lowest
 
     def _store(self, strip: list[Any], first: Any) -> None:
         for (q, row), scores in zip(self.slots, strip):
@@ -102,22 +109,48 @@ class _TileWriter:
 
     def _strip(self, first: Any) -> list[Any]:
         """Return the scores of the strip of rows from `first` on, as a register for each slot."""
-        b, product = self.b, self.product
-        totals = [self._load(self.constants, first, row) for _, row in self.slots]
-        if product.run > 1:
-            n_runs = b.udiv(b.add(self.n_words, I64(product.run - 1)), I64(product.run))
-            return self._repeat(I64(0), n_runs, totals, lambda run, each: self._add_run(each, first, run))
-        if product.spread == 2:
+        if self.product.run > 1:
+            return self._strip_by_runs(first)
+        b, totals = self.b, self._constants(first)
+        if self.product.spread == 2:
             totals = [viewed(b, b.zext(v, ir.VectorType(I64, v.type.count)), I32) for v in totals]
         totals = self._add_words(totals, first, I64(0), self.n_words)
-        return [pairs_added(b, total) for total in totals] if product.spread == 2 else totals
+        return [pairs_added(b, total) for total in totals] if self.product.spread == 2 else totals
+
+    def _constants(self, first: Any) -> list[Any]:
+        return [self._load(self.constants, first, row) for _, row in self.slots]
+
+    def _strip_by_runs(self, first: Any) -> list[Any]:
+        """Most rows are a single run, and then no totals need to wait in memory while it is added up."""
+        b, length = self.b, self.product.run
+        sums = self._run_sums(first, I64(0))
+        totals = self._widened(self._constants(first), sums)
+        n_runs = b.udiv(b.add(self.n_words, I64(length - 1)), I64(length))
+        return self._repeat(
+            I64(1), n_runs, totals, lambda run, each: self._widened(each, self._run_sums(first, run))
+        )
+
+    def _run_sums(self, first: Any, run: Any) -> list[Any]:
+        """Add up a run's products in int16.
+
+        The sums start at what cancels the rows' bias, which follows the query's words. They may wrap around
+        on the way, since the grid makes sure that they end within range.
+        """
+        b, length = self.b, I64(self.product.run)
+        start = b.mul(run, length)
+        stop = self._extreme("<", b.add(start, length), self.n_words)
+        sums = [viewed(b, self._word(q, b.add(self.n_words, run)), I16) for q, _ in self.slots]
+        return self._add_words(sums, first, start, stop)
+
+    def _widened(self, totals: list[Any], sums: list[Any]) -> list[Any]:
+        ones = self.register(_ONES)
+        return [self.processor.shorts.step(self.b, total, part, ones) for total, part in zip(totals, sums)]
 
     def _repeat(
         self, start: Any, stop: Any, registers: list[Any], step: Callable[..., list[Any]]
     ) -> list[Any]:
         """Write a loop that replaces the registers by `step(index, registers)`."""
         b = self.b
-        b.assume(b.icmp_signed("<", start, stop))
         variables = [cgutils.alloca_once_value(b, register) for register in registers]
         with cgutils.for_range(b, stop, start) as loop:
             for variable, value in zip(variables, step(loop.index, [b.load(each) for each in variables])):
@@ -125,6 +158,7 @@ class _TileWriter:
         return [b.load(variable) for variable in variables]
 
     def _add_words(self, totals: list[Any], first: Any, start: Any, stop: Any) -> list[Any]:
+        self.b.assume(self.b.icmp_signed("<", start, stop))
         return self._repeat(start, stop, totals, lambda word, each: self._add_word(each, first, word))
 
     def _add_word(self, totals: list[Any], first: Any, word: Any) -> list[Any]:
@@ -137,20 +171,6 @@ class _TileWriter:
                 rows, query = viewed(b, larger, I32), self.register(_ONES)
             added.append(self.product.step(b, total, rows, query))
         return added
-
-    def _add_run(self, totals: list[Any], first: Any, run: Any) -> list[Any]:
-        """Add up a run's products in int16, and add those sums to the totals.
-
-        The sums start at what cancels the rows' bias, which follows the query's words. They may wrap around
-        on the way, since the grid makes sure that they end within range.
-        """
-        b, length = self.b, I64(self.product.run)
-        start = b.mul(run, length)
-        stop = self._extreme("<", b.add(start, length), self.n_words)
-        sums = [viewed(b, self._word(q, b.add(self.n_words, run)), I16) for q, _ in self.slots]
-        sums = self._add_words(sums, first, start, stop)
-        ones = self.register(_ONES)
-        return [self.processor.shorts.step(b, total, part, ones) for total, part in zip(totals, sums)]
 
     def _word(self, q: int, word: Any) -> Any:
         return self._spread(self.queries[q], word)

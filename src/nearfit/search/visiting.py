@@ -11,11 +11,23 @@ import numpy as np
 
 from nearfit.arrays import Codes
 from nearfit.runtime.compiling import as_int, inlined, shared
-from nearfit.runtime.simd import bits, load, lowest_bit, prefetch, read, splat, summed
+from nearfit.runtime.simd import (
+    LANES,
+    bits,
+    converted,
+    count_bits,
+    load,
+    lowest_bit,
+    maximum,
+    prefetch,
+    read,
+    splat,
+    summed,
+)
 from nearfit.search.axes import PROJECTION_ERROR
 from nearfit.search.grid import product_for
 from nearfit.search.rounding import Rounded
-from nearfit.search.sieve import Sieve, begin, finish, give_up, is_due, offer_one, tighten
+from nearfit.search.sieve import Sieve, begin, finish, give_up, is_due, offer, offer_one, tighten
 from nearfit.search.space import Job, Space
 from nearfit.search.tiles import (
     BYTES,
@@ -33,6 +45,7 @@ from nearfit.search.tiles import (
 BOLD_SHORTFALL = 1.2  # steps, since the errors of the columns mostly cancel; only bytes need it
 MOST_EXCESS = 256  # steps; a query that was pulled in farther is left to another engine
 _PATIENCE = 16
+_MANY_HITS = 5  # in a tile, beyond which offering whole vectors is quicker than offering each hit
 _LINE = 16  # int32 in a line of the cache
 _SKIPS_MISSES = product_for(SHORTS).strip == TILE_ROWS  # the tile has taken this branch already
 
@@ -177,10 +190,15 @@ def _offer_hits(
     q = hitter & 0xFFFF
     at = (hitter >> 16) * TILE_ROWS
     hits = bits(load(block.scores, at, TILE_ROWS) <= read(block.limits, q))
-    if stop - first < TILE_ROWS:
-        hits &= (1 << stop - first) - 1
     group = read(job.groups, read(block.full.queries.rows, q))
     constant = read(block.full.queries.constants, q)
+    if stop - first < TILE_ROWS:
+        hits &= (1 << stop - first) - 1
+    elif count_bits(hits) > _MANY_HITS and not block.is_projected:
+        for lane in range(0, TILE_ROWS, LANES):
+            halves = maximum(load(block.scores, at + lane, LANES) + constant, 0)
+            offer(space, sieve, q, group, converted(halves, sieve.totals) * 2, block.rows, first + lane)
+        return
     while hits:
         lane = lowest_bit(hits)
         hits &= hits - 1
