@@ -101,12 +101,15 @@ class NeighborIndex:
             return without_own(*self.nearest(self.rows.matrix, k + 1))
         points = self.points_of(queries)
         if not self.rows.conditions:
-            norms, found = self._searcher.nearest(points, k)
-            return self.transform.distances(norms), self._positions(found)
+            return self._nearest_of_all(points, k)
         norms, found = self._restricted.nearest(points, self._restricted.filter_of(queries), k)
         is_filled = found != NO_ROW
         distances = np.where(is_filled, self.transform.distances(norms), np.inf)
         return distances, np.where(is_filled, self._positions(found * is_filled), -1)
+
+    def _nearest_of_all(self, points: Floats, k: int) -> tuple[Floats, Ints]:
+        norms, found = self._searcher.nearest(points, k)
+        return self.transform.distances(norms), self._positions(found)
 
     def within(self, queries: Floats, radius: float) -> tuple[Ints, Floats, Ints]:
         """Return starts, distances and positions: query i has those from `starts[i]` to `starts[i + 1]`."""
@@ -260,10 +263,10 @@ class ContentOrderedIndex(NeighborIndex):
     transform: ScaledTransform
 
     def nearest(self, queries: Floats | None, k: int) -> tuple[Floats, Ints]:
-        if queries is None or not are_equal(queries, self.rows.matrix):
+        if queries is None or self.rows.conditions or not are_equal(queries, self.rows.matrix):
             return super().nearest(queries, k)
         # The search saves work when its queries are its own rows, in its own order.
-        distances, positions = super().nearest(self._searched_rows(), k)
+        distances, positions = self._nearest_of_all(np.asarray(self._searcher.points, np.float64), k)
         ranks = np.argsort(self.rows.content_order.rows)
         return distances.take(ranks, axis=0), positions.take(ranks, axis=0)
 

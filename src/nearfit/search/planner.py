@@ -22,7 +22,7 @@ _DOUBT = 1.25  # how much a sample may overstate the visits
 _FEW_VISITS = 8
 _HOPEFUL = 0.7  # of the best cost so far, which a tree must be able to beat if it is to be probed
 _ALWAYS_PRUNES = 4  # columns, up to which a tree needs no probing
-_FEWEST_BLURS = 8  # the scan cannot tell apart neighbours that are nearer than this
+_FEWEST_BLURS = 3  # the scan cannot tell apart neighbours that are nearer than this
 _FAR, _ALL_TIE = 1e3, 1e14  # radii from the rows, beyond which float32, and then float64, cannot rank them
 
 
