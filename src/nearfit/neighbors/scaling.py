@@ -14,7 +14,7 @@ from nearfit.errors import NearfitError, bad_value, require, row_number
 from nearfit.neighbors.metrics import Cosine, Euclidean
 from nearfit.neighbors.text import TextTransform
 from nearfit.neighbors.transform import Metric, ScaledTransform
-from nearfit.search.matrices import is_sparse
+from nearfit.search.matrices import checked_floats, is_sparse
 from nearfit.search.searcher import Norm
 from nearfit.search.sparse import LARGEST_VALUE, SparseSearcher, directions
 from nearfit.text.cells import TextMatrix
@@ -204,7 +204,8 @@ class SparseTransform(ScaledTransform):
 
 
 def _check_values(matrix: Any) -> None:
-    if len(faults := np.flatnonzero(~(np.abs(matrix.data) <= LARGEST_VALUE))):
+    if not checked_floats(matrix.data[:, None], copy=False, largest=LARGEST_VALUE)[1]:
+        faults = np.flatnonzero(~(np.abs(matrix.data) <= LARGEST_VALUE))
         row = row_number(np.searchsorted(matrix.indptr, faults[0], "right") - 1)
         raise NearfitError(
             f"The sparse matrix has {matrix.data[faults[0]]} in row {row}, column "

@@ -179,19 +179,30 @@ class SparseSearcher:
 def directions(matrix: Any) -> Any:
     """Rows of length 1. A row of zeros points along one more column, at a right angle to all the others."""
     counts = np.diff(matrix.indptr)
-    values = matrix.data / np.repeat(_by_row(matrix, np.abs(matrix.data), np.maximum), counts)
-    values /= np.repeat(np.sqrt(_by_row(matrix, values**2)), counts)
+    values = np.empty(len(matrix.data))
+
+    def run(start: int, stop: int) -> None:
+        starts = matrix.indptr[start : stop + 1]
+        entries = slice(starts[0], starts[-1])
+        given = matrix.data[entries]
+        # Dividing by the largest first keeps the squares in range.
+        relative = given / np.repeat(_by_row(starts, np.abs(given), np.maximum), counts[start:stop])
+        values[entries] = relative / np.repeat(np.sqrt(_by_row(starts, relative**2)), counts[start:stop])
+
+    in_chunks(run, len(counts), 8 * len(values) / max(1, len(counts)))
     (n, width), empty = matrix.shape, matrix.indptr[:-1][counts == 0]
-    columns, starts = matrix.indices.astype(np.int64), np.r_[0, counts.clip(1).cumsum()]
+    columns, starts = matrix.indices, matrix.indptr
     if len(empty):
-        values, columns = np.insert(values, empty, 1.0), np.insert(columns, empty, width)
+        values = np.insert(values, empty, 1.0)
+        columns = np.insert(columns.astype(np.int64), empty, width)
+        starts = np.r_[0, counts.clip(1).cumsum()]
     return type(matrix)((values, columns, starts), shape=(n, width + 1))
 
 
-def _by_row(matrix: Any, values: Floats, reduce: np.ufunc = np.add) -> Floats:
-    """`values` has one for each stored entry of a CSR matrix. An empty row gets 0."""
-    totals, is_filled = np.zeros(matrix.shape[0]), np.diff(matrix.indptr) > 0
-    totals[is_filled] = reduce.reduceat(values, matrix.indptr[:-1][is_filled])
+def _by_row(starts: Ints, values: Floats, reduce: np.ufunc = np.add) -> Floats:
+    """Reduce the values of some consecutive CSR rows, which have these `starts`. An empty row gets 0."""
+    totals, is_filled = np.zeros(len(starts) - 1), np.diff(starts) > 0
+    totals[is_filled] = reduce.reduceat(values, starts[:-1][is_filled] - starts[0])
     return totals
 
 
@@ -201,7 +212,7 @@ def _lines(matrix: Any, dtype: Any = np.int64) -> _Lines:
 
 def _lowered_squares(matrix: Any) -> Floats:
     """A product has no more terms than either of its rows, and 2|q·x| ≤ |q|² + |x|²."""
-    return _by_row(matrix, matrix.data**2) * (1 - 4 * (np.diff(matrix.indptr) + 4) * EPSILON)
+    return _by_row(matrix.indptr, matrix.data**2) * (1 - 4 * (np.diff(matrix.indptr) + 4) * EPSILON)
 
 
 @kernel
