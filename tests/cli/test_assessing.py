@@ -9,7 +9,7 @@ def test_a_sheet_shows_the_chosen_rows_under_their_names(nearfit):
     nearfit("fit auto.csv mpg~weight -k 9 --keep name -o named.nf")
     nearfit("explain named.nf auto.csv --rows 1,391 --interval 0.8 --sheet cars.html")
     page = Path("cars.html").read_text(encoding="utf-8")
-    assert "<h1>buick skylark 320</h1>" in page and "<h1>chevy s-10</h1>" in page
+    assert ">buick skylark 320</h1>" in page and ">chevy s-10</h1>" in page
     assert page.count("80% interval") == 2
 
 

@@ -18,16 +18,15 @@ SCRIPT = """
                     assert_answers(answer(engine, X, Q, k, power=power), expected, 0.5)
                     print(True)
 """
-HAS_AVX2 = platform.machine() in ("x86_64", "AMD64") and get_host_cpu_features()["avx2"]
+HAS_AVX512 = platform.machine() in ("x86_64", "AMD64") and get_host_cpu_features()["avx512bw"]
+NEEDS_MORE = pytest.mark.skipif(not HAS_AVX512, reason="AVX2 is no lesser processor than this one")
 
 
 @pytest.mark.parametrize(
     ("name", "features"),
     [
         pytest.param("generic", "", marks=pytest.mark.slow),
-        pytest.param(
-            "haswell", "+avx,+avx2,+fma", marks=pytest.mark.skipif(not HAS_AVX2, reason="needs AVX2")
-        ),
+        pytest.param("haswell", "+avx,+avx2,+fma", marks=NEEDS_MORE),
     ],
 )
 def test_every_engine_is_exact_when_compiled_for_a_lesser_processor(name, features):

@@ -54,9 +54,8 @@ def _arrays() -> Iterator[Floats]:
     yield rng.normal(size=(_LARGE, 3))
     yield rng.normal(size=(_LARGE, 32))
     yield rng.normal(size=(_LARGE, 5)) @ rng.normal(size=(5, 100))  # a few axes hold all the variance
-    yield rng.normal(size=(_LARGE, 32)) + 5 * rng.normal(size=(_LARGE // 400, 32)).repeat(
-        400, axis=0
-    )  # clusters
+    cluster_centres = 5 * rng.normal(size=(_LARGE // 400, 32))
+    yield cluster_centres.repeat(400, axis=0) + rng.normal(size=(_LARGE, 32))
     yield rng.integers(3, size=(_LARGE, 4)).astype(float)  # most rows are copies
 
 

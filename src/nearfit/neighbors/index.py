@@ -263,7 +263,8 @@ class ContentOrderedIndex(NeighborIndex):
     transform: ScaledTransform
 
     def nearest(self, queries: Floats | None, k: int) -> tuple[Floats, Ints]:
-        if queries is None or self.rows.conditions or not are_equal(queries, self.rows.matrix):
+        is_own = not self.rows.conditions and queries is not None and are_equal(queries, self.rows.matrix)
+        if not is_own or not isinstance(self._searcher, Searcher):
             return super().nearest(queries, k)
         # The search saves work when its queries are its own rows, in its own order.
         distances, positions = self._nearest_of_all(np.asarray(self._searcher.points, np.float64), k)

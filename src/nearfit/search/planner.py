@@ -135,7 +135,7 @@ class Planner:
     def _guessed_tree_plan(
         self, precision: Precision, probes: probing.Probes, k: int, demand: int, to_beat: float
     ) -> tuple[Plan, float]:
-        """Judge the tree by a sample of the rows. Also return how far a k-th neighbour is, if that was probed."""
+        """Judge the tree by a sample of the rows. Also return a k-th neighbour's distance, if probed."""
         at_best = self._tree_plan(precision, k, demand, _FEW_VISITS + k / 16)
         if self.space.points.shape[1] <= _ALWAYS_PRUNES:
             return at_best, np.inf

@@ -92,7 +92,7 @@ def byte_crowd(grid: Grid, probes: Probes) -> float:
 
 
 def cell_share(space: Space, grid: Grid, probes: Probes, centres: cells.Centres) -> float:
-    """Return the share of the rows that a query would scan in cells with these centres, judged by a sample."""
+    """Estimate the share of the rows that a query would scan, in cells with these centres."""
     size = cells.SAMPLE_PER_CELL * len(centres.coordinates)
     # The rows that the centres were fitted to would make the cells look tighter than they are.
     others = cells.sample_rows(len(space.points), 2 * size)[-size:]
