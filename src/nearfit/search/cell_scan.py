@@ -54,6 +54,12 @@ class _Route(NamedTuple):
     scores: Scores  # against the centres
 
 
+def share_with_reports(k: int, n_visited: float) -> float:
+    """Return the share of the work that reports leave, for a query that would visit so many cells."""
+    # Those that hold a neighbour, or hold one for a while, are visited again.
+    return min(1, 0.55 + 1.5 * k / max(1, n_visited))
+
+
 def search(space: Space, built: CellScan, ns_each: float, job: Job) -> None:
     scan.boldly_at_first(partial(_answer, space, built, ns_each), job)
 
@@ -61,7 +67,7 @@ def search(space: Space, built: CellScan, ns_each: float, job: Job) -> None:
 def _answer(space: Space, built: CellScan, ns_each: float, is_bold: bool, job: Job) -> None:
     most = _LARGER_BLOCKS * scan.block_size(built.scan, job.rows.shape[1])
     if are_equal(job.queries, space.points):
-        _answer_own_rows(space, built, is_bold, job, most)
+        _answer_own_rows(space, built, is_bold, job, 2 * most)  # only a whole cell can report
         return
     homes = _homes_of_queries(built, job)
     positions = by_home(homes).astype(np.int32)

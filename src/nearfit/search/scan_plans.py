@@ -22,11 +22,11 @@ _WORTH_A_PROBE = 6  # times its cost, for the work that it might shorten
 _ROWS_PER_CELL, _QUERIES_PER_CELL = 256, 50  # at least
 _FEWEST_CELLS, _MOST_CELLS = 12, 2048
 _PROBED_CELLS = 64  # unless a probe with all of them costs no more than this share of the work:
-_SLIGHT_SHARE = 0.03
+_SLIGHT_SHARE = 0.015
 _SHARE_DECAY = 0.3  # the share of rows to scan falls about as this power of the number of cells
 _HIGHEST_CONTRAST = 0.56  # of a neighbour's distance to a typical row's, past which no cell can be skipped
-_CELL_WASTE = 1.45  # part-filled tiles, limits that are not final yet, and a sample's extents being short
-_SHARE_WITH_REPORTS = 0.65  # of the work, when the queries are the rows themselves
+_TILE_WASTE = 1.2  # for the part-filled tiles at the ends of the cells
+_CELL_WASTE = 1.45  # for those, and for limits that are not final when a cell is visited
 
 
 @dataclass(frozen=True)
@@ -137,11 +137,14 @@ class Scans:
         def plans(share: float) -> list[ScanPlan]:
             return [self._celled_plan(each.layout, k, demand, n_cells, share, is_own) for each in plain]
 
-        is_slight = cells.training_ns(self._width, SHORTS, n_cells) < _SLIGHT_SHARE * to_beat
-        n_probed = n_cells if is_slight else min(n_cells, _PROBED_CELLS)
-        probing_ns = cells.training_ns(self._width, SHORTS, n_probed)
-        if min(plans(0)).cost + _WORTH_A_PROBE * probing_ns > to_beat or probes.contrast > _HIGHEST_CONTRAST:
-            return plans(1)
+        probing_ns = cells.training_ns(self._width, SHORTS, n_cells)
+        n_probed = n_cells
+        if probing_ns > _SLIGHT_SHARE * to_beat:
+            n_probed = min(n_cells, _PROBED_CELLS)
+            probing_ns = cells.training_ns(self._width, SHORTS, n_probed)
+            is_hopeless = min(plans(0)).cost + _WORTH_A_PROBE * probing_ns > to_beat
+            if is_hopeless or probes.contrast > _HIGHEST_CONTRAST:
+                return plans(1)
         share = probing.cell_share(self.space, self.short_grid, probes, self._short_centres(n_probed))
         return plans(share * (n_probed / n_cells) ** (_SHARE_DECAY * (1 - share)))
 
@@ -155,7 +158,9 @@ class Scans:
         else:
             build_ns = self._build_ns(layout) + cells.training_ns(width, layout.kind, n_cells)
             build_ns += n * cells.homing_ns(width, layout.kind, n_cells)
-        n_scored = n * share * _CELL_WASTE * (_SHARE_WITH_REPORTS if is_own else 1)
+        n_scored = n * min(share * _CELL_WASTE, _TILE_WASTE)
+        if is_own:
+            n_scored *= cell_scan.share_with_reports(k, n_cells * share)
         routing_ns = cells.homing_ns(width, layout.kind, n_cells) * (1 if is_own else 2)
         ns_each = n_scored * self._row_ns(layout) + routing_ns + self._other_ns(layout, k)
         return ScanPlan(build_ns + demand * ns_each, ns_each, layout, n_cells)
