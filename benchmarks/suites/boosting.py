@@ -3,7 +3,7 @@
 import json
 import resource
 from functools import partial
-from statistics import geometric_mean, mean
+from statistics import geometric_mean, mean, median
 from time import perf_counter
 from typing import NamedTuple
 
@@ -46,6 +46,7 @@ def cases(options):
         note = f"lower on {sum(loss.value < 1 for loss, _ in pairs)} of {len(pairs)} tables"
         return [
             Figure("loss over CatBoost's: geometric mean", loss, most=0.97, note=note),
+            Figure("loss over CatBoost's: median", median(loss.value for loss, _ in pairs)),
             Figure("speed over CatBoost's: geometric mean", speed, "×", least=2),
         ]
 
