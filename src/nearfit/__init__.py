@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.2.1"
+__version__ = "0.3.0"
 
 # Names load on first use, so that `import nearfit` pays for no heavy library.
 _HOMES = {

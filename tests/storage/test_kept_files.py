@@ -25,8 +25,8 @@ def test_a_kept_file_gives_its_stored_answers(path):
         if isinstance(model, nf.Neighbors):
             found = (found["query", "row"] if method == "query" else found["score"]).to_numpy()
         if found.dtype.kind == "f":
-            # The automatic model of format 2 computes in float32, which processors round differently.
-            is_single = path.parent.name == "format_2" and "automatic" in path.stem
+            # Since format 2 the automatic model computes in float32, which processors round differently.
+            is_single = path.parent.name in ("format_2", "format_3") and "automatic" in path.stem
             assert_allclose(found, expected, rtol=1e-4 if is_single else 1e-8, atol=1e-10)
         else:
             assert found.tolist() == expected

@@ -26,6 +26,7 @@ from nearfit.search.tiles import HIGHEST, TILE_QUERIES, Scores, new_scores, scor
 from nearfit.search.visiting import Block, Visit, begin_block, finish_block, pay_visit
 
 _LARGER_BLOCKS = 4  # than the plain scan's, since only some of a block's queries meet each tile
+_FEWEST_BLOCKS, _SMALLEST_BLOCK = 8, 64
 _WORTH_A_REPORT = 0.6  # the share of a cell's rows that must want a visit, for the others to come too
 _REPORTED_CELLS = 256  # a cell reports to no more than the next so many, which bounds the memory of reports
 _ROUNDED_AT_ONCE = 2**16  # queries
@@ -75,12 +76,13 @@ def _answer(space: Space, built: CellScan, ns_each: float, is_bold: bool, job: J
 
     def run(start: int, stop: int) -> None:
         if prepared := scan.new_block(space, built.scan, job, positions[start:stop], is_bold):
+            route = _new_route(built.cells, homes[start:stop])
             reports = _no_reports(built.cells, stop - start)
-            _visit_cells(
-                space, job, *prepared, built.cells, _new_route(built.cells, homes[start:stop]), reports
-            )
+            _visit_cells(space, job, *prepared, built.cells, route, reports)
 
-    in_blocks(run, len(positions), ns_each, min(most, len(positions) // 8 + 64), TILE_QUERIES)
+    # Some regions take far longer than others, so a few large blocks would leave threads idle.
+    most = min(most, len(positions) // _FEWEST_BLOCKS + _SMALLEST_BLOCK)
+    in_blocks(run, len(positions), ns_each, most, TILE_QUERIES)
 
 
 def _homes_of_queries(built: CellScan, job: Job) -> Codes:
@@ -109,9 +111,8 @@ def _answer_own_rows(space: Space, built: CellScan, is_bold: bool, job: Job, mos
             reports = _no_reports(cells, len(positions))
             if inbox:
                 reports.senders[list(inbox)] = range(len(inbox))
-                reports = reports._replace(
-                    minima=np.array([each[start : start + most] for each in inbox.values()])
-                )
+                received = [report[start : start + most] for report in inbox.values()]
+                reports = reports._replace(minima=np.array(received))
             reports.recipients[home + 1 : home + 1 + _REPORTED_CELLS] = len(own_rows) <= most
             route = _new_route(cells, np.full(len(positions), home, np.int32))
             _visit_cells(space, job, *prepared, cells, route, reports)
@@ -130,11 +131,12 @@ def _no_reports(cells: Cells, n_queries: int) -> _Reports:
 def _new_route(cells: Cells, homes: Codes) -> _Route:
     n_cells = len(cells.starts)
     closeness = cells.closeness[homes[0] : homes[-1] + 1, :n_cells].max(axis=0)
+    room = len(homes) | 8  # never a large power of two, at which all lists would share a line of the cache
     return _Route(
         homes=homes,
         order=np.argsort(-closeness),
         counts=np.zeros(n_cells, np.int32),
-        candidates=np.empty((n_cells, len(homes) | 8, 2), np.int32),
+        candidates=np.empty((n_cells, room, 2), np.int32),
         scores=new_scores(len(cells.centres.tiles.words)),
     )
 
@@ -145,17 +147,18 @@ def _visit_cells(
 ) -> None:
     begin_block(space, job, block, sieve)
     n_cells = len(route.order)
-    at_home = 0  # the queries that have visited their home
-    for step in range(-n_cells, n_cells):
+    n_served = 0  # the queries that have visited their home
+    # Homes come first, to set the limits. Both rounds share a loop so that `pay_visit` is compiled once.
+    for step in range(2 * n_cells):
         keeps_minima: np.bool_ = np.bool_(False)
-        if step < 0:
-            cell = step + n_cells
-            n_visitors = _gather_residents(block, route, cell, at_home)
-            at_home += n_visitors
+        if step < n_cells:
+            cell = step
+            n_visitors = _gather_residents(block, route, cell, n_served)
+            n_served += n_visitors
         else:
-            if step == 0:
+            if step == n_cells:
                 _list_candidates(block, cells, route, reports)
-            cell = route.order[step]
+            cell = route.order[step - n_cells]
             n_visitors = _gather_candidates(block, route, cell)
             keeps_minima = reports.recipients[cell] & (n_visitors > _WORTH_A_REPORT * len(route.homes))
             reports.recipients[cell] = keeps_minima

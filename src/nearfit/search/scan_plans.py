@@ -21,8 +21,8 @@ _NARROWEST_PROJECTED = 24  # columns
 _WORTH_A_PROBE = 6  # times its cost, for the work that it might shorten
 _ROWS_PER_CELL, _QUERIES_PER_CELL = 256, 50  # at least
 _FEWEST_CELLS, _MOST_CELLS = 12, 2048
-_PROBED_CELLS = 64  # unless a probe with all of them costs no more than this share of the work:
-_SLIGHT_SHARE = 0.015
+_PROBED_CELLS = 64  # in a probe that must be cheap
+_SLIGHT_SHARE = 0.015  # of the work, up to which a probe may have all the cells
 _SHARE_DECAY = 0.3  # the share of rows to scan falls about as this power of the number of cells
 _HIGHEST_CONTRAST = 0.56  # of a neighbour's distance to a typical row's, past which no cell can be skipped
 _TILE_WASTE = 1.2  # for the part-filled tiles at the ends of the cells
@@ -114,9 +114,8 @@ class Scans:
     def _might_axes_pay(self, to_beat: float) -> bool:
         if self._pruning or self._width < _NARROWEST_PROJECTED:
             return False
-        least_ns = probing.pruning_ns(self._width) * _WORTH_A_PROBE + 2 * scan.build_ns(
-            self.space, self._width
-        )
+        least_ns = probing.pruning_ns(self._width) * _WORTH_A_PROBE
+        least_ns += 2 * scan.build_ns(self.space, self._width)
         return to_beat > least_ns and probing.has_leading_axes(self.space)
 
     def _plain_plan(self, layout: Layout, k: int, demand: int) -> ScanPlan:
