@@ -199,7 +199,8 @@ def weighty_words(encoder: Encoder, label: str, text: str, other: str = "", outp
     """
     (scorer,) = (scorer for scorer in encoder.scorers if scorer.label == label)
     direction = _direction(scorer, output)
-    own, others = scorer.words(text, direction), scorer.words(other, direction)
+    own = scorer.words(text, direction)
+    others = scorer.words(other, direction) if other else {}
     words = (Word(word, own.get(word, 0) - others.get(word, 0), word in own) for word in own | others)
     moving = (word for word in words if abs(word.part) > 1e-9)
     return sorted(moving, key=lambda word: (-abs(word.part), word.word))

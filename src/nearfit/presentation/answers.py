@@ -1,7 +1,7 @@
 """A nearest-neighbour model's predictions, comparables and reasons as the columns of a table."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
+from functools import cache
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from nearfit.models.knn import NeighborModel, PredictedRows
 from nearfit.models.reasons import Background
 from nearfit.neighbors.comparables import Comparables, comparables
 from nearfit.presentation.cells import cell_texts
-from nearfit.presentation.words import Wording, text_at
+from nearfit.presentation.words import Wording, texts_at
 from nearfit.tables.columns import MISSING, Categories, Column, Label, Numbers, level_text
 from nearfit.tables.table import Table, unique_name
 from nearfit.validation.truth import inverses_for
@@ -214,16 +214,28 @@ def reason_columns(
     }
     columns |= zip(names_by_target(model, "effect"), effects[query_of_line, :, factor_of_line].T)
     if model.encoder.scorers:
-        sources = [background.factors[position].sources for position in factor_of_line]
         for name, outputs in zip(names_by_target(model, "words"), asked.T):
-            wordings = (Wording(model.encoder, outputs[query]) for query in query_of_line)
-            words = map(partial(_words, table), wordings, sources, query_of_line)
-            columns[name] = _text_column(list(words))
+            words = np.full(len(factor_of_line), None)
+            for position, factor in enumerate(background.factors):
+                lines = np.flatnonzero(factor_of_line == position)
+                words[lines] = _words(model, table, factor.sources, query_of_line[lines], outputs)
+            columns[name] = _text_column(words.tolist())
     return columns
 
 
-def _words(table: Table, wording: Wording, names: Sequence[str], row: int) -> str | None:
-    return wording.words(names, text_at(table[names[0]], row)) if wording.has_words(names) else None
+def _words(
+    model: NeighborModel, table: Table, names: Sequence[str], rows: Ints, outputs: Ints
+) -> list[str | None]:
+    """Name the weightiest words of some rows, each for its own output, if these columns are a text."""
+    if not Wording(model.encoder, 0).has_words(names):
+        return [None] * len(rows)
+
+    @cache  # texts often repeat
+    def words_of(text: str, output: int) -> str:
+        return Wording(model.encoder, output).words(names, text)
+
+    texts = texts_at(table[names[0]], rows)
+    return list(map(words_of, texts, outputs[rows].tolist()))
 
 
 def outputs_to_explain(predicted: Floats, labels: Ints | None) -> Ints:

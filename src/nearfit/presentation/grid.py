@@ -14,7 +14,7 @@ from nearfit.arrays import Floats, Ints
 from nearfit.presentation.appraisal import Appraisal, Estimate, Location, Values, Verdict
 from nearfit.presentation.cells import cell_texts
 from nearfit.presentation.units import PROBABILITY, Units, rounded_together, with_minus_sign
-from nearfit.presentation.words import text_at
+from nearfit.presentation.words import texts_at
 from nearfit.tables.columns import CALENDAR, AnyColumn, Column, Numbers
 from nearfit.tables.formatting import counted, sentence
 
@@ -153,8 +153,8 @@ def weighty_words(appraisal: Appraisal, names: tuple[str, ...], part: Ints | Non
     wording = appraisal.wording
     if not wording.has_words(names) or (part is not None and len(part) > 1):
         return ""
-    text = text_at(appraisal.subject[names[0]], 0)
-    other = "" if part is None else text_at(appraisal.rows[names[0]], part[0])
+    (text,) = texts_at(appraisal.subject[names[0]], np.zeros(1, np.int64))
+    other = "" if part is None else texts_at(appraisal.rows[names[0]], part)[0]
     return wording.words(names, text, other, _WORDS)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from nearfit.arrays import Ints
 from nearfit.data.encoder import Encoder, source_columns, term_label
 from nearfit.models.text_scores import weighty_words
 from nearfit.tables.columns import AnyColumn, as_categories, level_text
@@ -41,7 +42,10 @@ class Wording(NamedTuple):
         return next((term_label(term) for term in terms if source_columns([term]) == tuple(names)), None)
 
 
-def text_at(column: AnyColumn, row: int) -> str:
-    """Return one cell's whole text, which is empty if it is missing."""
-    cell = as_categories(column.take(slice(row, row + 1)))
-    return "" if cell.missing[0] else level_text(cell.levels[cell.codes[0]])
+def texts_at(column: AnyColumn, rows: Ints) -> list[str]:
+    """Return some cells' whole texts. That of a missing cell is empty."""
+    cells = as_categories(column.take(rows))
+    return [
+        "" if is_missing else level_text(cells.levels[code])
+        for code, is_missing in zip(cells.codes, cells.missing)
+    ]

@@ -10,6 +10,7 @@ columns change a bit.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ import numpy as np
 from nearfit.arrays import Codes, Floats, Ints, Singles
 from nearfit.runtime.compiling import as_int, kernel
 from nearfit.runtime.simd import aligned, load, multiply_add, read, splat, store
+from nearfit.runtime.threads import in_chunks
 from nearfit.text.vocabulary import TermVectors
 
 N_FOLDS = 8
@@ -56,6 +58,14 @@ class Block(NamedTuple):
         return out.take(self.line_of_row, axis=0)
 
 
+class _Move(NamedTuple):
+    """One step of conjugate gradients, for each system as (penalty, fold)."""
+
+    lengths: Floats  # along its direction
+    turns: Floats  # how much of that direction is in the next
+    ratios: Floats  # and how much of the first system's residual
+
+
 def solve(blocks: Sequence[Block], targets: Floats, roots: Floats, penalties: Floats) -> Floats:
     """Return α as (penalty, row, fold).
 
@@ -63,11 +73,11 @@ def solve(blocks: Sequence[Block], targets: Floats, roots: Floats, penalties: Fl
     which is 0 where the fold does not learn from it. `penalties` ascend.
     """
     extras = (penalties - penalties[0])[:, None]
-    residuals = roots * targets
+    residuals = np.multiply(roots, targets, order="C")
     squares = _dot(residuals, residuals)
     enough = _TOLERANCE**2 * squares
     solutions = np.zeros((len(penalties), *residuals.shape))
-    directions = solutions + residuals
+    directions = np.tile(residuals, (len(penalties), 1, 1))
     # Each system's residual is the first one's times its ratio.
     ratios = last_ratios = np.ones((len(penalties), N_FOLDS))
     last_step, last_turn = np.ones(N_FOLDS), np.zeros(N_FOLDS)
@@ -78,14 +88,15 @@ def solve(blocks: Sequence[Block], targets: Floats, roots: Floats, penalties: Fl
         step = _quotient(squares, _dot(directions[0], product))
         slowing = step * last_turn * (last_ratios - ratios) + last_ratios * last_step * (1 + extras * step)
         shrinking = _quotient(last_ratios * last_step, slowing)
-        solutions += (step * shrinking)[:, None] * directions
 
         residuals -= step * product
         last_squares, squares = squares, _dot(residuals, residuals)
         last_step, last_turn = step, _quotient(squares, last_squares)
         last_ratios, ratios = ratios, ratios * shrinking
-        directions *= (last_turn * shrinking**2)[:, None]
-        directions += ratios[:, None] * residuals
+        move = _Move(step * shrinking, last_turn * shrinking**2, ratios)
+        in_chunks(
+            partial(_advance, move, residuals, solutions, directions), len(residuals), 10 * len(penalties)
+        )
     return roots * solutions
 
 
@@ -104,6 +115,22 @@ def _dot(a: Floats, b: Floats) -> Floats:
 def _quotient(a: Floats, b: Floats) -> Floats:
     """Divide, and give 0 for a fold that has nothing left to solve."""
     return np.divide(a, b, out=np.zeros(np.broadcast(a, b).shape), where=b > 1e-200)
+
+
+@kernel
+def _advance(
+    move: _Move, residuals: Floats, solutions: Floats, directions: Floats, start: int, stop: int
+) -> None:
+    """Move some rows of each solution along its direction, and turn that, in one pass over their memory."""
+    for penalty in range(len(solutions)):
+        length = load(move.lengths, penalty * N_FOLDS, N_FOLDS)
+        turn = load(move.turns, penalty * N_FOLDS, N_FOLDS)
+        ratio = load(move.ratios, penalty * N_FOLDS, N_FOLDS)
+        for row in range(start, stop):
+            at = (penalty * len(residuals) + row) * N_FOLDS
+            direction = load(directions, at, N_FOLDS)
+            store(solutions, at, load(solutions, at, N_FOLDS) + length * direction)
+            store(directions, at, direction * turn + ratio * load(residuals, row * N_FOLDS, N_FOLDS))
 
 
 @kernel
