@@ -9,7 +9,7 @@ from llvmlite import binding, ir
 
 from nearfit.search.grid import LONGEST_HALF
 from nearfit.search.processors import PROCESSORS
-from nearfit.search.tiles import BYTES, LARGER, SHORTS, TILE_QUERIES, TILE_ROWS, define_tile
+from nearfit.search.tiles import BYTES, MAXIMA, SHORTS, TILE_QUERIES, TILE_ROWS, define_tile
 
 MODELS = {
     "AVX-512 VNNI": ("x86_64", "icelake-server"),
@@ -23,7 +23,7 @@ MODELS = {
 LOOPS = [
     (name, kind)
     for name, each in PROCESSORS.items()
-    for kind in (SHORTS, LARGER, BYTES)[: 2 + bool(each.bytes)]
+    for kind in (SHORTS, MAXIMA, BYTES)[: 2 + bool(each.bytes)]
 ]
 
 
@@ -54,7 +54,7 @@ def inner_loop(name, kind):
 def test_the_inner_loop_has_its_instruction_and_keeps_its_totals_in_registers(name, kind):
     processor, loop = PROCESSORS[name], inner_loop(name, kind)
     product = processor.bytes if kind == BYTES else processor.shorts
-    wanted = "pmaxsw|smax" if kind == LARGER else product.instruction
+    wanted = "pmaxsw|smax" if kind == MAXIMA else product.instruction
     n_registers = TILE_QUERIES * product.strip // processor.lanes
     assert sum(bool(re.search(wanted, line)) for line in loop) >= n_registers
     assert not any(re.search(r"\(%rsp|\[sp", line) for line in loop)
@@ -86,7 +86,7 @@ def test_a_tile_scores_exactly_up_to_the_edge_of_its_grid(name, kind):
     constants = rng.integers(1000, size=TILE_ROWS, dtype=np.int32)
     sums = (
         np.maximum(Q[:, None], X).sum(axis=2)
-        if kind == LARGER
+        if kind == MAXIMA
         else Q @ (X + product.bias * (product.run == 1)).T
     )
     limits = ((sums + constants).min(axis=1) - [0, 1, 1, 0]).astype(np.int32)

@@ -1,9 +1,9 @@
 """The scan over `cells`: each query visits its home, and then only the cells that its limit reaches.
 
 When a table is searched against itself, the distances from cell A to cell B are also those from B to A. So a
-visit by all of A leaves a *report*: how near each row of B came to any row of A. That is a perfect bound, and
-B's rows later visit A only if a neighbour of theirs is there. It saves up to half of the work, and no thread
-ever touches another's sieve.
+visit by all of A leaves a *report*: how near each row of B came to any row of A. That is a perfect bound, so
+B's rows later visit A only if it has a row within their limit. A missing or late report costs only time.
+Reports save up to half of the work, and no thread ever touches another's sieve.
 """
 
 from functools import partial
@@ -17,7 +17,7 @@ from nearfit.runtime.simd import LANES, bits, lowest_bit, read, store
 from nearfit.runtime.threads import each
 from nearfit.search import scan
 from nearfit.search.blocks import in_blocks
-from nearfit.search.cells import Cells, by_home, homes_of, lowest_halves
+from nearfit.search.cells import Cells, by_home, half_square_bounds, homes_of
 from nearfit.search.matrices import are_equal
 from nearfit.search.scan import Scan
 from nearfit.search.sieve import Sieve
@@ -25,7 +25,7 @@ from nearfit.search.space import Job, Space
 from nearfit.search.tiles import HIGHEST, TILE_QUERIES, Scores, new_scores, score_all
 from nearfit.search.visiting import Block, Visit, begin_block, finish_block, pay_visit
 
-_LARGER_BLOCKS = 4  # than the plain scan's, since only some of a block's queries meet each tile
+_BLOCK_MULTIPLE = 4  # of the plain scan's, since only some of a block's queries meet each tile
 _FEWEST_BLOCKS, _SMALLEST_BLOCK = 8, 64
 _WORTH_A_REPORT = 0.6  # the share of a cell's rows that must want a visit, for the others to come too
 _REPORTED_CELLS = 256  # a cell reports to no more than the next so many, which bounds the memory of reports
@@ -40,8 +40,8 @@ class CellScan(NamedTuple):
 class _Reports(NamedTuple):
     """What other cells found out about a block's queries, and what the block finds out for others."""
 
-    senders: Ints  # for each cell, its row in `minima`, or −1
-    minima: Codes  # (sender, query): the lowest half of a total
+    inbox_rows: Ints  # for each cell, the row of `inbox` that has its report, or −1
+    inbox: Codes  # (report, query): the least squared distance to a row of the sender, over 2
     recipients: Bools  # the cells that could use a report; afterwards, those that get one
 
 
@@ -49,7 +49,7 @@ class _Route(NamedTuple):
     """Which queries of a block are to visit which cells."""
 
     homes: Codes  # of the queries, ascending
-    order: Ints  # of the cells, those nearest to a home first
+    order: Ints  # of the cells, for the whole block: those nearest to any of its homes first
     counts: Codes  # of the queries that each cell's bound does not rule out
     candidates: Codes  # (cell, candidate, 2): such a query, and the lowest score that it could find there
     scores: Scores  # against the centres
@@ -66,7 +66,7 @@ def search(space: Space, built: CellScan, ns_each: float, job: Job) -> None:
 
 
 def _answer(space: Space, built: CellScan, ns_each: float, is_bold: bool, job: Job) -> None:
-    most = _LARGER_BLOCKS * scan.block_size(built.scan, job.rows.shape[1])
+    most = _BLOCK_MULTIPLE * scan.block_size(built.scan, job.rows.shape[1])
     if are_equal(job.queries, space.points):
         _answer_own_rows(space, built, is_bold, job, 2 * most)  # only a whole cell can report
         return
@@ -98,29 +98,30 @@ def _answer_own_rows(space: Space, built: CellScan, is_bold: bool, job: Job, mos
     """Answer a cell's rows together, so that they can report to the cells that come later."""
     cells, rows = built.cells, built.scan.full.points.rows
     inboxes: list[dict[int, Codes]] = [{} for _ in cells.starts]  # minima, by the cell that sent them
+    sizes = cells.stops - cells.starts
 
-    def run(home: int) -> None:
+    def run(task: tuple[int, int]) -> None:
+        home, start = task
+        some = slice(start, start + most)
+        positions = rows[cells.starts[home] : cells.stops[home]][some]
         inbox = inboxes[home].copy()  # other threads may still add to it
-        own_rows = rows[cells.starts[home] : cells.stops[home]]
-        for start in range(0, len(own_rows), most):
-            positions = own_rows[start : start + most]
-            minima = np.empty(len(rows), np.int32)
-            prepared = scan.new_block(space, built.scan, job, positions, is_bold, minima)
-            if not prepared:
-                continue
-            reports = _no_reports(cells, len(positions))
-            if inbox:
-                reports.senders[list(inbox)] = range(len(inbox))
-                received = [report[start : start + most] for report in inbox.values()]
-                reports = reports._replace(minima=np.array(received))
-            reports.recipients[home + 1 : home + 1 + _REPORTED_CELLS] = len(own_rows) <= most
-            route = _new_route(cells, np.full(len(positions), home, np.int32))
-            _visit_cells(space, job, *prepared, cells, route, reports)
-            for cell in np.flatnonzero(reports.recipients):
-                inboxes[cell][home] = minima[cells.starts[cell] : cells.stops[cell]].copy()
-        inboxes[home] = {}
+        if some.stop >= sizes[home]:
+            inboxes[home] = {}
+        minima = np.empty(len(rows), np.int32)
+        prepared = scan.new_block(space, built.scan, job, positions, is_bold, minima)
+        if not prepared:
+            return
+        reports = _no_reports(cells, len(positions))
+        if inbox:
+            reports.inbox_rows[list(inbox)] = range(len(inbox))
+            reports = reports._replace(inbox=np.array([report[some] for report in inbox.values()]))
+        reports.recipients[home + 1 : home + 1 + _REPORTED_CELLS] = len(positions) == sizes[home]
+        route = _new_route(cells, np.full(len(positions), home, np.int32))
+        _visit_cells(space, job, *prepared, cells, route, reports)
+        for cell in np.flatnonzero(reports.recipients):
+            inboxes[cell][home] = minima[cells.starts[cell] : cells.stops[cell]].copy()
 
-    each(run, range(len(inboxes)))
+    each(run, [(home, start) for home, size in enumerate(sizes) for start in range(0, size, most)])
 
 
 def _no_reports(cells: Cells, n_queries: int) -> _Reports:
@@ -150,7 +151,7 @@ def _visit_cells(
     n_served = 0  # the queries that have visited their home
     # Homes come first, to set the limits. Both rounds share a loop so that `pay_visit` is compiled once.
     for step in range(2 * n_cells):
-        keeps_minima: np.bool_ = np.bool_(False)
+        sends_report: np.bool_ = np.bool_(False)
         if step < n_cells:
             cell = step
             n_visitors = _gather_residents(block, route, cell, n_served)
@@ -160,14 +161,14 @@ def _visit_cells(
                 _list_candidates(block, cells, route, reports)
             cell = route.order[step - n_cells]
             n_visitors = _gather_candidates(block, route, cell)
-            keeps_minima = reports.recipients[cell] & (n_visitors > _WORTH_A_REPORT * len(route.homes))
-            reports.recipients[cell] = keeps_minima
-        if keeps_minima:
+            sends_report = reports.recipients[cell] & (n_visitors > _WORTH_A_REPORT * len(route.homes))
+            reports.recipients[cell] = sends_report
+        if sends_report:  # it must speak for every row of the block's one home, so they all come
             n_visitors = _gather_residents(block, route, as_int(route.homes[0]), as_int(0))
             for i in range(cells.starts[cell], cells.stops[cell]):
                 block.minima[i] = HIGHEST
         if n_visitors:
-            visit = Visit(cells.starts[cell], cells.stops[cell], n_visitors, keeps_minima, np.bool_(False))
+            visit = Visit(cells.starts[cell], cells.stops[cell], n_visitors, sends_report, np.bool_(False))
             pay_visit(space, job, block, sieve, visit)
     finish_block(space, job, block, sieve)
 
@@ -205,7 +206,7 @@ def _list_candidates(block: Block, cells: Cells, route: _Route, reports: _Report
         constant = side.queries.constants[q]
         for first in range(0, n_cells, LANES):
             # Halving the two constants can lower a score by 1.
-            lowest = lowest_halves(cells, route.scores, q % TILE_QUERIES, home, first) - (constant + 1)
+            lowest = half_square_bounds(cells, route.scores, q % TILE_QUERIES, home, first) - (constant + 1)
             reached = bits(lowest <= block.limits[q]) & ((1 << min(LANES, n_cells - first)) - 1)
             if reached:
                 store(block.scores, 0, lowest)
@@ -214,9 +215,9 @@ def _list_candidates(block: Block, cells: Cells, route: _Route, reports: _Report
                 reached &= reached - 1
                 cell = first + lane
                 score = read(block.scores, lane)
-                sender = read(reports.senders, cell)
-                if sender >= 0:
-                    score = read(reports.minima, sender * len(route.homes) + q) - constant
+                report = read(reports.inbox_rows, cell)
+                if report >= 0:
+                    score = read(reports.inbox, report * len(route.homes) + q) - constant
                 count = read(route.counts, cell)
                 route.candidates[np.uint64(cell), np.uint64(count), 0] = q
                 route.candidates[np.uint64(cell), np.uint64(count), 1] = score

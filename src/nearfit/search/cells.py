@@ -4,6 +4,9 @@ A query's *home* is the cell with the nearest centre, a. For another cell, with 
 line from a to b. If all of b's rows lie farther along that line than the query does, the gap is a lower bound
 on its distance to any of them. So `Cells` records how far each cell extends towards each other centre.
 
+A point's *score* for a centre c is |c|²/2 less their product, so the nearest centre has the lowest. The
+difference between its scores for a and for b says how far along their line it lies.
+
 Centres and rows are points of one grid, and the products are exact integers. The bound therefore holds
 however poor the centres are, and it adds no error to that of the grid.
 """
@@ -61,8 +64,8 @@ class Cells(NamedTuple):
     centres: Centres
     rows: Codes  # cell by cell; a cell's last row is repeated to fill its last tile
     starts: Ints  # of each cell in `rows`
-    stops: Ints  # and of its repeats
-    extents: Codes  # [a, b]: the most by which a row of cell b scores higher against centre b than against a
+    stops: Ints  # where its rows end, and the repeats begin
+    extents: Codes  # [a, b]: over the rows of cell b, the highest score for b less score for a; at most 0
     closeness: Singles  # [a, b]: 1 over the distance between the centres, or 0 if that is 0
 
 
@@ -93,7 +96,7 @@ def find_centres(grid: Grid, points: Floats, n_cells: int) -> Centres:
         homes = homes_of(grid, centres, sample)
         sizes = np.bincount(homes)
         sizes = sizes[sizes > 0]
-        sums = np.add.reduceat(coordinates[by_home(homes)], sizes.cumsum() - sizes)
+        sums = np.add.reduceat(coordinates[by_home(homes)], sizes.cumsum() - sizes, dtype=np.float64)
         centres = _as_centres(grid, sums / sizes[:, None])
     return _as_centres(grid, centres.coordinates[_chain(_spacings(centres.coordinates))])
 
@@ -150,8 +153,8 @@ def gaps(grid: Grid, cells: Cells, queries: Rounded) -> Floats:
         products = coordinates_of(grid, queries)[:, : grid.width] @ centres.T
     scores = np.einsum("ij,ij->i", centres, centres) / 2 + products
     homes = scores.argmin(axis=1)
-    excesses = scores - scores.min(axis=1, keepdims=True)
-    return (excesses - cells.extents[homes, : len(centres)]) * cells.closeness[homes, : len(centres)]
+    margins = scores - scores.min(axis=1, keepdims=True)
+    return (margins - cells.extents[homes, : len(centres)]) * cells.closeness[homes, : len(centres)]
 
 
 def by_home(homes: Codes) -> Ints:
@@ -209,8 +212,8 @@ def _find_homes(
             homes[first + point] = home
             for lane in range(0, n_lanes if len(extents) else 0, TILE_ROWS):
                 at = home * n_lanes + lane
-                excess = splat(best, TILE_ROWS) - _tile_of(scores, point, lane)
-                store(extents, at, maximum(load(extents, at, TILE_ROWS), excess))
+                margin = splat(best, TILE_ROWS) - _tile_of(scores, point, lane)
+                store(extents, at, maximum(load(extents, at, TILE_ROWS), margin))
 
 
 @inlined
@@ -219,16 +222,15 @@ def _tile_of(scores: Scores, point: int, lane: int) -> Any:
 
 
 @inlined
-def lowest_halves(cells: Cells, scores: Scores, query: int, home: int, cell: int) -> Any:
+def half_square_bounds(cells: Cells, scores: Scores, query: int, home: int, cell: int) -> Any:
     """Bound from below half the squared distance from a query to the LANES cells from `cell` on.
 
     `scores` has the query's scores against the centres.
     """
     at = home * cells.extents.shape[1] + cell
     home_score = read(scores.values, place_of_score(query, home))
-    excess = load(scores.values, place_of_score(query, cell), LANES) - home_score
-    gap = converted(excess - load(cells.extents, at, LANES), cells.closeness) * load(
-        cells.closeness, at, LANES
-    )
-    gap = maximum(gap, 0)
+    margin = load(scores.values, place_of_score(query, cell), LANES) - home_score
+    # This is the product of two differences within the grid, whose radius is chosen so that it fits int32.
+    along = margin - load(cells.extents, at, LANES)
+    gap = maximum(converted(along, cells.closeness) * load(cells.closeness, at, LANES), 0)
     return converted(gap * gap * _ALMOST_HALF, cells.extents)

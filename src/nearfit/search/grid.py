@@ -8,7 +8,7 @@ from nearfit.arrays import Floats, Ints
 from nearfit.search.frame import Frame, sample_of
 from nearfit.search.processors import PROCESSOR, Product
 from nearfit.search.space import SQUARES, Space
-from nearfit.search.tiles import BYTES, LARGER, SHORTS
+from nearfit.search.tiles import BYTES, MAXIMA, SHORTS
 
 MAX_WIDTH = 2**15
 SPARE_CODES = 2  # a code may be −1 or −2, for missing and unseen
@@ -31,7 +31,7 @@ class Grid(NamedTuple):
     unit: float  # grid steps to a distance of 1
     radius: float
     longest_half: float  # see `LONGEST_HALF`; infinite where products are not added up in int16
-    kind: int  # of its tiles; LARGER is for Manhattan distance, and the others for Euclidean
+    kind: int  # of its tiles; MAXIMA is for Manhattan distance, and the others for Euclidean
     n_words: int
 
     @property
@@ -53,12 +53,12 @@ def word_count(width: int, kind: int) -> int:
 
 def row_ns(width: int, kind: int) -> float:
     """Return the nanoseconds needed to score one row against one query."""
-    steps = word_count(width, kind) * per_word(kind) * (1.6 if kind == LARGER else 1)
+    steps = word_count(width, kind) * per_word(kind) * (1.6 if kind == MAXIMA else 1)
     return steps / product_for(kind).per_ns + 0.05
 
 
 def short_kind(space: Space) -> int:
-    return SHORTS if space.norm == SQUARES else LARGER
+    return SHORTS if space.norm == SQUARES else MAXIMA
 
 
 def dummy_starts(space: Space) -> Ints:
@@ -102,7 +102,7 @@ def _grid(space: Space, frame: Frame, starts: Ints, kind: int) -> Grid:
     centre, steps = np.zeros((2, -(-n_numbers // CHUNK) * CHUNK))
     centre[:n_numbers], steps[:n_numbers] = frame.centre, space.scale[:n_numbers] * unit
     # Unequal codes differ in two dummies.
-    heights = np.minimum(space.scale[n_numbers:] * unit / (2 if kind == LARGER else np.sqrt(2)), 1e100)
+    heights = np.minimum(space.scale[n_numbers:] * unit / (2 if kind == MAXIMA else np.sqrt(2)), 1e100)
     longest_half = LONGEST_HALF if product_for(kind).run > 1 else np.inf
     return Grid(
         centre, steps, heights, starts, unit, radius, longest_half, kind, word_count(int(starts[-1]), kind)

@@ -123,6 +123,7 @@ class Planner:
         self, job: Job, probes: probing.Probes, demand: int, coarsest: Precision, to_beat: float
     ) -> Plan:
         found = self.scans.best(job, probes, demand, coarsest == Precision.BYTE, to_beat)
+        # What the axes let pass is scored in int16, whatever their own tiles hold.
         is_coarse = found.layout.kind == BYTES and not found.layout.pruning
         precision = Precision.BYTE if is_coarse else Precision.SHORT
         return Plan(found.cost, precision, found.engine, partial(self.scans.run, found))

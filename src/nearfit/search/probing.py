@@ -54,7 +54,7 @@ class Probes:
 
     @property
     def reaches(self) -> Floats:
-        """For each probe, a generous guess at the distance of its k-th neighbour among all the rows."""
+        """A generous guess at the distance from each probe to its k-th neighbour among all the rows."""
         return self.distances[:, min(self._k // SAMPLE_SHARE, self.distances.shape[1] - 1)]
 
     @cached_property

@@ -30,7 +30,7 @@ from nearfit.runtime.simd import (
 from nearfit.runtime.threads import in_chunks
 from nearfit.search.grid import CHUNK, IN_FIRST_HALF, RUN, SPARE_CODES, Grid, per_word, product_for
 from nearfit.search.space import prefetch_row
-from nearfit.search.tiles import BYTES, LARGER, SHORTS, TILE_QUERIES
+from nearfit.search.tiles import BYTES, MAXIMA, SHORTS, TILE_QUERIES
 
 _ROUNDER = 1.5 * 2**52  # adding it leaves no room for a fraction
 _AHEAD = 8  # rows
@@ -40,7 +40,7 @@ class Rounded(NamedTuple):
     """Points in tiles of so many lanes, or one after another if there is one lane."""
 
     words: Codes  # (tile, word, lane)
-    constants: Codes  # what each adds to half of a total: see `scan`
+    constants: Codes  # what each adds to half of a total: see `visiting`
     rows: Codes
     errors: Floats
     excesses: Floats  # how far each was pulled in
@@ -63,7 +63,7 @@ def round_rows(grid: Grid, points: Floats, rows: Codes, lanes: int) -> Rounded:
 
 def round_queries(grid: Grid, queries: Floats, rows: Codes) -> Rounded:
     """A Euclidean query is negated. It also cancels what the rows' bias adds to its products."""
-    rounded = _round_all(grid, queries, rows, 1, 1.0 if grid.kind == LARGER else -1.0, 0)
+    rounded = _round_all(grid, queries, rows, 1, 1.0 if grid.kind == MAXIMA else -1.0, 0)
     product, words = product_for(grid.kind), rounded.words
     if product.run > 1:
         pairs = words.view(np.int8).reshape(len(words), -1, 2, 2)
@@ -180,7 +180,7 @@ def _pack(grid: Grid, scratch: _Scratch, factor: float, bias: float) -> tuple[fl
         inside = _clipped(grid, values) * shrink
         whole, excess = inside + _ROUNDER - _ROUNDER, values - inside
         error, excesses = whole - inside, multiply_add(excess, excess, excesses)
-        if grid.kind == LARGER:
+        if grid.kind == MAXIMA:
             sizes, errors = sizes - whole, errors + absolute(error)
         else:
             sizes, errors = multiply_add(whole, whole, sizes), multiply_add(error, error, errors)
@@ -190,4 +190,4 @@ def _pack(grid: Grid, scratch: _Scratch, factor: float, bias: float) -> tuple[fl
         else:
             store(scratch.shorts, j, converted(integers, scratch.shorts))
     error = summed(errors)
-    return summed(sizes), error if grid.kind == LARGER else np.sqrt(error), np.sqrt(summed(excesses))
+    return summed(sizes), error if grid.kind == MAXIMA else np.sqrt(error), np.sqrt(summed(excesses))

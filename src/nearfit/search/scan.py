@@ -22,7 +22,7 @@ from nearfit.search.ranking import ranking_ns
 from nearfit.search.rounding import Rounded, round_queries, round_rows, rounding_ns
 from nearfit.search.sieve import Sieve, new_sieve
 from nearfit.search.space import Job, Space, for_unanswered, make_space
-from nearfit.search.tiles import BYTES, LARGER, SHORTS, TILE_QUERIES, TILE_ROWS, WORD_LANES
+from nearfit.search.tiles import BYTES, MAXIMA, SHORTS, TILE_QUERIES, TILE_ROWS, WORD_LANES
 from nearfit.search.visiting import (
     BOLD_SHORTFALL,
     MOST_EXCESS,
@@ -76,7 +76,7 @@ def full_row_ns(width: int) -> float:
 
 def rounding_error(width: int, kind: int) -> float:
     """Return roughly the error of a query and of the worst row together, in steps."""
-    return 0.6 * width if kind == LARGER else 0.6 * width**0.5 + 0.4
+    return 0.6 * width if kind == MAXIMA else 0.6 * width**0.5 + 0.4
 
 
 def blur(grid: Grid) -> float:

@@ -90,8 +90,8 @@ class Scans:
             plans.append(self._plain_plan(Layout(BYTES, crowd), k, demand))
         if may_be_coarse and self._might_axes_pay(min(to_beat, min(plans).cost)):
             self._pruning = probing.best_pruning(self.space, self.short_grid, probes.points, k)
-        if may_be_coarse and self._pruning:
-            plans.append(self._plain_plan(Layout(self._pruning.kind, pruning=self._pruning), k, demand))
+        if may_be_coarse and (pruning := self._pruning):
+            plans.append(self._plain_plan(Layout(pruning.kind, pruning=pruning), k, demand))
         return min(plans + self._celled_plans(plans, job, probes, demand, min(to_beat, min(plans).cost)))
 
     def run(self, plan: ScanPlan, job: Job) -> None:

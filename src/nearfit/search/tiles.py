@@ -19,7 +19,8 @@ from nearfit.runtime.simd import I32, I64, Emitter, Vector, aligned, emits, oper
 from nearfit.search.processors import I16, PROCESSOR, Processor, pairs_added, viewed
 
 TILE_ROWS, TILE_QUERIES = 64, 4
-SHORTS, BYTES, LARGER = 0, 1, 2  # a score sums products of int16 or of int8, or the larger of two int16
+# A score sums products of int16 or of int8, or for Manhattan distance the larger of each two int16.
+SHORTS, BYTES, MAXIMA = 0, 1, 2
 WORD_LANES = PROCESSOR.lanes
 HIGHEST = 2**31 - 1  # of all scores and limits
 _ONES = 0x10001  # as a pair of int16
@@ -166,7 +167,7 @@ class _TileWriter:
         for total, (q, row) in zip(totals, self.slots):
             rows = self._load(self.rows, b.add(b.mul(word, I64(TILE_ROWS)), first), row)
             query = self._word(q, word)
-            if self.kind == LARGER:
+            if self.kind == MAXIMA:
                 larger = self._extreme(">", viewed(b, rows, I16), viewed(b, query, I16))
                 rows, query = viewed(b, larger, I32), self.register(_ONES)
             added.append(self.product.step(b, total, rows, query))

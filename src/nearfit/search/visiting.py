@@ -32,7 +32,7 @@ from nearfit.search.space import Job, Space
 from nearfit.search.tiles import (
     BYTES,
     HIGHEST,
-    LARGER,
+    MAXIMA,
     SHORTS,
     TILE_QUERIES,
     TILE_ROWS,
@@ -73,7 +73,7 @@ class Block(NamedTuple):
     visitors: Codes  # the queries that take part in the next visit
     hitters: Codes  # those with a score within their limit in this tile, each with its place in `scores`
     scores: Codes
-    minima: Codes  # for each row, the lowest half of a total, in the visits that keep it
+    minima: Codes  # for each row, the least squared distance to a visitor, over 2, in the visits that keep it
 
 
 class Visit(NamedTuple):
@@ -96,7 +96,7 @@ def begin_block(space: Space, job: Job, block: Block, sieve: Sieve) -> None:
         if block.is_bold:
             shortfall = BOLD_SHORTFALL + excess / 2 if full.kind == BYTES else shortfall - error
         # Halving the constants lowers a Euclidean total by up to 2, and moves a Manhattan one either way.
-        error += 2.01 if full.kind == LARGER else 0.01
+        error += 2.01 if full.kind == MAXIMA else 0.01
         begin(space, sieve, q, job.radius, error, shortfall, as_int(_PATIENCE))
         if excess >= MOST_EXCESS:
             give_up(sieve, q)
@@ -169,8 +169,8 @@ def _screen_tile(block: Block, visit: Visit, first: int, upcoming: Codes) -> int
         offsets = (first * n_words, first, 0, at, 0, place * TILE_ROWS)
         if visit.keeps_minima:
             hits = score_products(side.kind, arrays_with_minima, (*offsets, 0, first), n_words, stride)
-        elif side.kind == LARGER:
-            hits = score_tile(LARGER, arrays, offsets, n_words, stride)
+        elif side.kind == MAXIMA:
+            hits = score_tile(MAXIMA, arrays, offsets, n_words, stride)
         else:
             hits = score_products(side.kind, arrays, offsets, n_words, stride)
         if _SKIPS_MISSES and not hits:

@@ -33,7 +33,7 @@ class _Lists(NamedTuple):
 
 
 class _Places(NamedTuple):
-    """Of n treated rows, row i has the places i, n + i, 2n + i and so on."""
+    """This holds the places to fill. Of n treated rows, row i has the places i, n + i, 2n + i and so on."""
 
     entries: Ints  # in the lists, of the control that each holds, or _NONE
     stand_ins: Floats  # the cost of holding none
@@ -46,7 +46,7 @@ class _Controls(NamedTuple):
 
 
 class _Paths(NamedTuple):
-    """For each control, the shortest path yet found to it. Between searches, every length is infinite."""
+    """This holds the shortest path yet found to each control. Between searches, all are infinite."""
 
     lengths: Floats
     places: Ints  # the place that would take the control
@@ -77,7 +77,7 @@ class Assignment:
 
     @property
     def outlays(self) -> Floats:
-        """For each treated row, the distance within which it must have listed every control, so far."""
+        """The distance within which each treated row must have listed every control, so far."""
         return self._places.outlays.reshape(self._k, -1).max(axis=0)
 
     def extend(self, treated: Ints, controls: Ints, distances: Floats, is_allowed: Bools) -> None:

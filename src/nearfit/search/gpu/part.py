@@ -1,4 +1,4 @@
-"""As many rows as fit on the card, and the search among them. All tensors here are on the card."""
+"""A part is as many rows as fit on the card. This module searches one, with all its tensors on the card."""
 
 import math
 from typing import NamedTuple
