@@ -66,3 +66,14 @@ def test_without_scaling_a_columns_weight_is_its_spread():
 def test_inspecting_loads_no_heavy_library():
     code = "import sys, nearfit.api.inspection; print({'sklearn', 'matplotlib'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_the_error_curve_names_its_scale_and_warns_of_training_rows():
+    printed = str(nf.knn("log(mpg) ~ wt", MTCARS, k=3).error_curve(MTCARS, [1, 3]))
+    assert printed.startswith("Mean squared error of log(mpg) on 32 training rows and 32 test rows")
+    assert "These are training rows" in printed
+
+
+def test_the_error_curve_does_not_average_targets_of_different_units():
+    with pytest.raises(nf.NearfitError, match="several targets"):
+        nf.knn("cbind(mpg, hp) ~ wt", MTCARS, k=3).error_curve(MTCARS)

@@ -303,3 +303,9 @@ def test_only_a_fitted_automatic_estimator_has_importances():
     with pytest.raises(NotFittedError):
         _ = nf.AutoKNNRegressor().feature_importances_
     assert not hasattr(nf.KNNRegressor(3).fit(X, y), "feature_importances_")
+
+
+def test_noise_gets_no_importance_from_a_date_in_the_index():
+    noise = np.random.default_rng(0).normal(size=(120, 2))
+    X = pd.DataFrame(noise, pd.date_range("2024-01-01", periods=120, name="day"), ["a", "b"])
+    assert nf.AutoKNNRegressor().fit(X, np.arange(120.0)).feature_importances_.sum() < 0.2

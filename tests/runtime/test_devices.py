@@ -35,7 +35,7 @@ def test_a_missing_extra_is_named(use, without_the_extra):
 @pytest.mark.parametrize("use", USES)
 @pytest.mark.parametrize("device", ["gpu", "cuda:1", None])
 def test_an_unknown_device_is_refused(use, device):
-    with pytest.raises(nf.NearfitError, match=r"is not known.*'cuda'|'cpu'"):
+    with pytest.raises(nf.NearfitError, match=r"is not known.*'cuda'"):
         USES[use](device)
 
 
@@ -49,3 +49,11 @@ def test_the_processor_imports_nothing_of_the_cards():
     nf.Index([[0], [1]]).query([[0]])
     nf.knn("y ~ x", TABLE, k=1).predict(TABLE)
     assert not {"torch", "triton", "nearfit.search.gpu"} & (set(sys.modules) - before)
+
+
+def test_a_model_that_is_set_to_a_card_prints_and_saves_without_one(without_the_extra, tmp_path):
+    model = nf.knn("y ~ x", {"x": [1, 2, 9], "y": [10.5, 20, 5]}, k=1)
+    printed = str(model)
+    model.device = "cuda"
+    model.save(tmp_path / "model.nf")
+    assert str(model) == printed == str(nf.load(tmp_path / "model.nf"))

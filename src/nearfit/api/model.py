@@ -28,6 +28,7 @@ from nearfit.options import (
 )
 from nearfit.presentation import answers
 from nearfit.presentation.printouts import model_printout
+from nearfit.runtime.progress import working
 from nearfit.tables.columns import Label
 from nearfit.tables.frames import to_frame
 from nearfit.tables.levels import level_values
@@ -394,7 +395,8 @@ class KNNModel(Explainer):
     def error_curve(self, test: Data, k: K = "auto") -> "ErrorCurve":
         """Score a textbook model at each k, on its own training rows and on test rows.
 
-        Each training row is among its own neighbours, so the training error flatters small values of k.
+        Unless a restriction forbids it, each training row is among its own neighbours, so the training
+        error flatters small values of k. The model must have one target.
 
         Parameters
         ----------
@@ -466,7 +468,7 @@ class KNNModel(Explainer):
         """
         from nearfit.storage import save
 
-        with self._working():
+        with working(self.n_jobs):  # on the processor, so that a model can be saved where there is no card
             save("knn", self.core, path, self.missing)
 
     def _table_and_doubts(
@@ -543,7 +545,7 @@ class KNNModel(Explainer):
         return type(self), (self.core, self.n_jobs, self.device), {"missing": self.missing}
 
     def _facts(self) -> Mapping[str, Any]:
-        with self._working():
+        with working(self.n_jobs):  # on the processor, so that a model prints where there is no card
             return describe(self.core)
 
     def _printout(self) -> Printout:

@@ -185,12 +185,14 @@ class _Estimator(TableEstimator):
 
 
 class Automatic(_Estimator):
+    """What the two automatic estimators share."""
+
     @property
     def feature_importances_(self) -> Floats:
         """Each column's share of the model's `column_weights`, in the order of the columns of `X`.
 
-        The shares add up to 1, unless no column counts at all. A column that the model left out has 0, and
-        the parts of a date count together.
+        The shares add up to 1, less that of a date in the index, which is no column of `X`. A column that
+        the model left out has 0, and the parts of a date count together.
 
         Examples
         --------
@@ -206,8 +208,9 @@ class Automatic(_Estimator):
         for label, term in terms.items():
             (column,) = source_columns([term])
             squares[column] += weights[label] ** 2
-        sizes = np.sqrt([squares[column] for column in self._columns])
-        return sizes / (sizes.sum() or 1)
+        # The parts of one column add up as independent errors do.
+        sizes = {column: np.sqrt(square) for column, square in squares.items()}
+        return np.array([sizes.get(column, 0.0) for column in self._columns]) / (sum(sizes.values()) or 1)
 
 
 class Regressor(RegressorMixin, _Estimator):

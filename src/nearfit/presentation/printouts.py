@@ -173,8 +173,11 @@ def error_curve_printout(errors: "ErrorsByK") -> Printout:
         for k, training, test in zip(errors.ks, errors.training, errors.test)
     ]
     scored = f"{counted(errors.n_training, 'training row')} and {counted(errors.n_test, 'test row')}"
+    if skipped := errors.test_rows.n_without_response:
+        scored += f"; skipped {skipped:,} without a response"
     return [
-        Heading(f"{sentence(errors.measure)} on {scored}"),
+        Heading(f"{sentence(errors.measure)} of {errors.target} on {scored}"),
+        *training_row_notes(errors.test_rows),
         PrintedTable(rows, [("k", "training", "test", "")], left=(3,), best=int(errors.test.argmin())),
         "A k that is chosen by the test rows scores too well on them. tuning chooses one without them.",
     ]

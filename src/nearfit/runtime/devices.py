@@ -7,9 +7,9 @@ imports PyTorch only when a card is asked for.
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
-from typing import Any, get_args
+from typing import Any
 
-from nearfit.errors import bad_value, choose, holding, typed
+from nearfit.errors import bad_value, holding, typed
 from nearfit.options import Device
 
 _device: ContextVar[Device] = ContextVar("device", default="cpu")
@@ -19,7 +19,8 @@ def check_device(device: Any) -> None:
     """Refuse a device that is not known, or that this process cannot use."""
     if isinstance(device, str) and device == "cpu":
         return
-    choose("device", device, dict.fromkeys(get_args(Device)))
+    if not isinstance(device, str) or device != "cuda":
+        raise bad_value("device", device, "is not known. Use 'cpu', or 'cuda' for an NVIDIA card.")
     try:
         from nearfit.runtime.card import open_card
     except (ImportError, OSError) as error:

@@ -11,7 +11,7 @@ from nearfit.models.knn import NeighborModel
 from nearfit.models.textbook import TextbookMethod
 from nearfit.models.tuning import MAX_ROWS
 from nearfit.options import Data, check_k
-from nearfit.validation.evaluation import Request, read_test_rows
+from nearfit.validation.evaluation import Request, TestRows, count_test_rows, read_test_rows
 
 _N_STEPS = 20  # each takes a search of its own
 _USUAL_TOP = 100
@@ -25,8 +25,13 @@ class ErrorsByK:
     training: Floats
     test: Floats
     measure: str
+    target: str  # as the formula writes it, since the errors are on that scale
     n_training: int
-    n_test: int
+    test_rows: TestRows
+
+    @property
+    def n_test(self) -> int:
+        return self.test_rows.n_scored
 
     @property
     def best_k(self) -> int:
@@ -42,9 +47,15 @@ def errors_by_k(model: NeighborModel, test: Data, ks: Sequence[int]) -> ErrorsBy
             "The automatic model has no k to vary. "
             f"Fit a textbook model, with {typed('k', 'auto')} or any other k, and ask that for its curve."
         )
+    target, *others = model.encoder.response.names
+    if others:
+        raise NearfitError(
+            "This model has several targets, whose errors are in different units. "
+            "Fit a model to each target, and ask each for its curve."
+        )
     ks = ks or _usual_ks(method.reach.fewest, len(model.source))
     check_k(ks[-1], len(model.source))
-    _, truth, queries = read_test_rows(model, test, Request())
+    table, truth, queries = read_test_rows(model, test, Request())
     own = model.source.sample(MAX_ROWS)
     training_errors = []
     test_errors = []
@@ -53,9 +64,9 @@ def errors_by_k(model: NeighborModel, test: Data, ks: Sequence[int]) -> ErrorsBy
         training_errors.append(_error(with_k, own.matrix, own.targets))
         test_errors.append(_error(with_k, queries, truth.values))
     measure = "error rate" if model.classes else "mean squared error"
-    return ErrorsByK(
-        np.array(ks), np.array(training_errors), np.array(test_errors), measure, len(own), len(queries)
-    )
+    test_rows = count_test_rows(model, table, truth, queries)
+    errors = np.array(training_errors), np.array(test_errors)
+    return ErrorsByK(np.array(ks), *errors, measure, target, len(own), test_rows)
 
 
 def _usual_ks(own_k: int, n_rows: int) -> list[int]:

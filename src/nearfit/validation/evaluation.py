@@ -137,10 +137,14 @@ def evaluate_neighbors(model: NeighborModel, test: Data, request: Request) -> Ju
     if model.classes:
         usual_positive = positive_class(model.classes, model.class_sizes)
         decisions = _decisions(policy, predicted, model.classes, usual_positive, response.order)
+    return request.judge(table, truth, predicted, decisions, count_test_rows(model, table, truth, queries))
+
+
+def count_test_rows(model: NeighborModel, table: Table, truth: Truth, queries: Floats) -> TestRows:
+    """Count the rows that `read_test_rows` gave, and those among them that are training rows."""
     keys = row_keys(Dataset.of_arrays(queries, truth.values))
     overlap = model.source.fold(lambda rows: Overlap.of(keys, row_keys(rows)), Overlap.joined)
-    rows = TestRows(table.n_rows, len(truth.rows), len(truth.rows), overlap.n_shared(keys), table.library)
-    return request.judge(table, truth, predicted, decisions, rows)
+    return TestRows(table.n_rows, len(truth.rows), len(truth.rows), overlap.n_shared(keys), table.library)
 
 
 def evaluate_linear(model: LinearModel, test: Data, request: Request) -> Judged:

@@ -78,7 +78,7 @@ def new_panels(
 
     Given the user's own `ax`, return that and its figure instead, in the style that the user gave them.
     """
-    check_room(ax, count)
+    check_axes(ax, count)
     if ax is not None:
         return cast(Figure, ax.get_figure(root=True)), [ax]
     rows = -(-count // per_row)
@@ -89,7 +89,7 @@ def new_panels(
     return figure, list(grid.flat[:count])
 
 
-def check_room(ax: object, count: int) -> None:
+def check_axes(ax: object, count: int) -> None:
     """Refuse the user's `ax`, if there is one, unless a plot of `count` panels can be drawn on it."""
     if ax is None:
         return

@@ -17,7 +17,7 @@ from nearfit.presentation.plots.canvas import (
     MUTED,
     POINTS,
     cell_numbers,
-    check_room,
+    check_axes,
     describe,
     finish,
     new_figure,
@@ -73,7 +73,7 @@ def plot_pairs(
 ) -> Figure:
     """Draw scatter plots below the diagonal, histograms on it, and correlations above."""
     count = len(columns.names)
-    check_room(ax, count**2)
+    check_axes(ax, count**2)
     side = max(5.0, count * PANEL_INCHES) + MARGIN_INCHES
     # Fixed margins: a constrained layout would measure every one of up to 225 panels.
     figure, grid = new_figure(count, count, (side, side), constrained=False)
