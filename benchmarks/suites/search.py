@@ -155,7 +155,10 @@ def radius_and_sparse(options):
         )
     for metric, words, n_dropped, target in SPARSE:
         task = partial(data.tf_idf, 30 * K, 2 * K, options.shrink, n_dropped=n_dropped)
-        rivals = [Entrant("scikit-learn", SCIKIT_LEARN, partial(_sklearn_distances, metric))]
+        rivals = [
+            Entrant(name, SCIKIT_LEARN, partial(_sklearn_distances, metric, n_jobs))
+            for name, n_jobs in (("scikit-learn serial", None), ("scikit-learn", -1))
+        ]
         name, mine = f"sparse {metric}: {words} 30k × 30k, 2k queries", ours(partial(_distances, metric))
         yield Race(name, task, mine, lambda _, r=rivals: r, target=target, must_agree=True)
 
@@ -177,10 +180,10 @@ def _distances(metric, task):
     return lambda Q: built.query(Q, task.k)[0]
 
 
-def _sklearn_distances(metric, task):
+def _sklearn_distances(metric, n_jobs, task):
     from sklearn.neighbors import NearestNeighbors
 
-    built = NearestNeighbors(n_neighbors=task.k, metric=metric, n_jobs=-1).fit(task.X)
+    built = NearestNeighbors(n_neighbors=task.k, metric=metric, n_jobs=n_jobs).fit(task.X)
     return lambda Q: built.kneighbors(Q)[0]
 
 
