@@ -73,8 +73,8 @@ def relink_page(app, name, source):
 
 
 def relink_included(app, path, name, source):
-    page = Path(app.env.doc2path(name))
-    source[0] = relinked(source[0], DOCS / path, page)
+    file = (DOCS / path).resolve()
+    source[0] = relinked(source[0], file, INCLUDED_BY[file])  # `name` lacks the page's folder
 
 
 def is_scikit_learns(app, kind, name, member, is_skipped, options):

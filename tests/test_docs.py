@@ -65,6 +65,7 @@ def test_a_pages_blocks_run(page):
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda script: script.name)
+@pytest.mark.slow
 def test_an_example_runs(script, capsys):
     runpy.run_path(f"examples/{script.name}", run_name="__main__")
     assert capsys.readouterr().out

@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import nearfit as nf
 from nearfit.dask import candidates, columns
 
+pytestmark = pytest.mark.slow
+
 
 def both(formula, table, frame, **options):
     return nf.knn(formula, table, **options), nf.knn(formula, frame, **options)

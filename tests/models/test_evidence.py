@@ -10,10 +10,7 @@ from sklearn.linear_model import LassoCV, LogisticRegression
 
 import nearfit as nf
 
-
-def slow(*values):
-    """Mark one more size of a case that is tested anyway, so that only `make test-all` runs it."""
-    return pytest.param(*values, marks=pytest.mark.slow)
+pytestmark = pytest.mark.slow
 
 
 def normal(rng, n, names="abc"):
@@ -42,7 +39,7 @@ def with_rare_amounts(rng, n, share):
     return normal(rng, n).assign(amount=amount), is_large
 
 
-@pytest.mark.parametrize("share", [0.003, slow(0.01), slow(0.015)])
+@pytest.mark.parametrize("share", [0.003, 0.01, 0.015])
 def test_rare_large_amounts_can_mark_a_class(share):
     rng = np.random.default_rng(0)
     table, is_large = with_rare_amounts(rng, 5000, share)
@@ -118,7 +115,7 @@ def test_a_counter_is_left_out_though_a_word_for_year_hides_in_its_name(name):
 # Calibration rows are unseen.
 
 
-@pytest.mark.parametrize("has_classes", [False, slow(True)], ids=["numbers", "classes"])
+@pytest.mark.parametrize("has_classes", [False, True], ids=["numbers", "classes"])
 def test_a_wide_table_of_noise_teaches_nothing(has_classes):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(1200, 500))).add_prefix("x")
@@ -132,7 +129,7 @@ def test_a_wide_table_of_noise_teaches_nothing(has_classes):
         assert is_covered(model, test).mean() >= 0.87
 
 
-@pytest.mark.parametrize(("n", "n_columns"), [slow(200, 500), (100, 200)])
+@pytest.mark.parametrize(("n", "n_columns"), [(200, 500), (100, 200)])
 def test_a_wide_table_with_two_real_columns_is_learned_as_by_the_lasso(n, n_columns):
     ratios, coverages = [], []
     for seed in range(3):
@@ -146,7 +143,7 @@ def test_a_wide_table_with_two_real_columns_is_learned_as_by_the_lasso(n, n_colu
     assert np.mean(ratios) < 1.05 and np.mean(coverages) >= 0.87
 
 
-@pytest.mark.parametrize(("n", "n_seeds"), [(12, 40), slow(20, 40), slow(60, 12)])
+@pytest.mark.parametrize(("n", "n_seeds"), [(12, 40), (20, 40), (60, 12)])
 def test_tiny_tables_are_covered(n, n_seeds):
     def coverage(seed):
         rng = np.random.default_rng(seed)
@@ -172,7 +169,7 @@ def test_a_noisy_minority_is_covered(options):
 # There are no cliffs.
 
 
-@pytest.mark.parametrize("n_weeks", [slow(100), 104, slow(400)])
+@pytest.mark.parametrize("n_weeks", [100, 104, 400])
 def test_small_effects_of_many_levels_are_learned(n_weeks):
     rng, n = np.random.default_rng(0), 50 * n_weeks if n_weeks < 200 else 20 * n_weeks
     store, week = rng.integers(46, size=n), rng.integers(n_weeks, size=n)
@@ -200,7 +197,7 @@ def test_thousands_of_levels_are_learned_as_by_their_means(tmp_path):
     assert np.array_equal(nf.load(tmp_path / "model.nf").predict(test), model.predict(test))
 
 
-@pytest.mark.parametrize("n_classes", [slow(32), 33, slow(48)])
+@pytest.mark.parametrize("n_classes", [32, 33, 48])
 def test_one_more_class_changes_little(n_classes):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(4000, 6))
@@ -250,7 +247,7 @@ def test_a_value_in_the_wrong_unit_or_sign_is_flagged_by_name():
     )
 
 
-@pytest.mark.parametrize("decimals", [1, slow(6)])
+@pytest.mark.parametrize("decimals", [1, 6])
 def test_rows_of_new_clusters_are_flagged_and_covered(decimals):
     def readings(seed):
         rng, unit = np.random.default_rng(seed), np.repeat(np.arange(100), 40)
@@ -282,7 +279,6 @@ def test_rows_beyond_the_range_call_for_a_new_fit():
     assert "afresh" not in str(model.add(rows(0, 10, 50)))
 
 
-@pytest.mark.slow
 def test_later_days_call_for_a_new_fit_though_they_come_a_few_at_a_time():
     rng = np.random.default_rng(0)
     table = normal(rng, 600, "a").assign(day=pd.date_range("2020", periods=600))

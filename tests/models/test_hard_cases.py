@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose
 
 import nearfit as nf
 
+pytestmark = pytest.mark.slow
+
 MODELS = pytest.mark.parametrize("options", [{}, {"k": "auto"}], ids=["automatic", "textbook"])
 
 

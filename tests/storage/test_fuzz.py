@@ -18,8 +18,11 @@ from pathlib import Path
 from zipfile import ZipFile
 
 import numpy as np
+import pytest
 
 import nearfit as nf
+
+pytestmark = pytest.mark.slow
 
 _RANDOM = np.random.default_rng(0)
 DATA = {

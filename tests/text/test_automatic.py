@@ -12,6 +12,8 @@ from nearfit.models.text_scores import weighty_words
 from nearfit.text.terms import count_terms
 from tests.text.naive import BAD, GOOD, phrases, reviews
 
+pytestmark = pytest.mark.slow
+
 TRAIN, TEST = reviews(400), reviews(400, 1)
 
 

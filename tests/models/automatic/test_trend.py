@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose
 
 import nearfit as nf
 
+pytestmark = pytest.mark.slow
+
 TEXAS = pd.read_csv(Path(__file__).parents[3] / "examples" / "texas.csv", parse_dates=["day"])
 PAST, FUTURE = TEXAS[TEXAS["day"] < "2013"], TEXAS[TEXAS["day"] >= "2013"]
 STEPS = np.arange(480)
@@ -84,7 +86,6 @@ def test_growth_fades_in_the_far_future():
     assert model.unfamiliar(far).all()
 
 
-@pytest.mark.slow
 def test_random_walks_stay_near_where_they_ended_and_their_intervals_widen():
     moves, widenings = [], []
     for seed in range(4):
